@@ -1,6 +1,7 @@
 #include "compiler/forms.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/workload.hpp"
 
@@ -89,6 +90,19 @@ void add_lying_down(std::vector<Instruction>& forms, Instruction kernel) {
 bool is_channelwise(const Instruction& kernel) {
   const auto* matrix = kernel.as<Matrix>();
   return !matrix || !matrix->sums_channels();
+}
+
+Scale reciprocal(int64_t count) {
+  if (count == 1) return {};
+  // A multiplier a little too large pushes exact halves, and only those, away from zero.
+  const int shift = 31 + static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+  return {(int64_t{1} << shift) / count + 1, shift};
+}
+
+void sum_unless_padded(Matrix& matrix, OutputStage& stage) {
+  if (matrix.kind != Matrix::Kind::Average || matrix.is_padded()) return;
+  matrix.kind = Matrix::Kind::Sum;
+  stage.scale = reciprocal(matrix.y.taps * matrix.x.taps);
 }
 
 std::vector<Instruction> forms_of(const Instruction& kernel) {

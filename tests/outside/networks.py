@@ -40,7 +40,7 @@ def with_cpu_island(output_name="result"):
     return b.finish(result)
 
 
-def random_network(seed):
+def random_network(seed, batch=1):
     """Branches, joins and CPU islands. Each layer takes an earlier tensor, so lifetimes vary."""
     rng = np.random.default_rng(seed)
     b = Builder(["int8", "int8", "uint8", "int16"][seed % 4], seed)
@@ -51,7 +51,7 @@ def random_network(seed):
     def layer(x, shape):
         _, height, width, depth = shape
         stride = pick(1, 1, 2, 3)
-        strided = (1, -(-height // stride), -(-width // stride))
+        strided = (batch, -(-height // stride), -(-width // stride))
         twins = [other for other, its_shape in tensors if its_shape == shape]
         match pick(*KINDS):
             case "conv":
@@ -70,16 +70,16 @@ def random_network(seed):
             case "concat":
                 other = ops.pool(b, "MAX_POOL_2D", x)
                 joined = b.add("CONCATENATION", [x, other], b.like(x), "Concatenation", axis=3)
-                return joined, (1, height, width, 2 * depth)
+                return joined, (batch, height, width, 2 * depth)
             case "slice":
                 first = pick(0, 1, 16) % depth
-                size = (1, height, width, depth - first)
+                size = (batch, height, width, depth - first)
                 return b.add("SLICE", [x, [0, 0, 0, first], list(size)], b.like(x)), size
             case "pad":
                 padded = b.add("PAD", [x, [[0, 0], [1, 2], [0, 1], [0, 0]]], b.like(x))
-                return padded, (1, height + 3, width + 1, depth)
+                return padded, (batch, height + 3, width + 1, depth)
             case "flip":
-                flipped = (1, width, height, depth)
+                flipped = (batch, width, height, depth)
                 if pick(True, False):
                     return b.add("RESHAPE", [x, list(flipped)], b.like(x)), flipped
                 return b.add("TRANSPOSE", [x, [0, 2, 1, 3]], b.like(x)), flipped
@@ -88,9 +88,9 @@ def random_network(seed):
                 return b.add("LEAKY_RELU", [x], b.result(), "LeakyRelu", alpha=alpha), shape
             case _:
                 size = [min(2 * height, 40), min(2 * width, 40)]
-                return ops.resize(b, "RESIZE_NEAREST_NEIGHBOR", size, x), (1, *size, depth)
+                return ops.resize(b, "RESIZE_NEAREST_NEIGHBOR", size, x), (batch, *size, depth)
 
-    first_shape = (1, pick(5, 12, 23), pick(1, 8, 17), pick(1, 3, 16, 32))
+    first_shape = (batch, pick(5, 12, 23), pick(1, 8, 17), pick(1, 3, 16, 32))
     tensors = [(b.input(first_shape), first_shape)]
     for _ in range(14):
         tensors.append(layer(*pick(*tensors[-3:])))
@@ -98,7 +98,7 @@ def random_network(seed):
     return b.finish(*(x for x, _ in tensors if x.index not in read))
 
 
-def random_backbone(seed):
+def random_backbone(seed, batch=1, sizes=((31, 40, 64), (6, 15, 24))):
     """A tall chain with residual and concatenating blocks, for stripes and rings."""
     rng = np.random.default_rng(seed)
     b = Builder(["int8", "uint8", "int8", "int16"][seed % 4], seed)
@@ -114,7 +114,7 @@ def random_backbone(seed):
         return ops.depthwise(b, x, (1, 0, 0, wide), 1, kernel, stride, dilation)
 
     depth = pick(1, 3, 8)
-    x = b.input((1, pick(31, 40, 64), pick(6, 15, 24), depth))
+    x = b.input((batch, pick(*sizes[0]), pick(*sizes[1]), depth))
     for _ in range(pick(2, 3, 4)):
         wide = pick(16, 24, 48, 64)
         y = ops.conv(b, x, (1, 0, 0, depth), wide, pick(1, 1, 3))
@@ -136,3 +136,17 @@ def random_backbone(seed):
         depth = pick(4, 8, 16)
         x = ops.conv(b, y, (1, 0, 0, wide), depth, pick(1, 3))
     return b.finish(x)
+
+
+def random_panorama(seed):
+    """A low and wide chain, for bands."""
+    return random_backbone(seed, sizes=((1, 7, 12, 18), (67, 128, 200)))
+
+
+def random_batch(seed):
+    """Several images through a chain, or through branches, joins and CPU islands."""
+    make = random_backbone if seed % 3 else random_network
+    return make(seed, batch=2 + seed // 3 % 3)
+
+
+RANDOM = [random_network, random_backbone, random_panorama, random_batch]

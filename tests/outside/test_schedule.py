@@ -48,7 +48,7 @@ def network(layers, dtype="int8"):
     return b.finish(layers(b))
 
 
-@pytest.mark.parametrize("make", [networks.random_network, networks.random_backbone])
+@pytest.mark.parametrize("make", networks.RANDOM)
 @pytest.mark.parametrize("seed", [*range(24), 159, 170])
 def test_random_networks_are_exact_under_random_caps(seed, make, save):
     case = make(seed)

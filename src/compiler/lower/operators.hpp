@@ -42,9 +42,6 @@ void convolve(Emitter& e, const Sliding& conv, const View& in, const View& out);
 /// The largest of each pixel's channels, in a new tensor. `in` has three axes and no zero point.
 View channel_maxima(Emitter& e, const View& in);
 
-/// The Scale that divides by `count`, half away from zero, when it rounds with Rounding::HalfUp.
-Scale reciprocal(int64_t count);
-
 /// Depthwise weights that give every channel the same taps and scale, and no bias.
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
                                                Scale scale);

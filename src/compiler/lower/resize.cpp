@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/math.hpp"
+#include "compiler/forms.hpp"
 #include "compiler/lower/operators.hpp"
 #include "target/constraints.hpp"
 

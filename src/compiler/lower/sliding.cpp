@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <bit>
 
+#include "compiler/forms.hpp"
 #include "compiler/lower/operators.hpp"
 
 namespace tg::compiler {
@@ -52,13 +52,6 @@ View pad_in_memory_if_needed(Emitter& e, Sliding& sliding, const View& in, const
 
 }  // namespace
 
-Scale reciprocal(int64_t count) {
-  if (count == 1) return {};
-  // A multiplier a little too large pushes exact halves, and only those, away from zero.
-  const int shift = 31 + static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-  return {(int64_t{1} << shift) / count + 1, shift};
-}
-
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
                                                Scale scale) {
   Weights weights{{}, std::vector<int64_t>(channels), std::vector<Scale>(channels, scale)};
@@ -88,11 +81,7 @@ void slide(Emitter& e, const Sliding& given, const View& unpadded, const View& o
                          .slice(1, columns.first_input, read.width)
                          .map();
       Finish finish = sliding.finish;
-      // The NPU divides by itself only where there is padding.
-      if (matrix.kind == Matrix::Kind::Average && !matrix.is_padded()) {
-        matrix.kind = Matrix::Kind::Sum;
-        finish.stage.scale = reciprocal(matrix.y.taps * matrix.x.taps);
-      }
+      sum_unless_padded(matrix, finish.stage);
       e.emit(std::move(matrix), finish, sliding.weights);
     }
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/forms.hpp"
-#include "compiler/schedule/stripes.hpp"
+#include "compiler/schedule/bands.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -48,54 +48,61 @@ class Cutter {
 
   void add_group(std::span<const Task* const> tasks, const Way& way,
                  const Interleaving& interleaving) {
-    std::map<BufferId, int64_t> row_bytes;
+    const Bands bands(tasks, interleaving, buffers_, way.bands);
     for (const auto& [id, rows] : interleaving.ring_rows) {
       Buffer& buffer = buffers_[id];
-      row_bytes[id] = buffer.row_bytes();
-      buffer.bytes = rows * row_bytes[id];
+      buffer.bytes = rows * bands.row_bytes(id);
       buffer.frame.height = rows;
       buffer.region = costs_.sram_region();
     }
-    const auto cut = [&](size_t index, Rows rows) {
-      Task stripe = *tasks[index];
+    const auto cut = [&](int64_t band, size_t index, Rows rows) {
+      Task stripe = bands.part(band, index);
       stripe.instruction = stripe_of(stripe.instruction, rows);
       for (FeatureMap* map : maps_of(stripe.instruction)) {
-        if (row_bytes.contains(map->region))
-          *map = in_ring(*map, row_bytes[map->region], interleaving.ring_rows.at(map->region));
+        if (const auto ring = interleaving.ring_rows.find(map->region);
+            ring != interleaving.ring_rows.end()) {
+          *map = in_ring(*map, bands.row_bytes(ring->first), ring->second);
+        }
       }
       return stripe;
     };
-    const auto tunings = [&](size_t index, const Task& stripe) -> const std::vector<Tuning>& {
-      return costs_.tunings(costs_.located(stripe, buffers_, way.stages(index)));
-    };
     // All stripes of a task share its weights, in the order that suits one from the middle.
-    std::vector<Tuning> typical;
-    for (size_t index = 0; index < tasks.size(); ++index) {
-      const int64_t height = tasks[index]->output().shape.height;
-      const int64_t rows = std::min(way.stripe_rows, height);
-      const int64_t first = (height - rows) / 2;
-      typical.push_back(tunings(index, cut(index, {first, first + rows}))[0]);
-    }
+    std::vector<std::optional<Tuning>> typical(tasks.size());
     std::vector<std::optional<BufferId>> stagings(tasks.size());
-    for (auto [index, rest] : interleaving.stripes) {
-      for (Rows rows; rest.count() > 0; rest.first = rows.end) {
-        rows = {rest.first, rest.first + rows_in_one_kernel(cut(index, rest).instruction)};
-        Task stripe = cut(index, rows);
-        const Tuning& model = typical[index];
-        const std::vector<Tuning>& all = tunings(index, stripe);
-        const auto alike = std::find_if(all.begin(), all.end(), [&](const Tuning& other) {
-          return !stripe.weights || other.encodes_like(model);
-        });
-        const Tuning& tuning = alike == all.end() ? all[0] : *alike;
-        stripe.instruction = tuned(stripe.instruction, tuning);
-        stripe.cycles = tuning.cycles;
-        stripe.sram_cycles = tuning.sram_cycles;
-        add(std::move(stripe), 0, way.stages(index) && alike != all.end(), stagings[index]);
+    for (int64_t band = 0; band < bands.count(); ++band) {
+      for (auto [index, rest] : interleaving.stripes) {
+        if (bands.columns(band, index).count() <= 0) continue;
+        const bool staged = way.stages(index);
+        if (!typical[index]) {
+          const Rows middle = middle_rows(*tasks[index], way.stripe_rows);
+          typical[index] = tunings(cut(band, index, middle), staged)[0];
+        }
+        for (Rows rows; rest.count() > 0; rest.first = rows.end) {
+          rows = {rest.first, rest.first + rows_in_one_kernel(cut(band, index, rest).instruction)};
+          add_stripe(cut(band, index, rows), *typical[index], staged, stagings[index]);
+        }
       }
     }
   }
 
  private:
+  const std::vector<Tuning>& tunings(const Task& task, bool staged) {
+    return costs_.tunings(costs_.located(task, buffers_, staged));
+  }
+
+  /// Tunes it to share its weights with `model`, if it can.
+  void add_stripe(Task stripe, const Tuning& model, bool staged, std::optional<BufferId>& staging) {
+    const std::vector<Tuning>& all = tunings(stripe, staged);
+    const auto alike = std::find_if(all.begin(), all.end(), [&](const Tuning& other) {
+      return !stripe.weights || other.encodes_like(model);
+    });
+    const Tuning& tuning = alike == all.end() ? all[0] : *alike;
+    stripe.instruction = tuned(stripe.instruction, tuning);
+    stripe.cycles = tuning.cycles;
+    stripe.sram_cycles = tuning.sram_cycles;
+    add(std::move(stripe), 0, staged && alike != all.end(), staging);
+  }
+
   /// Appends a tuned task, which gives the channels from `first` on. Tasks that are given the same
   /// `staging` share one copy of their weights.
   void add(Task task, int64_t first, bool staged, std::optional<BufferId>& staging) {

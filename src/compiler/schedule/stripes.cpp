@@ -2,22 +2,59 @@
 
 #include <algorithm>
 
+#include "compiler/forms.hpp"
+
 namespace tg::compiler {
 namespace {
 
-/// The rows that a window covers, with those of the padding.
-Rows rows_covered(const KernelAxis& y, Rows output) {
-  return {output.first * y.stride - y.pad_before,
-          (output.end - 1) * y.stride - y.pad_before + y.reach()};
+struct Axis {
+  int64_t Extent::*extent;
+  KernelAxis Matrix::*window;
+};
+constexpr Axis kDown{&Extent::height, &Matrix::y};
+constexpr Axis kAcross{&Extent::width, &Matrix::x};
+
+/// The positions that a window covers, with those of the padding.
+Rows covered_by(const KernelAxis& window, Rows output) {
+  return {output.first * window.stride - window.pad_before,
+          (output.end - 1) * window.stride - window.pad_before + window.reach()};
 }
 
-FeatureMap rows_of(const FeatureMap& map, Rows rows) {
-  return map.crop({rows.first, 0, 0}, {rows.count(), map.shape.width, map.shape.channels});
+FeatureMap crop_along(Axis axis, const FeatureMap& map, Rows part) {
+  Extent origin;
+  Extent size = map.shape;
+  origin.*axis.extent = part.first;
+  size.*axis.extent = part.count();
+  return map.crop(origin, size);
+}
+
+Rows read_along(Axis axis, const Instruction& kernel, const FeatureMap& input, Rows output) {
+  const int64_t extent = input.shape.*axis.extent;
+  const auto* matrix = kernel.as<Matrix>();
+  if (!matrix) return extent == 1 ? Rows{0, 1} : output;
+  const Rows covered = covered_by(matrix->*axis.window, output);
+  return {std::max<int64_t>(covered.first, 0), std::min(covered.end, extent)};
+}
+
+Instruction part_along(Axis axis, const Instruction& kernel, Rows output) {
+  Instruction part = kernel;
+  if (auto* matrix = std::get_if<Matrix>(&part.what)) {
+    KernelAxis& window = matrix->*axis.window;
+    const Rows covered = covered_by(window, output);
+    window.pad_before = std::max<int64_t>(-covered.first, 0);
+    window.pad_after = std::max<int64_t>(covered.end - matrix->input.shape.*axis.extent, 0);
+    sum_unless_padded(*matrix, matrix->stage);
+  }
+  for (FeatureMap* map : maps_of(part)) {
+    const bool is_output = map == &part.kernel()->output;
+    *map = crop_along(axis, *map, is_output ? output : read_along(axis, kernel, *map, output));
+  }
+  return part;
 }
 
 /// Whether each row of `map` lies within the next row of its buffer.
 bool follows_rows(const FeatureMap& map, int64_t row_bytes) {
-  const ByteRange first = rows_of(map, {0, 1}).tile_ranges()[0];
+  const ByteRange first = crop_along(kDown, map, {0, 1}).tile_ranges()[0];
   return (map.shape.height == 1 || map.stride_y == row_bytes) &&
          first.offset % row_bytes + first.size <= row_bytes;
 }
@@ -31,30 +68,29 @@ bool can_be_striped(const Instruction& kernel) {
     if (map->stride_y <= 0 || map->stride_x <= 0) return false;
   }
   const auto* matrix = kernel.as<Matrix>();
-  if (!matrix) return true;
-  // An average is encoded as one only while it has padding.
-  const bool stays_padded = matrix->x.pad_before > 0 || matrix->x.pad_after > 0;
-  return matrix->upscale == Matrix::Upscale::None &&
-         (matrix->kind != Matrix::Kind::Average || stays_padded);
+  return !matrix || matrix->upscale == Matrix::Upscale::None;
 }
 
 Rows rows_read(const Instruction& kernel, const FeatureMap& input, Rows output) {
-  const auto* matrix = kernel.as<Matrix>();
-  if (!matrix) return input.shape.height == 1 ? Rows{0, 1} : output;
-  const Rows covered = rows_covered(matrix->y, output);
-  return {std::max<int64_t>(covered.first, 0), std::min(covered.end, input.shape.height)};
+  return read_along(kDown, kernel, input, output);
+}
+
+Columns columns_read(const Instruction& kernel, const FeatureMap& input, Columns output) {
+  return read_along(kAcross, kernel, input, output);
 }
 
 Instruction stripe_of(const Instruction& kernel, Rows rows) {
-  Instruction stripe = kernel;
-  if (auto* matrix = std::get_if<Matrix>(&stripe.what)) {
-    const Rows covered = rows_covered(matrix->y, rows);
-    matrix->y.pad_before = std::max<int64_t>(-covered.first, 0);
-    matrix->y.pad_after = std::max<int64_t>(covered.end - matrix->input.shape.height, 0);
-  }
-  for (FeatureMap* map : maps_of(stripe))
-    *map = rows_of(*map, map == &stripe.kernel()->output ? rows : rows_read(kernel, *map, rows));
-  return stripe;
+  return part_along(kDown, kernel, rows);
+}
+
+Instruction band_of(const Instruction& kernel, Columns columns) {
+  return part_along(kAcross, kernel, columns);
+}
+
+Rows middle_rows(const Task& task, int64_t count) {
+  const int64_t height = task.output().shape.height;
+  const int64_t first = std::max<int64_t>(height - count, 0) / 2;
+  return {first, std::min(first + count, height)};
 }
 
 FeatureMap in_ring(FeatureMap map, int64_t row_bytes, int64_t ring_rows) {

@@ -13,14 +13,20 @@ struct Rows {
 
   int64_t count() const { return end - first; }
 };
+using Columns = Rows;
 
 bool can_be_striped(const Instruction& kernel);
 
-/// The rows of `input` that some rows of a kernel's output depend on.
+/// The rows of `input` that some rows of a kernel's output depend on; likewise for columns.
 Rows rows_read(const Instruction& kernel, const FeatureMap& input, Rows output);
+Columns columns_read(const Instruction& kernel, const FeatureMap& input, Columns output);
 
-/// The kernel that gives just these rows.
+/// The kernel that gives just these rows, or columns.
 Instruction stripe_of(const Instruction& kernel, Rows rows);
+Instruction band_of(const Instruction& kernel, Columns columns);
+
+/// At most `count` rows from the middle of a task's output, which stand for all its stripes.
+Rows middle_rows(const Task& task, int64_t count);
 
 /// `map` once its buffer, whose rows take `row_bytes`, holds only the latest `ring_rows`.
 FeatureMap in_ring(FeatureMap map, int64_t row_bytes, int64_t ring_rows);

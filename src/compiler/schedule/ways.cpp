@@ -4,6 +4,7 @@
 
 #include "base/math.hpp"
 #include "compiler/forms.hpp"
+#include "compiler/schedule/bands.hpp"
 #include "compiler/schedule/leads.hpp"
 
 namespace tg::compiler {
@@ -13,6 +14,10 @@ constexpr int64_t kMostFusedTasks = 16;
 constexpr int64_t kStripeHeights[] = {1, 2, 4, 6, 8, 16};
 /// Keeps the commands of one group in bounds.
 constexpr int64_t kMostStripesPerTask = 1024;
+/// Narrower bands are mostly halo.
+constexpr int64_t kLeastBandColumns = 8;
+/// More bands are tried only if the tensors then take at most this part of their bytes.
+constexpr double kWorthBands = 0.9;
 /// What a further slice of a kernel costs besides its commands.
 constexpr double kSliceCycles = 40;
 
@@ -29,6 +34,26 @@ void add_unless_beaten(Way way, std::vector<Way>& ways) {
     return;
   std::erase_if(ways, [&](const Way& other) { return beats(way, other); });
   ways.push_back(std::move(way));
+}
+
+/// How much of a task's width its bands compute together.
+struct Breadth {
+  int64_t bands = 0;            ///< In which it has a part.
+  int64_t typical_columns = 0;  ///< Without a halo, so that many groups share its tunings.
+  double typical_bands = 0;     ///< How many of that width make as much work.
+};
+
+Breadth breadth_of(const Task& task, size_t index, const Bands& bands) {
+  const int64_t width = task.output().shape.width;
+  const auto paired = [](int64_t columns) { return round_up(columns, kColumnGranule); };
+  Breadth breadth{0, std::min(paired(ceil_div(width, bands.count())), width)};
+  for (int64_t band = 0; band < bands.count(); ++band) {
+    const int64_t columns = bands.columns(band, index).count();
+    if (columns <= 0) continue;
+    ++breadth.bands;
+    breadth.typical_bands += real(paired(columns)) / real(paired(breadth.typical_columns));
+  }
+  return breadth;
 }
 
 class Finder {
@@ -76,6 +101,11 @@ class Finder {
     double cycles_saved;
     int64_t direct_bytes_saved;
     int64_t bytes;
+  };
+
+  struct RingBytes {
+    int64_t kept = 0;
+    int64_t whole = 0;  ///< Of the tensors that they stand for.
   };
 
   int64_t size(BufferId id) const { return round_up(buffers_[id].bytes, kAlignment); }
@@ -154,37 +184,61 @@ class Finder {
   }
 
   void add_groups(int64_t first, std::vector<Way>& ways) {
-    int64_t tallest = 0;
+    Extent largest;
     int64_t tables = 0;
     for (int64_t end = first + 1; end <= first + kMostFusedTasks; ++end) {
       const Task* task = moments_.tasks[end - 1];
       if (!task || !can_be_striped(task->instruction)) return;
       tables += table_bytes(*task);
       if (tables > costs_.isa().table_memory().size) return;
-      tallest = std::max(tallest, task->output().shape.height);
-      if (task->output().shape.height == 1 && end == first + 1) return;
+      largest.height = std::max(largest.height, task->output().shape.height);
+      largest.width = std::max(largest.width, task->output().shape.width);
+      const bool has_bands = largest.width >= 2 * kLeastBandColumns;
+      if (largest.height == 1 && !has_bands) return;
       const std::optional<Group> group = Group::of(moments_, buffers_, first, end);
       if (!group) return;
       if (!group->is_connected()) continue;
       std::vector<Way> found;
       for (const int64_t usual : kStripeHeights) {
-        const int64_t height = usual * ceil_div(tallest, kMostStripesPerTask);
-        if (2 * height <= tallest)
-          add_group({.first = first, .end = end, .stripe_rows = height}, *group, found);
+        const int64_t height = usual * ceil_div(largest.height, kMostStripesPerTask);
+        if (2 * height > largest.height && !has_bands) break;
+        add_bandings({.first = first, .end = end, .stripe_rows = height},
+                     group->interleave(height), largest, found);
+        if (height >= largest.height) break;
       }
       std::move(found.begin(), found.end(), std::back_inserter(ways));
     }
   }
 
-  /// Counts a group's tensors. False if its rings save nothing.
-  bool count_tensors(Way& way, const Interleaving& interleaving) const {
-    way.tensor_bytes = entering_[way.first];
-    int64_t saved = 0;
-    for (const auto& [id, rows] : interleaving.ring_rows) {
-      const int64_t bytes = round_up(rows * buffers_[id].row_bytes(), kAlignment);
-      way.tensor_bytes += bytes;
-      saved += size(id) - bytes;
+  /// Adds a group at its full width, and then in ever more bands while they save memory. `largest`
+  /// bounds the outputs of its tasks.
+  void add_bandings(const Way& plain, const Interleaving& interleaving, const Extent& largest,
+                    std::vector<Way>& ways) {
+    const int64_t most = std::min(largest.width / kLeastBandColumns,
+                                  kMostStripesPerTask / ceil_div(largest.height, plain.stripe_rows));
+    double worthwhile = 0;  // Bytes.
+    for (int64_t count = 1; count == 1 || count <= most; count *= 2) {
+      const Bands bands(tasks_of(plain), interleaving, buffers_, count);
+      Way way = plain;
+      way.bands = count;
+      const RingBytes rings = count_tensors(way, interleaving, bands);
+      if (count == 1 || real(way.tensor_bytes) <= worthwhile) {
+        worthwhile = kWorthBands * real(way.tensor_bytes);
+        if (rings.kept < rings.whole && (count > 1 || 2 * way.stripe_rows <= largest.height))
+          add_group(way, interleaving, bands, ways);
+      }
+      if (real(way.tensor_bytes - rings.kept) > worthwhile) return;
     }
+  }
+
+  /// Counts a group's tensors.
+  RingBytes count_tensors(Way& way, const Interleaving& interleaving, const Bands& bands) const {
+    RingBytes rings;
+    for (const auto& [id, rows] : interleaving.ring_rows) {
+      rings.kept += round_up(rows * bands.row_bytes(id), kAlignment);
+      rings.whole += size(id);
+    }
+    way.tensor_bytes = entering_[way.first] + rings.kept;
     const auto keep_larger = [&](std::optional<BufferId>& largest, BufferId id) {
       if (!largest || size(id) > size(*largest)) largest = id;
     };
@@ -201,10 +255,11 @@ class Finder {
           keep_larger(input, id);
       }
     }
-    if (techniques_.in_place && input && output)
+    // The first band writes the last row before the next band reads the first.
+    if (techniques_.in_place && input && output && way.bands == 1)
       way.overlaps = {overlap_in_stripes(tasks_of(way), interleaving.stripes, *input, *output)};
     count_overlaps(way);
-    return saved > 0;
+    return rings;
   }
 
   std::span<const Task* const> tasks_of(const Way& way) const {
@@ -218,16 +273,17 @@ class Finder {
   }
 
   /// The fastest tuning of a stripe from the middle of a task.
-  const Tuning& stripe_tuning(const Task& task, int64_t rows, const Interleaving& interleaving,
+  const Tuning& stripe_tuning(const Task& task, const Extent& size, const Interleaving& interleaving,
                               bool staged) {
     int rings = 0;
     for (const FeatureMap* map : input_maps(task.instruction))
       rings = 2 * rings + interleaving.ring_rows.contains(map->region);
     rings = 2 * rings + interleaving.ring_rows.contains(task.output().region);
-    const Tuning*& known = stripe_tunings_[{&task, rows, rings, staged}];
+    const Tuning*& known = stripe_tunings_[{&task, size.height, size.width, rings, staged}];
     if (known) return *known;
-    const int64_t first = (task.output().shape.height - rows) / 2;
-    Instruction stripe = stripe_of(costs_.located(task, buffers_, staged), {first, first + rows});
+    Instruction stripe =
+        stripe_of(costs_.located(task, buffers_, staged), middle_rows(task, size.height));
+    if (size.width < task.output().shape.width) stripe = band_of(stripe, {0, size.width});
     const std::vector<FeatureMap*> maps = maps_of(stripe);
     for (size_t i = 0; i < maps.size(); ++i) {
       if (rings >> (maps.size() - 1 - i) & 1) maps[i]->region = costs_.sram_region();
@@ -237,11 +293,9 @@ class Finder {
 
   /// Adds the group with no weights staged, and then with more and more, those that gain most for
   /// their size first.
-  void add_group(Way way, const Group& group, std::vector<Way>& ways) {
+  void add_group(Way way, const Interleaving& interleaving, const Bands& bands, std::vector<Way>& ways) {
     // The part of a full stripe's time that a shorter one takes too.
     constexpr double kFixedShare = 0.35;
-    const Interleaving interleaving = group.interleave(way.stripe_rows);
-    if (!count_tensors(way, interleaving)) return;
     const auto tasks = tasks_of(way);
     std::vector<int64_t> counts(tasks.size());
     for (const Stripe& stripe : interleaving.stripes) ++counts[stripe.task];
@@ -250,16 +304,19 @@ class Finder {
     for (size_t i = 0; i < tasks.size(); ++i) {
       const Task& task = *tasks[i];
       const int64_t height = task.output().shape.height;
-      const int64_t rows = std::min(way.stripe_rows, height);
+      const Breadth breadth = breadth_of(task, i, bands);
+      const Extent stripe{std::min(way.stripe_rows, height), breadth.typical_columns};
       const double full_stripes =
-          kFixedShare * real(counts[i]) + (1 - kFixedShare) * real(height) / real(rows);
+          breadth.typical_bands *
+          (kFixedShare * real(counts[i]) + (1 - kFixedShare) * real(height) / real(stripe.height));
+      counts[i] *= breadth.bands;
       const int64_t commands = counts[i] * Costs::kKernelCommandBytes;
       const int64_t tables = table_bytes(task) * (reloads_tables ? counts[i] : 1);
       const auto cycles = [&](const Tuning& tuning, int64_t direct_bytes) {
         return std::max(tuning.cycles * full_stripes,
                         costs_.constant_cycles(commands + direct_bytes));
       };
-      const Tuning& direct = stripe_tuning(task, rows, interleaving, false);
+      const Tuning& direct = stripe_tuning(task, stripe, interleaving, false);
       const int64_t weights = weight_bytes(task);
       const int64_t reads = weights * direct.weight_reads * counts[i];
       way.cycles += cycles(direct, reads) + (reloads_tables ? costs_.constant_cycles(tables) : 0);
@@ -267,7 +324,7 @@ class Finder {
       way.command_bytes += commands;
       way.direct_bytes += commands + tables + reads;
       if (weights == 0 || !costs_.constants_are_slow()) continue;
-      const Tuning& staged = stripe_tuning(task, rows, interleaving, true);
+      const Tuning& staged = stripe_tuning(task, stripe, interleaving, true);
       shares.push_back({i, cycles(direct, reads) - cycles(staged, 0), reads, weights});
     }
     std::sort(shares.begin(), shares.end(), [](const Share& a, const Share& b) {
@@ -292,7 +349,7 @@ class Finder {
   std::vector<std::vector<BufferId>> born_;
   std::vector<std::vector<BufferId>> dying_;
   std::vector<int64_t> entering_;  ///< The bytes that are alive from before.
-  std::map<std::tuple<const Task*, int64_t, int, bool>, const Tuning*> stripe_tunings_;
+  std::map<std::tuple<const Task*, int64_t, int64_t, int, bool>, const Tuning*> stripe_tunings_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ struct Way {
   int64_t first = 0;  ///< Moments.
   int64_t end = 0;
   int64_t stripe_rows = 0;         ///< If it is a group.
+  int64_t bands = 1;               ///< Of columns, which the group runs through in turn.
   int64_t slice_channels = 0;      ///< If its one task runs in slices, each with its own weights.
   const Tuning* tuning = nullptr;  ///< Of its one task.
   uint32_t staged = 0;             ///< A bit for each task whose weights are copied to SRAM.

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "compiler/schedule/stripes.hpp"
+
+// A fused group can run several times, each time from top to bottom through a band of columns. Its
+// rings then need hold only a band, but the columns that two bands share are computed twice.
+namespace tg::compiler {
+
+/// The array works on pairs of columns, so bands start at even ones.
+inline constexpr int64_t kColumnGranule = 2;
+
+class Bands {
+ public:
+  /// Cuts the results of a Group of `tasks` into `count` bands. The tasks must outlive this.
+  Bands(std::span<const Task* const> tasks, const Interleaving& interleaving,
+        const Buffers& buffers, int64_t count);
+
+  int64_t count() const { return std::ssize(columns_); }
+  /// Of a task's output. A band may need none of them.
+  Columns columns(int64_t band, size_t task) const { return columns_[band][task]; }
+  /// The size of a row in a buffer's ring.
+  int64_t row_bytes(BufferId ring) const;
+  /// The part of a task that lies in a band, over rings with rows of that size.
+  Task part(int64_t band, size_t task) const;
+
+ private:
+  /// Bytes within a line, which is a row of a linear buffer or of one brick.
+  using Stretch = Rows;
+  struct Ring {
+    int64_t lines_per_row = 1;
+    int64_t whole_line = 0;  ///< In bytes, as the next two.
+    int64_t kept_line = 0;
+    std::vector<int64_t> starts;  ///< By band: where the kept part starts.
+  };
+
+  void add_band(int64_t band, int64_t count, const Buffers& buffers);
+
+  std::span<const Task* const> tasks_;
+  std::vector<std::vector<Columns>> columns_;  ///< By band and task.
+  std::map<BufferId, Ring> rings_;
+};
+
+}  // namespace tg::compiler
