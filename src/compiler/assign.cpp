@@ -64,7 +64,7 @@ std::optional<double> cycles_on_cpu(const Graph& board, Node node, const Target&
 double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& costs) {
   Buffers buffers;
   Step step;
-  lower({board, uses, costs, false, buffers, step}, {&index, 1});
+  lower({board, uses, costs, {}, buffers, step}, {&index, 1});
   const Node& node = board.nodes[index];
   // The neighbours mostly take over these copies and tables.
   const bool may_vanish = node.as<ops::Concat>() || step.tasks.size() == 1;

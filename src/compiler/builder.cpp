@@ -116,14 +116,14 @@ const Plan& Builder::plan() const {
   return *plan_;
 }
 
-const Lowered& Builder::lowered(bool is_frugal) {
-  std::optional<Lowered>& known = lowered_[is_frugal];
-  if (!known) known = link_and_lower(board_, partitions_, costs_, is_frugal);
-  return *known;
+const Lowered& Builder::lowered(Style style) {
+  if (!lowered_.contains(style))
+    lowered_.emplace(style, link_and_lower(board_, partitions_, costs_, style));
+  return lowered_.at(style);
 }
 
 Planner Builder::planner(const Techniques& techniques) {
-  return {[this](bool is_frugal) -> const Workload& { return lowered(is_frugal).workload; }, costs_,
+  return {[this](Style style) -> const Workload& { return lowered(style).workload; }, costs_,
           techniques};
 }
 

@@ -25,7 +25,7 @@ class Builder {
   // Unless it fits, these fault with the least size that would do and with what sets it.
   const Plan& plan() const;
   /// By node of the board: see lower().
-  const std::vector<std::string>& methods() { return lowered(plan().is_frugal).methods; }
+  const std::vector<std::string>& methods() { return lowered(plan().style).methods; }
   /// The board's graph with its streams and constants.
   Graph emit() const { return emit(plan()); }
   /// For each technique in use, the fastest plan without it in the same SRAM, or else the smallest.
@@ -40,7 +40,7 @@ class Builder {
     std::string message;
   };
 
-  const Lowered& lowered(bool is_frugal);
+  const Lowered& lowered(Style style);
   Planner planner(const Techniques& techniques);
   /// The fastest plan within `sram_cap` and the other caps.
   std::variant<Plan, Shortfall> fastest(Planner& planner, std::optional<int64_t> sram_cap) const;
@@ -59,7 +59,7 @@ class Builder {
   std::optional<int64_t> sram_cap_;
   std::optional<int64_t> flash_cap_;
   std::vector<Partition> partitions_;
-  std::optional<Lowered> lowered_[2];
+  std::map<Style, Lowered> lowered_;
   Planner planner_;
   std::optional<Plan> plan_;
   Figures fastest_;  ///< Whatever the goal.

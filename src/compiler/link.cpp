@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/batches.hpp"
 #include "compiler/lower/lower.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/npu_call.hpp"
@@ -67,7 +68,7 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions, const N
 }  // namespace
 
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
-                       bool is_frugal) {
+                       Style style) {
   Lowered lowered{{link(board, partitions, costs.model().npu())},
                   std::vector<std::string>(board.nodes.size())};
   auto& [graph, buffers, steps] = lowered.workload;
@@ -78,13 +79,14 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
     if (!node.as<NpuCall>()) continue;
     while (!part->on_npu) ++part;
     const std::vector<int>& nodes = part++->nodes;
-    std::vector<std::string> methods = lower({board, uses, costs, is_frugal, buffers, step}, nodes);
+    std::vector<std::string> methods = lower({board, uses, costs, style, buffers, step}, nodes);
     for (size_t i = 0; i < nodes.size(); ++i) lowered.methods[nodes[i]] = std::move(methods[i]);
   }
   const std::vector<bool> planned = arena_values(graph);
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     if (planned[id]) buffers[buffers.of(graph, id)].role = Buffer::Role::Shared;
   }
+  if (style.by_image) run_image_by_image(lowered.workload);
   return lowered;
 }
 

@@ -11,8 +11,8 @@ struct Lowered {
 };
 
 /// The board's graph with each NPU partition as one NpuCall and its tasks, and each other node one
-/// TFLite operator. If `is_frugal`, no temporary is made just for speed.
+/// TFLite operator.
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
-                       bool is_frugal);
+                       Style style);
 
 }  // namespace tg::compiler

@@ -1,6 +1,8 @@
 #include "compiler/place.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "base/math.hpp"
 #include "compiler/schedule/leads.hpp"
@@ -32,9 +34,8 @@ struct Items {
   std::vector<Overlap> overlaps;
 };
 
-/// Lets weights arrive beside the kernel before theirs: those of a further slice always, and others
-/// where that leaves no more than `most` bytes alive.
-void overlap_transfers(Moments& moments, const Items& items, int64_t most) {
+/// By moment.
+std::vector<int64_t> alive_bytes(const Moments& moments, const Items& items) {
   std::vector<int64_t> alive(moments.count() + 1);
   for (const Lifetime& item : items.lifetimes) {
     alive[item.first] += item.bytes;
@@ -49,8 +50,15 @@ void overlap_transfers(Moments& moments, const Items& items, int64_t most) {
     alive[output.first] -= saved;
     alive[input.last + 1] += saved;
   }
+  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  return alive;
+}
+
+/// Lets weights arrive beside the kernel before theirs: those of a further slice always, and others
+/// where that leaves no more than `most` bytes alive.
+void overlap_transfers(Moments& moments, const Items& items, int64_t most) {
+  const std::vector<int64_t> alive = alive_bytes(moments, items);
   for (int64_t moment = 1; moment < moments.count(); ++moment) {
-    alive[moment] += alive[moment - 1];
     const Task* before = moments.tasks[moment - 1];
     const Task* task = moments.tasks[moment];
     if (!before || !task || !task->staging) continue;
@@ -61,6 +69,20 @@ void overlap_transfers(Moments& moments, const Items& items, int64_t most) {
     if (lifetime.first == moment && (is_slice || alive[moment - 1] + lifetime.bytes <= most))
       --lifetime.first;
   }
+}
+
+/// The indices of the tasks that read each constant's weights, where they are of several images.
+std::vector<std::vector<int64_t>> shared_weights(const std::vector<Task>& tasks) {
+  std::map<BufferId, std::vector<int64_t>> readers;
+  for (int64_t index = 0; index < std::ssize(tasks); ++index) {
+    if (tasks[index].encoded && tasks[index].image.count > 1)
+      readers[*tasks[index].encoded].push_back(index);
+  }
+  std::vector<std::vector<int64_t>> shared;
+  for (auto& [unused, indices] : readers) {
+    if (tasks[indices[0]].image != tasks[indices.back()].image) shared.push_back(std::move(indices));
+  }
+  return shared;
 }
 
 void relocate(Instruction& instruction, const Buffers& buffers, const Placement& placement) {
@@ -110,6 +132,43 @@ std::vector<BufferId> Placement::fullest(const Buffers& buffers, int region) con
     return std::pair(-buffers[a].bytes, a) < std::pair(-buffers[b].bytes, b);
   });
   return items.ids;
+}
+
+int64_t keep_weights(Schedule& schedule, int sram_region, int64_t room) {
+  auto& [graph, buffers, steps] = schedule.workload;
+  const Moments moments(schedule.workload);
+  std::vector<int64_t> alive =
+      alive_bytes(moments, Items(buffers, moments, sram_region, schedule.overlaps));
+  const auto count = [&](const Lifetime& copy, int64_t times) {
+    for (int64_t moment = copy.first; moment <= copy.last; ++moment)
+      alive[moment] += times * copy.bytes;
+  };
+  bool keeps_any = false;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    std::vector<Task>& tasks = steps[step].tasks;
+    for (const std::vector<int64_t>& readers : shared_weights(tasks)) {
+      const Buffer weights = buffers[tasks[readers[0]].encoded.value()];
+      const Lifetime kept{weights.bytes, moments.of_step[step] + readers[0],
+                          moments.of_step[step] + readers.back()};
+      std::set<BufferId> copies;
+      for (const int64_t index : readers) {
+        if (const std::optional<BufferId>& copy = tasks[index].staging) copies.insert(*copy);
+      }
+      const auto exchange = [&](int64_t times) {
+        for (const BufferId copy : copies) count(moments.lifetimes[copy].value(), -times);
+        count(kept, times);
+      };
+      exchange(1);
+      if (*std::max_element(&alive[kept.first], &alive[kept.last + 1]) > room) {
+        exchange(-1);
+        continue;
+      }
+      const BufferId staging = buffers.add_staging(weights.name, weights.bytes, sram_region);
+      for (const int64_t index : readers) tasks[index].read_weights_from(staging);
+      keeps_any = true;
+    }
+  }
+  return keeps_any ? std::ranges::max(alive) : 0;
 }
 
 Placement place(const Schedule& schedule, int sram_region, int64_t enough, int64_t roomy) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "compiler/batches.hpp"
 #include "compiler/copies.hpp"
 #include "compiler/layout.hpp"
 #include "compiler/schedule/prefetch.hpp"
@@ -66,10 +67,10 @@ std::optional<int64_t> arena_limit(const Target& target) {
   return target.fast_scratch ? target.arena.size_bytes : std::nullopt;
 }
 
-bool is_better(const Figures& a, const Figures& b) {
+/// The smaller of two plans may take `slack` times the other's cycles.
+bool is_better(const Figures& a, const Figures& b, double slack) {
   if (a.sram_bytes == b.sram_bytes) return a.cycles < b.cycles;
-  return a.sram_bytes < b.sram_bytes ? a.cycles < b.cycles * kNearlyEqual
-                                     : a.cycles * kNearlyEqual < b.cycles;
+  return a.sram_bytes < b.sram_bytes ? a.cycles < b.cycles * slack : a.cycles * slack < b.cycles;
 }
 
 }  // namespace
@@ -81,14 +82,14 @@ int64_t Plan::arena_excess(const Target& target) const {
 
 /// A workload with its layouts and memories chosen, and the ways to run it.
 struct Planner::Variant {
-  Variant(bool frugal, Workload prepared, Costs& costs, const Techniques& techniques)
-      : is_frugal(frugal),
+  Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques)
+      : style(lowered_in),
         workload(std::move(prepared)),
         moments(workload),
         ways(find_ways(workload, moments, costs, techniques)),
         least_bytes(least_route_bytes(ways)) {}
 
-  bool is_frugal;
+  Style style;
   Workload workload;
   Moments moments;
   Ways ways;
@@ -107,30 +108,42 @@ Planner::Planner(Lower lower, Costs& costs, const Techniques& techniques)
 Planner::~Planner() = default;
 
 /// Where the SRAM is a fast scratch, larger tensors than `largest_in_sram` spill to the arena.
-const Planner::Variant& Planner::variant(bool is_frugal, int64_t largest_in_sram) {
-  const Workload& lowered = lower_(is_frugal);
+const Planner::Variant& Planner::variant(Style style, int64_t largest_in_sram) {
+  const Workload& lowered = lower_(style);
   int64_t largest = 0;
   for (BufferId id = kFirstBuffer; id < lowered.buffers.end(); ++id) {
     const Buffer& buffer = lowered.buffers[id];
     if (buffer.role == Buffer::Role::Internal && buffer.bytes <= largest_in_sram)
       largest = std::max(largest, buffer.bytes);
   }
-  std::unique_ptr<Variant>& known = variants_[{is_frugal, largest}];
+  std::unique_ptr<Variant>& known = variants_[{style, largest}];
   if (known) return *known;
   Workload workload = lowered;
-  remove_copies(workload, {techniques_.fusion, !is_frugal});
+  remove_copies(workload, {techniques_.fusion, !style.is_frugal});
   for (BufferId id = kFirstBuffer; id < workload.buffers.end(); ++id) {
     Buffer& buffer = workload.buffers[id];
     if (buffer.role == Buffer::Role::Internal && buffer.bytes <= largest)
       buffer.region = costs_.sram_region();
   }
-  choose_layouts(workload, costs_, !is_frugal);
-  return *(known = std::make_unique<Variant>(is_frugal, std::move(workload), costs_, techniques_));
+  choose_layouts(workload, costs_, !style.is_frugal);
+  return *(known = std::make_unique<Variant>(style, std::move(workload), costs_, techniques_));
+}
+
+std::vector<bool> Planner::image_orders() {
+  if (techniques_.fusion && has_batches(lower_({}))) return {false, true};
+  return {false};
+}
+
+int64_t Planner::least_bytes(bool is_frugal) {
+  int64_t least = kUnlimited;
+  for (const bool by_image : image_orders())
+    least = std::min(least, variant({is_frugal, by_image}, kUnlimited).least_bytes);
+  return least;
 }
 
 /// Further variants are worth their search only while the cap holds the ones before them back.
-std::vector<const Planner::Variant*> Planner::variants(std::optional<int64_t> cap) {
-  std::vector<const Variant*> found{&variant(false, kUnlimited)};
+std::vector<const Planner::Variant*> Planner::variants(std::optional<int64_t> cap, bool by_image) {
+  std::vector<const Variant*> found{&variant({false, by_image}, kUnlimited)};
   const auto is_held_back = [&] {
     constexpr double kNoticeably = 1.03;
     const auto cycles = [&](int64_t bytes) {
@@ -140,39 +153,45 @@ std::vector<const Planner::Variant*> Planner::variants(std::optional<int64_t> ca
     return cap && cycles(times(*cap, 0.95)) > kNoticeably * cycles(kUnlimited);
   };
   if (!costs_.target().fast_scratch) {
-    if (is_held_back()) found.push_back(&variant(true, kUnlimited));
+    if (is_held_back()) found.push_back(&variant({true, by_image}, kUnlimited));
     return found;
   }
   for (const double share : {1.0, 0.7, 0.5, 0.3, 0.15, 0.05, 0.0}) {
     if (!is_held_back()) break;
-    if (const Variant* next = &variant(false, times(*cap, share)); next != found.back())
+    if (const Variant* next = &variant({false, by_image}, times(*cap, share)); next != found.back())
       found.push_back(next);
   }
   return found;
 }
 
-/// The most promising first.
-std::vector<Planner::Attempt> Planner::attempts(std::optional<int64_t> cap, double price) {
+std::optional<std::pair<Planner::Attempt, Planner::Attempt>> Planner::sweep(
+    const Variant& variant, std::optional<int64_t> cap, double price) const {
   const auto terms = [&](int64_t bytes) { return Terms{bytes, techniques_.prefetch, price}; };
   const Target& target = costs_.target();
-  std::vector<std::pair<Attempt, Attempt>> by_variant;  // The fastest, and the leanest like it.
-  for (const Variant* one : variants(cap)) {
-    const Route unlimited = fastest_route(one->ways, costs_, terms(kUnlimited)).value();
-    int64_t useful = unlimited.sram_bytes;
-    for (const Way* way : unlimited.ways) useful += way->staged_bytes;
-    std::vector<Attempt> sweep;
-    for (int64_t bytes = std::min(cap.value_or(kUnlimited), times(useful, 1.1) + kAlignment);
-         bytes >= one->least_bytes; bytes = std::min(times(bytes, 0.87), bytes - kAlignment)) {
-      const double cycles = fastest_route(one->ways, costs_, terms(bytes)).value().cycles +
-                            timing::hand_over_cycles(target.fast_scratch ? 0 : bytes, target);
-      if (!sweep.empty() && cycles > 1.1 * sweep[0].cycles) break;
-      sweep.push_back({one, terms(bytes), cycles});
-    }
-    if (sweep.empty()) continue;
-    const Attempt best = std::ranges::min(sweep, {}, &Attempt::cycles);
-    while (sweep.back().cycles > best.cycles * (cap ? kNearlyEqual : kUncappedSlack))
-      sweep.pop_back();
-    by_variant.emplace_back(best, sweep.back());
+  const Route unlimited = fastest_route(variant.ways, costs_, terms(kUnlimited)).value();
+  int64_t useful = unlimited.sram_bytes;
+  for (const Way* way : unlimited.ways) useful += way->staged_bytes;
+  std::vector<Attempt> found;
+  for (int64_t bytes = std::min(cap.value_or(kUnlimited), times(useful, 1.1) + kAlignment);
+       bytes >= variant.least_bytes; bytes = std::min(times(bytes, 0.87), bytes - kAlignment)) {
+    const double cycles = fastest_route(variant.ways, costs_, terms(bytes)).value().cycles +
+                          timing::hand_over_cycles(target.fast_scratch ? 0 : bytes, target);
+    if (!found.empty() && cycles > 1.1 * found[0].cycles) break;
+    found.push_back({&variant, terms(bytes), cycles});
+  }
+  if (found.empty()) return std::nullopt;
+  const Attempt best = std::ranges::min(found, {}, &Attempt::cycles);
+  while (found.back().cycles > best.cycles * (cap ? kNearlyEqual : kUncappedSlack))
+    found.pop_back();
+  return std::pair(best, found.back());
+}
+
+std::vector<Planner::Attempt> Planner::attempts(std::optional<int64_t> cap, double price,
+                                                bool by_image) {
+  const Target& target = costs_.target();
+  std::vector<std::pair<Attempt, Attempt>> by_variant;
+  for (const Variant* one : variants(cap, by_image)) {
+    if (const auto pair = sweep(*one, cap, price)) by_variant.push_back(*pair);
   }
   if (by_variant.empty()) return {};
   const auto [best, lean] =
@@ -191,12 +210,30 @@ std::vector<Planner::Attempt> Planner::attempts(std::optional<int64_t> cap, doub
     const bool may_win = other.cycles < 1.05 * best.cycles || arena_limit(target);
     if (other.variant != best.variant && may_win) found.push_back(other);
   }
+  // A batch reads its weights once for each image, unless there is room to keep them.
+  if (costs_.constants_are_slow() && has_batches(lean.variant->workload)) {
+    for (const Attempt& attempt : {lean, best})
+      found.emplace_back(attempt).terms.resident_room = cap.value_or(kUnlimited);
+  }
   // Different guesses often lead the same way.
-  std::set<std::tuple<int64_t, bool, std::vector<const Way*>>> seen;
+  std::set<std::tuple<int64_t, bool, int64_t, std::vector<const Way*>>> seen;
   std::erase_if(found, [&](const Attempt& attempt) {
     const Route route = fastest_route(attempt.variant->ways, costs_, attempt.terms).value();
-    return !seen.emplace(attempt.terms.sram_bytes, attempt.terms.may_prefetch, route.ways).second;
+    const Terms& terms = attempt.terms;
+    return !seen.emplace(terms.sram_bytes, terms.may_prefetch, terms.resident_room, route.ways)
+                .second;
   });
+  return found;
+}
+
+/// The most promising first.
+std::vector<Planner::Attempt> Planner::attempts(std::optional<int64_t> cap, double price) {
+  std::vector<Attempt> found;
+  for (const bool by_image : image_orders()) {
+    const std::vector<Attempt> more = attempts(cap, price, by_image);
+    const bool go_first = !found.empty() && !more.empty() && more[0].cycles < found[0].cycles;
+    found.insert(go_first ? found.begin() : found.end(), more.begin(), more.end());
+  }
   return found;
 }
 
@@ -214,16 +251,26 @@ Placement Planner::pack(const Schedule& schedule, int64_t enough, int64_t room) 
 std::optional<Plan> Planner::realise(const Variant& variant, Terms terms,
                                      std::optional<int64_t> cap) {
   constexpr int kMostTries = 6;
-  const int64_t room = terms.sram_bytes;
+  const int64_t budget = terms.sram_bytes;
   for (int tries = 0; tries < kMostTries; ++tries) {
     const std::optional<Route> route = fastest_route(variant.ways, costs_, terms);
     if (!route) break;
     Schedule schedule = cut_along(*route, variant.workload, variant.moments, costs_);
-    Placement placement = pack(schedule, route->sram_bytes, room);
+    const int64_t with_weights =
+        terms.resident_room > 0 ? keep_weights(schedule, costs_.sram_region(), terms.resident_room)
+                                : 0;
+    if (terms.resident_room > 0 && with_weights == 0) break;
+    const int64_t room = with_weights > 0 ? with_weights : budget;
+    Placement placement = pack(schedule, std::max(route->sram_bytes, with_weights), room);
     const int64_t bytes = placement.bytes(schedule.workload.buffers, costs_.sram_region());
     if (cap && bytes > *cap) {
       // Packing leaves gaps, and weights are not quite their estimated size.
-      terms.sram_bytes = route->sram_bytes - std::max(kAlignment, (bytes - *cap) * (tries + 1) / 2);
+      const int64_t less = std::max(kAlignment, (bytes - *cap) * (tries + 1) / 2);
+      if (with_weights > less) {
+        terms.resident_room = with_weights - less;
+      } else {
+        terms.sram_bytes = route->sram_bytes - less;
+      }
       continue;
     }
     add_transfers(schedule.workload, placement, costs_,
@@ -237,7 +284,7 @@ std::optional<Plan> Planner::realise(const Variant& variant, Terms terms,
       step.tasks.clear();
     }
     placement.moments.tasks.clear();
-    Plan plan{std::move(schedule.workload), std::move(placement), variant.is_frugal,
+    Plan plan{std::move(schedule.workload), std::move(placement), variant.style,
               terms.cycles_per_command_byte};
     plan.figures = simulate(plan, costs_);
     return plan;
@@ -247,8 +294,11 @@ std::optional<Plan> Planner::realise(const Variant& variant, Terms terms,
 
 const Plan& Planner::smallest() {
   if (smallest_) return *smallest_;
-  std::vector<const Variant*> all{&variant(true, costs_.target().fast_scratch ? 0 : kUnlimited)};
-  if (!costs_.target().fast_scratch) all.push_back(&variant(false, kUnlimited));
+  std::vector<const Variant*> all;
+  for (const bool by_image : image_orders()) {
+    all.push_back(&variant({true, by_image}, costs_.target().fast_scratch ? 0 : kUnlimited));
+    if (!costs_.target().fast_scratch) all.push_back(&variant({false, by_image}, kUnlimited));
+  }
   for (const Variant* one : all) {
     // A route that needs a little more may pack better.
     for (const double factor : {1.0, 1.03, 1.08, 1.2}) {
@@ -265,9 +315,11 @@ const Plan& Planner::smallest() {
 
 std::optional<Plan> Planner::fastest(std::optional<int64_t> cap, double price) {
   const bool is_tight = cap && !costs_.target().fast_scratch &&
-                        *cap < times(variant(false, kUnlimited).least_bytes, 1.3);
+                        *cap < times(least_bytes(false), 1.3);
   if (is_tight && *cap < smallest().figures.sram_bytes) return std::nullopt;
   const auto excess = [&](const Plan& plan) { return plan.arena_excess(costs_.target()); };
+  // The attempts on a batch differ widely in size.
+  const double slack = !cap && has_batches(lower_({})) ? kUncappedSlack : kNearlyEqual;
   std::optional<Plan> best;
   // A variant that just fits by its estimate may not pack. A smaller budget calls up others.
   for (const double share : {1.0, 0.92, 0.8, 0.6}) {
@@ -275,7 +327,7 @@ std::optional<Plan> Planner::fastest(std::optional<int64_t> cap, double price) {
     for (const Attempt& attempt : attempts(cap && share < 1 ? times(*cap, share) : cap, price)) {
       std::optional<Plan> plan = realise(*attempt.variant, attempt.terms, cap);
       if (!plan) continue;
-      if (!best || (excess(*plan) == excess(*best) ? is_better(plan->figures, best->figures)
+      if (!best || (excess(*plan) == excess(*best) ? is_better(plan->figures, best->figures, slack)
                                                    : excess(*plan) < excess(*best))) {
         best = std::move(plan);
       }
@@ -291,9 +343,7 @@ Plan Planner::leanest(Plan known, double most_cycles,
   // Sizes above `too_few` may do.
   int64_t too_few = costs_.target().fast_scratch
                         ? -kAlignment
-                        : std::min(variant(true, kUnlimited).least_bytes,
-                                   variant(false, kUnlimited).least_bytes) -
-                              kAlignment;
+                        : std::min(least_bytes(true), least_bytes(false)) - kAlignment;
   while (too_few + kAlignment < known.figures.sram_bytes &&
          too_few < times(known.figures.sram_bytes, kPrecision)) {
     const int64_t cap = (too_few + known.figures.sram_bytes) / 2 / kAlignment * kAlignment;

@@ -10,7 +10,7 @@ namespace tg::compiler {
 struct Plan {
   Workload workload;
   Placement placement;
-  bool is_frugal = false;  ///< Of the lowering that it came from.
+  Style style;  ///< Of the lowering that it came from.
   double price = 0;        ///< That it was searched with.
   Figures figures;
 
@@ -23,8 +23,8 @@ struct Plan {
 /// decides among them.
 class Planner {
  public:
-  /// Gives the model's tasks. If frugal, none of them spends memory on speed.
-  using Lower = std::function<const Workload&(bool is_frugal)>;
+  /// Gives the model's tasks.
+  using Lower = std::function<const Workload&(Style)>;
 
   Planner(Lower lower, Costs& costs, const Techniques& techniques);
   ~Planner();
@@ -40,8 +40,16 @@ class Planner {
   struct Variant;
   struct Attempt;
 
-  const Variant& variant(bool is_frugal, int64_t largest_in_sram);
-  std::vector<const Variant*> variants(std::optional<int64_t> cap);
+  const Variant& variant(Style style, int64_t largest_in_sram);
+  /// The values of Style::by_image that are worth a search.
+  std::vector<bool> image_orders();
+  std::vector<const Variant*> variants(std::optional<int64_t> cap, bool by_image);
+  /// By estimate, with every tensor in SRAM.
+  int64_t least_bytes(bool is_frugal);
+  /// The fastest attempt on a variant, and the leanest like it; nothing if the cap is too low.
+  std::optional<std::pair<Attempt, Attempt>> sweep(const Variant& variant,
+                                                   std::optional<int64_t> cap, double price) const;
+  std::vector<Attempt> attempts(std::optional<int64_t> cap, double price, bool by_image);
   std::vector<Attempt> attempts(std::optional<int64_t> cap, double price);
   Placement pack(const Schedule& schedule, int64_t enough, int64_t room) const;
   std::optional<Plan> realise(const Variant& variant, Terms terms, std::optional<int64_t> cap);
@@ -49,7 +57,7 @@ class Planner {
   Lower lower_;
   Costs& costs_;
   Techniques techniques_;
-  std::map<std::pair<bool, int64_t>, std::unique_ptr<Variant>> variants_;
+  std::map<std::pair<Style, int64_t>, std::unique_ptr<Variant>> variants_;
   std::optional<Plan> smallest_;
 };
 

@@ -36,11 +36,27 @@ BufferId Buffers::add_staging(std::string name, int64_t bytes, int region) {
       {.name = std::move(name), .role = Buffer::Role::Staging, .bytes = bytes, .region = region});
 }
 
+std::vector<BufferId> Buffers::divide(BufferId id, int64_t count) {
+  (*this)[id].bytes /= count;
+  (*this)[id].frame.height /= count;
+  std::vector<BufferId> parts{id};
+  while (std::ssize(parts) < count) parts.push_back(push((*this)[id]));
+  return parts;
+}
+
 BufferId Buffers::of(const Graph& graph, ValueId id) {
   if (const auto found = by_value_.find(id); found != by_value_.end()) return found->second;
   const Value& value = graph.values[id];
   return by_value_[id] = value.is_constant() ? add_constant(value.name, *value.data)
                                              : add(value.name, value.type);
+}
+
+void Task::read_weights_from(BufferId buffer) {
+  if (buffer != encoded) staging = buffer;
+  Matrix& matrix = std::get<Matrix>(instruction.what);
+  for (auto* ranges : {&matrix.weights, &matrix.channel_scales}) {
+    for (ByteRange& range : *ranges) range.region = buffer;
+  }
 }
 
 std::vector<FeatureMap*> maps_of(Instruction& instruction) {

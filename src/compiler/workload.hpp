@@ -44,6 +44,8 @@ class Buffers {
   BufferId add_constant(std::string name, Bytes contents);
   BufferId add_constant(std::string name, std::shared_ptr<const Bytes> contents);
   BufferId add_staging(std::string name, int64_t bytes, int region);
+  /// Cuts a buffer's rows into `count` equal buffers, of which it becomes the first.
+  std::vector<BufferId> divide(BufferId id, int64_t count);
 
   /// The buffer that holds a value, made at first use.
   BufferId of(const Graph& graph, ValueId value);
@@ -63,11 +65,20 @@ class Buffers {
   std::map<std::string_view, BufferId> by_contents_;
 };
 
+/// One image of a batch.
+struct Image {
+  int64_t index = 0;
+  int64_t count = 1;
+
+  bool operator==(const Image&) const = default;
+};
+
 /// A kernel with its constants.
 struct Task {
   Instruction instruction;
   std::shared_ptr<const Weights> weights;  ///< Until they are encoded.
   std::optional<BufferId> table;
+  Image image;  ///< That it works on, if on only one of several.
 
   // Set by scheduling.
   std::optional<BufferId> encoded;  ///< The weights, as a constant.
@@ -76,6 +87,8 @@ struct Task {
   double sram_cycles = 0;
 
   const FeatureMap& output() const { return instruction.kernel()->output; }
+  /// From `encoded`, or else from a copy of it.
+  void read_weights_from(BufferId buffer);
 };
 
 /// One node of the board's graph. Lowering gives an NpuCall tasks, scheduling cuts them up and
@@ -83,6 +96,14 @@ struct Task {
 struct Step {
   std::vector<Task> tasks;
   Program program;
+};
+
+/// The choices that are made in lowering, and so for a whole Workload.
+struct Style {
+  bool is_frugal = false;  ///< No temporary is made just for speed.
+  bool by_image = false;   ///< A batch goes through runs of layers one image at a time.
+
+  auto operator<=>(const Style&) const = default;
 };
 
 struct Workload {

@@ -17,10 +17,10 @@ KINDS = ["conv", "add"] * 2 + [
 ]
 
 
-def mobile(dtype="int8", size=48):
+def mobile(dtype="int8", size=48, batch=1):
     """Large enough for several blocks, sliced weights and, when memory is short, stripes."""
     b = Builder(dtype, 7)
-    x, depth = ops.conv(b, shape=(1, size, size, 3), channels=16, stride=2), 16
+    x, depth = ops.conv(b, shape=(batch, size, size, 3), channels=16, stride=2), 16
     for channels, stride in [(24, 2), (24, 1), (96, 1), (96, 1)]:
         y = ops.conv(b, x, (1, 0, 0, depth), 4 * depth, kernel=1, activation=ops.RELU6)
         y = ops.depthwise(b, y, (1, 0, 0, 4 * depth), stride=stride, activation=ops.RELU6)

@@ -29,7 +29,7 @@ Emitter::Emitter(const Lowering& lowering, const Node& lowered)
       node(lowered),
       limits(lowering.costs.model().npu().limits),
       costs_(lowering.costs),
-      is_frugal_(lowering.is_frugal),
+      style_(lowering.style),
       buffers_(lowering.buffers),
       step_(lowering.step) {
   step_.program.layers.push_back(node.layer());
@@ -78,7 +78,7 @@ void Emitter::cheapest(const std::vector<std::function<void()>>& ways) {
     for (BufferId id = known; id < buffers_.end(); ++id)
       temporaries += buffers_[id].contents ? 0 : buffers_[id].bytes;
     if (!least) plain_temporaries = temporaries;
-    if (!is_frugal_ || temporaries <= plain_temporaries) {
+    if (!style_.is_frugal || temporaries <= plain_temporaries) {
       const double cycles = estimate_cycles(first) * (least ? 1 : kClearly);
       if (!least || cycles < *least) {
         least = cycles;
@@ -91,6 +91,33 @@ void Emitter::cheapest(const std::vector<std::function<void()>>& ways) {
   tasks.insert(tasks.end(), best.begin(), best.end());
   method = best_method;
   loaded_numbers_ = plain_numbers;
+}
+
+void Emitter::for_each_image(int64_t count, const std::function<void(int64_t)>& emit_image) {
+  for (image_ = {0, count}; image_.index < count; ++image_.index) emit_image(image_.index);
+  image_ = {};
+}
+
+bool Emitter::parts_images(const Shape& shape) const {
+  // A longer first axis seldom counts images, and would take too many kernels.
+  constexpr int64_t kMostImages = 256;
+  return style_.by_image && image_.count == 1 && shape.size() == 4 && shape[0] > 1 &&
+         shape[0] <= kMostImages;
+}
+
+void Emitter::for_each_kernel(const std::vector<View>& views,
+                              const std::function<void(const std::vector<View>&)>& visit) {
+  const Shape& shape = views[0].shape;
+  if (!parts_images(shape) || !parts_images(output_type().shape) ||
+      shape[0] != output_type().shape[0]) {
+    return for_each_box(views, limits.extent, visit);
+  }
+  for_each_image(shape[0], [&](int64_t image) {
+    std::vector<View> parts;
+    parts.reserve(views.size());
+    for (const View& whole : views) parts.push_back(whole.at(image));
+    for_each_box(parts, limits.extent, visit);
+  });
 }
 
 View Emitter::view(ValueId id) {
@@ -155,7 +182,7 @@ void Emitter::add(Instruction instruction, const Finish& finish,
   if (weights && weights != last_weights_.first)
     last_weights_ = {weights, costs_.weights().intern(weights)};
   step_.tasks.push_back(
-      {std::move(instruction), weights ? last_weights_.second : nullptr, finish.table});
+      {std::move(instruction), weights ? last_weights_.second : nullptr, finish.table, image_});
 }
 
 void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const Weights> weights) {
@@ -165,7 +192,7 @@ void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const We
 void Emitter::copy(const View& in, const View& out, Finish finish) {
   // Where nothing is rounded, name the mode that Vela does.
   if (finish.stage.scale == Scale{}) finish.stage.rounding = Rounding::HalfUp;
-  for_each_box({out, in}, limits.extent, [&](const std::vector<View>& boxes) {
+  for_each_kernel({out, in}, [&](const std::vector<View>& boxes) {
     Matrix matrix;
     matrix.kind = Matrix::Kind::Sum;
     matrix.output = boxes[0].map();
@@ -192,7 +219,7 @@ void Emitter::binary(Vector::Kind kind, const View& a, const View& b, const View
   const bool a_leads = element_count(a.shape) >= element_count(b.shape);
   const View whole = (a_leads ? a : b).broadcast(out.shape);
   const View other = (a_leads ? b : a).broadcast(out.shape);
-  for_each_box({out, whole, other}, limits.extent, [&](const std::vector<View>& boxes) {
+  for_each_kernel({out, whole, other}, [&](const std::vector<View>& boxes) {
     Vector vector;
     vector.kind = kind;
     vector.output = boxes[0].map();
@@ -204,7 +231,7 @@ void Emitter::binary(Vector::Kind kind, const View& a, const View& b, const View
 }
 
 void Emitter::unary(Vector::Kind kind, const View& in, const View& out, const Finish& finish) {
-  for_each_box({out, in}, limits.extent, [&](const std::vector<View>& boxes) {
+  for_each_kernel({out, in}, [&](const std::vector<View>& boxes) {
     Vector vector;
     vector.kind = kind;
     vector.output = boxes[0].map();

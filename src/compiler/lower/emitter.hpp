@@ -55,6 +55,11 @@ class Emitter {
   /// faster.
   void cheapest(const std::vector<std::function<void()>>& ways);
 
+  /// Calls `emit_image` with each index below `count`, and marks the kernels as that image's.
+  void for_each_image(int64_t count, const std::function<void(int64_t)>& emit_image);
+  /// Whether kernels that could span a batch of this shape are to take one image each.
+  bool parts_images(const Shape& shape) const;
+
   /// The one instruction that `matrix` is, with `finish` as its output stage.
   void emit(Matrix matrix, const Finish& finish, std::shared_ptr<const Weights> weights = {});
 
@@ -82,14 +87,18 @@ class Emitter {
  private:
   /// Of the tasks from `first` on.
   double estimate_cycles(size_t first);
+  /// As for_each_box(), within the NPU's limits and the style.
+  void for_each_kernel(const std::vector<View>& views,
+                       const std::function<void(const std::vector<View>&)>& visit);
   Vector::Operand operand(const View& box, Scale scale, bool may_be_register) const;
   void add(Instruction instruction, const Finish& finish,
            std::shared_ptr<const Weights> weights = {});
 
   Costs& costs_;
-  bool is_frugal_;
+  Style style_;
   Buffers& buffers_;
   Step& step_;
+  Image image_;
   std::map<int64_t, View> loaded_numbers_;
   std::pair<WeightStore::Source, WeightStore::Source> last_weights_;  ///< As given, and interned.
 };

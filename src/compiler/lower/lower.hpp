@@ -9,7 +9,7 @@ struct Lowering {
   const Graph& graph;
   const Uses& uses;
   Costs& costs;
-  bool is_frugal;  ///< Make no temporary just for speed.
+  Style style;
   Buffers& buffers;
   Step& step;
 };

@@ -52,9 +52,9 @@ void lower_pool(Emitter& e) {
                   {pool.kernel_height, y.stride, 1, y.pad_before},
                   {pool.kernel_width, x.stride, 1, x.pad_before}};
   sliding.finish = sliding.finish.within(pool.bounds.stored(e.output_type()));
-  for (int64_t image = 0; image < e.input_type().shape[0]; ++image) {
+  e.for_each_image(e.input_type().shape[0], [&](int64_t image) {
     slide(e, sliding, e.input().raw().at(image), e.output().raw().at(image));
-  }
+  });
 }
 
 void lower_reduce(Emitter& e) {
@@ -74,9 +74,12 @@ void lower_reduce(Emitter& e) {
       std::min({kMaxSumTaps, e.limits.kernel_area, e.limits.extent, e.limits.weight_sum});
   if (count > most_taps) return sum_in_parts(e, in, most_taps, scale, out);
   // Over a whole image, keep its rows apart, so that it may stay in bricks.
-  if (shape.size() == 4 && shape == Shape{1, shape[1], shape[2], channels} && parts[0] == 1 &&
-      shape[1] <= e.limits.kernel_height) {
-    return slide(e, window_sum(shape[1], shape[2], channels, scale), e.input().at(0), out);
+  if (shape.size() == 4 && shape == Shape{parts[0], shape[1], shape[2], channels} &&
+      (parts[0] == 1 || e.parts_images(shape)) && shape[1] <= e.limits.kernel_height) {
+    const Sliding sum = window_sum(shape[1], shape[2], channels, scale);
+    return e.for_each_image(parts[0], [&](int64_t image) {
+      slide(e, sum, e.input().at(image), out.slice(0, image, 1));
+    });
   }
   slide(e, window_sum(1, count, channels, scale), in, out);
 }

@@ -113,10 +113,10 @@ void linear(Emitter& e, const ops::Resize& resize, const View& in, const View& o
 
 void lower_resize(Emitter& e) {
   const auto& resize = *e.node.as<ops::Resize>();
-  for (int64_t image = 0; image < e.input_type().shape[0]; ++image) {
+  e.for_each_image(e.input_type().shape[0], [&](int64_t image) {
     (resize.mode == ops::Resize::Mode::Nearest ? nearest : linear)(
         e, resize, e.input().raw().at(image), e.output().raw().at(image));
-  }
+  });
 }
 
 }  // namespace tg::compiler

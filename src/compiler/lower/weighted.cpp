@@ -87,9 +87,9 @@ Weights merged_groups(const Filter& filter, int64_t outputs_per_group, int64_t f
 }
 
 void slide_over_batch(Emitter& e, const Sliding& sliding, const View& in, const View& out) {
-  for (int64_t image = 0; image < in.shape[0]; ++image)
-    (sliding.kind == Matrix::Kind::Conv ? convolve : slide)(e, sliding, in.at(image),
-                                                            out.at(image));
+  const auto emit = sliding.kind == Matrix::Kind::Conv ? convolve : slide;
+  e.for_each_image(in.shape[0],
+                   [&](int64_t image) { emit(e, sliding, in.at(image), out.at(image)); });
 }
 
 /// Every stride-th output of a transposed convolution, from `phase` on, is a plain convolution with

@@ -114,12 +114,9 @@ class Cutter {
       task.encoded = buffers_.add_constant(name, streams.bytes);
       if (staged && !staging)
         staging = buffers_.add_staging(name, std::ssize(*streams.bytes), costs_.sram_region());
-      if (staged) task.staging = staging;
       matrix.weights = streams.weights;
       matrix.channel_scales = streams.channel_scales;
-      for (auto* ranges : {&matrix.weights, &matrix.channel_scales}) {
-        for (ByteRange& range : *ranges) range.region = task.staging.value_or(*task.encoded);
-      }
+      task.read_weights_from(*(staged ? staging : task.encoded));
     }
     step_.tasks.push_back(std::move(task));
   }

@@ -28,6 +28,8 @@ struct Terms {
   bool may_prefetch = true;
   double cycles_per_command_byte = 0;  ///< A price, to trade speed for a smaller file.
   Guesses guesses;
+  /// If not 0, weights stay in SRAM from image to image as far as all then fits this many bytes.
+  int64_t resident_room = 0;
 };
 
 /// The fastest route on these terms, by dynamic programming. Whatever time a way leaves the

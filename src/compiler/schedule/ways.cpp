@@ -188,7 +188,8 @@ class Finder {
     int64_t tables = 0;
     for (int64_t end = first + 1; end <= first + kMostFusedTasks; ++end) {
       const Task* task = moments_.tasks[end - 1];
-      if (!task || !can_be_striped(task->instruction)) return;
+      if (!task || task->image != moments_.tasks[first]->image) return;
+      if (!can_be_striped(task->instruction)) return;
       tables += table_bytes(*task);
       if (tables > costs_.isa().table_memory().size) return;
       largest.height = std::max(largest.height, task->output().shape.height);
