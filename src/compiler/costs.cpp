@@ -32,7 +32,7 @@ std::string signature(const Instruction& kernel) {
   add_map(kernel.kernel()->output);
   add(kernel.what.index(), kernel.kernel()->stage.function);
   if (const auto* matrix = kernel.as<Matrix>()) {
-    add(matrix->kind, matrix->upscale);
+    add(matrix->kind, matrix->upscale, matrix->blocking.block.channels);
     for (const KernelAxis& axis : {matrix->y, matrix->x})
       add(axis.taps, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
     for (const ByteRange& range : matrix->weights) add(range.region, range.size);
@@ -54,6 +54,7 @@ std::vector<Matrix::Traversal> promising_traversals(const Instruction& kernel,
   if (!kernel.as<Matrix>() || kernel.as<Matrix>()->kind != Matrix::Kind::Conv)
     return {ChannelsFirst};
   Matrix matrix = *kernel.as<Matrix>();
+  if (matrix.blocking.block.channels > 0) return {matrix.traversal};
   matrix.blocking.block = matrix.output.shape;
   const auto padded = [&](Matrix::Traversal traversal) {
     matrix.traversal = traversal;
@@ -142,6 +143,7 @@ Costs::Costs(const Target& target) : target_(target), model_(target), weights_(i
 Instruction Costs::located(const Task& task, const Buffers& buffers, bool staged) {
   Instruction kernel = task.instruction;
   for (FeatureMap* map : maps_of(kernel)) map->region = buffers[map->region].region;
+  for (ByteRange* stream : streams_of(kernel)) stream->region = buffers[stream->region].region;
   if (!task.weights) return kernel;
   Matrix& matrix = std::get<Matrix>(kernel.what);
   const WeightStore::Size size = weights_.estimate(matrix, task.weights);
@@ -159,6 +161,7 @@ const std::vector<Tuning>& Costs::tunings(const Instruction& located) {
 
 std::vector<Tuning> Costs::find_tunings(const Instruction& located) const {
   const Extent& step = model_.npu().micro_block;
+  const int64_t given_channels = located.kernel()->blocking.block.channels;
   std::vector<Tuning> found;
   std::vector<Instruction> forms = forms_of(located);
   for (size_t index = 0; index < forms.size(); ++index) {
@@ -168,7 +171,8 @@ std::vector<Tuning> Costs::find_tunings(const Instruction& located) const {
       apply({index, traversal}, form);
       for (const Blocking& blocking : isa().legal_blockings(form)) {
         const Extent& block = blocking.block;
-        if (!is_promising(block.height, shape.height, step.height) ||
+        if ((given_channels > 0 && block.channels != given_channels) ||
+            !is_promising(block.height, shape.height, step.height) ||
             !is_promising(block.width, shape.width, step.width)) {
           continue;
         }
@@ -190,6 +194,9 @@ double Costs::cycles_at_best(const Task& task, const Buffers& buffers) {
   Instruction kernel = located(task, buffers, constants_are_slow_);
   for (FeatureMap* map : maps_of(kernel)) {
     if (map->region != region::kConstants) map->region = sram_region();
+  }
+  for (ByteRange* stream : streams_of(kernel)) {
+    if (stream->region != region::kConstants) stream->region = sram_region();
   }
   return std::max(tunings(kernel)[0].cycles, constant_cycles(kKernelCommandBytes));
 }

@@ -59,7 +59,8 @@ class Costs {
   Instruction located(const Task& task, const Buffers& buffers, bool staged);
 
   /// The better tunings of a located kernel, the fastest first. There is one for each encoding of
-  /// its weights. Faults if no block fits.
+  /// its weights, unless its block has channels already: those and its traversal are then kept.
+  /// Faults if no block fits.
   const std::vector<Tuning>& tunings(const Instruction& located);
 
   /// A task at its fastest: its tensors in SRAM, and its weights and table fetched already.

@@ -80,7 +80,8 @@ std::vector<std::vector<int64_t>> shared_weights(const std::vector<Task>& tasks)
   }
   std::vector<std::vector<int64_t>> shared;
   for (auto& [unused, indices] : readers) {
-    if (tasks[indices[0]].image != tasks[indices.back()].image) shared.push_back(std::move(indices));
+    if (tasks[indices[0]].image != tasks[indices.back()].image)
+      shared.push_back(std::move(indices));
   }
   return shared;
 }
@@ -97,10 +98,8 @@ void relocate(Instruction& instruction, const Buffers& buffers, const Placement&
     map->base[0] += placement.offsets[map->region];
     map->region = buffers[map->region].region;
   }
-  if (auto* matrix = std::get_if<Matrix>(&instruction.what)) {
-    for (ByteRange& range : matrix->weights) move(range);
-    for (ByteRange& range : matrix->channel_scales) move(range);
-  } else if (auto* transfer = std::get_if<Transfer>(&instruction.what)) {
+  for (ByteRange* stream : streams_of(instruction)) move(*stream);
+  if (auto* transfer = std::get_if<Transfer>(&instruction.what)) {
     move(transfer->from);
     move(transfer->to);
   }

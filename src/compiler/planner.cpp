@@ -113,7 +113,7 @@ const Planner::Variant& Planner::variant(Style style, int64_t largest_in_sram) {
   int64_t largest = 0;
   for (BufferId id = kFirstBuffer; id < lowered.buffers.end(); ++id) {
     const Buffer& buffer = lowered.buffers[id];
-    if (buffer.role == Buffer::Role::Internal && buffer.bytes <= largest_in_sram)
+    if (buffer.may_lie_anywhere() && buffer.bytes <= largest_in_sram)
       largest = std::max(largest, buffer.bytes);
   }
   std::unique_ptr<Variant>& known = variants_[{style, largest}];
@@ -122,8 +122,7 @@ const Planner::Variant& Planner::variant(Style style, int64_t largest_in_sram) {
   remove_copies(workload, {techniques_.fusion, !style.is_frugal});
   for (BufferId id = kFirstBuffer; id < workload.buffers.end(); ++id) {
     Buffer& buffer = workload.buffers[id];
-    if (buffer.role == Buffer::Role::Internal && buffer.bytes <= largest)
-      buffer.region = costs_.sram_region();
+    if (buffer.may_lie_anywhere() && buffer.bytes <= largest) buffer.region = costs_.sram_region();
   }
   choose_layouts(workload, costs_, !style.is_frugal);
   return *(known = std::make_unique<Variant>(style, std::move(workload), costs_, techniques_));
@@ -314,8 +313,8 @@ const Plan& Planner::smallest() {
 }
 
 std::optional<Plan> Planner::fastest(std::optional<int64_t> cap, double price) {
-  const bool is_tight = cap && !costs_.target().fast_scratch &&
-                        *cap < times(least_bytes(false), 1.3);
+  const bool is_tight =
+      cap && !costs_.target().fast_scratch && *cap < times(least_bytes(false), 1.3);
   if (is_tight && *cap < smallest().figures.sram_bytes) return std::nullopt;
   const auto excess = [&](const Plan& plan) { return plan.arena_excess(costs_.target()); };
   // The attempts on a batch differ widely in size.

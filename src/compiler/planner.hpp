@@ -10,8 +10,8 @@ namespace tg::compiler {
 struct Plan {
   Workload workload;
   Placement placement;
-  Style style;  ///< Of the lowering that it came from.
-  double price = 0;        ///< That it was searched with.
+  Style style;       ///< Of the lowering that it came from.
+  double price = 0;  ///< That it was searched with.
   Figures figures;
 
   int64_t bytes(int region) const { return placement.bytes(workload.buffers, region); }

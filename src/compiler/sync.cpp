@@ -114,18 +114,20 @@ void synchronise(Program& program, int max_overlap) {
   const Instruction* previous_kernel = nullptr;
   for (Instruction& instruction : program.instructions) {
     Accesses accesses{read_ranges(instruction), write_ranges(instruction)};
-    const auto wait_for = [&](Pending& pending) {
-      if (const auto wait = pending.settle(accesses))
+    const auto wait_for = [&](Pending& pending, const Accesses& next) {
+      if (const auto wait = pending.settle(next))
         ordered.push_back({*wait, instruction.core, instruction.layer});
     };
-    wait_for(transfers);
+    wait_for(transfers, accesses);
+    // A kernel's overlap guards its feature maps, but is not known to hold back its weights.
+    if (const auto* matrix = instruction.as<Matrix>()) wait_for(kernels, {matrix->weights});
     if (Kernel* kernel = instruction.kernel()) {
       kernel->overlap =
           previous_kernel ? safe_overlap(*previous_kernel, instruction, max_overlap) : 0;
       previous_kernel = &instruction;
       kernels.issue(std::move(accesses));
     } else {
-      wait_for(kernels);
+      wait_for(kernels, accesses);
       transfers.issue(std::move(accesses));
     }
     ordered.push_back(instruction);

@@ -53,10 +53,7 @@ BufferId Buffers::of(const Graph& graph, ValueId id) {
 
 void Task::read_weights_from(BufferId buffer) {
   if (buffer != encoded) staging = buffer;
-  Matrix& matrix = std::get<Matrix>(instruction.what);
-  for (auto* ranges : {&matrix.weights, &matrix.channel_scales}) {
-    for (ByteRange& range : *ranges) range.region = buffer;
-  }
+  for (ByteRange* stream : streams_of(instruction)) stream->region = buffer;
 }
 
 std::vector<FeatureMap*> maps_of(Instruction& instruction) {
@@ -65,6 +62,15 @@ std::vector<FeatureMap*> maps_of(Instruction& instruction) {
     maps.push_back(const_cast<FeatureMap*>(map));
   if (Kernel* kernel = instruction.kernel()) maps.push_back(&kernel->output);
   return maps;
+}
+
+std::vector<ByteRange*> streams_of(Instruction& instruction) {
+  std::vector<ByteRange*> streams;
+  if (auto* matrix = std::get_if<Matrix>(&instruction.what)) {
+    for (ByteRange& range : matrix->weights) streams.push_back(&range);
+    for (ByteRange& range : matrix->channel_scales) streams.push_back(&range);
+  }
+  return streams;
 }
 
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame) {
@@ -115,8 +121,12 @@ Moments::Moments(const Workload& workload) : lifetimes(workload.buffers.end()) {
       tasks.push_back(&task);
       for (const FeatureMap* map : input_maps(task.instruction)) touch(map->region);
       touch(task.output().region);
-      for (const auto& id : {task.table, task.encoded, task.staging}) {
+      for (const auto& id : {task.table, task.encoded}) {
         if (id) touch(*id);
+      }
+      if (const auto* matrix = task.instruction.as<Matrix>(); matrix && !matrix->weights.empty()) {
+        touch(matrix->weights[0].region);
+        touch(matrix->channel_scales[0].region);
       }
     }
   }

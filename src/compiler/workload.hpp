@@ -22,6 +22,7 @@ struct Buffer {
   enum class Role : uint8_t {
     Internal,  ///< Only the NPU touches it, so it may have any layout and lie in any memory.
     Shared,    ///< The CPU touches it too.
+    Weights,   ///< Kernels write it, and convolutions read it as their encoded weights.
     Staging,   ///< A fast copy of constants.
     Constant,
   };
@@ -34,6 +35,7 @@ struct Buffer {
   std::shared_ptr<const Bytes> contents;  ///< Of a constant.
   int region = region::kArena;            ///< Where it will lie.
 
+  bool may_lie_anywhere() const { return role == Role::Internal || role == Role::Weights; }
   int64_t row_bytes() const { return bytes / std::max<int64_t>(frame.height, 1); }
 };
 
@@ -114,6 +116,9 @@ struct Workload {
 
 /// The feature maps that a kernel has in memory, the output last.
 std::vector<FeatureMap*> maps_of(Instruction& instruction);
+
+/// The streams of weights and of scales that an instruction reads.
+std::vector<ByteRange*> streams_of(Instruction& instruction);
 
 /// Where `map` starts, if it is a box within a dense tensor of shape `frame` and of its own type.
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame);

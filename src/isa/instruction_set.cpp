@@ -30,6 +30,7 @@ class EthosU final : public InstructionSet {
                          std::span<const ByteSpan> channel_scales) const override {
     return ethos_u::decode_weights(matrix, weights, channel_scales, npu_);
   }
+  PlainWeights plain_weights() const override { return ethos_u::plain_weights(); }
   int64_t padded_weight_count(const Matrix& matrix) const override {
     return ethos_u::padded_weight_count(matrix, npu_);
   }

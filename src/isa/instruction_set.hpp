@@ -25,6 +25,22 @@ struct EncodedWeights {
   std::vector<ByteRange> channel_scales;
 };
 
+/// A form of weight stream that a program can make from data as it runs: a head, which holds the
+/// first weight, then a byte for each further one, then a tail.
+///
+/// For a 1x1 convolution of 8-bit input whose block has all of its channels, taken channels first,
+/// the order is: pass over the inputs, micro-block of outputs, tile of inputs, output, input. With
+/// several arrays, the output channels go to their streams in turn.
+struct PlainWeights {
+  int64_t pass_inputs = 0;
+  int64_t tile_inputs = 0;
+  int64_t most_count = 0;  ///< Of weights in a stream.
+  int most_magnitude = 0;
+  uint8_t (*code)(int weight) = nullptr;
+  Bytes (*head)(int64_t count, int first_weight) = nullptr;
+  Bytes (*tail)(int64_t count) = nullptr;
+};
+
 /// One command of a stream, as the hardware's manual names it.
 struct Command {
   int64_t offset = 0;  ///< In bytes, as Instruction::stream_offset.
@@ -51,6 +67,7 @@ class InstructionSet {
   /// `weights` and `channel_scales` are the contents of the matrix's ranges.
   virtual Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
                                  std::span<const ByteSpan> channel_scales) const = 0;
+  virtual PlainWeights plain_weights() const = 0;
 
   /// How many weights the array steps through for a matrix, the padding among them.
   virtual int64_t padded_weight_count(const Matrix& matrix) const = 0;

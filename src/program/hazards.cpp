@@ -69,13 +69,18 @@ Runs block_writes(const Kernel& kernel, int64_t block) {
   return runs;
 }
 
-/// What a kernel reads throughout: weights, scales and table.
-Runs parameter_reads(const Instruction& instruction) {
+Runs stream_reads(const Instruction& instruction) {
   Runs runs;
   if (const auto* matrix = instruction.as<Matrix>()) {
     runs = matrix->weights;
     runs.insert(runs.end(), matrix->channel_scales.begin(), matrix->channel_scales.end());
   }
+  return runs;
+}
+
+/// What a kernel reads throughout: weights, scales and table.
+Runs parameter_reads(const Instruction& instruction) {
+  Runs runs = stream_reads(instruction);
   const OutputStage& stage = instruction.kernel()->stage;
   if (stage.function == OutputStage::Function::Table) runs.push_back(stage.table);
   return runs;
@@ -149,7 +154,10 @@ class Checker {
       for (size_t i = flights.size(); i-- > 0;)
         check_unordered(flights[i], next, flights.size() - 1 - i);
     }
-    if (is_kernel && !own.empty()) check_overlap(own, next);
+    if (is_kernel && !own.empty()) {
+      check_streams(own, index);
+      check_overlap(own, next);
+    }
     check_against_itself(next);
     for (const auto& [name, range] : obligations_.preserved) {
       if (const auto shared = next.written.first_inside(range)) {
@@ -178,6 +186,13 @@ class Checker {
     refuse(earlier.written.first_shared(next.reads), "reads", "writing");
     refuse(next.written.first_shared(earlier.reads), "overwrites", "reading");
     refuse(next.written.first_shared(earlier.writes), "overwrites", "writing");
+  }
+
+  /// Weights and scales may be fetched ahead, whatever the overlap is.
+  void check_streams(const Flights& before, size_t index) const {
+    const InFlight streams{index, stream_reads(program_.instructions[index])};
+    for (size_t i = before.size(); i-- > 0;)
+      check_unordered(before[i], streams, before.size() - 1 - i);
   }
 
   /// Pass p of `next` may run while the last `overlap - p` blocks before it are unwritten.

@@ -106,6 +106,13 @@ const kernels::IntegerConv& Datapath::prepare(size_t index, const Matrix& matrix
   std::shared_ptr<const PreparedConv>& conv = prepared_[index];
   if (conv && has_streams(*conv)) return conv->kernel;
 
+  if (conv) {
+    // Weights that a program makes from its data differ in every run: keep no trace of the old.
+    const size_t old = std::hash<std::string_view>()(as_text(conv->streams[0]));
+    conv.reset();
+    for (auto [entry, end] = by_weights_.equal_range(old); entry != end;)
+      entry = entry->second.expired() ? by_weights_.erase(entry) : std::next(entry);
+  }
   Matrix essence = unplaced(matrix);
   const size_t hash = std::hash<std::string_view>()(as_text(streams[0]));
   for (auto [entry, end] = by_weights_.equal_range(hash); entry != end; ++entry) {

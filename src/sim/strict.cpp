@@ -25,15 +25,18 @@ class ConstantTracker {
   }
 
   void follow(const Transfer& transfer) {
-    const ByteRange& to = transfer.to;
     const std::optional<ByteSpan> source = contents(transfer.from);
+    forget(transfer.to);
+    if (source) copies_[{transfer.to.region, transfer.to.offset}] = *source;
+  }
+
+  void forget(const ByteRange& to) {
     auto copy = copies_.lower_bound({to.region, to.end()});
     while (copy != copies_.begin()) {
       const auto& [address, bytes] = *std::prev(copy);
       if (!to.overlaps({address.first, address.second, std::ssize(bytes)})) break;
       copies_.erase(std::prev(copy));
     }
-    if (source) copies_[{to.region, to.offset}] = *source;
   }
 
  private:
@@ -49,12 +52,19 @@ class WeightChecker {
 
   void visit(const Instruction& instruction) {
     if (const auto* transfer = instruction.as<Transfer>()) tracker_.follow(*transfer);
-    const auto* matrix = instruction.as<Matrix>();
-    if (!matrix || !matrix->has_weights()) return;
-    std::vector<int64_t> use{matrix->output.shape.channels, matrix->input.shape.channels,
-                             matrix->blocking.block.channels, isa_.padded_weight_count(*matrix)};
+    if (const auto* matrix = instruction.as<Matrix>(); matrix && matrix->has_weights())
+      check(*matrix);
+    if (const Kernel* kernel = instruction.kernel()) {
+      for (const ByteRange& range : kernel->output.tile_ranges()) tracker_.forget(range);
+    }
+  }
+
+ private:
+  void check(const Matrix& matrix) {
+    std::vector<int64_t> use{matrix.output.shape.channels, matrix.input.shape.channels,
+                             matrix.blocking.block.channels, isa_.padded_weight_count(matrix)};
     std::vector<ByteSpan> streams;
-    for (const auto* ranges : {&matrix->weights, &matrix->channel_scales}) {
+    for (const auto* ranges : {&matrix.weights, &matrix.channel_scales}) {
       for (const ByteRange& range : *ranges) {
         const std::optional<ByteSpan> stream =
             range.size == 0 ? constants_.first(0) : tracker_.contents(range);
@@ -63,12 +73,11 @@ class WeightChecker {
         use.insert(use.end(), {stream->data() - constants_.data(), range.size});
       }
     }
-    const size_t count = matrix->weights.size();
+    const size_t count = matrix.weights.size();
     if (seen_.insert(use).second)
-      isa_.decode_weights(*matrix, std::span(streams).first(count), std::span(streams).last(count));
+      isa_.decode_weights(matrix, std::span(streams).first(count), std::span(streams).last(count));
   }
 
- private:
   const InstructionSet& isa_;
   ByteSpan constants_;
   ConstantTracker tracker_;

@@ -44,6 +44,22 @@ testing::AssertionResult is_refused(const Bytes& stream, std::string_view cause,
   return fails_with(ErrorKind::Fault, cause, [&] { decompress_weights(stream, limit); });
 }
 
+TEST(PlainWeightStream, HoldsAByteForEachWeight) {
+  for (const int64_t count : {int64_t{2}, int64_t{7}, int64_t{256}, kMostPlainWeights}) {
+    for (int first = -kMostPlainMagnitude; first <= kMostPlainMagnitude; first += 127) {
+      Weights weights{static_cast<int16_t>(first)};
+      Bytes stream = plain_head(count, first);
+      for (int i = 1; i < count; ++i) {
+        weights.push_back(static_cast<int16_t>(i % 255 - kMostPlainMagnitude));
+        stream.push_back(plain_code(weights.back()));
+      }
+      append_bytes(stream, plain_tail(count));
+      EXPECT_EQ(stream.size() % 16, 0);
+      EXPECT_EQ(decompress_weights(stream, count), weights);
+    }
+  }
+}
+
 class WeightStream : public testing::Test {
  protected:
   int below(int end) { return static_cast<int>(random_() % end); }

@@ -98,7 +98,7 @@ def random_network(seed, batch=1):
     return b.finish(*(x for x, _ in tensors if x.index not in read))
 
 
-def random_backbone(seed, batch=1, sizes=((31, 40, 64), (6, 15, 24))):
+def random_backbone(seed, batch=1, sizes=((31, 40, 64), (6, 15, 24)), widening=1):
     """A tall chain with residual and concatenating blocks, for stripes and rings."""
     rng = np.random.default_rng(seed)
     b = Builder(["int8", "uint8", "int8", "int16"][seed % 4], seed)
@@ -116,7 +116,7 @@ def random_backbone(seed, batch=1, sizes=((31, 40, 64), (6, 15, 24))):
     depth = pick(1, 3, 8)
     x = b.input((batch, pick(*sizes[0]), pick(*sizes[1]), depth))
     for _ in range(pick(2, 3, 4)):
-        wide = pick(16, 24, 48, 64)
+        wide = widening * pick(16, 24, 48, 64)
         y = ops.conv(b, x, (1, 0, 0, depth), wide, pick(1, 1, 3))
         if pick(True, False):
             y = b.add("LEAKY_RELU", [y], b.result(), "LeakyRelu", alpha=0.25)
@@ -139,14 +139,11 @@ def random_backbone(seed, batch=1, sizes=((31, 40, 64), (6, 15, 24))):
 
 
 def random_panorama(seed):
-    """A low and wide chain, for bands."""
-    return random_backbone(seed, sizes=((1, 7, 12, 18), (67, 128, 200)))
+    """A low and wide chain between narrow ends, for bands."""
+    return random_backbone(seed, sizes=((1, 5, 9, 14), (67, 128, 200)), widening=3)
 
 
 def random_batch(seed):
     """Several images through a chain, or through branches, joins and CPU islands."""
     make = random_backbone if seed % 3 else random_network
     return make(seed, batch=2 + seed // 3 % 3)
-
-
-RANDOM = [random_network, random_backbone, random_panorama, random_batch]

@@ -61,8 +61,12 @@ def test_our_kinds_of_kernel_are_among_velas(tmp_path):
         every_layer(True),
         networks.mobile(size=96),
         *map(networks.random_backbone, (1, 4, 5, 10)),
+        *map(networks.random_panorama, (1, 2, 4)),
+        networks.mobile(batch=2),
         single(lambda b: ops.arg_max(b, 3, "int64")),
         single(lambda b: ops.matmul(b, (2, 5, 7), (2, 7, 6))),
+        single(lambda b: ops.matmul(b, (2, 40, 48), (2, 48, 36))),
+        single(lambda b: ops.matmul(b, (2, 40, 64), (2, 32, 64), adjY=True)),
         single(lambda b: ops.softmax(b, shape=(600, 2))),
         single(lambda b: ops.softmax(b, shape=(600, 21))),
     ]

@@ -1,62 +1,33 @@
 """The scheduler: its caps, goals and switches, and that no plan changes a result."""
 
 import json
-import re
 
 import networks
 import numpy as np
 import pytest
 import tflite_layers as ops
-from tflite_builder import Builder, assert_same, operator_names, reference
+from plans import (
+    ALL_ON_NPU,
+    U55,
+    build,
+    build_under_random_cap,
+    cycles,
+    inspect,
+    kernels,
+    least_size,
+    network,
+)
+from tflite_builder import operator_names
 from vela import compile_with_vela
 
 import cli
 
-U55 = "ethos-u55-128"
-ALL_ON_NPU = ("--on-npu", "all")
 
-
-def build(case, path, *flags, target=U55):
-    """The report of a compilation whose file gives the reference's results in any legal order."""
-    out = path.parent / "out"
-    report = cli.compile_model(path, target, out, *flags)
-    expected = reference(case.model, case.inputs)
-    assert_same(cli.run(out / "model.tflite", case.inputs), expected)
-    assert_same(cli.run(out / "model.tflite", case.inputs, "--shuffle", 1), expected)
-    return report
-
-
-def inspect(path, *flags, target=U55):
-    return json.loads(cli.call("inspect", path, "--target", target, "--json", *flags))
-
-
-def cycles(path, *flags):
-    return inspect(path, *ALL_ON_NPU, *flags)["schedule"]["cycles"]
-
-
-def least_size(path, flag, *flags, target=U55):
-    message = cli.refusal(1, "inspect", path, "--target", target, flag, 0, *flags)
-    return int(re.search(r"at least (\d+) bytes", message)[1])
-
-
-def kernels(path):
-    return [line for line in cli.call("disassemble", path).splitlines() if " block=" in line]
-
-
-def network(layers, dtype="int8"):
-    b = Builder(dtype, 5)
-    return b.finish(layers(b))
-
-
-@pytest.mark.parametrize("make", networks.RANDOM)
+@pytest.mark.parametrize("make", [networks.random_network, networks.random_backbone])
 @pytest.mark.parametrize("seed", [*range(24), 159, 170])
 def test_random_networks_are_exact_under_random_caps(seed, make, save):
     case = make(seed)
-    path, target = save(case), cli.some_npu(seed)
-    most = inspect(path, *ALL_ON_NPU, target=target)["sram_bytes"]
-    least = 0 if "u65" in target else least_size(path, "--sram", *ALL_ON_NPU, target=target)
-    cap = least + int(np.random.default_rng(seed).uniform() ** 3 * max(most - least, 0))
-    assert build(case, path, *ALL_ON_NPU, "--sram", cap, target=target)["sram_bytes"] <= cap
+    build_under_random_cap(case, save(case), seed)
 
 
 def test_fusion_keeps_no_expanded_tensor_whole(save):

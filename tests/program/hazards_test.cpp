@@ -58,6 +58,15 @@ TEST(Hazards, OverlapGuardsOnlyReadingAfterWriting) {
   check(before + copy(512, 0, "overlap=3"));
 }
 
+TEST(Hazards, WeightsThatAKernelWritesNeedAWaitWhateverTheOverlap) {
+  const std::string conv =
+      "conv out=int8[1, 2, 8]@arena+1024 in=int8[1, 2, 8]@arena+0 weights=[arena+256:256] "
+      "scales=[constants+0:80] block=[1, 2, 8] overlap=0\n";
+  EXPECT_TRUE(is_hazard("It needs `wait for=kernels outstanding=0`", copy(0, 256) + conv));
+  check(copy(0, 256) + "wait for=kernels\n" + conv);
+  check(copy(0, 256) + copy(0, 512) + conv);
+}
+
 TEST(Hazards, InterleavedBytesDoNotConflict) {
   const std::string low_channels =
       "sum_pool out=int8[1, 2, 8]@arena+512 out.strides=[64, 32, 0] in=int8[1, 2, 8]@arena+0 "

@@ -84,6 +84,17 @@ TEST(Strictness, FollowsWeightsThroughATransferAndChecksTheirCountAndSum) {
       fails_with(ErrorKind::Fault, "hangs the NPU", [&] { check(program, npu, encoded.bytes); }));
 }
 
+TEST(Strictness, WeightsThatAKernelWroteAreNotTakenForAnEarlierTransfers) {
+  const Npu npu = *load_target("ethos-u55-128").npu;
+  const std::string stage = "transfer from=constants+0:256 to=arena+4096:256\nwait for=transfers\n";
+  const std::string conv = "\nwait for=kernels\nconv" + kCopy.substr(8) +
+                           "out=int8[4, 4, 16]@arena+8192 weights=[arena+4096:256] "
+                           "scales=[constants+0:160]";
+  EXPECT_TRUE(
+      fails_with(ErrorKind::Fault, "weight stream", [&] { check(parse(stage + conv), npu); }));
+  check(parse(stage + kCopy + conv), npu);
+}
+
 TEST(Assembly, AWrongLineIsNamedWithTheFix) {
   const std::pair<std::string, const char*> cases[] = {
       {"cnv", "line 3: 'cnv' is no instruction; did you mean 'conv'?"},

@@ -1,6 +1,7 @@
 #include "compiler/lower/emitter.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "compiler/layout.hpp"
@@ -10,6 +11,26 @@ namespace {
 
 /// The commands of this many would pass the driver's limit.
 constexpr size_t kMaxTasks = 1 << 20;
+
+/// The most that the buffers from `first` on take at once while `tasks` run, but for constants.
+int64_t peak_bytes(std::span<Task> tasks, const Buffers& buffers, BufferId first) {
+  std::map<BufferId, std::pair<size_t, size_t>> lifetimes;
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    const auto touch = [&](BufferId id) {
+      if (id >= first && !buffers[id].contents)
+        lifetimes.try_emplace(id, index, index).first->second.second = index;
+    };
+    for (const FeatureMap* map : maps_of(tasks[index].instruction)) touch(map->region);
+    for (const ByteRange* stream : streams_of(tasks[index].instruction)) touch(stream->region);
+  }
+  std::vector<int64_t> alive(tasks.size() + 1);
+  for (const auto& [id, lifetime] : lifetimes) {
+    alive[lifetime.first] += buffers[id].bytes;
+    alive[lifetime.second + 1] -= buffers[id].bytes;
+  }
+  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  return std::ranges::max(alive);
+}
 
 }  // namespace
 
@@ -24,14 +45,18 @@ Finish Finish::within(ops::IntRange range) const {
   return finish;
 }
 
-Emitter::Emitter(const Lowering& lowering, const Node& lowered)
+Emitter::Emitter(const Lowering& lowering, const Node& lowered,
+                 const std::map<ValueId, View>& unmade)
     : graph(lowering.graph),
       node(lowered),
-      limits(lowering.costs.model().npu().limits),
+      isa(lowering.costs.isa()),
+      npu(lowering.costs.model().npu()),
+      limits(npu.limits),
       costs_(lowering.costs),
       style_(lowering.style),
       buffers_(lowering.buffers),
-      step_(lowering.step) {
+      step_(lowering.step),
+      unmade_(unmade) {
   step_.program.layers.push_back(node.layer());
 }
 
@@ -72,11 +97,9 @@ void Emitter::cheapest(const std::vector<std::function<void()>>& ways) {
   for (const auto& way : ways) {
     method = plain_method;
     loaded_numbers_ = plain_numbers;
-    int64_t temporaries = 0;
     const BufferId known = buffers_.end();
     way();
-    for (BufferId id = known; id < buffers_.end(); ++id)
-      temporaries += buffers_[id].contents ? 0 : buffers_[id].bytes;
+    const int64_t temporaries = peak_bytes(std::span(tasks).subspan(first), buffers_, known);
     if (!least) plain_temporaries = temporaries;
     if (!style_.is_frugal || temporaries <= plain_temporaries) {
       const double cycles = estimate_cycles(first) * (least ? 1 : kClearly);
@@ -121,6 +144,7 @@ void Emitter::for_each_kernel(const std::vector<View>& views,
 }
 
 View Emitter::view(ValueId id) {
+  if (const auto unmade = unmade_.find(id); unmade != unmade_.end()) return unmade->second;
   const TensorType& type = graph.type(id);
   return View::dense(buffers_.of(graph, id), type.dtype, type.quant ? type.quant->zero_point() : 0,
                      type.shape);
@@ -136,6 +160,12 @@ void Emitter::alias_output() {
 View Emitter::temporary(DType type, const Shape& shape, int64_t zero_point) {
   return View::dense(buffers_.add(node.layer() + " (temporary)", {type, shape}), type,
                      static_cast<int32_t>(zero_point), shape);
+}
+
+View Emitter::weight_streams(DType type, const Shape& shape) {
+  View streams = temporary(type, shape);
+  buffers_[streams.buffer].role = Buffer::Role::Weights;
+  return streams;
 }
 
 View Emitter::constant(const Tensor& tensor) {

@@ -27,10 +27,13 @@ struct OperandScales {
 /// rank and size.
 class Emitter {
  public:
-  Emitter(const Lowering& lowering, const Node& lowered);
+  /// `unmade` are values that have no buffer, as views of others.
+  Emitter(const Lowering& lowering, const Node& lowered, const std::map<ValueId, View>& unmade);
 
   const Graph& graph;
   const Node& node;
+  const InstructionSet& isa;
+  const Npu& npu;
   const Limits& limits;
   /// For the user: how the node is computed, unless simply as it is.
   std::string method;
@@ -44,6 +47,8 @@ class Emitter {
   void alias_output();
 
   View temporary(DType type, const Shape& shape, int64_t zero_point = 0);
+  /// A temporary that convolutions can read as their encoded weights.
+  View weight_streams(DType type, const Shape& shape);
   View constant(const Tensor& tensor);
   /// Every element is `value`.
   View constant(DType type, const Shape& shape, int64_t value);
@@ -98,6 +103,7 @@ class Emitter {
   Style style_;
   Buffers& buffers_;
   Step& step_;
+  const std::map<ValueId, View>& unmade_;
   Image image_;
   std::map<int64_t, View> loaded_numbers_;
   std::pair<WeightStore::Source, WeightStore::Source> last_weights_;  ///< As given, and interned.

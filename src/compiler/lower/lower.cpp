@@ -6,6 +6,8 @@
 #include "compiler/lower/operators.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/matmul.hpp"
+#include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::compiler {
@@ -56,16 +58,32 @@ void look_up(Emitter& e, const TableNode& table) {
   has_arithmetic&& is_alone ? e.cheapest({by_table, [&] { lower_node(e); }}) : by_table();
 }
 
+/// Whether `node` only transposes the right operand of a product among `nodes`, which has to
+/// reorder it anyway.
+bool is_left_to_product(const Lowering& lowering, const Node& node, std::span<const int> nodes) {
+  if (!node.as<ops::Transpose>()) return false;
+  const ValueId id = node.outputs[0];
+  const std::vector<int>& readers = lowering.uses.readers[id];
+  if (lowering.uses.is_output[id] || readers.size() != 1) return false;
+  const Node& reader = lowering.graph.nodes[readers[0]];
+  return reader.as<ops::MatMul>() && reader.inputs[0] != id &&
+         std::ranges::count(nodes, readers[0]) > 0;
+}
+
 }  // namespace
 
 std::vector<std::string> lower(const Lowering& lowering, std::span<const int> nodes) {
   const std::map<int, TableNode> tables = find_tables(lowering.graph, lowering.uses, nodes);
   std::vector<std::string> methods;
+  std::map<ValueId, View> unmade;
   for (const int index : nodes) {
     const Node& node = lowering.graph.nodes[index];
-    Emitter e(lowering, node);
+    Emitter e(lowering, node, unmade);
     const auto table = tables.find(index);
-    if (table == tables.end()) {
+    if (is_left_to_product(lowering, node, nodes)) {
+      unmade[node.outputs[0]] = e.input().transposed(node.as<ops::Transpose>()->order);
+      e.method = "as part of the product that reads it";
+    } else if (table == tables.end()) {
       in_context([&] { return describe(node); }, [&] { lower_node(e); });
     } else if (table->second.is_needed) {
       look_up(e, table->second);

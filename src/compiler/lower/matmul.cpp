@@ -1,16 +1,16 @@
-// The array multiplies only by weights that were encoded beforehand, so a product of two
-// activations goes through the output unit: a line of one operand times all of the other, summed.
 #include "graph/ops/matmul.hpp"
 
 #include <numeric>
 
+#include "compiler/lower/made_weights.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/requantisation.hpp"
 
 namespace tg::compiler {
 namespace {
 
-/// Each row of `rows` times each of `others`; a row of `out` for each of the first.
+/// Each row of `rows` times each of `others`, in the output unit; a row of `out` for each of the
+/// first.
 void multiply(Emitter& e, const View& rows, const View& others, Scale scale, const View& out) {
   const int64_t count = others.shape[0];
   for (int64_t row = 0; row < rows.shape[0]; ++row) {
@@ -60,6 +60,28 @@ void multiply_by_weights(Emitter& e, const View& a, std::span<const int16_t> b, 
         as_image(a), as_image(out));
 }
 
+/// The operands have the batches of `out`. A matrix of `b` that serves several is encoded once.
+void multiply_by_made_weights(Emitter& e, const View& a, const View& b, const WeightCut& cut,
+                              Scale scale, const View& out) {
+  // Small matrices share the kernels that encode them.
+  constexpr int64_t kSharedBytes = 16 << 10;
+  const std::vector<View> lefts = a.boxes(2);
+  const std::vector<View> rights = b.boxes(2);
+  const std::vector<View> outs = out.boxes(2);
+  std::map<int64_t, std::vector<size_t>> products;  // By the offset of their right operand.
+  for (size_t i = 0; i < rights.size(); ++i) products[rights[i].offset].push_back(i);
+  const int64_t together = std::max<int64_t>(kSharedBytes / cut.bytes(), 1);
+  for (auto next = products.begin(); next != products.end();) {
+    std::vector<View> matrices;
+    for (auto one = next; one != products.end() && std::ssize(matrices) < together; ++one)
+      matrices.push_back(rights[one->second[0]]);
+    MadeWeights weights(e, matrices, cut);
+    for (int64_t index = 0; index < std::ssize(matrices); ++index, ++next) {
+      for (const size_t i : next->second) weights.multiply(lefts[i], index, scale, outs[i]);
+    }
+  }
+}
+
 }  // namespace
 
 void lower_matmul(Emitter& e) {
@@ -77,15 +99,29 @@ void lower_matmul(Emitter& e) {
     return multiply_by_weights(e, with_all_batches(e.input(0)),
                                ops::centred_weights(right.constant()), batches, scale, out);
   }
-  e.method = "as elementwise products and their sums, a line at a time";
+  const View left = with_all_batches(e.input(0));
   const View given = e.input(1);
-  Shape order(given.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.back(), order.end()[-2]);
-  const View turned = given.transposed(order);
-  const View columns = e.temporary(given.type, turned.shape, given.zero_point);
-  e.copy(turned.raw(), columns.raw());
-  multiply_batches(e, with_all_batches(e.input(0)), with_all_batches(columns), scale, out);
+  std::vector<std::function<void()>> ways{[&] {
+    e.method = "as elementwise products and their sums, a line at a time";
+    Shape order(given.shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order.back(), order.end()[-2]);
+    const View turned = given.transposed(order);
+    const View columns = e.temporary(given.type, turned.shape, given.zero_point);
+    e.copy(turned.raw(), columns.raw());
+    multiply_batches(e, left, with_all_batches(columns), scale, out);
+  }};
+  // Gathering more than this would take too many kernels.
+  constexpr int64_t kMostMadeBytes = 32 << 20;
+  const std::vector<View> matrices = given.boxes(2);
+  for (const WeightCut& cut : WeightCut::all(e, matrices[0])) {
+    if (std::ssize(matrices) * cut.bytes() > kMostMadeBytes) continue;
+    ways.emplace_back([&, cut] {
+      e.method = "as a convolution, with weights that the NPU encodes as it runs";
+      multiply_by_made_weights(e, left, with_all_batches(given), cut, scale, out);
+    });
+  }
+  e.cheapest(ways);
 }
 
 }  // namespace tg::compiler

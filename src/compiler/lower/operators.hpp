@@ -46,6 +46,9 @@ View channel_maxima(Emitter& e, const View& in);
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
                                                Scale scale);
 
+/// Weights with which output i is element sources[i] of a window of `window` elements.
+std::shared_ptr<const Weights> picking_weights(const Shape& sources, int64_t window);
+
 /// Copies `in` into `out` at `before`, and sets the rest of `out` to the stored number `value`.
 void pad_with(Emitter& e, const View& in, const Shape& before, int64_t value, const View& out);
 

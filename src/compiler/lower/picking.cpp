@@ -18,15 +18,10 @@ using Ways = std::vector<std::function<void()>>;
 /// out[..., i] is element sources[i] of a window of `rows` pixels, one above the other.
 void pick_from_window(Emitter& e, const View& in, int64_t rows, const Shape& sources,
                       const View& out) {
-  const int64_t count = std::ssize(sources);
-  const int64_t window = rows * in.shape[2];
-  Weights ones{std::vector<int16_t>(count * window), std::vector<int64_t>(count),
-               std::vector<Scale>(count)};
-  for (int64_t i = 0; i < count; ++i) ones.values[i * window + sources[i]] = 1;
   convolve(e,
            {.y = {rows},
             .finish = Finish::scaled({}),
-            .weights = std::make_shared<const Weights>(std::move(ones))},
+            .weights = picking_weights(sources, rows * in.shape[2])},
            in.raw(), out.raw());
   e.method = "as a convolution that picks channels";
 }
@@ -80,6 +75,14 @@ void add_channel_pick(Emitter& e, const View& in, const Shape& sources, const Vi
 }
 
 }  // namespace
+
+std::shared_ptr<const Weights> picking_weights(const Shape& sources, int64_t window) {
+  const int64_t count = std::ssize(sources);
+  Weights ones{std::vector<int16_t>(count * window), std::vector<int64_t>(count),
+               std::vector<Scale>(count)};
+  for (int64_t i = 0; i < count; ++i) ones.values[i * window + sources[i]] = 1;
+  return std::make_shared<const Weights>(std::move(ones));
+}
 
 void pick_channels(Emitter& e, const View& in, const Shape& sources, const View& out,
                    const std::function<void()>& copy) {

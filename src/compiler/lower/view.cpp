@@ -115,10 +115,29 @@ View View::slice(size_t axis, int64_t start, int64_t count, int64_t step) const 
   return view;
 }
 
+View View::split(size_t axis, int64_t inner) const {
+  TG_ASSERT(shape[axis] % inner == 0);
+  Views one{*this};
+  insert_unit_axis(one, axis);
+  View& view = one[0];
+  view.shape[axis] = shape[axis] / inner;
+  view.shape[axis + 1] = inner;
+  view.strides[axis] = strides[axis] * inner;
+  return view;
+}
+
 View View::at(int64_t index) const {
   Views one{slice(0, index, 1)};
   erase_axis(one, 0);
   return one[0];
+}
+
+Views View::boxes(size_t rank) const {
+  if (shape.size() == rank) return {*this};
+  Views all;
+  for (int64_t index = 0; index < shape[0]; ++index)
+    std::ranges::move(at(index).boxes(rank), std::back_inserter(all));
+  return all;
 }
 
 View View::transposed(const Shape& order) const {

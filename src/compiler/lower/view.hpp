@@ -20,8 +20,12 @@ struct View {
   /// Only for a dense view.
   View reshaped(Shape other) const;
   View slice(size_t axis, int64_t start, int64_t count, int64_t step = 1) const;
+  /// `axis` as two, of which the second has the extent `inner`.
+  View split(size_t axis, int64_t inner) const;
   /// One index of the first axis, which vanishes.
   View at(int64_t index) const;
+  /// The parts that span the last `rank` axes, in the order of the others.
+  std::vector<View> boxes(size_t rank) const;
   View transposed(const Shape& order) const;
   /// NumPy's broadcasting, with strides of 0.
   View broadcast(const Shape& to) const;

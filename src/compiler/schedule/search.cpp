@@ -28,6 +28,12 @@ double tolls(const Way& way, const Costs& costs, const Terms& terms) {
 }
 
 Label extended(const Label& label, const Way& way, const Costs& costs, const Terms& terms) {
+  // Weights that stay cost the same for any way, so that all images take one, and one encoding.
+  if (terms.resident_room > 0 && way.is_of_batch && way.staged && !way.slice_channels) {
+    const double price = terms.cycles_per_command_byte * static_cast<double>(way.command_bytes);
+    const double cycles = std::max(way.cycles, costs.constant_cycles(way.direct_bytes));
+    return {label.cycles + cycles + price, label.early_bytes, &way};
+  }
   const auto usable = static_cast<int64_t>(
       static_cast<double>(terms.sram_bytes - way.tensor_bytes) * terms.guesses.usable_share);
   const int64_t early = std::min(label.early_bytes, usable);

@@ -8,8 +8,8 @@ namespace tg::compiler {
 namespace {
 
 struct Axis {
-  int64_t Extent::*extent;
-  KernelAxis Matrix::*window;
+  int64_t Extent::* extent;
+  KernelAxis Matrix::* window;
 };
 constexpr Axis kDown{&Extent::height, &Matrix::y};
 constexpr Axis kAcross{&Extent::width, &Matrix::x};

@@ -91,6 +91,7 @@ class Finder {
       add_single(*task, plain, ways);
     }
     if (techniques_.fusion && techniques_.tiling) add_groups(moment, ways);
+    for (Way& way : ways) way.is_of_batch = task->image.count > 1;
     return ways;
   }
 
@@ -114,6 +115,14 @@ class Finder {
     if (!task.weights) return 0;
     return round_up(costs_.weights().estimate(*task.instruction.as<Matrix>(), task.weights).total(),
                     kAlignment);
+  }
+
+  bool holds_weights(BufferId id) const { return buffers_[id].role == Buffer::Role::Weights; }
+
+  /// Such weights are written in several layers of bytes, and are read whole throughout a kernel.
+  bool touches_made_weights(const Task& task) const {
+    const auto* matrix = task.instruction.as<Matrix>();
+    return holds_weights(task.output().region) || (matrix && !matrix->weights.empty());
   }
 
   int64_t table_bytes(const Task& task) const { return task.table ? size(*task.table) : 0; }
@@ -145,7 +154,7 @@ class Finder {
       way.sram_cycles = tuning.sram_cycles;
       if (way.staged) way.staged_bytes = way.opening_bytes = way.held_bytes = weights;
       for (const BufferId input : dying_[way.first]) {
-        if (techniques_.in_place && is_born && input != output)
+        if (techniques_.in_place && is_born && input != output && !holds_weights(input))
           way.overlaps.push_back(overlap_in_kernel(tuned(task.instruction, tuning), input));
       }
       const auto is_alike = [&](const Tuning* other) { return other->encodes_like(tuning); };
@@ -189,7 +198,7 @@ class Finder {
     for (int64_t end = first + 1; end <= first + kMostFusedTasks; ++end) {
       const Task* task = moments_.tasks[end - 1];
       if (!task || task->image != moments_.tasks[first]->image) return;
-      if (!can_be_striped(task->instruction)) return;
+      if (!can_be_striped(task->instruction) || touches_made_weights(*task)) return;
       tables += table_bytes(*task);
       if (tables > costs_.isa().table_memory().size) return;
       largest.height = std::max(largest.height, task->output().shape.height);
@@ -203,8 +212,8 @@ class Finder {
       for (const int64_t usual : kStripeHeights) {
         const int64_t height = usual * ceil_div(largest.height, kMostStripesPerTask);
         if (2 * height > largest.height && !has_bands) break;
-        add_bandings({.first = first, .end = end, .stripe_rows = height},
-                     group->interleave(height), largest, found);
+        add_bandings({.first = first, .end = end, .stripe_rows = height}, group->interleave(height),
+                     largest, found);
         if (height >= largest.height) break;
       }
       std::move(found.begin(), found.end(), std::back_inserter(ways));
@@ -215,8 +224,9 @@ class Finder {
   /// bounds the outputs of its tasks.
   void add_bandings(const Way& plain, const Interleaving& interleaving, const Extent& largest,
                     std::vector<Way>& ways) {
-    const int64_t most = std::min(largest.width / kLeastBandColumns,
-                                  kMostStripesPerTask / ceil_div(largest.height, plain.stripe_rows));
+    const int64_t most =
+        std::min(largest.width / kLeastBandColumns,
+                 kMostStripesPerTask / ceil_div(largest.height, plain.stripe_rows));
     double worthwhile = 0;  // Bytes.
     for (int64_t count = 1; count == 1 || count <= most; count *= 2) {
       const Bands bands(tasks_of(plain), interleaving, buffers_, count);
@@ -274,8 +284,8 @@ class Finder {
   }
 
   /// The fastest tuning of a stripe from the middle of a task.
-  const Tuning& stripe_tuning(const Task& task, const Extent& size, const Interleaving& interleaving,
-                              bool staged) {
+  const Tuning& stripe_tuning(const Task& task, const Extent& size,
+                              const Interleaving& interleaving, bool staged) {
     int rings = 0;
     for (const FeatureMap* map : input_maps(task.instruction))
       rings = 2 * rings + interleaving.ring_rows.contains(map->region);
@@ -294,7 +304,8 @@ class Finder {
 
   /// Adds the group with no weights staged, and then with more and more, those that gain most for
   /// their size first.
-  void add_group(Way way, const Interleaving& interleaving, const Bands& bands, std::vector<Way>& ways) {
+  void add_group(Way way, const Interleaving& interleaving, const Bands& bands,
+                 std::vector<Way>& ways) {
     // The part of a full stripe's time that a shorter one takes too.
     constexpr double kFixedShare = 0.35;
     const auto tasks = tasks_of(way);

@@ -14,6 +14,7 @@ struct Way {
   int64_t slice_channels = 0;      ///< If its one task runs in slices, each with its own weights.
   const Tuning* tuning = nullptr;  ///< Of its one task.
   uint32_t staged = 0;             ///< A bit for each task whose weights are copied to SRAM.
+  bool is_of_batch = false;        ///< Other images will need the same weights.
   std::vector<Overlap> overlaps;   ///< Between BufferIds.
 
   double cycles = 0;          ///< Once its staged weights are there.

@@ -167,6 +167,16 @@ void check_weight_sums(const Weights& weights, int64_t most) {
 
 }  // namespace
 
+PlainWeights plain_weights() {
+  return {.pass_inputs = input_channels_per_pass(Matrix()),
+          .tile_inputs = kInputsPerStep,
+          .most_count = kMostPlainWeights,
+          .most_magnitude = kMostPlainMagnitude,
+          .code = plain_code,
+          .head = plain_head,
+          .tail = plain_tail};
+}
+
 int64_t padded_weight_count(const Matrix& matrix, const Npu& npu) {
   const int64_t arrays = arrays_in_use(matrix, npu);
   int64_t count = 0;

@@ -6,6 +6,7 @@
 // first takes the even output channels and the second the odd ones.
 namespace tg::ethos_u {
 
+PlainWeights plain_weights();
 int64_t padded_weight_count(const Matrix& matrix, const Npu& npu);
 
 EncodedWeights encode_weights(const Matrix& matrix, const Weights& weights, const Npu& npu);

@@ -138,7 +138,39 @@ void write_section(const Section& section, BitWriter& bits) {
   }
 }
 
+constexpr int kPlainWidth = 8;
+constexpr int kPlainHeadBytes =
+    (2 * (kSliceHeaderBits + kOffsetBits + kPaletteSizeBits + kWidthBits) + kPlainWidth) / 8;
+
 }  // namespace
+
+uint8_t plain_code(int weight) {
+  TG_ASSERT(std::abs(weight) <= kMostPlainMagnitude);
+  return static_cast<uint8_t>(code_of(weight));
+}
+
+Bytes plain_head(int64_t count, int first_weight) {
+  TG_ASSERT(count > 1 && count <= kMostPlainWeights);
+  BitWriter bits;
+  const auto start_slice = [&](int64_t weights) {
+    write_header(
+        {.count = static_cast<int>(weights), .index_shift = kFixedWidth, .sets_alphabet = true},
+        {.width = kPlainWidth}, bits);
+  };
+  start_slice(1);
+  bits.put(plain_code(first_weight), kPlainWidth);
+  start_slice(count - 1);
+  Bytes head = bits.finish();
+  head.resize(kPlainHeadBytes);
+  return head;
+}
+
+Bytes plain_tail(int64_t count) {
+  // The end marker and the padding after it are all ones.
+  const int64_t before = kPlainHeadBytes + count - 1;
+  Bytes tail(round_up(before + 1, kStreamAlignment) - before, UINT8_MAX);
+  return tail;
+}
 
 Bytes compress_weights(std::span<const int16_t> weights) {
   TG_ASSERT(weights.size() <= INT32_MAX);
