@@ -73,7 +73,7 @@ class Packer {
     const int64_t rounds = std::min(kMostRounds, kMostWork / (1 + std::ssize(items_) + pairs_));
     Packing current = *best;
     for (int64_t round = 1; round <= rounds && best->plan.bytes > enough_; ++round) {
-      Packing packing = first_fit(shaken(current));
+      Packing packing = shaken(current);
       // Now and then a step back leads out of a dead end.
       constexpr int64_t kRoundsPerLeap = 150;
       if (packing.is_no_worse_than(current) || round % kRoundsPerLeap == 0)
@@ -139,22 +139,32 @@ class Packer {
     return lowest;
   }
 
-  /// Puts each item, in `order`, as low as it can lie.
-  Packing first_fit(Order order) {
+  /// Puts each item, in `order`, as low as it can lie. If `known` has the same order but for the
+  /// item `moved`, only the items whose rivals have changed are fitted anew.
+  Packing first_fit(Order order, const Packing* known = nullptr, size_t moved = kNobody) {
     Packing packing{std::move(order),
                     {std::vector(items_.size(), kUnplaced)},
                     std::vector(items_.size(), kNobody)};
     std::vector<int64_t>& offsets = packing.plan.offsets;
+    std::vector<bool> is_stale(items_.size());
+    const auto disturb = [&](size_t item) {
+      is_stale[item] = true;
+      for (const Rival& rival : rivals_[item]) is_stale[rival.item] = true;
+    };
+    if (known) disturb(moved);
     for (const size_t item : packing.order) {
-      std::tie(offsets[item], packing.rests_on[item]) = lowest_offset(item, offsets);
+      std::tie(offsets[item], packing.rests_on[item]) =
+          known && !is_stale[item] ? std::pair(known->plan.offsets[item], known->rests_on[item])
+                                   : lowest_offset(item, offsets);
+      if (known && offsets[item] != known->plan.offsets[item]) disturb(item);
       packing.plan.bytes = std::max(packing.plan.bytes, offsets[item] + size(item));
       packing.excess += std::max<int64_t>(offsets[item] + size(item) - enough_, 0);
     }
     return packing;
   }
 
-  /// The order with a small change to the stack under an item that sticks out.
-  Order shaken(const Packing& packing) {
+  /// The packing after a small change to the order of the stack under an item that sticks out.
+  Packing shaken(const Packing& packing) {
     const auto any_of = [&](const auto& list) { return list[random_() % list.size()]; };
     std::vector<size_t> highest;
     for (size_t item = 0; item < items_.size(); ++item) {
@@ -171,7 +181,7 @@ class Packer {
                         ? order.begin() + static_cast<int64_t>(random_() % order.size())
                         : std::find(order.begin(), order.end(), any_of(rivals_[item]).item);
     to < from ? std::rotate(to, from, from + 1) : std::rotate(from, from + 1, to + 1);
-    return order;
+    return first_fit(std::move(order), &packing, item);
   }
 
   std::span<const Lifetime> items_;
