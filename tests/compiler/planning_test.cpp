@@ -56,6 +56,17 @@ TEST_F(Sync, WaitsOnlyForWhatConflictsAndMayStillRun) {
   EXPECT_EQ(synchronised({copy(0, 256), copy(256, 512), copy(512, 768), fill}).size(), 4U);
 }
 
+TEST_F(Sync, WaitsForTheKernelThatWritesAnothersWeights) {
+  Instruction conv = copy(0, 1024);
+  auto& matrix = std::get<Matrix>(conv.what);
+  matrix.kind = Matrix::Kind::Conv;
+  matrix.weights = {{region::kArena, 256, 256}};
+  const std::vector<Instruction> ordered = synchronised({copy(0, 256), conv});
+  ASSERT_EQ(ordered.size(), 3U);
+  EXPECT_EQ(*ordered[1].as<Wait>(), (Wait{Queue::Kernels, 0}));
+  EXPECT_EQ(synchronised({copy(0, 512), conv}).size(), 2U);
+}
+
 TEST_F(Sync, OverlapsKernelsUpToTheFirstUnfinishedRow) {
   const auto overlap = [&](int64_t first_row_read) {
     return synchronised({copy(0, 256), copy(256 + 32 * first_row_read, 1024)})[1].kernel()->overlap;
