@@ -31,8 +31,8 @@ def slice_header(stream, at=0):
     """The fields of a slice that sets an alphabet, from bit `at`, but for its count."""
     bits = int.from_bytes(stream[:16], "little") >> at
     fields = {}
-    names = "run_shift count index_shift truncated sets_alphabet offset palette width".split()
-    for name, size in zip(names, (3, 15, 3, 1, 1, 5, 5, 3), strict=True):
+    sizes = {"run_shift": 3, "count": 15, "index_shift": 3, "truncated": 1, "sets_alphabet": 1}
+    for name, size in (sizes | {"offset": 5, "palette": 5, "width": 3}).items():
         fields[name], bits = bits % 2**size, bits >> size
     return fields | {"count": None}
 
