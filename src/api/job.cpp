@@ -147,6 +147,13 @@ void Job::quantise(Preparation& preparation, Needs needs) {
   preparation.quantise(Samples(std::move(arrays), ports));
 }
 
+cpu::Executor Job::take_executor() {
+  Package& own = compiled_ ? compiled_->package : package_;
+  Package given = own;
+  for (Value& value : own.graph.values) value.data.reset(), value.origin.reset();
+  return make_executor(std::move(given), pool_, {checks(), options_.shuffle_seed});
+}
+
 report::Summary Job::summary() const {
   report::Summary summary = naming_file([&] {
     return compiled_ ? report::summarise(path_, *compiled_) : report::summarise(path_, package_);

@@ -39,9 +39,9 @@ class Job {
   size_t warnings_noted() const { return warnings_.size(); }
   ThreadPool& pool() { return pool_; }
   Checks checks() const { return options_.strict ? Checks::Strict : Checks::BoundsOnly; }
-  cpu::Executor executor() {
-    return make_executor(package(), pool_, {checks(), options_.shuffle_seed});
-  }
+  /// The executor takes over the constants, so that it can free those that it has packed. After
+  /// that, package() has none.
+  cpu::Executor take_executor();
   report::Summary summary() const;
 
   /// Runs `body`; errors name the user's file.

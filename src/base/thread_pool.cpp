@@ -13,17 +13,29 @@
 #include <sched.h>
 #endif
 
+#include "base/aligned_bytes.hpp"
 #include "base/error.hpp"
 
 namespace tg {
 namespace {
 
-/// Waits some tens of microseconds for `ready` without sleeping. Layers follow each other sooner
-/// than a sleeping thread wakes.
+/// Polls `ready` for some hundreds of microseconds, and says whether it came true. Layers follow
+/// each other sooner than a sleeping thread wakes.
 template <class Ready>
-void linger(const Ready& ready) {
-  constexpr int kYields = 200;
-  for (int i = 0; i < kYields && !ready(); ++i) std::this_thread::yield();
+bool linger(const Ready& ready) {
+  constexpr int kYields = 100;
+  constexpr int kPollsPerYield = 100;
+  for (int poll = 1; poll <= kYields * kPollsPerYield; ++poll) {
+    if (ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+    // The thread that we wait for may need this very core.
+    if (poll % kPollsPerYield == 0) std::this_thread::yield();
+  }
+  return false;
 }
 
 }  // namespace
@@ -32,13 +44,11 @@ void linger(const Ready& ready) {
 /// a worker that is slow to wake delays nobody.
 class ThreadPool::Workers {
  public:
+  explicit Workers(int count) : shares_(count) {}
+
   ~Workers() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-      ++generation_;
-    }
-    opened_.notify_all();
+    stopping_ = true;
+    wake_sleepers();
     for (std::thread& thread : threads_) thread.join();
   }
 
@@ -47,72 +57,87 @@ class ThreadPool::Workers {
   }
 
   void run(int64_t count, TaskRef task) {
-    std::unique_lock lock(mutex_);
-    TG_ASSERT(open_task_ == nullptr && joined_ == 0);
-    open_task_ = &task;
-    count_ = count;
-    next_ = 0;
-    ++generation_;
-    lock.unlock();
-    opened_.notify_all();
-
-    take_indices(task, 0);
-
-    const auto all_left = [this] { return joined_ == 0; };
-    linger(all_left);
-    lock.lock();
-    open_task_ = nullptr;
-    left_.wait(lock, all_left);
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    const uint64_t closed = phase_;
+    TG_ASSERT(closed % 2 == 0);
+    task_ = &task;
+    const int64_t workers = std::ssize(shares_);
+    for (int64_t worker = 0; worker < workers; ++worker) {
+      shares_[worker].next.store(count * worker / workers, std::memory_order_relaxed);
+      shares_[worker].end = count * (worker + 1) / workers;
+    }
+    phase_ = closed + 1;
+    wake_sleepers();
+    take_indices(0);
+    phase_ = closed + 2;
+    wait_until([this] { return joined_ == 0; });
+    if (!failure_) return;
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
+  /// The indices that one worker starts with.
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
+  template <class Ready>
+  void wait_until(const Ready& ready) {
+    if (linger(ready)) return;
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, ready);
+    --sleepers_;
+  }
+
+  void wake_sleepers() {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  }
+
   void serve(int worker) {
-    uint64_t seen = 0;
-    const auto has_news = [&] { return generation_ != seen; };
-    while (true) {
-      linger(has_news);
-      std::unique_lock lock(mutex_);
-      opened_.wait(lock, has_news);
-      if (stopping_) return;
-      seen = generation_;
-      if (open_task_ == nullptr) continue;
-      const TaskRef task = *open_task_;
+    for (uint64_t seen = 0; !stopping_;) {
+      wait_until([&] { return phase_ != seen || stopping_; });
+      seen = phase_;
+      if (seen % 2 == 0) continue;
       ++joined_;
-      lock.unlock();
-      take_indices(task, worker);
-      lock.lock();
-      if (--joined_ == 0) left_.notify_one();
+      if (phase_ == seen) take_indices(worker);
+      if (--joined_ == 0) wake_sleepers();
     }
   }
 
-  void take_indices(TaskRef task, int worker) {
+  void take_indices(int worker) {
     try {
-      for (int64_t index = next_++; index < count_; index = next_++) task(index, worker);
+      for (size_t i = 0; i < shares_.size(); ++i) {
+        Share& share = shares_[(worker + i) % shares_.size()];
+        while (share.next < share.end && !has_failed_) {
+          if (const int64_t index = share.next++; index < share.end) (*task_)(index, worker);
+        }
+      }
     } catch (...) {
-      next_ = count_;
-      const std::lock_guard lock(mutex_);
-      if (!failure_) failure_ = std::current_exception();
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
 
   std::vector<std::thread> threads_;
-  std::atomic<int64_t> next_ = 0;
-
-  // Everything below changes only under the mutex; the atomics are also polled without it.
+  std::vector<Share> shares_;
   std::mutex mutex_;
-  std::condition_variable opened_;
-  std::condition_variable left_;
-  std::atomic<uint64_t> generation_ = 0;
-  std::atomic<int> joined_ = 0;
-  const TaskRef* open_task_ = nullptr;
-  int64_t count_ = 0;
+  std::condition_variable changed_;
   std::exception_ptr failure_;
-  bool stopping_ = false;
+  std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int> sleepers_ = 0;
+  /// Counts up, and is odd while a loop is open.
+  alignas(kCacheLine) std::atomic<uint64_t> phase_ = 0;
+  std::atomic<int> joined_ = 0;
+  const TaskRef* task_ = nullptr;
 };
 
-ThreadPool::ThreadPool(int threads) : size_(threads), workers_(std::make_unique<Workers>()) {
+ThreadPool::ThreadPool(int threads) : size_(threads) {
   TG_ASSERT(threads >= 1);
+  workers_ = std::make_unique<Workers>(threads);
   for (int worker = 1; worker < threads; ++worker) workers_->start(worker);
 }
 

@@ -3,23 +3,12 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/function_ref.hpp"
+
 namespace tg {
 
-/// Refers to a callable of void(int64_t index, int worker) that outlives it; never allocates.
-class TaskRef {
- public:
-  template <class Body>
-  TaskRef(const Body& body)
-      : body_(&body), call_([](const void* erased, int64_t index, int worker) {
-          (*static_cast<const Body*>(erased))(index, worker);
-        }) {}
-
-  void operator()(int64_t index, int worker) const { call_(body_, index, worker); }
-
- private:
-  const void* body_;
-  void (*call_)(const void*, int64_t, int);
-};
+/// Takes an index and a worker.
+using TaskRef = FunctionRef<int64_t, int>;
 
 /// Persistent workers for loops whose iterations are independent.
 class ThreadPool {
@@ -33,6 +22,8 @@ class ThreadPool {
   /// Calls `task` once for each index in [0, count) and returns when all calls have ended. Calls
   /// that run at the same time get different workers in [0, size()); the caller is worker 0. If a
   /// call throws, indices not yet started are skipped and the first exception is thrown from here.
+  /// Each worker starts on its own even share of the indices, so that it meets the same data in
+  /// loop after loop, and then helps the others.
   /// A pool runs one loop at a time: do not call this from a task, or from two threads at once.
   void parallel_for(int64_t count, TaskRef task);
 

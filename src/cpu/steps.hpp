@@ -1,18 +1,63 @@
 #pragma once
 
-#include "cpu/executor.hpp"
+#include "cpu/work.hpp"
+#include "kernels/kernel_table.hpp"
+#include "kernels/workers.hpp"
 
-// Steps that need neither packed weights nor scratch memory. Each function gives an empty step
-// unless it covers the node, which must have a reference evaluation and no empty tensor. Results
-// equal the reference's bit for bit, and no step allocates.
 namespace tg::cpu {
 
-/// Reshapes, transposes, slices, concatenations, constant pads and gathers, and nearest resizes.
-Step moving_step(const Graph& graph, const Node& node);
+/// What steps are made from. They keep no reference to the graph.
+struct Context {
+  const Graph& graph;
+  kernels::Workers& workers;
+  const kernels::KernelTable& table;
 
-/// Float32 arithmetic, clamps and quantising, and 8-bit functions as tables.
-Step elementwise_step(const Graph& graph, const Node& node);
+  const TensorType& in(const Node& node, size_t index = 0) const {
+    return graph.type(node.inputs[index]);
+  }
+  const TensorType& out(const Node& node) const { return graph.type(node.outputs[0]); }
+  bool is_all_float32(const Node& node) const {
+    const auto is_single = [&](ValueId id) { return graph.type(id).dtype == DType::F32; };
+    return std::ranges::all_of(node.inputs, is_single) &&
+           std::ranges::all_of(node.outputs, is_single);
+  }
+};
 
-Step pooling_step(const Graph& graph, const Node& node);
+/// For a time that only decides how many threads to use.
+inline double nanoseconds_to_touch(int64_t bytes) { return static_cast<double>(bytes) / 40; }
+
+// Each of these gives an empty step unless it covers the work, which must have a reference
+// evaluation, one output and no empty tensor. No step allocates. Integer results equal the
+// reference's bit for bit.
+
+/// Reshapes, transposes, slices, concatenations and pads.
+Step moving_step(const Context& context, const Work& work);
+
+/// Gathers and nearest resizes.
+Step picking_step(const Context& context, const Work& work);
+
+/// For a Concat whose inputs are those that `is_left` marks; the others are in place already.
+Step concat_step(const Context& context, const Work& work, const std::vector<bool>& is_left);
+
+/// What line_function() covers, with broadcasting.
+Step elementwise_step(const Context& context, const Work& work);
+
+/// Pools, reductions and linear resizes.
+Step window_step(const Context& context, const Work& work);
+
+/// Softmax, layer normalisation and arg-max along the last axis.
+Step row_step(const Context& context, const Work& work);
+
+/// Float32 products of two activations, and attention.
+Step product_step(const Context& context, const Work& work);
+
+/// For any work: an If, whose branches get executors of their own.
+Step control_step(const Context& context, const Work& work);
+
+/// Whether its output has just the bytes of its input.
+bool keeps_bytes(const Context& context, const Work& work);
+
+/// The multiply-accumulates of a convolution, a product or attention; else 0.
+int64_t macs_of(const Graph& graph, const Node& node);
 
 }  // namespace tg::cpu

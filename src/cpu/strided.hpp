@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -7,7 +8,16 @@
 
 namespace tg::cpu {
 
-/// Walks through `kCount` tensors together, along axes of any strides.
+/// The strides of a tensor of shape `own` within `shape`; 0 where it is broadcast.
+inline Shape broadcast_strides(const Shape& own, const Shape& shape) {
+  Shape strides = strides_of(own);
+  for (size_t axis = 0; axis < own.size(); ++axis) strides[axis] *= own[axis] > 1;
+  strides.insert(strides.begin(), shape.size() - own.size(), 0);
+  return strides;
+}
+
+/// Walks through `kCount` tensors together, along axes of any strides, in blocks of rows and
+/// columns.
 template <size_t kCount>
 class StridedWalk {
  public:
@@ -33,28 +43,67 @@ class StridedWalk {
       }
       outer_.push_back(axis);
     }
-    if (outer_.empty()) return;
-    inner_ = outer_.back();
-    outer_.pop_back();
+    for (Axis* axis : {&columns_, &rows_}) {
+      if (outer_.empty()) return;
+      *axis = outer_.back();
+      outer_.pop_back();
+    }
   }
 
-  const Axis& inner() const { return inner_; }
+  const Axis& rows() const { return rows_; }
+  const Axis& columns() const { return columns_; }
 
-  /// Calls `visit(offsets)` for the start of each line along the inner axis.
+  /// Takes as the rows an axis along which the first tensor is dense, if there is one.
+  void prefer_dense_rows() {
+    for (Axis& axis : outer_) {
+      if (axis.strides[0] == 1) std::swap(axis, rows_);
+    }
+  }
+
+  /// The offsets of the `index`th element.
+  Offsets at(int64_t index) const {
+    Offsets offsets{};
+    advance(offsets, columns_, index % columns_.extent);
+    return line_start(offsets, index / columns_.extent);
+  }
+
+  /// Calls `visit(offsets, rows, columns)` for the blocks of one of `shares` even shares.
   template <class Visit>
-  void for_each_line(Offsets offsets, const Visit& visit, size_t depth = 0) const {
-    if (outer_.empty()) return visit(offsets);
-    const Axis& axis = outer_[depth];
-    const bool is_last = depth + 1 == outer_.size();
-    for (int64_t index = 0; index < axis.extent; ++index) {
-      is_last ? visit(offsets) : for_each_line(offsets, visit, depth + 1);
-      for (size_t i = 0; i < kCount; ++i) offsets[i] += axis.strides[i];
+  void for_each_block(Offsets start, int64_t share, int64_t shares, const Visit& visit) const {
+    int64_t lines = rows_.extent;
+    for (const Axis& axis : outer_) lines *= axis.extent;
+    int64_t columns = columns_.extent;
+    int64_t line = 0;
+    if (lines == 1) {
+      advance(start, columns_, columns * share / shares);
+      columns = columns * (share + 1) / shares - columns * share / shares;
+    } else {
+      line = lines * share / shares;
+      lines = lines * (share + 1) / shares;
+    }
+    while (line < lines && columns > 0) {
+      const int64_t rows = std::min(lines - line, rows_.extent - line % rows_.extent);
+      visit(line_start(start, line), rows, columns);
+      line += rows;
     }
   }
 
  private:
+  static void advance(Offsets& offsets, const Axis& axis, int64_t steps) {
+    for (size_t i = 0; i < kCount; ++i) offsets[i] += axis.strides[i] * steps;
+  }
+
+  Offsets line_start(Offsets offsets, int64_t line) const {
+    advance(offsets, rows_, line % rows_.extent);
+    line /= rows_.extent;
+    for (auto axis = outer_.rbegin(); axis != outer_.rend(); line /= axis++->extent)
+      advance(offsets, *axis, line % axis->extent);
+    return offsets;
+  }
+
   std::vector<Axis> outer_;
-  Axis inner_;
+  Axis rows_;
+  Axis columns_;
 };
 
 }  // namespace tg::cpu

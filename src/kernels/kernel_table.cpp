@@ -6,26 +6,39 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "kernels/float_job.hpp"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 namespace tg::kernels {
-
-// Each is defined in the folder of its instruction set.
-extern const KernelTable kPortableKernels;
-extern const KernelTable kAvx2Kernels;
-
 namespace {
 
-std::vector<const KernelTable*> detect_kernels() {
-  std::vector<const KernelTable*> tables = {&kPortableKernels};
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return tables;
-  tables.push_back(&kAvx2Kernels);
-  // Its integer kernels are those of AVX2.
-  static KernelTable avx512 = kAvx2Kernels;
-  avx512.name = "avx512";
-  avx512.floats = &kAvx512FloatKernels;
-  if (__builtin_cpu_supports("avx512f")) tables.push_back(&avx512);
+std::vector<KernelTable> detect_kernels() {
+  std::vector<KernelTable> tables = {{"portable", kPortableFloats, kPortableIntegers}};
+#if defined(__x86_64__)
+  // Not all compilers' built-in test knows these two.
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+  const bool has_avx_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c) return tables;
+  tables.push_back({"avx2", kAvx2Floats, kAvx2Integers});
+  if (has_avx_vnni) tables.push_back({"avx-vnni", kAvx2Floats, kAvxVnniIntegers});
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
+    return tables;
+  }
+  tables.push_back({"avx512", kAvx512Floats, kAvx2Integers});
+  if (__builtin_cpu_supports("avx512vnni"))
+    tables.push_back({"avx512-vnni", kAvx512Floats, kAvx512VnniIntegers});
+#elif defined(__aarch64__)
+  tables.push_back({"neon", kNeonFloats, kNeonIntegers});
+#ifdef __linux__
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    tables.push_back({"neon-dot", kNeonFloats, kNeonDotIntegers});
+#endif
 #endif
   return tables;
 }
@@ -33,22 +46,22 @@ std::vector<const KernelTable*> detect_kernels() {
 const KernelTable* choose_kernels() {
   static constexpr const char* kVariable = "TENSORGLASS_KERNELS";
   const char* name = std::getenv(kVariable);
-  if (name == nullptr || *name == '\0') return available_kernels().back();
+  if (name == nullptr || *name == '\0') return &available_kernels().back();
   return in_context([] { return kVariable; }, [&] { return &kernels_named(name); });
 }
 
 }  // namespace
 
-std::span<const KernelTable* const> available_kernels() {
-  static const std::vector<const KernelTable*> tables = detect_kernels();
+std::span<const KernelTable> available_kernels() {
+  static const std::vector<KernelTable> tables = detect_kernels();
   return tables;
 }
 
 const KernelTable& kernels_named(std::string_view name) {
   std::vector<std::string> names;
-  for (const KernelTable* table : available_kernels()) {
-    if (table->name == name) return *table;
-    names.emplace_back(table->name);
+  for (const KernelTable& table : available_kernels()) {
+    if (table.name == name) return table;
+    names.emplace_back(table.name);
   }
   bad_input("this processor has no kernels named {}; choose from {}", quote(name),
             join(names, ", "));

@@ -1,3 +1,26 @@
-# Only the float kernels may fuse multiply and add.
-set_source_files_properties(kernels/portable/floats.cpp kernels/avx2/floats.cpp
-  kernels/avx512/floats.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+# Each instruction set's files are compiled for it, on the architecture that has it.
+function(kernels_for architecture flags)
+  list(TRANSFORM ARGN PREPEND kernels/)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "${architecture}")
+    separate_arguments(flags)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${flags})
+  else()
+    set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endfunction()
+
+set(x86 "x86_64|AMD64")
+set(avx2 "-mavx2 -mfma -mf16c")
+set(avx512 "${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 warns of its own headers' undefined vectors.
+  string(APPEND avx512 " -Wno-uninitialized -Wno-maybe-uninitialized")
+endif()
+kernels_for(${x86} ${avx2} avx2/floats.cpp avx2/integers.cpp)
+kernels_for(${x86} "${avx2} -mavxvnni" vnni/avx.cpp)
+kernels_for(${x86} ${avx512} avx512/floats.cpp)
+kernels_for(${x86} "${avx512} -mavx512vnni" vnni/avx512.cpp)
+
+set(arm "aarch64|arm64")
+kernels_for(${arm} "" neon/floats.cpp neon/integers.cpp)
+kernels_for(${arm} -march=armv8.2-a+dotprod neon/dot.cpp)

@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "base/bytes.hpp"
-#include "kernels/conv_method.hpp"
+#include "kernels/integer_methods.hpp"
 
 namespace tg::kernels {
 namespace {
@@ -28,48 +29,55 @@ int64_t dot(const uint8_t* x, const int16_t* w, int64_t count, int64_t zero_poin
 
 class WideConv final : public ConvMethod {
  public:
-  WideConv(const ConvGeometry& geometry, ConvArithmetic arithmetic,
-           std::span<const int16_t> weights)
-      : geometry_(geometry),
+  WideConv(const ConvGeometry& given, ConvArithmetic arithmetic, std::span<const int16_t> weights)
+      : ConvMethod("scalar integer", given, byte_width(arithmetic.output_type)),
         arithmetic_(std::move(arithmetic)),
-        weights_(weights.begin(), weights.end()) {}
+        weights_(weights.begin(), weights.end()) {
+    size_bands(byte_width(arithmetic_.input_type));
+    nanoseconds =
+        static_cast<double>(output_pixels(geometry)) * static_cast<double>(weights.size()) / 4;
+  }
 
-  void run(const uint8_t* input, uint8_t* output, Workspace&, ThreadPool& pool) const override {
-    constexpr double kLeastMacs = 100'000;
-    const int64_t outputs = output_size(geometry_);
-    const int tasks =
-        task_count(static_cast<double>(outputs) * filter_size(geometry_), kLeastMacs, pool);
+  void compute(const Band& band) const override {
     const DType type = arithmetic_.input_type;
-    const auto compute = type == DType::I8   ? &WideConv::compute_outputs<int8_t>
-                         : type == DType::U8 ? &WideConv::compute_outputs<uint8_t>
-                                             : &WideConv::compute_outputs<int16_t>;
-    pool.parallel_for(tasks, [&](int64_t task, int) {
-      (this->*compute)(input, output, outputs * task / tasks, outputs * (task + 1) / tasks);
-    });
+    const auto sum = type == DType::I8   ? &WideConv::accumulate<int8_t>
+                     : type == DType::U8 ? &WideConv::accumulate<uint8_t>
+                                         : &WideConv::accumulate<int16_t>;
+    for (int64_t row = 0; row < band.rows; ++row) {
+      for (int64_t x = 0; x < geometry.out_width; ++x) {
+        for (int64_t channel = 0; channel < geometry.out_channels; ++channel) {
+          finish((this->*sum)(band.input, band.first_row + row, x, channel), channel,
+                 band.output + row * row_step() + x * pixel_step() + channel * output_bytes);
+        }
+      }
+    }
   }
 
  private:
-  template <class T>
-  void compute_outputs(const uint8_t* input, uint8_t* output, int64_t first, int64_t end) const {
-    const ConvGeometry& g = geometry_;
+  void finish(int64_t sum, int64_t channel, uint8_t* to) const {
     const ConvArithmetic& a = arithmetic_;
-    const int bytes = byte_width(a.output_type);
-    // The clamp comes before the zero point, because a saturated product has no room for it.
-    const int64_t low = int64_t{a.min} - a.output_zero_point;
-    const int64_t high = int64_t{a.max} - a.output_zero_point;
-    for (int64_t index = first; index < end; ++index) {
-      const int64_t channel = index % g.out_channels;
-      const int64_t pixel = index / g.out_channels;
-      const int64_t sum = accumulate<T>(input, pixel / g.out_width, pixel % g.out_width, channel);
-      const int64_t scaled = rescale(sum + a.bias[channel], a.scale[channel], a.rounding);
-      const int64_t value = std::min(std::max(scaled, low), high) + a.output_zero_point;
-      std::memcpy(output + index * bytes, &value, bytes);
+    int64_t value = 0;
+    if (a.real) {
+      const float real =
+          static_cast<float>(sum) * a.real->scales[channel] + a.real->shifts[channel];
+      const float bounded = std::min(std::max(real, a.real->min), a.real->max);
+      if (a.output_type == DType::F32) return store(to, bounded);
+      value = std::llrint(bounded);
+    } else {
+      // An int64 bias from a file may be anything, so the addition wraps.
+      const auto biased = static_cast<int64_t>(static_cast<uint64_t>(sum) + a.bias[channel]);
+      // The clamp comes before the zero point, because a saturated product has no room for it.
+      value = std::min(std::max(rescale(biased, a.scale[channel], a.rounding),
+                                int64_t{a.min} - a.output_zero_point),
+                       int64_t{a.max} - a.output_zero_point);
     }
+    value += a.output_zero_point;
+    std::memcpy(to, &value, output_bytes);
   }
 
   template <class T>
   int64_t accumulate(const uint8_t* input, int64_t out_y, int64_t out_x, int64_t channel) const {
-    const ConvGeometry& g = geometry_;
+    const ConvGeometry& g = geometry;
     const int64_t depth = filter_depth(g);
     const int16_t* filter = weights_.data() + channel * filter_size(g);
     int64_t sum = 0;
@@ -87,7 +95,6 @@ class WideConv final : public ConvMethod {
     return sum;
   }
 
-  ConvGeometry geometry_;
   ConvArithmetic arithmetic_;
   std::vector<int16_t> weights_;
 };

@@ -29,7 +29,8 @@ void require_finite(const Graph& graph, const Samples& samples) {
 /// Runs whole samples on one thread.
 class Worker {
  public:
-  explicit Worker(const Graph& graph) : executor_(graph, pool_), ranges_(graph.values.size()) {}
+  explicit Worker(const Graph& graph)
+      : executor_(graph, pool_, {}, cpu::Plan::NodeByNode), ranges_(graph.values.size()) {}
 
   void observe(Tensors inputs) {
     executor_.run(inputs, [&](ValueId id, const Tensor& tensor) {

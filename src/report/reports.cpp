@@ -148,34 +148,6 @@ Report run_report(const Package& package, int64_t samples, const std::vector<Nam
   return {to_text({table}), to_string(json)};
 }
 
-Report bench_report(const Package& package, int threads, std::vector<double> milliseconds) {
-  std::sort(milliseconds.begin(), milliseconds.end());
-  const size_t runs = milliseconds.size();
-  const double median = (milliseconds[(runs - 1) / 2] + milliseconds[runs / 2]) / 2;
-  const bool simulated = package.has_npu_calls();
-  const std::string kernel_name(kernels::active_kernels().name);
-  Json json = new_document();
-  json["target"] = package.target.name;
-  json["simulated"] = simulated;
-  json["threads"] = threads;
-  json["kernels"] = kernel_name;
-  json["runs"] = runs;
-  json["median_ms"] = median;
-  json["min_ms"] = milliseconds.front();
-  json["max_ms"] = milliseconds.back();
-  const Table table{simulated ? fmt::format("Time to simulate one inference on {}, measured on "
-                                            "this host; it is not the NPU's time",
-                                            package.target.name)
-                              : "Time of one inference on the CPU, measured on this host",
-                    {},
-                    {{"median", fmt::format("{:.3f} ms", median)},
-                     {"range", fmt::format("{:.3f} to {:.3f} ms in {} runs", milliseconds.front(),
-                                           milliseconds.back(), runs)},
-                     {"threads", std::to_string(threads)},
-                     {"kernels", kernel_name}}};
-  return {to_text({table}), to_string(json)};
-}
-
 Report programs_report(std::span<const Program> programs, const std::string& output_path) {
   size_t instructions = 0;
   for (const Program& program : programs) instructions += program.instructions.size();

@@ -27,9 +27,6 @@ struct Comparison {
 Report run_report(const Package& package, int64_t samples, const std::vector<NamedTensor>& outputs,
                   const std::vector<Comparison>& comparisons, const std::string& output_path);
 
-/// `milliseconds` has the time of each inference.
-Report bench_report(const Package& package, int threads, std::vector<double> milliseconds);
-
 /// Of programs that were written to `output_path` or, if that is empty, with their text itself.
 Report programs_report(std::span<const Program> programs, const std::string& output_path);
 

@@ -90,11 +90,10 @@ RegionSizes region_sizes(const Graph& graph, const Node& call) {
       [&](size_t i) { return graph.type(call.outputs[i]).bytes(); });
 }
 
-cpu::Executor make_executor(const Package& package, ThreadPool& pool,
-                            const SimulationOptions& options) {
+cpu::Executor make_executor(Package package, ThreadPool& pool, const SimulationOptions& options) {
   std::vector<Program> programs = decode_calls(package, options.checks);
   auto next = programs.begin();
-  Graph graph = package.graph;
+  Graph& graph = package.graph;
   for (const Node& node : graph.nodes) {
     if (!node.as<ops::NpuCall>()) continue;
     // The file lays the fast scratch over the arena, but the driver moves it to its own memory.

@@ -27,7 +27,7 @@ struct SimulationOptions {
 };
 
 /// An executor that runs the package's NpuCall nodes on the simulator. `pool` must outlive it.
-cpu::Executor make_executor(const Package& package, ThreadPool& pool,
+cpu::Executor make_executor(Package package, ThreadPool& pool,
                             const SimulationOptions& options = {});
 
 }  // namespace tg

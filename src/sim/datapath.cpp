@@ -56,7 +56,7 @@ Matrix unplaced(Matrix matrix) {
 Datapath::Datapath(const Program& program, const Npu& npu, ThreadPool& pool)
     : program_(program),
       instruction_set_(make_instruction_set(npu)),
-      pool_(pool),
+      workers_(pool),
       prepared_(program.instructions.size()) {}
 
 const Bytes& Datapath::compute(size_t index, const Regions& regions) {
@@ -86,7 +86,7 @@ void Datapath::run_matrix(size_t index, const Matrix& matrix, const Regions& reg
   }
   const DType type = output_range(matrix).type;
   output_.resize(matrix.output.shape.elements() * byte_width(type));
-  prepare(index, matrix, regions).run(input_.data(), output_.data(), workspace_, pool_);
+  prepare(index, matrix, regions).run(input_.data(), output_.data(), workers_);
   if (matrix.stage.function == OutputStage::Function::None) return;
   widen(output_, type, 0, results_);
   finish(matrix, regions);

@@ -35,13 +35,12 @@ class Datapath {
 
   const Program& program_;
   std::unique_ptr<InstructionSet> instruction_set_;
-  ThreadPool& pool_;
+  kernels::Workers workers_;
   std::vector<std::shared_ptr<const PreparedConv>> prepared_;  ///< By instruction.
   /// By a hash of the weights: the stripes of one layer share what is prepared.
   std::unordered_multimap<size_t, std::weak_ptr<const PreparedConv>> by_weights_;
 
   // Scratch memory, kept between instructions.
-  kernels::Workspace workspace_;
   Bytes input_, spare_, output_;
   Numbers a_, b_, results_;
 };

@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "formats/tflite/export.hpp"
 #include "formats/tflite/limits.hpp"
-#include "formats/tflite/widen.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
@@ -27,6 +26,7 @@
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/top_k.hpp"
 #include "graph/ops/transpose.hpp"
+#include "graph/widen_halves.hpp"
 
 namespace tg::tflite {
 namespace {

@@ -20,15 +20,17 @@ std::optional<std::string> Gather::obstacle(Types inputs, Types outputs) const {
   return copy_obstacle(inputs, outputs);
 }
 
+int64_t gathered_index(int64_t index, int64_t extent) {
+  expect_range("index", index, -extent, extent - 1);
+  return index < 0 ? index + extent : index;
+}
+
 void Gather::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& shape = inputs[0].type.shape;
   const int64_t extent = shape[axis];
   const int64_t inner = strides_of(shape)[axis];
   std::vector<int64_t> picks = inputs[1].ints();
-  for (int64_t& index : picks) {
-    expect_range("index", index, -extent, extent - 1);
-    index = (index < 0 ? index + extent : index) * inner;
-  }
+  for (int64_t& index : picks) index = gathered_index(index, extent) * inner;
   const int64_t outer = element_count(std::span(shape).first(axis));
   take(inputs[0], {progression(outer, 0, extent * inner), picks, progression(inner, 0, 1)},
        outputs[0]);

@@ -16,4 +16,7 @@ struct Gather final : OpBase<Gather> {
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 
+/// Counted from the start. One that is out of range is bad input.
+int64_t gathered_index(int64_t index, int64_t extent);
+
 }  // namespace tg::ops

@@ -81,16 +81,27 @@ void Hybrid::evaluate(Tensors inputs, Tensors outputs) const {
 
   const std::vector<float> bias =
       inputs.size() > 2 ? inputs[2].reals() : std::vector<float>(kernel[0]);
-  const std::span<float> results = outputs[0].as<float>();
-  const int64_t part_size = std::ssize(results) / parts;
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    const float scale = inputs[1].type.quant->scale(i % kernel[0]);
-    const float step = steps[i / part_size];
-    // The order of the products is TFLite's, since the next layer's rounding can turn on a last
-    // bit.
-    const float real = kind == Kind::Conv && !is_symmetric ? results[i] * scale * step
-                                                           : results[i] * (scale * step);
-    results[i] = limit(real + bias[i % kernel[0]], conv.bounds.min, conv.bounds.max);
+  std::vector<float> scales;
+  for (int64_t c = 0; c < kernel[0]; ++c) scales.push_back(inputs[1].type.quant->scale(c));
+  const std::span<uint8_t> results = *outputs[0].storage;
+  const size_t size = results.size() / parts;
+  for (int64_t part = 0; part < parts; ++part)
+    scale_back(results.subspan(part * size, size), steps[part], scales, bias);
+}
+
+void Hybrid::scale_back(std::span<uint8_t> sums, float step, std::span<const float> scales,
+                        std::span<const float> bias) const {
+  // The order of the products is TFLite's, since the next layer's rounding can turn on a last bit.
+  const bool scales_first = kind == Kind::Conv && !is_symmetric;
+  const auto [min, max] = conv.bounds;
+  for (size_t first = 0; first < sums.size(); first += scales.size_bytes()) {
+    uint8_t* __restrict row = &sums[first];
+    for (size_t c = 0; c < scales.size(); ++c) {
+      const auto sum = load<float>(row + c * sizeof(float));
+      const float real =
+          sum * (scales_first ? scales[c] : scales[c] * step) * (scales_first ? step : 1);
+      store(row + c * sizeof(float), limit(real + bias[c], min, max));
+    }
   }
 }
 

@@ -18,6 +18,10 @@ struct Hybrid final : OpBase<Hybrid> {
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
+
+  /// Turns the float32 sums of one image or row, whose inputs had this step, into its results.
+  void scale_back(std::span<uint8_t> sums, float step, std::span<const float> scales,
+                  std::span<const float> bias) const;
 };
 
 /// Replaces `values` by their int8 steps from the zero point, and returns the size of a step.

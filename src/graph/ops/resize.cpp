@@ -19,14 +19,6 @@ constexpr const char* kGrids[] = {"asymmetric", "half_pixel", "align_corners"};
 /// Positions of int8 and int16 interpolation are in these parts of a pixel.
 constexpr int64_t kParts = 1024;
 
-/// The two input indices around an output index, and the weight of the second.
-template <class Weight>
-struct Neighbours {
-  int64_t low;
-  int64_t high;
-  Weight weight;
-};
-
 /// The step between output pixels is first / second input pixels.
 std::pair<int64_t, int64_t> step_ratio(Grid grid, int64_t input, int64_t output) {
   const int64_t less = grid == Grid::AlignCorners && output > 1 ? 1 : 0;
@@ -48,29 +40,6 @@ std::vector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, i
     offsets[i] = std::min(index, input - 1) * stride;
   }
   return offsets;
-}
-
-std::vector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t output) {
-  std::vector<Neighbours<float>> all;
-  for (int64_t i = 0; i < output; ++i) {
-    const float at = centre(grid, i, input, output) - (grid == Grid::HalfPixel ? 0.5F : 0);
-    const int64_t low = std::clamp<int64_t>(static_cast<int64_t>(at), 0, input - 1);
-    const int64_t high = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(at)), 0, input - 1);
-    all.push_back({low, high, at - static_cast<float>(low)});
-  }
-  return all;
-}
-
-std::vector<Neighbours<int64_t>> integer_neighbours(Grid grid, int64_t input, int64_t output) {
-  const auto [from, to] = step_ratio(grid, input, output);
-  const int64_t step = divide_half_away(kParts * from, to);
-  std::vector<Neighbours<int64_t>> all;
-  for (int64_t i = 0; i < output; ++i) {
-    const int64_t unbounded = i * step + (grid == Grid::HalfPixel ? step / 2 - kParts / 2 : 0);
-    const int64_t at = std::clamp<int64_t>(unbounded, 0, (input - 1) * kParts);
-    all.push_back({at / kParts, (at + kParts - 1) / kParts, at % kParts});
-  }
-  return all;
 }
 
 /// The weights on each axis add up to `one`.
@@ -99,6 +68,29 @@ std::vector<T> blend(const std::vector<T>& x, const Shape& in,
 }
 
 }  // namespace
+
+std::vector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t output) {
+  std::vector<Neighbours<float>> all;
+  for (int64_t i = 0; i < output; ++i) {
+    const float at = centre(grid, i, input, output) - (grid == Grid::HalfPixel ? 0.5F : 0);
+    const int64_t low = std::clamp<int64_t>(static_cast<int64_t>(at), 0, input - 1);
+    const int64_t high = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(at)), 0, input - 1);
+    all.push_back({low, high, at - static_cast<float>(low)});
+  }
+  return all;
+}
+
+std::vector<Neighbours<int64_t>> integer_neighbours(Grid grid, int64_t input, int64_t output) {
+  const auto [from, to] = step_ratio(grid, input, output);
+  const int64_t step = divide_half_away(kParts * from, to);
+  std::vector<Neighbours<int64_t>> all;
+  for (int64_t i = 0; i < output; ++i) {
+    const int64_t unbounded = i * step + (grid == Grid::HalfPixel ? step / 2 - kParts / 2 : 0);
+    const int64_t at = std::clamp<int64_t>(unbounded, 0, (input - 1) * kParts);
+    all.push_back({at / kParts, (at + kParts - 1) / kParts, at % kParts});
+  }
+  return all;
+}
 
 void Resize::fields(FieldVisitor& visitor) {
   visitor.field("mode", mode, kModes);

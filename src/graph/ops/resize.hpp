@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/neighbours.hpp"
 #include "graph/op.hpp"
 
 namespace tg::ops {
@@ -20,5 +21,11 @@ struct Resize final : OpBase<Resize> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
+
+/// For each output index of a linear resize along one axis. int8 and int16 take the second, whose
+/// weights are in 1024ths.
+std::vector<Neighbours<float>> real_neighbours(Resize::Grid grid, int64_t input, int64_t output);
+std::vector<Neighbours<int64_t>> integer_neighbours(Resize::Grid grid, int64_t input,
+                                                    int64_t output);
 
 }  // namespace tg::ops

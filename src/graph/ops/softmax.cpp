@@ -21,22 +21,6 @@ int bits_in(int64_t value) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
 }
 
-/// Turns stored 8-bit numbers into probabilities in units of 2^-bits.
-void softmax8(Row row, const std::vector<int32_t>& exps, int bits) {
-  const int64_t max = *std::max_element(row.begin(), row.end());
-  int64_t sum = 0;  // Q12.19
-  for (int64_t& value : row) {
-    value = exps[value - max + 255];
-    sum += round_shift(value, 12, Rounding::HalfUp);
-  }
-  const int width = bits_in(sum);
-  const int64_t reciprocal = q31_reciprocal(sum >> std::max(width - 31, 0));
-  const int shift = width - 20 + 31 - bits;
-  for (int64_t& value : row) {
-    value = round_shift(q31_multiply(value, reciprocal), shift, Rounding::HalfUp);
-  }
-}
-
 void softmax16(Row row, Scale scale, const std::vector<int16_t>& exps,
                const std::vector<int16_t>& reciprocals) {
   const auto saturate = [](int64_t value) {
@@ -69,6 +53,21 @@ std::vector<Real> real_softmax(std::vector<Real> values, size_t depth, Real beta
 }
 
 }  // namespace
+
+void softmax8(Row row, const std::vector<int32_t>& exps, int bits) {
+  const int64_t max = *std::max_element(row.begin(), row.end());
+  int64_t sum = 0;  // Q12.19
+  for (int64_t& value : row) {
+    value = exps[value - max + 255];
+    sum += round_shift(value, 12, Rounding::HalfUp);
+  }
+  const int width = bits_in(sum);
+  const int64_t reciprocal = q31_reciprocal(sum >> std::max(width - 31, 0));
+  const int shift = width - 20 + 31 - bits;
+  for (int64_t& value : row) {
+    value = round_shift(q31_multiply(value, reciprocal), shift, Rounding::HalfUp);
+  }
+}
 
 bool is_integer_softmax(float beta, const TensorType& input, const TensorType& output) {
   if (!is_quantised(input) || !is_quantised(output) || beta <= 0) return false;

@@ -26,6 +26,9 @@ bool is_integer_softmax(float beta, const TensorType& input, const TensorType& o
 /// For 8 bits: exp(beta * scale * d) in Q0.31 at index d + 255, for d = x - max in -255..0.
 std::vector<int32_t> softmax_exp_table(float beta, const TensorType& input);
 
+/// Turns stored 8-bit numbers into probabilities in units of 2^-bits, with that table.
+void softmax8(std::span<int64_t> row, const std::vector<int32_t>& exps, int bits);
+
 /// For int16: rescale(x - max, scale, Rounding::Double) + 32767, saturated, goes into the exp
 /// table.
 Scale softmax_input_scale(float beta, const TensorType& input);

@@ -1,30 +1,13 @@
-#ifdef __x86_64__
-
-#include "kernels/float_tiles.hpp"
+#include "kernels/simd/floats.hpp"
+#include "kernels/avx2/isa.hpp"
 
 namespace tg::kernels {
 namespace {
 
-using Vector [[gnu::vector_size(32)]] = float;
-/// The sums take 12 of the 16 registers.
-constexpr int kVectors = 2;
-constexpr int kPixels = 6;
-using Tiles = FloatTiles<Vector, kVectors, kPixels>;
-
-[[gnu::target("avx2,fma")]] void dense(const FloatJob& job, const FloatPanel& panel, int64_t first,
-                                       int64_t end) {
-  Tiles::dense(job, panel, first, end);
-}
-
-[[gnu::target("avx2,fma")]] void depthwise(const FloatJob& job, int row) {
-  Tiles::depthwise(job, row);
-}
+struct Isa : simd::Avx2 {};
 
 }  // namespace
 
-const FloatKernels kAvx2FloatKernels{Tiles::kLanes, kVectors* Tiles::kLanes, kPixels, dense,
-                                     depthwise};
+constinit const FloatKernels kAvx2Floats = simd::float_kernels<Isa>(&kPortableFloats);
 
 }  // namespace tg::kernels
-
-#endif

@@ -1,30 +1,13 @@
-#ifdef __x86_64__
-
-#include "kernels/float_tiles.hpp"
+#include "kernels/simd/floats.hpp"
+#include "kernels/avx512/isa.hpp"
 
 namespace tg::kernels {
 namespace {
 
-using Vector [[gnu::vector_size(64)]] = float;
-/// The sums take 24 of the 32 registers.
-constexpr int kVectors = 4;
-constexpr int kPixels = 6;
-using Tiles = FloatTiles<Vector, kVectors, kPixels>;
-
-[[gnu::target("avx512f,fma")]] void dense(const FloatJob& job, const FloatPanel& panel,
-                                          int64_t first, int64_t end) {
-  Tiles::dense(job, panel, first, end);
-}
-
-[[gnu::target("avx512f,fma")]] void depthwise(const FloatJob& job, int row) {
-  Tiles::depthwise(job, row);
-}
+struct Isa : simd::Avx512 {};
 
 }  // namespace
 
-const FloatKernels kAvx512FloatKernels{Tiles::kLanes, kVectors* Tiles::kLanes, kPixels, dense,
-                                       depthwise};
+constinit const FloatKernels kAvx512Floats = simd::float_kernels<Isa>(&kAvx2Floats);
 
 }  // namespace tg::kernels
-
-#endif

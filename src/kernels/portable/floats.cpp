@@ -1,23 +1,12 @@
-#include "kernels/float_tiles.hpp"
+#include "kernels/simd/floats.hpp"
 
 namespace tg::kernels {
 namespace {
 
-using Vector [[gnu::vector_size(16)]] = float;
-/// The sums take 12 registers of SSE2 or NEON.
-constexpr int kVectors = 2;
-constexpr int kPixels = 6;
-using Tiles = FloatTiles<Vector, kVectors, kPixels>;
-
-void dense(const FloatJob& job, const FloatPanel& panel, int64_t first, int64_t end) {
-  Tiles::dense(job, panel, first, end);
-}
-
-void depthwise(const FloatJob& job, int row) { Tiles::depthwise(job, row); }
+struct Isa : simd::Portable<16> {};
 
 }  // namespace
 
-const FloatKernels kPortableFloatKernels{Tiles::kLanes, kVectors* Tiles::kLanes, kPixels, dense,
-                                         depthwise};
+constinit const FloatKernels kPortableFloats = simd::float_kernels<Isa>();
 
 }  // namespace tg::kernels

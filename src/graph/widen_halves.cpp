@@ -1,4 +1,4 @@
-#include "formats/tflite/widen.hpp"
+#include "graph/widen_halves.hpp"
 
 #include <map>
 #include <set>
@@ -10,7 +10,7 @@
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 
-namespace tg::tflite {
+namespace tg {
 namespace {
 
 class Widener {
@@ -78,4 +78,4 @@ class Widener {
 
 void widen_halves(Graph& graph) { Widener(graph).run(); }
 
-}  // namespace tg::tflite
+}  // namespace tg

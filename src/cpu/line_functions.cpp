@@ -1,0 +1,203 @@
+#include "cpu/line_functions.hpp"
+
+#include <map>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "graph/ops/binary.hpp"
+#include "graph/ops/cast.hpp"
+#include "graph/ops/clamp.hpp"
+#include "graph/ops/convert.hpp"
+#include "graph/ops/unary.hpp"
+#include "kernels/requantiser.hpp"
+
+namespace tg::cpu {
+namespace {
+
+using kernels::ByteArithmetic;
+using kernels::FloatFunction;
+using kernels::Lines;
+using Binary = ops::Binary::Kind;
+using Unary = ops::Unary::Kind;
+
+constexpr int64_t kByteValues = 256;
+constexpr double kQuick = 0.12;
+constexpr double kSlow = 0.3;
+
+std::optional<kernels::FloatFormula> float_formula(const Work& work) {
+  static const std::map<Unary, FloatFunction> kUnary = {
+      {Unary::Abs, FloatFunction::Abs},
+      {Unary::Neg, FloatFunction::Neg},
+      {Unary::Sqrt, FloatFunction::Sqrt},
+      {Unary::Rsqrt, FloatFunction::Rsqrt},
+      {Unary::LeakyRelu, FloatFunction::LeakyRelu},
+      {Unary::HardSigmoid, FloatFunction::HardSigmoid},
+      {Unary::HardSwish, FloatFunction::HardSwish},
+      {Unary::Exp, FloatFunction::Exp},
+      {Unary::Sigmoid, FloatFunction::Sigmoid},
+      {Unary::Tanh, FloatFunction::Tanh},
+      {Unary::Erf, FloatFunction::Erf},
+      {Unary::Gelu, FloatFunction::Gelu},
+      {Unary::GeluTanh, FloatFunction::GeluTanh},
+      {Unary::Silu, FloatFunction::Silu}};
+  static const std::map<Binary, FloatFunction> kBinary = {
+      {Binary::Add, FloatFunction::Add},
+      {Binary::Sub, FloatFunction::Sub},
+      {Binary::Mul, FloatFunction::Mul},
+      {Binary::Div, FloatFunction::Div},
+      {Binary::Min, FloatFunction::Min},
+      {Binary::Max, FloatFunction::Max},
+      {Binary::SquaredDifference, FloatFunction::SquaredDifference},
+      {Binary::Prelu, FloatFunction::Prelu}};
+  if (const auto* clamp = work.as<ops::Clamp>())
+    return {{.min = clamp->bounds.min, .max = clamp->bounds.max}};
+  if (const auto* unary = work.as<ops::Unary>(); unary && kUnary.contains(unary->kind))
+    return {{kUnary.at(unary->kind), unary->alpha, unary->beta}};
+  if (const auto* binary = work.as<ops::Binary>(); binary && kBinary.contains(binary->kind))
+    return {{kBinary.at(binary->kind), 0, 0, binary->bounds.min, binary->bounds.max}};
+  return std::nullopt;
+}
+
+bool is_square(const Graph& graph, const Work& work) {
+  const auto* binary = work.as<ops::Binary>();
+  if (!binary || binary->kind != Binary::Pow) return false;
+  const Value& exponent = graph.values[work.inputs[1]];
+  return exponent.is_constant() && exponent.type.elements() == 1 &&
+         exponent.constant().doubles()[0] == 2;
+}
+
+std::optional<LineFunction> float_function(const Context& context, const Work& work) {
+  const auto kernel = context.table.floats.elementwise;
+  if (is_square(context.graph, work)) {
+    const ops::Bounds bounds = work.as<ops::Binary>()->bounds;
+    const auto square = [=](Lines lines) {
+      lines.b = lines.a;
+      kernel({FloatFunction::Mul, 0, 0, bounds.min, bounds.max}, lines);
+    };
+    return {{square, kQuick}};
+  }
+  const std::optional<kernels::FloatFormula> formula = float_formula(work);
+  if (!formula) return std::nullopt;
+  const bool is_slow =
+      formula->function >= FloatFunction::Exp && formula->function <= FloatFunction::Silu;
+  return {
+      {[kernel, f = *formula](const Lines& lines) { kernel(f, lines); }, is_slow ? kSlow : kQuick}};
+}
+
+std::optional<LineFunction> conversion(const Context& context, const Work& work) {
+  const kernels::FloatKernels& floats = context.table.floats;
+  const TensorType& in = context.in(work);
+  const TensorType& out = context.out(work);
+  if (in.dtype == DType::F16 && out.dtype == DType::F32) return {{floats.from_halves, kQuick}};
+  if (in.dtype == DType::F32 && out.dtype == DType::F16) return {{floats.to_halves, kQuick}};
+  const auto* convert = work.as<ops::Convert>();
+  const auto coding = [&](auto kernel, const TensorType& bytes, const Quantisation& quant) {
+    const kernels::ByteEncoding encoding{quant.scale(), quant.zero_point(), is_signed(bytes.dtype),
+                                         convert && convert->ties == ops::Convert::Ties::ToEven};
+    return LineFunction{[=](const Lines& lines) { kernel(encoding, lines); }, kQuick};
+  };
+  if (!convert) {
+    if (out.dtype != DType::F32 || !is_byte(in)) return std::nullopt;
+    return coding(floats.dequantise, in, Quantisation::per_tensor(1, 0));
+  }
+  if (is_scaled_byte(in) && out.dtype == DType::F32)
+    return coding(floats.dequantise, in, *in.quant);
+  if (is_scaled_byte(out) && in.dtype == DType::F32)
+    return coding(floats.quantise, out, *out.quant);
+  return std::nullopt;
+}
+
+/// Sets the requantisers of `f`, whose other fields are set.
+bool fit_arithmetic(const std::vector<TensorType>& in, const TensorType& out, ByteArithmetic& f) {
+  const auto fit = [&](int index, const kernels::Rescaling& rescaling) {
+    bool fits = true;
+    for (int lane = 0; lane < kernels::Requantiser::kChannels; ++lane)
+      fits = fits && kernels::fit(rescaling, lane, f.requantisers[index], f.parts[index]);
+    return fits;
+  };
+  const auto fit_result = [&](int64_t largest, Scale scale) {
+    f.raise = static_cast<int32_t>(largest);
+    return fit(2, {-largest, 2 * largest, scale, Rounding::Double, f.zero_points[2], 0, f.min});
+  };
+  if (f.kind == ByteArithmetic::Kind::Mul)
+    return fit_result(int64_t{UINT8_MAX} * UINT8_MAX, ops::mul_scale(in, out));
+  const ops::AddScales scales = ops::add_scales(in, out);
+  // Each operand's scale is at most a half.
+  return fit(0, {-f.zero_points[0], UINT8_MAX, scales.a, Rounding::Double, 0, scales.left_shift}) &&
+         fit(1, {-f.zero_points[1], UINT8_MAX, scales.b, Rounding::Double, 0, scales.left_shift}) &&
+         fit_result(kByteValues << scales.left_shift, scales.output);
+}
+
+std::optional<LineFunction> byte_arithmetic(const Context& context, const Work& work) {
+  const ops::Binary& op = *work.as<ops::Binary>();
+  if (op.kind > Binary::Mul) return std::nullopt;
+  const std::vector<TensorType> in = context.graph.types(work.inputs);
+  const TensorType& out = context.out(work);
+  const auto f = std::make_shared<ByteArithmetic>();
+  f->kind = op.kind == Binary::Add   ? ByteArithmetic::Kind::Add
+            : op.kind == Binary::Sub ? ByteArithmetic::Kind::Sub
+                                     : ByteArithmetic::Kind::Mul;
+  f->is_real = work.is_stated;
+  for (int i = 0; i < 3; ++i) {
+    const TensorType& type = i < 2 ? in[i] : out;
+    f->flips[i] = is_signed(type.dtype) == (i < 2) ? 128 : 0;
+    f->zero_points[i] = type.quant->zero_point() + (i < 2 ? f->flips[i] : -f->flips[i]);
+    f->scales[i] = type.quant->scale();
+  }
+  ops::IntRange range = op.bounds.stored(out);
+  if (work.is_stated) {
+    const Tensor ends = Tensor::zeros(out.with_shape({2}));
+    ops::store_reals(std::array{op.bounds.min, op.bounds.max}, ends, ops::Convert::Ties::ToEven);
+    range = {ends.ints()[0], ends.ints()[1]};
+  }
+  f->min = static_cast<int32_t>(range.min - f->flips[2]);
+  f->max = static_cast<int32_t>(range.max - f->flips[2]);
+  if (!f->is_real && !fit_arithmetic(in, out, *f)) return std::nullopt;
+  return {
+      {[f, kernel = context.table.integers.arithmetic](const Lines& lines) { kernel(*f, lines); },
+       kSlow}};
+}
+
+/// The reference's results for every pair of bytes.
+std::optional<LineFunction> byte_pairs(const Context& context, const Work& work) {
+  // A table has to repay its making.
+  if (context.out(work).elements() < kByteValues * kByteValues / 8) return std::nullopt;
+  const Tensor operands[] = {Tensor::zeros(context.in(work, 0).with_shape({kByteValues, 1})),
+                             Tensor::zeros(context.in(work, 1).with_shape({kByteValues}))};
+  for (const Tensor& operand : operands)
+    std::iota(operand.storage->begin(), operand.storage->end(), 0);
+  const Tensor results = Tensor::zeros(context.out(work).with_shape({kByteValues, kByteValues}));
+  work.op->evaluate(operands, {&results, 1});
+  const auto look_up = [table = results.storage](const Lines lines) {
+    const uint8_t* entries = table->data();
+    for (int64_t row = 0; row < lines.rows; ++row) {
+      const uint8_t* a = lines.a.data + row * lines.a.row_step;
+      const uint8_t* b = lines.b.data + row * lines.b.row_step;
+      uint8_t* to = lines.output + row * lines.output_row_step;
+      for (int64_t i = 0; i < lines.count; ++i)
+        to[i] = entries[a[lines.a.is_single ? 0 : i] * kByteValues + b[lines.b.is_single ? 0 : i]];
+    }
+  };
+  return {{look_up, 1}};
+}
+
+}  // namespace
+
+std::optional<LineFunction> line_function(const Context& context, const Work& work) {
+  if (work.table) {
+    return {{[table = work.table, kernel = context.table.integers.look_up](const Lines& lines) {
+               kernel(table->data(), lines);
+             },
+             kQuick}};
+  }
+  if (work.as<ops::Convert>() || work.as<ops::Cast>()) return conversion(context, work);
+  if (context.is_all_float32(work)) return float_function(context, work);
+  if (!work.as<ops::Binary>() || !is_scaled_byte(context.out(work)) ||
+      !std::ranges::all_of(context.graph.types(work.inputs), is_scaled_byte)) {
+    return std::nullopt;
+  }
+  const std::optional<LineFunction> arithmetic = byte_arithmetic(context, work);
+  return arithmetic ? arithmetic : byte_pairs(context, work);
+}
+
+}  // namespace tg::cpu

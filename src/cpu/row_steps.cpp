@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "cpu/steps.hpp"
+#include "graph/ops/arg_max.hpp"
+#include "graph/ops/bounds.hpp"
+#include "graph/ops/layer_norm.hpp"
+#include "graph/ops/softmax.hpp"
+
+namespace tg::cpu {
+namespace {
+
+using kernels::Lines;
+
+/// Calls `function(lines, inputs, scratch)` for shares of the rows, which have `count` elements.
+template <class Function>
+Step along_rows(const Context& context, const Work& work, int64_t count, double element_nanoseconds,
+                Function function) {
+  constexpr double kRowNanoseconds = 10;
+  const int64_t rows = context.in(work).elements() / count;
+  return [=, in_step = context.in(work).bytes() / rows, out_step = context.out(work).bytes() / rows,
+          &workers = context.workers](Buffers inputs, Buffers outputs) {
+    const double nanoseconds = static_cast<double>(rows) *
+                               (static_cast<double>(count) * element_nanoseconds + kRowNanoseconds);
+    workers.share(rows, nanoseconds, [&](int64_t first, int64_t end, uint8_t* scratch) {
+      function(Lines{{&inputs[0][first * in_step], in_step},
+                     {},
+                     &outputs[0][first * out_step],
+                     out_step,
+                     end - first,
+                     count},
+               inputs, scratch);
+    });
+  };
+}
+
+Step softmax_step(const Context& context, const Work& work, float beta) {
+  const TensorType& in = context.in(work);
+  const TensorType& out = context.out(work);
+  const int64_t count = in.shape.back();
+  if (in.dtype == DType::F32 && out.dtype == DType::F32 && beta > 0) {
+    return along_rows(context, work, count, 0.4,
+                      [beta, kernel = context.table.floats.softmax](
+                          const Lines& lines, Buffers, uint8_t*) { kernel(lines, 1, beta); });
+  }
+  if (!is_scaled_byte(in) || !is_scaled_byte(out) || !ops::is_integer_softmax(beta, in, out))
+    return {};
+  context.workers.reserve(count * int64_t{sizeof(int64_t)});
+  return along_rows(
+      context, work, count, 3,
+      [exps = ops::softmax_exp_table(beta, in), flip = is_signed(in.dtype) ? 128 : 0,
+       zero = out.quant->zero_point()](const Lines& lines, Buffers, uint8_t* scratch) {
+        const std::span row(reinterpret_cast<int64_t*>(scratch), lines.count);
+        for (int64_t first = 0; first < lines.rows * lines.count; first += lines.count) {
+          for (int64_t i = 0; i < lines.count; ++i) row[i] = lines.a.data[first + i] ^ flip;
+          ops::softmax8(row, exps, 8);
+          for (int64_t i = 0; i < lines.count; ++i)
+            lines.output[first + i] =
+                static_cast<uint8_t>(std::min<int64_t>(row[i], UINT8_MAX) + zero);
+        }
+      });
+}
+
+Step arg_max_step(const Context& context, const Work& work, int64_t axis) {
+  constexpr int64_t kLongest = 1 << 23;
+  const TensorType& in = context.in(work);
+  const int64_t count = in.shape[axis];
+  const int index_bytes = byte_width(context.out(work).dtype);
+  if (strides_of(in.shape)[axis] != 1 || count >= kLongest || index_bytes < 4) return {};
+  if (is_byte(in)) {
+    return along_rows(
+        context, work, count, 0.1,
+        [=, flip = is_signed(in.dtype) ? 128 : 0, kernel = context.table.integers.arg_max](
+            const Lines& lines, Buffers, uint8_t*) { kernel(lines, flip, index_bytes); });
+  }
+  if (in.dtype != DType::F32) return {};
+  return along_rows(context, work, count, 1, [index_bytes](const Lines& lines, Buffers, uint8_t*) {
+    for (int64_t row = 0; row < lines.rows; ++row) {
+      const uint8_t* line = lines.a.data + row * lines.a.row_step;
+      int64_t best = 0;
+      auto most = load<float>(line);
+      for (int64_t i = 1; i < lines.count; ++i) {
+        if (const auto value = load<float>(line + i * kernels::kWord); value > most)
+          most = value, best = i;
+      }
+      std::memcpy(lines.output + row * index_bytes, &best, index_bytes);
+    }
+  });
+}
+
+}  // namespace
+
+Step row_step(const Context& context, const Work& work) {
+  if (const auto* softmax = work.as<ops::Softmax>())
+    return softmax_step(context, work, softmax->beta);
+  if (const auto* arg_max = work.as<ops::ArgMax>())
+    return arg_max_step(context, work, arg_max->axis);
+  const auto* norm = work.as<ops::LayerNorm>();
+  if (!norm || !context.is_all_float32(work)) return {};
+  return along_rows(context, work, context.in(work).shape.back(), 0.2,
+                    [epsilon = norm->epsilon, kernel = context.table.floats.layer_norm](
+                        const Lines& lines, Buffers inputs, uint8_t*) {
+                      kernel(lines, inputs[1].data(), inputs[2].data(), epsilon);
+                    });
+}
+
+}  // namespace tg::cpu

@@ -1,0 +1,143 @@
+#include "cpu/stages.hpp"
+
+#include <map>
+
+#include "base/error.hpp"
+#include "cpu/convolutions.hpp"
+#include "cpu/fusion.hpp"
+#include "graph/ops/attention.hpp"
+#include "graph/ops/conv.hpp"
+#include "graph/ops/conv_transpose.hpp"
+#include "graph/ops/fully_connected.hpp"
+#include "graph/ops/hybrid.hpp"
+#include "graph/ops/matmul.hpp"
+#include "graph/ops/scratch.hpp"
+#include "graph/text.hpp"
+
+namespace tg::cpu {
+namespace {
+
+/// By node, the steps that are not the CPU's. Everything else must have a reference evaluation.
+std::map<size_t, Step> foreign_steps(const Graph& graph, const StepProvider& provider) {
+  std::map<size_t, Step> steps;
+  std::vector<std::string> obstacles;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    Step step;
+    if (provider)
+      step = in_context([&] { return describe(node); }, [&] { return provider(graph, node); });
+    // It may lie over live values, which must stay.
+    if (node.as<ops::Scratch>() && !node.as<ops::Scratch>()->is_state)
+      step = [](Buffers, Buffers) {};
+    if (step) {
+      steps.emplace(index, std::move(step));
+    } else if (const auto why =
+                   node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs))) {
+      obstacles.push_back(fmt::format("{}: {}", describe(node), *why));
+    }
+  }
+  refuse_if_any("these operators cannot be run", obstacles);
+  return steps;
+}
+
+void release(Value& value) {
+  if (value.is_constant()) value = {value.name, value.type};
+}
+
+Stage single_stage(const Context& context, const Work& work) {
+  Stage stage{work, {}, work.table ? "table" : short_name(*work.op), macs_of(context.graph, work)};
+  const auto is_empty = [&](ValueId id) { return context.graph.type(id).elements() == 0; };
+  stage.step = control_step(context, work);
+  if (!work.inputs.empty() && work.outputs.size() == 1 && !is_empty(work.outputs[0]) &&
+      std::ranges::none_of(work.inputs, is_empty)) {
+    for (const auto make : {moving_step, picking_step, elementwise_step, window_step, row_step,
+                            product_step, hybrid_step}) {
+      if (!stage.step) stage.step = make(context, work);
+    }
+    stage.is_view = keeps_bytes(context, work);
+    stage.is_integer = context.in(work).quant || work.as<ops::Hybrid>();
+  }
+  if (!stage.step) stage.kernel += " (reference)";
+  return stage;
+}
+
+/// For a Concat some of whose inputs have been written in place.
+Stage rest_of_concat(const Context& context, const Work& work, const std::vector<ValueId>& placed) {
+  Stage stage{work, {}, "Concat"};
+  std::vector<bool> is_left;
+  for (const ValueId id : work.inputs) is_left.push_back(std::ranges::count(placed, id) == 0);
+  std::erase_if(stage.node.inputs, [&](ValueId id) { return std::ranges::count(placed, id) > 0; });
+  stage.step = concat_step(context, work, is_left);
+  return stage;
+}
+
+}  // namespace
+
+int64_t macs_of(const Graph& graph, const Node& node) {
+  const auto in = [&](size_t index) -> const TensorType& { return graph.type(node.inputs[index]); };
+  const auto outputs = [&] { return graph.type(node.outputs[0]).elements(); };
+  const auto filter = [&] { return in(1).elements() / in(1).shape[0]; };
+  if (node.as<ops::Conv>() || node.as<ops::FullyConnected>() || node.as<ops::Hybrid>())
+    return outputs() * filter();
+  if (node.as<ops::ConvTranspose>()) return in(0).elements() / in(0).shape[3] * in(1).elements();
+  if (node.as<ops::MatMul>()) return outputs() * in(0).shape.back();
+  if (!node.as<ops::Attention>() || outputs() == 0) return 0;
+  return outputs() / in(2).shape.back() * in(1).shape.back() *
+         (in(0).shape.back() + in(2).shape.back());
+}
+
+std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& provider,
+                               kernels::Workers& workers, const kernels::KernelTable& table) {
+  std::map<size_t, Step> foreign = foreign_steps(graph, provider);
+  const auto is_placed = [](const Value& value) { return value.arena_offset.has_value(); };
+  if (!foreign.empty() || std::ranges::any_of(graph.values, is_placed)) plan = Plan::NodeByNode;
+  if (plan == Plan::Fused) prepare_for_fusion(graph);
+  const Context context{graph, workers, table};
+  const std::vector<Work> works = plan == Plan::Fused ? merged_works(graph) : plain_works(graph);
+
+  std::vector<int64_t> readers(graph.values.size());
+  for (const ValueId id : graph.outputs) ++readers[id];
+  for (const Work& work : works) {
+    for (const ValueId id : work.inputs) ++readers[id];
+  }
+  std::map<size_t, Chain> chain_ending_at;
+  std::map<size_t, std::vector<ValueId>> placed_in;
+  std::vector<bool> is_chained(works.size());
+  for (const Chain& chain : find_chains(context, works, plan)) {
+    for (const Layer& layer : chain.layers) {
+      is_chained[layer.convolution] = true;
+      for (const size_t index : layer.epilogue) is_chained[index] = true;
+    }
+    if (chain.concat) placed_in[*chain.concat].push_back(works[chain.last()].outputs[0]);
+    chain_ending_at.emplace(chain.last(), chain);
+  }
+
+  std::vector<Stage> stages;
+  for (size_t index = 0; index < works.size(); ++index) {
+    const Work& work = works[index];
+    if (const auto step = foreign.find(index); step != foreign.end()) {
+      stages.push_back({.node = work,
+                        .step = std::move(step->second),
+                        .kernel = short_name(*work.op),
+                        .is_foreign = true});
+    } else if (const auto chain = chain_ending_at.find(index); chain != chain_ending_at.end()) {
+      stages.push_back(chain_stage(context, works, chain->second));
+      for (const Layer& layer : chain->second.layers) {
+        for (const ValueId id : std::span(works[layer.convolution].inputs).subspan(1)) {
+          if (--readers[id] == 0) release(graph.values[id]);
+        }
+      }
+    } else if (const auto placed = placed_in.find(index); placed != placed_in.end()) {
+      if (placed->second.size() < work.inputs.size())
+        stages.push_back(rest_of_concat(context, work, placed->second));
+    } else if (!is_chained[index]) {
+      stages.push_back(single_stage(context, work));
+    }
+  }
+  for (size_t id = 0; id < readers.size(); ++id) {
+    if (readers[id] == 0) release(graph.values[id]);
+  }
+  return stages;
+}
+
+}  // namespace tg::cpu

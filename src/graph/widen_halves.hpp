@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace tg {
+
+/// Makes the nodes that compute in float16 compute in float32, without rounding between them. The
+/// graph's ports keep their types, and values are only appended.
+void widen_halves(Graph& graph);
+
+}  // namespace tg
