@@ -12,3 +12,8 @@ target_link_libraries(tensorglass_tests PRIVATE
   tensorglass_internals GTest::gmock GTest::gtest_main rapidcheck)
 gtest_discover_tests(tensorglass_tests
   DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+include(kernels/sources.cmake)
+
+# The linker could pick such a function's copy for processors that lack its instructions.
+add_test(NAME Kernels.InstructionSetsExportNoCode COMMAND sh -c
+  "${CMAKE_NM} -A -C $<TARGET_FILE:tensorglass_kernels> | awk '/:(floats|integers|avx|avx512|dot).cpp.o:/ { seen = 1; if ($2 ~ /[TW]/) { print; bad = 1 } } END { exit bad || !seen }'")

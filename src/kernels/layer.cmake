@@ -1,6 +1,6 @@
 # Each instruction set's files are compiled for it, on the architecture that has it.
 function(kernels_for architecture flags)
-  list(TRANSFORM ARGN PREPEND kernels/)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "${architecture}")
     separate_arguments(flags)
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${flags})

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 
-#include "cpu/kernel_steps.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/text.hpp"
 #include "quant/quantise.hpp"
@@ -14,10 +14,11 @@ namespace tg::cpu {
 namespace {
 
 /// Holds each node's result, and each output at the end, against the reference evaluation of what
-/// the executor gave that node. Only float convolutions may differ at all.
+/// the executor gave that node. Only float sums of products and functions that the kernels
+/// approximate may differ at all.
 void expect_reference_results(const Graph& graph, const std::vector<Tensor>& inputs) {
   ThreadPool pool(2);
-  Executor executor(graph, pool);
+  Executor executor(graph, pool, {}, Plan::NodeByNode);
   std::map<ValueId, Tensor> seen;
   const std::vector<Tensor> outputs =
       executor.run(inputs, [&](ValueId id, const Tensor& tensor) { seen.emplace(id, tensor); });
@@ -28,7 +29,9 @@ void expect_reference_results(const Graph& graph, const std::vector<Tensor>& inp
     const Tensor expected = evaluate(graph, node, operands)[0];
     const Tensor& found = seen.at(node.outputs[0]);
     const std::string_view name = node.op->name();
-    if (!is_float(found.type.dtype) || (name != "Conv" && name != "FullyConnected")) {
+    const std::set<std::string_view> inexact{"Conv", "FullyConnected", "MatMul", "Unary",
+                                             "Softmax"};
+    if (!is_float(found.type.dtype) || !inexact.contains(name)) {
       ASSERT_EQ(*found.storage, *expected.storage) << describe(node);
       continue;
     }
@@ -42,6 +45,8 @@ void expect_reference_results(const Graph& graph, const std::vector<Tensor>& inp
   executor.run(zeros);
   for (size_t i = 0; i < outputs.size(); ++i)
     ASSERT_EQ(*outputs[i].storage, *seen.at(graph.outputs[i]).storage);
+  const std::vector<Tensor> fused = Executor(graph, pool).run(inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) ASSERT_EQ(*fused[i].storage, *outputs[i].storage);
 }
 
 TEST(Executor, GivesTheReferenceResultsOnRandomGraphs) {
@@ -93,8 +98,8 @@ TEST(Executor, HasExactStepsForMovesTablesAndPools) {
     output %real
     output %flat)");
   ThreadPool pool(1);
-  for (const Node& node : graph.nodes)
-    EXPECT_TRUE(KernelSteps(pool).find(graph, node)) << describe(node);
+  const Executor executor(graph, pool);
+  for (const Stage& stage : executor.stages()) EXPECT_TRUE(stage.step) << describe(stage.node);
   std::mt19937 random(0);
   std::vector<Tensor> inputs;
   for (const ValueId id : graph.inputs) {

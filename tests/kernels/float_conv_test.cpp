@@ -7,7 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "base/bytes.hpp"
+#include "support/kernels.hpp"
 
 namespace tg::kernels {
 namespace {
@@ -60,36 +60,115 @@ double plain_output(const Layer& layer, int pixel, int channel) {
   return std::clamp<double>(sum, layer.min, layer.max);
 }
 
-/// From and to memory that is misaligned, and that ends where its allocation ends.
+FloatConv packed(const Layer& layer, const KernelTable& table = active_kernels()) {
+  return {layer.geometry, {layer.weights, layer.bias, layer.groups, layer.min, layer.max}, table};
+}
+
 std::vector<float> run(const Layer& layer, const KernelTable& table, ThreadPool& pool) {
   const ConvGeometry& g = layer.geometry;
   std::vector<float> result(int64_t{g.out_height} * g.out_width * g.out_channels);
-  Bytes input(1 + layer.input.size() * sizeof(float));
-  Bytes output(1 + result.size() * sizeof(float), 0xFF);
-  std::memcpy(&input[1], layer.input.data(), input.size() - 1);
-  Workspace workspace;
-  FloatConv(g, layer.groups, layer.weights, layer.bias, layer.min, layer.max, table)
-      .run(&input[1], &output[1], workspace, pool);
-  std::memcpy(result.data(), &output[1], output.size() - 1);
+  Misaligned input(ByteSpan(reinterpret_cast<const uint8_t*>(layer.input.data()),
+                            layer.input.size() * sizeof(float)));
+  Misaligned output(result.size() * sizeof(float));
+  Workers workers(pool);
+  packed(layer, table).run(input.data(), output.data(), workers);
+  std::memcpy(result.data(), output.data(), output.span().size());
   return result;
+}
+
+void expect_plain_sums(const Layer& layer, double slack, ThreadPool& pool) {
+  const int channels = layer.geometry.out_channels;
+  std::vector<std::vector<float>> results;
+  for (const KernelTable& table : available_kernels()) results.push_back(run(layer, table, pool));
+  for (int i = 0; i < std::ssize(results[0]); ++i) {
+    const double expected = plain_output(layer, i / channels, i % channels);
+    for (const std::vector<float>& result : results)
+      ASSERT_NEAR(result[i], expected, slack) << "element " << i;
+  }
+  // All but the portable table fuse multiply and add.
+  for (size_t table = 2; table < results.size(); ++table) ASSERT_EQ(results[table], results[1]);
+}
+
+/// Its sums are of about size 1.
+Layer filled(const ConvGeometry& g, int groups, std::mt19937& random) {
+  const int size = g.kernel_height * g.kernel_width * g.in_channels / groups;
+  Layer layer{g, groups, std::vector<float>(int64_t{g.out_channels} * size),
+              std::vector<float>(g.out_channels),
+              std::vector<float>(int64_t{g.in_height} * g.in_width * g.in_channels)};
+  std::normal_distribution<float> normal;
+  for (auto* values : {&layer.weights, &layer.bias, &layer.input})
+    std::ranges::generate(*values, [&] { return normal(random); });
+  for (float& weight : layer.weights) weight /= std::sqrt(static_cast<float>(size));
+  return layer;
 }
 
 TEST(FloatConv, MatchesPlainSumsOnEveryTable) {
   ThreadPool pool(1);
-  for (int seed = 0; seed < 300; ++seed) {
-    const Layer layer = random_layer(seed);
-    const int channels = layer.geometry.out_channels;
-    std::vector<std::vector<float>> results;
-    for (const KernelTable* table : available_kernels())
-      results.push_back(run(layer, *table, pool));
-    for (int i = 0; i < std::ssize(results[0]); ++i) {
-      const double expected = plain_output(layer, i / channels, i % channels);
-      for (const std::vector<float>& result : results)
-        ASSERT_NEAR(result[i], expected, 2e-5) << "seed " << seed << ", element " << i;
+  for (int seed = 0; seed < 300 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    expect_plain_sums(random_layer(seed), 2e-5, pool);
+  }
+}
+
+TEST(FloatConv, SlidesDepthwiseWindowsOverEdgesAndTails) {
+  ThreadPool pool(3);
+  std::mt19937 random(0);
+  const auto upto = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    const int taps = 3 + i % 2 * 2, stride = 1 + i / 2 % 2, channels = 7 + upto(30),
+              width = upto(40);
+    const Layer layer =
+        filled({upto(5), width * stride + upto(3) - 1, channels, upto(3), width, channels, taps,
+                taps, stride, stride, 1, 1, upto(3) - 1, upto(4) - 2},
+               channels, random);
+    EXPECT_EQ(packed(layer).name(), "float32 depthwise");
+    expect_plain_sums(layer, 2e-5, pool);
+  }
+}
+
+TEST(FloatConv, WinogradStaysAccurate) {
+  ThreadPool pool(3);
+  std::mt19937 random(0);
+  const auto upto = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  for (int i = 0; i < 6 && !HasFailure(); ++i) {
+    const int height = 17 + upto(6), width = 17 + upto(12), pad = i % 3;
+    Layer layer = filled({height + 2 - 2 * pad, width + 2 - 2 * pad, 28 + upto(9), height, width,
+                          i == 0 ? 75 : 28 + upto(9), 3, 3, 1, 1, 1, 1, pad, pad},
+                         1, random);
+    if (i % 2) layer.min = 0, layer.max = 1;
+    EXPECT_EQ(packed(layer).name(), "float32 Winograd");
+    expect_plain_sums(layer, 1e-4, pool);
+  }
+}
+
+TEST(FloatConv, SumsDeepWindowsInBlocks) {
+  ThreadPool pool(3);
+  std::mt19937 random(0);
+  for (const ConvGeometry& g : {ConvGeometry{13, 1, 2101, 13, 1, 75, 1, 1},
+                                {3, 4, 301, 2, 3, 21, 3, 3, 1, 1, 1, 1, 1, 1}}) {
+    Layer layer = filled(g, 1, random);
+    layer.min = -0.5F, layer.max = 1;
+    expect_plain_sums(layer, 2e-5, pool);
+  }
+}
+
+TEST(FloatConv, KeepsFourBitWeightsAsNibbles) {
+  ThreadPool pool(3);
+  std::mt19937 random(0);
+  for (const int group : {16, 32, 128}) {
+    constexpr int kDepth = 531;
+    Layer layer = filled({group / 16, 1, kDepth, group / 16, 1, 131, 1, 1}, 1, random);
+    float scale = 0;
+    int zero = 0;
+    for (size_t i = 0; i < layer.weights.size(); ++i) {
+      if (i % kDepth % group == 0)
+        scale = layer.weights[i] / 8, zero = static_cast<int>(random() % 16);
+      layer.weights[i] = static_cast<float>(static_cast<int>(random() % 16) - zero) * scale;
     }
-    // All but the portable table fuse multiply and add.
-    for (size_t table = 2; table < results.size(); ++table)
-      ASSERT_EQ(results[table], results[1]) << seed;
+    EXPECT_EQ(packed(layer).name(), "int4 dense");
+    expect_plain_sums(layer, 2e-5, pool);
+    layer.weights[9999] += 1e-4F;
+    EXPECT_EQ(packed(layer).name(), "float32 dense");
   }
 }
 
@@ -111,8 +190,8 @@ TEST(FloatConv, GivesTheSameAtAnyThreadCount) {
 TEST(FloatConv, KeepsNanAndClampsInfinity) {
   ThreadPool pool(1);
   const Layer layer{{1, 3, 1, 1, 3, 1, 1, 1}, 1, {2}, {}, {NAN, INFINITY, -INFINITY}, 0, 6};
-  for (const KernelTable* table : available_kernels()) {
-    const std::vector<float> result = run(layer, *table, pool);
+  for (const KernelTable& table : available_kernels()) {
+    const std::vector<float> result = run(layer, table, pool);
     EXPECT_TRUE(std::isnan(result[0]));
     EXPECT_EQ(result[1], 6);
     EXPECT_EQ(result[2], 0);

@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "base/bytes.hpp"
 #include "kernels/conv_method.hpp"
 #include "support/errors.hpp"
+#include "support/kernels.hpp"
 
 namespace tg::kernels {
 namespace {
@@ -45,6 +47,14 @@ std::vector<int64_t> plain_conv(const Layer& layer) {
   for (int pixel = 0; pixel < g.out_height * g.out_width; ++pixel) {
     for (int c = 0; c < g.out_channels; ++c) {
       const int64_t sum = plain_sum(layer, pixel / g.out_width, pixel % g.out_width, c);
+      if (a.real) {
+        const float real =
+            std::clamp(static_cast<float>(sum) * a.real->scales[c] + a.real->shifts[c], a.real->min,
+                       a.real->max);
+        output.push_back(a.output_type == DType::F32 ? std::bit_cast<int32_t>(real)
+                                                     : std::llrint(real) + a.output_zero_point);
+        continue;
+      }
       const Int128 scaled = rescale(sum + a.bias[c], a.scale[c], a.rounding);
       output.push_back(
           static_cast<int64_t>(std::clamp<Int128>(scaled + a.output_zero_point, a.min, a.max)));
@@ -53,11 +63,10 @@ std::vector<int64_t> plain_conv(const Layer& layer) {
   return output;
 }
 
-/// The values after one spare byte: misaligned, and ending where the allocation ends.
-Bytes misaligned(const std::vector<int64_t>& values, DType type) {
+Bytes stored(const std::vector<int64_t>& values, DType type) {
   const size_t width = byte_width(type);
-  Bytes bytes(1 + values.size() * width);
-  for (size_t i = 0; i < values.size(); ++i) std::memcpy(&bytes[1 + i * width], &values[i], width);
+  Bytes bytes(values.size() * width);
+  for (size_t i = 0; i < values.size(); ++i) std::memcpy(&bytes[i * width], &values[i], width);
   return bytes;
 }
 
@@ -88,7 +97,14 @@ class IntegerConvTest : public testing::Test {
          static_cast<int32_t>(lowest(out)) + small(0, 9),
          static_cast<int32_t>(highest(out)) - small(0, 9), static_cast<Rounding>(small(0, 2))}};
     layer.weights.resize(filter_size(g) * g.out_channels);
-    for (int16_t& weight : layer.weights) weight = static_cast<int16_t>(often_extreme(-255, 255));
+    // Any weights; int8; or uint8 less a zero point.
+    const int kind = small(0, 2);
+    const int least = kind == 0   ? -255
+                      : kind == 1 ? -128
+                                  : static_cast<int>(often_extreme(-255, 0));
+    for (int16_t& weight : layer.weights)
+      weight = static_cast<int16_t>(often_extreme(least, kind == 0 ? 255 : least + 255));
+    if (small(0, 2) == 0) layer.arithmetic.min = layer.arithmetic.output_zero_point;
     layer.input.resize(static_cast<size_t>(g.in_height) * g.in_width * g.in_channels);
     for (int64_t& value : layer.input) value = often_extreme(lowest(in), highest(in));
     const int shift = 42 + 8 * (byte_width(in) - std::min(byte_width(out), 2));
@@ -106,35 +122,68 @@ class IntegerConvTest : public testing::Test {
   }
 
   testing::AssertionResult is_exact(const Layer& layer) {
-    const Bytes input = misaligned(layer.input, layer.arithmetic.input_type);
-    const Bytes expected = misaligned(plain_conv(layer), layer.arithmetic.output_type);
-    for (const KernelTable* table : available_kernels()) {
-      const IntegerConv conv(layer.geometry, layer.arithmetic, layer.weights, *table);
+    Misaligned input(stored(layer.input, layer.arithmetic.input_type));
+    const Bytes expected = stored(plain_conv(layer), layer.arithmetic.output_type);
+    for (const KernelTable& table : tested_kernels()) {
+      const IntegerConv conv(layer.geometry, layer.arithmetic, layer.weights, table);
       for (ThreadPool* pool : {&one_thread_, &three_threads_}) {
-        Bytes output(expected.size(), 0x5a);
-        output[0] = 0;
-        conv.run(&input[1], &output[1], workspace_, *pool);
-        if (output != expected) {
-          return testing::AssertionFailure() << table->name << " on " << pool->size() << " threads";
-        }
+        Misaligned output(expected.size());
+        Workers workers(*pool);
+        conv.run(input.data(), output.data(), workers);
+        if (output.contents() != expected)
+          return testing::AssertionFailure() << table.name << " on " << pool->size() << " threads";
       }
     }
     return testing::AssertionSuccess();
   }
 
   static bool is_packed(const Layer& layer) {
-    return make_packed_conv(layer.geometry, layer.arithmetic, layer.weights, active_kernels()) !=
-           nullptr;
+    return IntegerConv(layer.geometry, layer.arithmetic, layer.weights).name() != "scalar integer";
   }
 
   std::mt19937_64 random_{1};
-  Workspace workspace_;
   ThreadPool one_thread_{1};
   ThreadPool three_threads_{3};
 };
 
 TEST_F(IntegerConvTest, RandomShapesAndTypes) {
   for (int i = 0; i < 400; ++i) ASSERT_TRUE(is_exact(random_layer(random_geometry()))) << i;
+}
+
+TEST_F(IntegerConvTest, RealScalesRoundTiesToEven) {
+  for (int i = 0; i < 150; ++i) {
+    constexpr DType kTypes[] = {DType::I8, DType::U8, DType::F32};
+    Layer layer = random_layer(random_geometry(), kTypes[i % 2], kTypes[i % 3 % 2]);
+    ConvArithmetic& a = layer.arithmetic;
+    a.output_type = kTypes[i % 3];
+    a.real = {{},
+              {},
+              static_cast<float>(a.min - a.output_zero_point),
+              static_cast<float>(a.max - a.output_zero_point)};
+    if (i % 5 == 0) {
+      for (int16_t& weight : layer.weights) weight = static_cast<int16_t>(small(0, 30) == 0);
+    }
+    for (int c = 0; c < layer.geometry.out_channels; ++c) {
+      a.real->scales.push_back(i % 5 == 0 ? 0.5F : static_cast<float>(small(1, 999)) * 1e-6F);
+      a.real->shifts.push_back(static_cast<float>(small(-99, 99)) / 4);
+    }
+    ASSERT_TRUE(is_exact(layer)) << i;
+  }
+}
+
+TEST_F(IntegerConvTest, WideRowsAndManyChannels) {
+  for (int i = 0; i < 60; ++i) {
+    const int stride = small(1, 2);
+    const int taps = 2 * small(0, 2) + 1;
+    const bool is_wide = i % 4 < 2;
+    const int width = is_wide ? small(40, 400) : small(1, 30);
+    const int channels = is_wide ? 4 * small(1, 7) : small(60, 200);
+    ConvGeometry g{small(1, 3),          width * stride, small(1, 9), small(1, 2), width, channels,
+                   i % 3 ? taps : 1,     taps,           stride,      stride,      1,     1,
+                   i % 3 ? taps / 2 : 0, taps / 2,       i % 2 == 0};
+    if (g.depthwise) g.in_channels = channels;
+    ASSERT_TRUE(is_exact(random_layer(g))) << i;
+  }
 }
 
 TEST_F(IntegerConvTest, LayersLargeEnoughForBandsAndThreads) {
@@ -209,9 +258,8 @@ TEST_F(IntegerConvTest, HugeDilationNeedsNoHugePadding) {
 }
 
 TEST(KernelTable, IsFoundByName) {
-  for (const KernelTable* table : available_kernels()) {
-    EXPECT_EQ(&kernels_named(table->name), table);
-  }
+  for (const KernelTable& table : available_kernels())
+    EXPECT_EQ(&kernels_named(table.name), &table);
   EXPECT_TRUE(
       fails_with(ErrorKind::BadInput, "'mmx'; choose from portable", [] { kernels_named("mmx"); }));
 }
