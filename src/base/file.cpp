@@ -1,5 +1,7 @@
 #include "base/file.hpp"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -96,6 +98,33 @@ Bytes read_file(const std::string& path) {
   if (std::ferror(file.get())) bad_input("{}: cannot be read: {}", printable(path), last_error());
   bytes.resize(filled);
   return bytes;
+}
+
+MappedFile::MappedFile(const std::string& path) {
+  constexpr int64_t kLeastMappedBytes = 4 << 20;
+  std::error_code error;
+  // Opening a pipe twice would lose its contents.
+  const File file(fs::is_regular_file(path, error) ? std::fopen(path.c_str(), "rb") : nullptr);
+  struct stat status{};
+  if (file && fstat(fileno(file.get()), &status) == 0 && status.st_size >= kLeastMappedBytes &&
+      status.st_size <= kMaxFileBytes) {
+    void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+    if (start != MAP_FAILED) mapped_ = ByteSpan(static_cast<const uint8_t*>(start), status.st_size);
+  }
+  if (mapped_.empty()) read_ = read_file(path);
+}
+
+MappedFile::~MappedFile() {
+  if (!mapped_.empty()) munmap(const_cast<uint8_t*>(mapped_.data()), mapped_.size());
+}
+
+void MappedFile::evict(ByteSpan part) const {
+  const auto start = reinterpret_cast<uintptr_t>(mapped_.data());
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(part.data()) - start;
+  if (offset >= mapped_.size()) return;
+  const uintptr_t first = offset - offset % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<uint8_t*>(mapped_.data()) + first, offset + part.size() - first,
+          MADV_DONTNEED);
 }
 
 void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {

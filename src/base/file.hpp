@@ -13,6 +13,23 @@ inline constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 /// The whole file. A missing, unreadable or oversized one is bad input, named in the error.
 Bytes read_file(const std::string& path);
 
+/// As read_file(), but a large file is mapped, so that a reader which copies its parts need not
+/// hold it twice.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  ~MappedFile();
+
+  ByteSpan bytes() const { return mapped_.empty() ? ByteSpan(read_) : mapped_; }
+  /// Frees the memory behind `part`, if that is of this file. It can still be read.
+  void evict(ByteSpan part) const;
+
+ private:
+  Bytes read_;
+  ByteSpan mapped_;
+};
+
 struct OutputFile {
   std::string path;
   Bytes contents;

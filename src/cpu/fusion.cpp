@@ -99,12 +99,12 @@ class Finder {
 
 }  // namespace
 
-std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& works, Plan plan) {
+std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& works) {
   Finder finder(context, works);
   std::vector<Chain> chains;
   for (size_t index = 0; index < works.size(); ++index) {
     if (finder.is_taken(index) || !has_convolutions(context.graph, works[index])) continue;
-    chains.push_back(plan == Plan::Fused ? finder.chain_from(index) : Chain{{{index}}});
+    chains.push_back(context.plan == Plan::Fused ? finder.chain_from(index) : Chain{{{index}}});
   }
   return chains;
 }

@@ -23,8 +23,8 @@ struct Chain {
   size_t last() const { return layers.back().last(); }
 };
 
-/// A chain for each convolution that has kernels; of that alone unless `plan` is Fused.
-std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& works, Plan plan);
+/// A chain for each convolution that has kernels; of that alone unless the plan is Fused.
+std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& works);
 
 Stage chain_stage(const Context& context, const std::vector<Work>& works, const Chain& chain);
 

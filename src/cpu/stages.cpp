@@ -92,7 +92,7 @@ std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& prov
   const auto is_placed = [](const Value& value) { return value.arena_offset.has_value(); };
   if (!foreign.empty() || std::ranges::any_of(graph.values, is_placed)) plan = Plan::NodeByNode;
   if (plan == Plan::Fused) prepare_for_fusion(graph);
-  const Context context{graph, workers, table};
+  const Context context{graph, workers, table, plan};
   const std::vector<Work> works = plan == Plan::Fused ? merged_works(graph) : plain_works(graph);
 
   std::vector<int64_t> readers(graph.values.size());
@@ -103,7 +103,7 @@ std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& prov
   std::map<size_t, Chain> chain_ending_at;
   std::map<size_t, std::vector<ValueId>> placed_in;
   std::vector<bool> is_chained(works.size());
-  for (const Chain& chain : find_chains(context, works, plan)) {
+  for (const Chain& chain : find_chains(context, works)) {
     for (const Layer& layer : chain.layers) {
       is_chained[layer.convolution] = true;
       for (const size_t index : layer.epilogue) is_chained[index] = true;

@@ -11,6 +11,7 @@ struct Context {
   const Graph& graph;
   kernels::Workers& workers;
   const kernels::KernelTable& table;
+  Plan plan;
 
   const TensorType& in(const Node& node, size_t index = 0) const {
     return graph.type(node.inputs[index]);
@@ -51,7 +52,7 @@ Step row_step(const Context& context, const Work& work);
 /// Float32 products of two activations, and attention.
 Step product_step(const Context& context, const Work& work);
 
-/// For any work: an If, whose branches get executors of their own.
+/// For any work: an If or a Loop, whose graphs get executors of their own.
 Step control_step(const Context& context, const Work& work);
 
 /// Whether its output has just the bytes of its input.

@@ -127,7 +127,7 @@ WindowFunction reducing(const Context& context, const ops::Reduce& op, const Ten
   if (in.dtype == DType::F32 && out.dtype == DType::F32)
     return float_windows(context, op.kind == Kind::Max   ? Pooling::Max
                                   : op.kind == Kind::Sum ? Pooling::Sum
-                                                         : Pooling::Average);
+                                                         : Pooling::Mean);
   if (!is_scaled_byte(in) || !is_scaled_byte(out)) return {};
   if (op.kind == Kind::Max) return byte_maxima(context, out);
   if (in.elements() / out.elements() >= kMostSummedBytes) return {};

@@ -24,8 +24,8 @@ struct Value {
   std::optional<int64_t> arena_offset;
   /// For an input that the model was specialised on: the only contents that it may be given.
   std::shared_ptr<Bytes> required;
-  /// For a float constant that the model stores quantised: those numbers. Writers and the quantiser
-  /// keep them, and packages do not.
+  /// For a float constant that the model stores quantised: those numbers. Writers, the quantiser
+  /// and the CPU back end use them.
   std::optional<Tensor> origin;
 
   bool is_constant() const { return data != nullptr; }

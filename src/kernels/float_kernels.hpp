@@ -86,7 +86,8 @@ struct ByteEncoding {
   bool ties_to_even = true;
 };
 
-enum class Pooling : uint8_t { Max, Average, Sum };
+/// Average is the Pool operator's, which keeps a negative zero; Mean is the Reduce operator's.
+enum class Pooling : uint8_t { Max, Average, Mean, Sum };
 
 struct FloatKernels {
   /// The kernels with the next shorter vectors, which waste less on few channels; or null.

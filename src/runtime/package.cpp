@@ -3,11 +3,13 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
+#include "graph/ops/convert.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/text.hpp"
 #include "isa/instruction_set.hpp"
@@ -75,6 +77,22 @@ const Node* first_npu_call(const Graph& graph) {
   return found == graph.nodes.end() ? nullptr : &*found;
 }
 
+/// Constants that the model stores quantised become Converts of those numbers again, which are
+/// folded when the package is run. So the CPU computes it just as it does the model.
+Graph with_origins(Graph graph) {
+  std::vector<Node> converts;
+  for (ValueId id = 0, end = static_cast<ValueId>(graph.values.size()); id < end; ++id) {
+    const std::optional<Tensor> origin = std::exchange(graph.values[id].origin, std::nullopt);
+    if (!origin) continue;
+    graph.values[id].data.reset();
+    const std::string name = graph.values[id].name;
+    converts.push_back(
+        {std::make_shared<ops::Convert>(), {graph.add_constant(name, *origin)}, {id}, {name}});
+  }
+  graph.nodes.insert(graph.nodes.begin(), converts.begin(), converts.end());
+  return graph;
+}
+
 Target target_of(const Graph& graph) {
   const Node* call = first_npu_call(graph);
   if (!call) return load_target("cpu");
@@ -89,7 +107,8 @@ bool Package::has_npu_calls() const { return first_npu_call(graph) != nullptr; }
 
 Bytes write_package(const Package& package) {
   Bytes constants;
-  const std::string graph = to_text(package.graph, constants);
+  const std::string graph =
+      to_text(package.has_npu_calls() ? package.graph : with_origins(package.graph), constants);
   const std::pair<std::string_view, ByteSpan> sections[] = {
       {"target.name", as_bytes(package.target.name)},
       {"target", as_bytes(package.target.text)},
@@ -127,14 +146,17 @@ bool is_package(const std::string& path, ByteSpan file) {
 }
 
 Package open_file(const std::string& path, const ReadOptions& options) {
-  const Bytes file = read_file(path);
+  const MappedFile mapped(path);
+  const ByteSpan file = mapped.bytes();
   const auto name = [&] { return printable(path); };
   if (is_package(path, file)) {
     if (!options.shapes.empty())
       bad_input("{}: a package's shapes are fixed; leave out --shape", name());
     return in_context(name, [&] { return read_package(file); });
   }
-  Graph graph = read_model(path, file, options);
+  ReadOptions evicting = options;
+  evicting.copied = [&](ByteSpan part) { mapped.evict(part); };
+  Graph graph = read_model(path, file, evicting);
   Target target = in_context(name, [&] { return target_of(graph); });
   return {std::move(graph), std::move(target)};
 }

@@ -126,7 +126,7 @@ Graph read(ByteSpan contents, const ReadOptions& options, const std::string& pat
   Functions functions;
   for (const FunctionProto& each : model.functions)
     functions[{each.domain, each.name, each.overload}] = &each;
-  Import import{options, TensorDecoder(path), std::ssize(contents)};
+  Import import{options, TensorDecoder(path, options.copied), std::ssize(contents)};
   Builder builder(import);
   try {
     Scope scope(model.graph, builder, functions, model.opset.value_or(kNewestOpset));

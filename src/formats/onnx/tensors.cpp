@@ -148,6 +148,19 @@ Bytes TensorDecoder::read_external(const std::map<std::string_view, std::string_
   return bytes;
 }
 
+Bytes TensorDecoder::copy(ByteSpan raw) const {
+  constexpr size_t kPiece = 4 << 20;
+  constexpr size_t kLarge = 64 << 10;
+  Bytes bytes;
+  bytes.reserve(raw.size());
+  while (bytes.size() < raw.size()) {
+    const ByteSpan piece = raw.subspan(bytes.size(), std::min(kPiece, raw.size() - bytes.size()));
+    append_bytes(bytes, piece);
+    if (copied_ && piece.size() >= kLarge) copied_(piece);
+  }
+  return bytes;
+}
+
 DecodedTensor TensorDecoder::decode(std::string_view message) {
   const TensorFields fields = parse_tensor(message);
   const TensorType type{dtype_of(fields.element_type), fields.shape};
@@ -159,7 +172,7 @@ DecodedTensor TensorDecoder::decode(std::string_view message) {
   const ByteSpan raw = as_bytes(fields.raw);
   Bytes bytes = fields.is_external ? read_external(fields.external, size)
                 : raw.empty()      ? listed_bytes(fields, is_bfloat16 ? DType::U16 : type.dtype)
-                                   : Bytes(raw.begin(), raw.end());
+                                   : copy(raw);
   if (std::ssize(bytes) != size)
     bad_input("a {} tensor holds {} bytes", describe(type), bytes.size());
   if (bits) return {unpack(type, bytes, bits), bits};

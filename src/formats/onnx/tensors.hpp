@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "graph/tensor.hpp"
@@ -22,7 +23,9 @@ struct DecodedTensor {
 class TensorDecoder {
  public:
   /// With an empty path, external data is bad input.
-  explicit TensorDecoder(std::string model_path) : model_path_(std::move(model_path)) {}
+  /// `copied` is as in ReadOptions.
+  TensorDecoder(std::string model_path, std::function<void(ByteSpan)> copied)
+      : model_path_(std::move(model_path)), copied_(std::move(copied)) {}
 
   DecodedTensor decode(std::string_view message);
 
@@ -30,9 +33,11 @@ class TensorDecoder {
   int64_t external_bytes() const { return external_bytes_; }
 
  private:
+  Bytes copy(ByteSpan raw) const;
   Bytes read_external(const std::map<std::string_view, std::string_view>& keys, int64_t size);
 
   std::string model_path_;
+  std::function<void(ByteSpan)> copied_;
   std::map<std::string, int64_t> file_sizes_;
   int64_t external_bytes_ = 0;
 };

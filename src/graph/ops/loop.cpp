@@ -73,28 +73,35 @@ void Loop::verify(Types inputs, Types outputs) const {
 
 std::optional<std::string> Loop::obstacle(Types, Types) const { return subgraph_obstacle(*this); }
 
-void Loop::evaluate(Tensors inputs, Tensors outputs) const {
+int64_t Loop::iterate(int64_t limit, bool goes_on, FunctionRef<int64_t, bool&> run_body) const {
   const IterationCounter counter;
-  const int64_t limit = inputs[0].ints()[0];
-  bool goes_on = inputs[1].ints()[0] != 0;
-  std::vector<Tensor> arguments(inputs.begin() + 1, inputs.end());
+  const bool scans = std::ssize(body->outputs) > carried + 1;
   int64_t iteration = 0;
   for (; goes_on && iteration < limit; ++iteration) {
     IterationCounter::count();
-    arguments[0] = Tensor::from_ints({DType::I64, {}}, {&iteration, 1});
-    const std::vector<Tensor> results = tg::evaluate(*body, arguments);
-    goes_on = results[0].ints()[0] != 0;
-    std::copy_n(results.begin() + 1, carried, arguments.begin() + 1);
-    for (size_t i = carried + 1; i < results.size(); ++i) {
-      if (iteration == rows)
-        bad_input("it runs past the {} iterations that its outputs hold", rows);
-      const Bytes& row = *results[i].storage;
-      std::copy(row.begin(), row.end(),
-                outputs[i - 1].storage->begin() + iteration * std::ssize(row));
-    }
+    if (scans && iteration == rows)
+      bad_input("it runs past the {} iterations that its outputs hold", rows);
+    run_body(iteration, goes_on);
   }
+  return iteration;
+}
+
+void Loop::evaluate(Tensors inputs, Tensors outputs) const {
+  std::vector<Tensor> arguments(inputs.begin() + 1, inputs.end());
+  const int64_t count =
+      iterate(inputs[0].ints()[0], inputs[1].ints()[0] != 0, [&](int64_t iteration, bool& goes_on) {
+        arguments[0] = Tensor::from_ints({DType::I64, {}}, {&iteration, 1});
+        const std::vector<Tensor> results = tg::evaluate(*body, arguments);
+        goes_on = results[0].ints()[0] != 0;
+        std::copy_n(results.begin() + 1, carried, arguments.begin() + 1);
+        for (size_t i = carried + 1; i < results.size(); ++i) {
+          const Bytes& row = *results[i].storage;
+          std::copy(row.begin(), row.end(),
+                    outputs[i - 1].storage->begin() + iteration * std::ssize(row));
+        }
+      });
   for (int64_t i = 0; i < carried; ++i) *outputs[i].storage = *arguments[i + 1].storage;
-  outputs.back().set_ints({&iteration, 1});
+  outputs.back().set_ints({&count, 1});
 }
 
 }  // namespace tg::ops

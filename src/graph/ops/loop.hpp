@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/function_ref.hpp"
 #include "graph/graph.hpp"
 
 namespace tg::ops {
@@ -30,6 +31,9 @@ struct Loop final : OpBase<Loop> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void verify(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
+
+  /// Calls `run_body(iteration, goes_on)` within the limits above, and gives the count.
+  int64_t iterate(int64_t limit, bool goes_on, FunctionRef<int64_t, bool&> run_body) const;
 };
 
 }  // namespace tg::ops

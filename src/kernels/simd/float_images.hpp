@@ -11,7 +11,8 @@ class FloatImages {
  public:
   static void pool(const PoolJob& job, Pooling kind, float min, float max) {
     if (kind == Pooling::Max) return maxima(job, min, max);
-    sums(job, kind == Pooling::Sum ? 1 : static_cast<double>(job.rows * job.columns), min, max);
+    sums(job, kind == Pooling::Average ? -0.0 : 0.0,
+         kind == Pooling::Sum ? 1 : static_cast<double>(job.rows * job.columns), min, max);
   }
 
   /// Of floats, or of unsigned bytes.
@@ -68,10 +69,11 @@ class FloatImages {
     });
   }
 
-  [[gnu::flatten]] static void sums(const PoolJob job, double divisor, float min, float max) {
+  [[gnu::flatten]] static void sums(const PoolJob job, double start, double divisor, float min,
+                                    float max) {
     using Doubles = typename Isa::Doubles;
     for_each_window<kLanes, kWord, kWord>(job, [&](const uint8_t* from, uint8_t* to, int64_t rest) {
-      Doubles low{}, high{};
+      Doubles low = all<Doubles>(start), high = low;
       for_each_tap(job, from, [&](auto* at) {
         const Floats values = load_floats<Isa>(at, rest);
         low += Isa::template to_doubles<0>(values);
