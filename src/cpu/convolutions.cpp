@@ -57,15 +57,12 @@ ConvGeometry geometry_of(const Graph& graph, const Work& work, const Weighted& o
           n(y.pad_before), n(x.pad_before), op.groups > 1 && op.groups == in[3] && in[3] == out[3]};
 }
 
-/// The outputs of a transposed convolution from `phase` on, a stride apart, are a plain convolution
-/// with some of its taps, reversed.
+/// The plain convolution that gives one phase of a transposed one.
 struct Phase {
   Phase(const ops::WindowAxis& axis, int64_t kernel, int64_t phase) {
-    for (int64_t tap = kernel - 1; tap >= 0; --tap) {
-      const int64_t distance = phase + axis.pad_before - tap * axis.dilation;
-      if (distance % axis.stride != 0) continue;
-      if (taps.empty()) pad = static_cast<int>(-distance / axis.stride);
-      if (taps.size() == 1) dilation = static_cast<int>(distance / axis.stride + pad);
+    for (const auto& [offset, tap] : ops::phase_taps(axis, kernel, phase)) {
+      if (taps.empty()) pad = static_cast<int>(-offset);
+      if (taps.size() == 1) dilation = static_cast<int>(offset + pad);
       taps.push_back(tap);
     }
   }

@@ -181,9 +181,7 @@ std::optional<LineFunction> byte_pairs(const Context& context, const Work& work)
   return {{look_up, 1}};
 }
 
-}  // namespace
-
-std::optional<LineFunction> line_function(const Context& context, const Work& work) {
+std::optional<LineFunction> kernel_function(const Context& context, const Work& work) {
   if (work.table) {
     return {{[table = work.table, kernel = context.table.integers.look_up](const Lines& lines) {
                kernel(table->data(), lines);
@@ -198,6 +196,13 @@ std::optional<LineFunction> line_function(const Context& context, const Work& wo
   }
   const std::optional<LineFunction> arithmetic = byte_arithmetic(context, work);
   return arithmetic ? arithmetic : byte_pairs(context, work);
+}
+
+}  // namespace
+
+std::optional<LineFunction> line_function(const Context& context, const Work& work) {
+  const std::optional<LineFunction> function = kernel_function(context, work);
+  return function ? function : scalar_function(context, work);
 }
 
 }  // namespace tg::cpu

@@ -10,7 +10,11 @@ struct LineFunction {
   double nanoseconds;  ///< Roughly, for an element.
 };
 
-/// Float32 arithmetic and functions, conversions from and to float32, and 8-bit operators.
+/// Float32 arithmetic and functions, conversions from and to float32, 8-bit operators, and what
+/// scalar_function() covers.
 std::optional<LineFunction> line_function(const Context& context, const Work& work);
+
+/// Plain loops for int16 and int32 arithmetic, int16 functions, rounding and casts.
+std::optional<LineFunction> scalar_function(const Context& context, const Work& work);
 
 }  // namespace tg::cpu

@@ -3,6 +3,7 @@
 #include "cpu/strided.hpp"
 #include "graph/ops/attention.hpp"
 #include "graph/ops/matmul.hpp"
+#include "kernels/byte_matmul.hpp"
 #include "kernels/matmul.hpp"
 
 namespace tg::cpu {
@@ -16,9 +17,9 @@ StridedWalk<4> matrices(const Context& context, const Work& work) {
   const Shape& out = context.out(work).shape;
   std::array<Shape, 4> strides;
   for (size_t i = 0; i < strides.size(); ++i) {
-    strides[i] =
-        broadcast_strides(context.in(work, std::min(i, work.inputs.size() - 1)).shape, out);
-    for (int64_t& stride : strides[i]) stride *= kWord;
+    const TensorType& in = context.in(work, std::min(i, work.inputs.size() - 1));
+    strides[i] = broadcast_strides(in.shape, out);
+    for (int64_t& stride : strides[i]) stride *= byte_width(in.dtype);
   }
   return {Shape(out.begin(), out.end() - 2), strides};
 }
@@ -54,6 +55,66 @@ Step matmul_step(const Context& context, const Work& work) {
                  product->multiply(&inputs[0][at[0] + first * depth * kWord], taken, packed,
                                    &outputs[0][(matrix * rows + first) * columns * kWord]);
                });
+  };
+}
+
+Step byte_matmul_step(const Context& context, const Work& work) {
+  const TensorType& a = context.in(work);
+  const TensorType& b = context.in(work, 1);
+  const TensorType& out = context.out(work);
+  if (!is_scaled_byte(a) || !is_scaled_byte(b) || !is_scaled_byte(out)) return {};
+  const int64_t rows = out.shape.end()[-2];
+  const int64_t columns = out.shape.back();
+  const int64_t depth = a.shape.back();
+  const auto product =
+      kernels::ByteMatrixProduct::of(depth, columns,
+                                     {a.dtype,
+                                      out.dtype,
+                                      a.quant->zero_point(),
+                                      out.quant->zero_point(),
+                                      static_cast<int32_t>(lowest(out.dtype)),
+                                      static_cast<int32_t>(highest(out.dtype)),
+                                      Rounding::Double,
+                                      {},
+                                      {ops::matmul_scale(std::vector{a, b}, out)}},
+                                     b.dtype, b.quant->zero_point(), context.table);
+  if (!product) return {};
+  context.workers.reserve(product->scratch_bytes());
+  return [=, walk = matrices(context, work), count = out.elements() / rows / columns,
+          macs = macs_of(context.graph, work),
+          &workers = context.workers](Buffers inputs, Buffers outputs) {
+    share_rows(workers, count, rows, macs,
+               [&](int64_t matrix, int64_t first, int64_t taken, uint8_t* scratch) {
+                 const auto at = walk.at(matrix);
+                 product->multiply(&inputs[0][at[0] + first * depth], taken, &inputs[1][at[1]],
+                                   &outputs[0][(matrix * rows + first) * columns], scratch);
+               });
+  };
+}
+
+/// As a fully connected layer on int16.
+Step narrow_matmul_step(const Context& context, const Work& work) {
+  const Tensor right = context.graph.values[work.inputs[1]].constant();
+  const auto depth = static_cast<int>(right.type.shape.end()[-2]);
+  const auto columns = static_cast<int>(right.type.shape.back());
+  const auto rows = static_cast<int>(context.in(work).elements() / depth);
+  if (right.type.elements() != int64_t{depth} * columns) return {};
+  const std::span<int32_t> numbers = right.as<int32_t>();
+  std::vector<int16_t> weights(numbers.size());
+  for (int64_t i = 0; i < std::ssize(numbers); ++i)
+    weights[i % columns * depth + i / columns] = static_cast<int16_t>(numbers[i]);
+  kernels::ConvArithmetic arithmetic{DType::I16, DType::I32, 0, 0, INT32_MIN, INT32_MAX};
+  arithmetic.bias.resize(columns);
+  arithmetic.scale.resize(columns);
+  arithmetic.largest_input = UINT8_MAX;
+  const kernels::IntegerConv conv({rows, 1, depth, rows, 1, columns, 1, 1}, arithmetic, weights,
+                                  context.table);
+  context.workers.reserve(conv.scratch_bytes());
+  return [conv, left = std::vector<int16_t>(context.in(work).elements()),
+          &workers = context.workers](Buffers inputs, Buffers outputs) mutable {
+    const uint8_t* from = inputs[0].data();
+    for (int16_t& number : left) number = static_cast<int16_t>(load<int32_t>(from)), from += kWord;
+    conv.run(reinterpret_cast<const uint8_t*>(left.data()), outputs[0].data(), workers);
   };
 }
 
@@ -101,7 +162,9 @@ Step attention_step(const Context& context, const Work& work, float scale) {
 }  // namespace
 
 Step product_step(const Context& context, const Work& work) {
-  if (!context.is_all_float32(work)) return {};
+  if (work.is_narrow) return narrow_matmul_step(context, work);
+  if (!context.is_all_float32(work))
+    return work.as<ops::MatMul>() ? byte_matmul_step(context, work) : Step();
   if (work.as<ops::MatMul>()) return matmul_step(context, work);
   const auto* attention = work.as<ops::Attention>();
   return attention ? attention_step(context, work, attention->scale) : Step();

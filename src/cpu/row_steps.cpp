@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/steps.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/bounds.hpp"
 #include "graph/ops/layer_norm.hpp"
+#include "graph/ops/reduce.hpp"
 #include "graph/ops/softmax.hpp"
 
 namespace tg::cpu {
@@ -87,6 +89,33 @@ Step arg_max_step(const Context& context, const Work& work, int64_t axis) {
   });
 }
 
+/// The greatest or least floats over the last axes. As in the reference, NaN is passed over.
+Step extreme_step(const Context& context, const Work& work, const ops::Reduce& op) {
+  constexpr int64_t kLanes = 16;
+  const bool is_min = op.kind == ops::Reduce::Kind::Min;
+  if ((!is_min && op.kind != ops::Reduce::Kind::Max) || !context.is_all_float32(work) ||
+      op.axes.empty() || op.axes[0] + std::ssize(op.axes) != context.in(work).rank()) {
+    return {};
+  }
+  return along_rows(context, work, context.in(work).elements() / context.out(work).elements(), 0.2,
+                    [sign = is_min ? -1.0F : 1.0F](const Lines& lines, Buffers, uint8_t*) {
+                      for (int64_t row = 0; row < lines.rows; ++row) {
+                        const uint8_t* line = lines.a.data + row * lines.a.row_step;
+                        float most[kLanes];
+                        std::ranges::fill(most, -INFINITY);
+                        const auto take = [&](int64_t first, int64_t count) {
+                          for (int64_t i = 0; i < count; ++i)
+                            most[i] = std::max(
+                                most[i], sign * load<float>(line + (first + i) * kernels::kWord));
+                        };
+                        int64_t first = 0;
+                        for (; first + kLanes <= lines.count; first += kLanes) take(first, kLanes);
+                        take(first, lines.count - first);
+                        store(lines.output + row * kernels::kWord, sign * std::ranges::max(most));
+                      }
+                    });
+}
+
 }  // namespace
 
 Step row_step(const Context& context, const Work& work) {
@@ -94,6 +123,7 @@ Step row_step(const Context& context, const Work& work) {
     return softmax_step(context, work, softmax->beta);
   if (const auto* arg_max = work.as<ops::ArgMax>())
     return arg_max_step(context, work, arg_max->axis);
+  if (const auto* reduce = work.as<ops::Reduce>()) return extreme_step(context, work, *reduce);
   const auto* norm = work.as<ops::LayerNorm>();
   if (!norm || !context.is_all_float32(work)) return {};
   return along_rows(context, work, context.in(work).shape.back(), 0.2,

@@ -50,12 +50,12 @@ Stage single_stage(const Context& context, const Work& work) {
   stage.step = control_step(context, work);
   if (!work.inputs.empty() && work.outputs.size() == 1 && !is_empty(work.outputs[0]) &&
       std::ranges::none_of(work.inputs, is_empty)) {
-    for (const auto make : {moving_step, picking_step, elementwise_step, window_step, row_step,
+    for (const auto make : {moving_step, picking_step, elementwise_step, row_step, window_step,
                             product_step, hybrid_step}) {
       if (!stage.step) stage.step = make(context, work);
     }
     stage.is_view = keeps_bytes(context, work);
-    stage.is_integer = context.in(work).quant || work.as<ops::Hybrid>();
+    stage.is_integer = !is_float(context.in(work).dtype) || work.as<ops::Hybrid>();
   }
   if (!stage.step) stage.kernel += " (reference)";
   return stage;

@@ -46,10 +46,10 @@ Step elementwise_step(const Context& context, const Work& work);
 /// Pools, reductions and linear resizes.
 Step window_step(const Context& context, const Work& work);
 
-/// Softmax, layer normalisation and arg-max along the last axis.
+/// Softmax, layer normalisation, arg-max and float extremes along the last axis.
 Step row_step(const Context& context, const Work& work);
 
-/// Float32 products of two activations, and attention.
+/// Matrix products of float32 or 8-bit activations, narrow ones, and float32 attention.
 Step product_step(const Context& context, const Work& work);
 
 /// For any work: an If or a Loop, whose graphs get executors of their own.

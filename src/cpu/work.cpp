@@ -11,6 +11,8 @@
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/matmul.hpp"
+#include "graph/ops/reshape.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::cpu {
@@ -141,6 +143,43 @@ class Stater {
   const Uses& uses_;
 };
 
+/// The numbers that a value can hold, if it is made as MatMulInteger's operands are.
+std::optional<ops::IntRange> range_of(const Graph& graph, const Uses& uses, ValueId id,
+                                      int depth = 0) {
+  constexpr int kDeepest = 4;
+  const Value& value = graph.values[id];
+  if (is_byte(value.type)) return {{lowest(value.type.dtype), highest(value.type.dtype)}};
+  if (value.type.dtype != DType::I32 || value.type.quant || value.type.elements() == 0)
+    return std::nullopt;
+  if (value.is_constant()) {
+    const auto [least, most] = std::ranges::minmax(value.constant().as<int32_t>());
+    return {{least, most}};
+  }
+  if (uses.producer[id] == Uses::kNoProducer || depth == kDeepest) return std::nullopt;
+  const Node& node = graph.nodes[uses.producer[id]];
+  const auto operand = [&](int i) { return range_of(graph, uses, node.inputs[i], depth + 1); };
+  if (node.as<ops::Cast>() || node.as<ops::Reshape>()) return operand(0);
+  const auto* binary = node.as<ops::Binary>();
+  if (!binary || binary->kind != ops::Binary::Kind::Sub || !binary->bounds.is_open())
+    return std::nullopt;
+  const std::optional<ops::IntRange> a = operand(0), b = operand(1);
+  if (!a || !b) return std::nullopt;
+  return {{a->min - b->max, a->max - b->min}};
+}
+
+Work work_of(const Graph& graph, const Uses& uses, const Node& node) {
+  const auto is_narrow = [&](ValueId id) {
+    const std::optional<ops::IntRange> range = range_of(graph, uses, id);
+    return graph.type(id).dtype == DType::I32 && range && range->min >= -UINT8_MAX &&
+           range->max <= UINT8_MAX;
+  };
+  Work work{node};
+  work.is_narrow = node.as<ops::MatMul>() && graph.values[node.inputs[1]].is_constant() &&
+                   graph.type(node.outputs[0]).dtype == DType::I32 &&
+                   std::ranges::all_of(node.inputs, is_narrow);
+  return work;
+}
+
 /// Drops the elementwise works whose results are no longer read.
 void drop_unread(const Graph& graph, std::vector<Work>& works) {
   std::vector<bool> is_read(graph.values.size());
@@ -162,8 +201,10 @@ bool is_scaled_byte(const TensorType& type) {
 }
 
 std::vector<Work> plain_works(const Graph& graph) {
+  const Uses uses(graph);
   std::vector<Work> works;
-  for (const Node& node : graph.nodes) Tables(graph).tabulate(works.emplace_back(Work{node}));
+  for (const Node& node : graph.nodes)
+    Tables(graph).tabulate(works.emplace_back(work_of(graph, uses, node)));
   return works;
 }
 
@@ -172,7 +213,7 @@ std::vector<Work> merged_works(const Graph& graph) {
   const Stater stater(graph, uses);
   Tables tables(graph);
   std::vector<Work> works;
-  for (const Node& node : graph.nodes) works.push_back({node});
+  for (const Node& node : graph.nodes) works.push_back(work_of(graph, uses, node));
   for (Work& work : works) {
     if (!work.op) continue;
     if (const std::optional<int> taken = stater.state(work)) works[*taken].op = nullptr;

@@ -11,6 +11,8 @@ struct Work : Node {
   /// A float operator that has taken over the Converts from its 8-bit inputs, and the one to its
   /// output unless that is still float.
   bool is_stated = false;
+  /// An int32 MatMul by a constant, with all numbers within +-255: ONNX's MatMulInteger.
+  bool is_narrow = false;
 };
 
 /// One for each node.

@@ -67,5 +67,22 @@ TEST(Files, AFailedWriteKeepsWhatWasThere) {
   EXPECT_TRUE(fails_with(ErrorKind::BadInput, "/none", [&] { read_file(folder + "/none"); }));
 }
 
+TEST(Files, AMappedFileReadsTheSameAfterEviction) {
+  const std::string path = testing::TempDir() + "tensorglass_mapped";
+  for (const size_t size : {0, 999, (4 << 20) + 7}) {
+    Bytes contents(size);
+    for (size_t i = 0; i < size; i += 97) contents[i] = static_cast<uint8_t>(i / 97 + 1);
+    write_files({{path, contents}});
+    const MappedFile file(path);
+    const Bytes other = contents;
+    file.evict(other);
+    file.evict(file.bytes().subspan(size / 3));
+    EXPECT_TRUE(std::ranges::equal(file.bytes(), contents)) << size;
+    EXPECT_TRUE(other == contents) << size;
+  }
+  std::filesystem::remove(path);
+  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "_mapped", [&] { const MappedFile file(path); }));
+}
+
 }  // namespace
 }  // namespace tg

@@ -181,5 +181,38 @@ TEST_F(FusionTest, ComputesHalvesInSinglePrecisionAndRunsBranchesAsSteps) {
   }
 }
 
+TEST_F(FusionTest, RunsALoopThatSwapsItsValuesAsAStepThatAllocatesNothing) {
+  const Graph graph = parse_graph(R"(
+    input %limit: int64[]
+    const %go: bool[] = [1]
+    const %a: float32[] = [1]
+    const %b: float32[] = [2]
+    {
+      input %i: int64[]
+      input %a: float32[]
+      input %b: float32[]
+      const %go: bool[] = [1]
+      %sum: float32[] = Binary(%a, %b)
+      output %go
+      output %sum
+      output %a
+      output %b
+    }
+    %x: float32[], %y: float32[], %all: float32[5], %count: int64[] = Loop(%limit, %go, %a, %b) body=graph carried=2 rows=5
+    output %all)");
+  Executor executor(graph, one_thread_);
+  const Tensor all = Tensor::zeros({DType::F32, {5}});
+  const auto stacked = [&](int64_t limit) {
+    const std::span<uint8_t> from[] = {{reinterpret_cast<uint8_t*>(&limit), sizeof limit}};
+    const std::span<uint8_t> to[] = {*all.storage};
+    const int64_t before = allocations;
+    executor.run_into(from, to);
+    EXPECT_EQ(allocations, before);
+    return all.reals();
+  };
+  EXPECT_EQ(stacked(5), (std::vector<float>{2, 1, 3, 4, 7}));
+  EXPECT_EQ(stacked(2), (std::vector<float>{2, 1, 0, 0, 0}));
+}
+
 }  // namespace
 }  // namespace tg::cpu

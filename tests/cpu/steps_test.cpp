@@ -258,6 +258,31 @@ TEST_F(StepTest, ConversionsAndTables) {
   }
 }
 
+TEST_F(StepTest, WideIntegersRoundingAndCasts) {
+  const auto scaled = [&](Shape extents) {
+    return TensorType{DType::I16, std::move(extents), Quantisation{{real(1e-4F, 1e-3F)}, {0}}};
+  };
+  for (int i = 0; i < 30; ++i) {
+    const Shape extents = shape(between(1, 3));
+    ops::Binary op;
+    op.kind = static_cast<ops::Binary::Kind>(i % 3);
+    check(op, {{tensor({DType::I32, narrowed(extents)}), tensor({DType::I32, narrowed(extents)})}});
+    if (coin()) op.bounds = {real(-1, 0), real(0, 6)};
+    check(op,
+          {{tensor(scaled(narrowed(extents))), tensor(scaled(narrowed(extents)))}, {}, scaled({})});
+    check(ops::Cast(), {{tensor({byte_type(), extents})}, {}, TensorType{DType::I32}});
+    check(ops::Cast(), {{tensor({DType::I32, extents})}, {}, TensorType{DType::F32}});
+    check(ops::Cast(),
+          {{i < 6 ? hard_floats() : floats(extents, 300)}, {}, TensorType{byte_type()}});
+  }
+  ops::Unary op;
+  op.kind = ops::Unary::Kind::Round;
+  check(op, {{hard_floats()}});
+  op.kind = ops::Unary::Kind::LeakyRelu;
+  op.alpha = 0.2F;
+  check(op, {{tensor(scaled({9000}))}, {}, scaled({})});
+}
+
 TEST_F(StepTest, PoolsReductionsAndResizes) {
   for (int i = 0; i < 90; ++i) {
     const Tensor x = tensor(
@@ -295,6 +320,10 @@ TEST_F(StepTest, SoftmaxNormalisationAndArgMax) {
     ops::ArgMax arg_max;
     arg_max.axis = x.type.rank() - 1;
     check(arg_max, {{x}, {}, TensorType{coin() ? DType::I32 : DType::I64}});
+    ops::Reduce extreme;
+    extreme.kind = coin() ? ops::Reduce::Kind::Min : ops::Reduce::Kind::Max;
+    extreme.axes = {i < 6 ? 0 : x.type.rank() - 1};
+    check(extreme, {{i < 6 ? hard_floats() : floats(extents)}});
     ops::LayerNorm norm;
     norm.epsilon = 1e-5F;
     const Tensor far = floats(extents);
@@ -324,6 +353,20 @@ TEST_F(StepTest, ProductsAndAttention) {
         value = value > 0.5F ? -FLT_MAX : value;
     }
     check(attention, {operands, {2e-6, 0}});
+  }
+}
+
+TEST_F(StepTest, ProductsOfBytes) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t rows = between(1, 55), depth = between(1, i % 6 ? 20 : 200);
+    const auto matrices = [&](int64_t height, int64_t width) {
+      Tensor all = tensor(type(byte_type(), narrowed({2, 2, height, width}, 2)));
+      if (i % 4 == 0) std::ranges::fill(*all.storage, (*all.storage)[0]);
+      return all;
+    };
+    TensorType out = type(byte_type(), {});
+    out.quant->scales[0] *= static_cast<float>(i % 4 ? 15 : 15 * depth);
+    check(ops::MatMul(), {{matrices(rows, depth), matrices(depth, between(1, 140))}, {}, out});
   }
 }
 

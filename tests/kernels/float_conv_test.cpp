@@ -79,7 +79,7 @@ std::vector<float> run(const Layer& layer, const KernelTable& table, ThreadPool&
 void expect_plain_sums(const Layer& layer, double slack, ThreadPool& pool) {
   const int channels = layer.geometry.out_channels;
   std::vector<std::vector<float>> results;
-  for (const KernelTable& table : available_kernels()) results.push_back(run(layer, table, pool));
+  for (const KernelTable& table : tested_kernels()) results.push_back(run(layer, table, pool));
   for (int i = 0; i < std::ssize(results[0]); ++i) {
     const double expected = plain_output(layer, i / channels, i % channels);
     for (const std::vector<float>& result : results)
@@ -190,7 +190,7 @@ TEST(FloatConv, GivesTheSameAtAnyThreadCount) {
 TEST(FloatConv, KeepsNanAndClampsInfinity) {
   ThreadPool pool(1);
   const Layer layer{{1, 3, 1, 1, 3, 1, 1, 1}, 1, {2}, {}, {NAN, INFINITY, -INFINITY}, 0, 6};
-  for (const KernelTable& table : available_kernels()) {
+  for (const KernelTable& table : tested_kernels()) {
     const std::vector<float> result = run(layer, table, pool);
     EXPECT_TRUE(std::isnan(result[0]));
     EXPECT_EQ(result[1], 6);

@@ -9,13 +9,17 @@
 namespace tg::kernels {
 
 extern const IntegerKernels kEmulatedAvxVnniIntegers;
+extern const FloatKernels kEmulatedAvx512Floats;
+extern const IntegerKernels kEmulatedAvx512VnniIntegers;
 
-/// The tables that this processor has and, if it has AVX2, that of AVX-VNNI in emulation.
+/// The tables that this processor has and, if it has AVX2, the later ones in emulation.
 inline std::vector<KernelTable> tested_kernels() {
   std::vector<KernelTable> tables(available_kernels().begin(), available_kernels().end());
 #ifdef __x86_64__
-  if (tables.size() > 1)
+  if (tables.size() > 1) {
     tables.push_back({"emulated avx-vnni", kAvx2Floats, kEmulatedAvxVnniIntegers});
+    tables.push_back({"emulated avx512-vnni", kEmulatedAvx512Floats, kEmulatedAvx512VnniIntegers});
+  }
 #endif
   return tables;
 }

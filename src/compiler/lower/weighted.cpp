@@ -92,15 +92,10 @@ void slide_over_batch(Emitter& e, const Sliding& sliding, const View& in, const 
                    [&](int64_t image) { emit(e, sliding, in.at(image), out.at(image)); });
 }
 
-/// Every stride-th output of a transposed convolution, from `phase` on, is a plain convolution with
-/// some of the taps, reversed. Gives its window and the source of each of its taps.
+/// The window of one phase of a transposed convolution, and the source of each of its taps.
 std::pair<KernelAxis, Shape> phase_window(const ops::WindowAxis& axis, int64_t taps,
                                           int64_t phase) {
-  std::map<int64_t, int64_t> tap_at;  // By the offset of its input from the output's index.
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const int64_t distance = phase + axis.pad_before - tap * axis.dilation;
-    if (distance % axis.stride == 0) tap_at[distance / axis.stride] = tap;
-  }
+  std::map<int64_t, int64_t> tap_at = ops::phase_taps(axis, taps, phase);
   if (tap_at.empty()) tap_at[0] = kNoTap;
   const int64_t first = tap_at.begin()->first;
   Shape sources(tap_at.rbegin()->first - first + 1, kNoTap);

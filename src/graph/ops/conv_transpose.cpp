@@ -77,4 +77,13 @@ void ConvTranspose::evaluate(Tensors inputs, Tensors outputs) const {
   }
 }
 
+std::map<int64_t, int64_t> phase_taps(const WindowAxis& axis, int64_t kernel, int64_t phase) {
+  std::map<int64_t, int64_t> taps;
+  for (int64_t tap = 0; tap < kernel; ++tap) {
+    const int64_t distance = phase + axis.pad_before - tap * axis.dilation;
+    if (distance % axis.stride == 0) taps[distance / axis.stride] = tap;
+  }
+  return taps;
+}
+
 }  // namespace tg::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "graph/op.hpp"
 #include "graph/ops/bounds.hpp"
 #include "graph/ops/window.hpp"
@@ -20,5 +22,10 @@ struct ConvTranspose final : OpBase<ConvTranspose> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
+
+/// The outputs from `phase` on, a stride apart, are a plain convolution with some of the taps.
+/// These are those, by the offset of their input from the output's index. The offsets are evenly
+/// spaced.
+std::map<int64_t, int64_t> phase_taps(const WindowAxis& axis, int64_t kernel, int64_t phase);
 
 }  // namespace tg::ops

@@ -1,0 +1,141 @@
+// Elementwise works that are too rare for kernels: those of 16-bit models, and those that ONNX's
+// dynamic quantisation puts around an integer product.
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "cpu/line_functions.hpp"
+#include "graph/ops/binary.hpp"
+#include "graph/ops/cast.hpp"
+#include "graph/ops/unary.hpp"
+
+namespace tg::cpu {
+namespace {
+
+using kernels::Lines;
+using Binary = ops::Binary::Kind;
+
+/// `function` takes one `In`, or two.
+template <class In, class Function>
+LineFunction each(double nanoseconds, Function function) {
+  const auto apply = [function](const Lines lines) {
+    const Function own = function;  // So that the compiler knows that no output overwrites it.
+    for (int64_t row = 0; row < lines.rows; ++row) {
+      const uint8_t* a = lines.a.data + row * lines.a.row_step;
+      const uint8_t* b = lines.b.data + row * lines.b.row_step;
+      const auto line = [&](size_t a_step, size_t b_step) {
+        uint8_t* to = lines.output + row * lines.output_row_step;
+        for (int64_t i = 0; i < lines.count; ++i) {
+          const In x = load<In>(a + i * a_step);
+          if constexpr (std::is_invocable_v<Function, In>) {
+            store(to + i * sizeof(decltype(own(x))), own(x));
+          } else {
+            store(to + i * sizeof(decltype(own(x, x))), own(x, load<In>(b + i * b_step)));
+          }
+        }
+      };
+      if (lines.a.is_single) {
+        line(0, lines.b.is_single ? 0 : sizeof(In));
+      } else {
+        lines.b.is_single ? line(sizeof(In), 0) : line(sizeof(In), sizeof(In));
+      }
+    }
+  };
+  return {apply, nanoseconds};
+}
+
+template <class Byte>
+Byte saturated(float x) {
+  using Limits = std::numeric_limits<Byte>;
+  return static_cast<Byte>(std::isnan(x) ? 0 : ops::limit<float>(x, Limits::min(), Limits::max()));
+}
+
+std::optional<LineFunction> cast(DType from, DType to) {
+  if (to == DType::I32 && from == DType::I8) return each<int8_t>(0.2, [](int32_t x) { return x; });
+  if (to == DType::I32 && from == DType::U8) return each<uint8_t>(0.2, [](int32_t x) { return x; });
+  if (to == DType::F32 && from == DType::I32)
+    return each<int32_t>(0.2, [](int32_t x) { return static_cast<float>(x); });
+  if (from != DType::F32) return std::nullopt;
+  if (to == DType::I8) return each<float>(1, [](float x) { return saturated<int8_t>(x); });
+  if (to == DType::U8) return each<float>(1, [](float x) { return saturated<uint8_t>(x); });
+  return std::nullopt;
+}
+
+float nearest_even(float x) {
+  constexpr float kWhole = 0x1p23F;  // From here on, floats have no fraction.
+  return std::abs(x) < kWhole ? std::copysign(std::abs(x) + kWhole - kWhole, x) : x;
+}
+
+/// As in the reference, a result that does not fit keeps its low bits.
+std::optional<LineFunction> int32_arithmetic(const ops::Binary& op) {
+  if (!op.bounds.is_open()) return std::nullopt;
+  if (op.kind == Binary::Add) return each<uint32_t>(0.2, std::plus<uint32_t>());
+  if (op.kind == Binary::Sub) return each<uint32_t>(0.2, std::minus<uint32_t>());
+  return each<uint32_t>(0.3, std::multiplies<uint32_t>());
+}
+
+LineFunction int16_arithmetic(const ops::Binary& op, const std::vector<TensorType>& in,
+                              const TensorType& out) {
+  const int64_t zero_a = in[0].quant->zero_point(), zero_b = in[1].quant->zero_point();
+  const auto finish = [range = op.bounds.stored(out), zero = int64_t{out.quant->zero_point()}](
+                          int64_t value, Scale scale) {
+    const int64_t steps = rescale(value, scale, Rounding::Double);
+    return static_cast<int16_t>(ops::limit(steps, range.min - zero, range.max - zero) + zero);
+  };
+  if (op.kind == Binary::Mul) {
+    return each<int16_t>(1.5, [=, scale = ops::mul_scale(in, out)](int16_t a, int16_t b) {
+      return finish((a - zero_a) * (b - zero_b), scale);
+    });
+  }
+  return each<int16_t>(
+      4, [=, adds = op.kind == Binary::Add, s = ops::add_scales(in, out)](int16_t a, int16_t b) {
+        const int64_t x = rescale((a - zero_a) << s.left_shift, s.a, Rounding::Double);
+        const int64_t y = rescale((b - zero_b) << s.left_shift, s.b, Rounding::Double);
+        return finish(adds ? x + y : x - y, s.output);
+      });
+}
+
+/// The reference's results for every int16.
+std::optional<LineFunction> int16_table(const Context& context, const Work& work) {
+  constexpr int64_t kValues = 1 << 16;
+  // A table has to repay its making.
+  if (context.out(work).elements() < kValues / 8) return std::nullopt;
+  const Tensor all = Tensor::zeros(context.in(work).with_shape({kValues}));
+  std::iota(all.as<uint16_t>().begin(), all.as<uint16_t>().end(), 0);
+  const Tensor results = Tensor::zeros(context.out(work).with_shape({kValues}));
+  try {
+    work.op->evaluate({&all, 1}, {&results, 1});
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Internal) throw;
+    return std::nullopt;  // It refuses some number, which the data may never hold.
+  }
+  return each<uint16_t>(0.7, [owner = results.storage,
+                              entries = results.as<int16_t>()](uint16_t x) { return entries[x]; });
+}
+
+}  // namespace
+
+std::optional<LineFunction> scalar_function(const Context& context, const Work& work) {
+  const auto all_are = [&](DType dtype, bool is_scaled) {
+    const auto is_one = [&](const TensorType& type) {
+      return type.dtype == dtype &&
+             (type.quant ? is_scaled && !type.quant->is_per_axis() : !is_scaled);
+    };
+    return std::ranges::all_of(context.graph.types(work.inputs), is_one) &&
+           is_one(context.out(work));
+  };
+  if (work.as<ops::Cast>()) return cast(context.in(work).dtype, context.out(work).dtype);
+  if (const auto* unary = work.as<ops::Unary>()) {
+    if (all_are(DType::I16, true)) return int16_table(context, work);
+    if (all_are(DType::F32, false) && unary->kind == ops::Unary::Kind::Round)
+      return each<float>(1, [](float x) { return nearest_even(x); });
+  }
+  const auto* binary = work.as<ops::Binary>();
+  if (!binary || binary->kind > Binary::Mul) return std::nullopt;
+  if (all_are(DType::I32, false)) return int32_arithmetic(*binary);
+  if (!all_are(DType::I16, true)) return std::nullopt;
+  return int16_arithmetic(*binary, context.graph.types(work.inputs), context.out(work));
+}
+
+}  // namespace tg::cpu
