@@ -5,10 +5,18 @@
 #include <cstring>
 #include <new>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace tg {
 
 AlignedBytes::AlignedBytes(int64_t size) : size_(size) {
   constexpr int64_t kHugePage = 2 << 20;
+#ifdef __GLIBC__
+  // Packed weights seldom fit the holes that the unpacked ones leave, which would stay resident.
+  if (size >= kHugePage) malloc_trim(0);
+#endif
   void* memory = nullptr;
   if (posix_memalign(&memory, size >= kHugePage ? kHugePage : kCacheLine, size ? size : 1) != 0)
     throw std::bad_alloc();

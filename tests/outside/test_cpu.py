@@ -67,10 +67,14 @@ def test_dynamic_quantisation_takes_no_large_step_in_reference_code(tmp_path, dt
     m = Model()
     x, _, zero = m.add("DynamicQuantizeLinear", m.input((2, 9, 67)), outputs=3)
     weights = m.random.integers(0, 128, (67, 75)).astype(dtype)
-    m.output(m.add("MatMulInteger", x, weights, zero, dtype(127)))
+    m.output([x, zero, m.add("MatMulInteger", x, weights, zero, dtype(127))])
     slow = [name for name in kernels(m.save(tmp_path)) if name.endswith("(reference)")]
     assert not [name for name in slow if not name.startswith(("Compare", "Select"))]
-    assert_same(cli.run(m.save(tmp_path), m.feeds), m.expected())
+    # ONNX Runtime's own product saturates on processors without VNNI.
+    expected = m.expected()
+    left = expected[x].astype(np.int32) - expected[zero]
+    expected[m.outputs[2]] = left @ (weights.astype(np.int32) - 127)
+    assert_same(cli.run(m.save(tmp_path), m.feeds), expected)
 
 
 def test_a_product_of_large_integers_is_not_narrowed(tmp_path):

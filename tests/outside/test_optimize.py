@@ -17,8 +17,11 @@ import cli
 
 def onnx_runtime(path, feeds):
     onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    # Otherwise its 8-bit products saturate on processors without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     # ONNX Runtime 1.22 miscounts an average's window once it has fused an uneven Pad into it.
-    session = onnxruntime.InferenceSession(path, disabled_optimizers=["Pad_Fusion"])
+    session = onnxruntime.InferenceSession(path, options, disabled_optimizers=["Pad_Fusion"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, feeds), strict=True))
 
