@@ -2,10 +2,11 @@
 
 import json
 
-import cli
 import numpy as np
 import pytest
 from onnx_builder import Model, assert_same
+
+import cli
 
 
 def bench(path):
