@@ -4,7 +4,7 @@
     .venv/bin/python bench/peers.py [--shape NAME=1x3x48x192]... [--value NAME=16000]... PATH...
 
 A PATH is a model or a folder of models. A shape or a value holds for every model that has an input
-of that name; a shape only where the input has open axes. Prints the tables of docs/cpu.md. Each
+of that name; a shape only where the input has open axes. Prints the table of docs/cpu.md. Each
 measurement is a process of its own, so that one runtime's spinning threads and memory do not count
 against the next.
 """
@@ -27,7 +27,6 @@ from common import processor, report
 
 Feeds = dict[str, np.ndarray]
 Runner = Callable[[], object]
-ROUNDS = 3
 SECONDS = 0.5
 # Below this, the call from Python is a large part of a peer's time.
 LEAST_COMPARED_MS = 0.3
@@ -155,10 +154,10 @@ class Result:
     peer_megabytes: dict[str, float]
 
 
-def race(model: Path, threads: int, data: Path) -> Result:
+def race(model: Path, threads: int, data: Path, repeats: int) -> Result:
     ours = []
     theirs: dict[str, list[dict[str, Any]]] = {name: [] for name in PEERS}
-    for _ in range(ROUNDS):
+    for _ in range(repeats):
         ours.append(report("bench", model, "--input", data, "--threads", threads))
         for name in list(theirs):
             if found := measure_peer(name, model, threads, data):
@@ -181,7 +180,9 @@ def print_row(cells: list[str]) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def compare(models: list[Path], shapes: dict[str, str], values: dict[str, str], data: Path) -> None:
+def compare(
+    models: list[Path], shapes: dict[str, str], values: dict[str, str], data: Path, rounds: int
+) -> None:
     print(f"Measured on {processor()}, against", end=" ")
     print(", ".join(f"{name} {version(peer.package)}" for name, peer in PEERS.items()) + ".\n")
     print_row(["model", "ours, ms", *PEERS, "peak MB: ours, " + ", ".join(PEERS)])
@@ -190,7 +191,7 @@ def compare(models: list[Path], shapes: dict[str, str], values: dict[str, str], 
     for model in models:
         try:
             np.savez(data, allow_pickle=False, **random_feeds(model, shapes, values))
-            results = [race(model, threads, data) for threads in (1, 2)]
+            results = [race(model, threads, data, rounds) for threads in (1, 2)]
         except subprocess.CalledProcessError as refusal:
             print(f"{model.name}: {refusal.stderr.decode().strip()}", file=sys.stderr)
             continue
@@ -216,6 +217,7 @@ def main() -> None:
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--shape", action="append", default=[])
     parser.add_argument("--value", action="append", default=[])
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each runtime takes")
     arguments = parser.parse_args()
     files = [
         f for path in arguments.paths for f in (sorted(path.iterdir()) if path.is_dir() else [path])
@@ -229,6 +231,7 @@ def main() -> None:
             shapes,
             values,
             Path(folder) / "in.npz",
+            arguments.rounds,
         )
 
 

@@ -20,11 +20,11 @@ using Binary = ops::Binary::Kind;
 template <class In, class Function>
 LineFunction each(double nanoseconds, Function function) {
   const auto apply = [function](const Lines lines) {
-    const Function own = function;  // So that the compiler knows that no output overwrites it.
     for (int64_t row = 0; row < lines.rows; ++row) {
       const uint8_t* a = lines.a.data + row * lines.a.row_step;
       const uint8_t* b = lines.b.data + row * lines.b.row_step;
-      const auto line = [&](size_t a_step, size_t b_step) {
+      // A copy, so that the compiler knows that no output overwrites it.
+      const auto line = [&, own = function](size_t a_step, size_t b_step) {
         uint8_t* to = lines.output + row * lines.output_row_step;
         for (int64_t i = 0; i < lines.count; ++i) {
           const In x = load<In>(a + i * a_step);
