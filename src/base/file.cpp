@@ -118,13 +118,9 @@ MappedFile::~MappedFile() {
   if (!mapped_.empty()) munmap(const_cast<uint8_t*>(mapped_.data()), mapped_.size());
 }
 
-void MappedFile::evict(ByteSpan part) const {
-  const auto start = reinterpret_cast<uintptr_t>(mapped_.data());
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(part.data()) - start;
-  if (offset >= mapped_.size()) return;
-  const uintptr_t first = offset - offset % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<uint8_t*>(mapped_.data()) + first, offset + part.size() - first,
-          MADV_DONTNEED);
+void MappedFile::evict() const {
+  if (!mapped_.empty())
+    madvise(const_cast<uint8_t*>(mapped_.data()), mapped_.size(), MADV_DONTNEED);
 }
 
 void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {

@@ -22,8 +22,9 @@ class MappedFile {
   ~MappedFile();
 
   ByteSpan bytes() const { return mapped_.empty() ? ByteSpan(read_) : mapped_; }
-  /// Frees the memory behind `part`, if that is of this file. It can still be read.
-  void evict(ByteSpan part) const;
+  /// Frees the memory behind a mapped file, which can still be read. That is all of it, since
+  /// reading one byte may have brought in megabytes around it.
+  void evict() const;
 
  private:
   Bytes read_;

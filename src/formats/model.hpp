@@ -23,8 +23,8 @@ struct ReadOptions {
   std::vector<std::string> outputs;
   /// Which of a TFLite model's entry points to read; by default the first.
   std::string signature;
-  /// Told of large parts of the file once they have been copied.
-  std::function<void(ByteSpan)> copied;
+  /// Called whenever a large part of the file has been copied.
+  std::function<void()> copied;
 };
 
 /// The verified graph of an ONNX or TFLite file, told apart by their contents. Errors name `path`.

@@ -155,7 +155,7 @@ Package open_file(const std::string& path, const ReadOptions& options) {
     return in_context(name, [&] { return read_package(file); });
   }
   ReadOptions evicting = options;
-  evicting.copied = [&](ByteSpan part) { mapped.evict(part); };
+  evicting.copied = [&] { mapped.evict(); };
   Graph graph = read_model(path, file, evicting);
   Target target = in_context(name, [&] { return target_of(graph); });
   return {std::move(graph), std::move(target)};

@@ -74,11 +74,9 @@ TEST(Files, AMappedFileReadsTheSameAfterEviction) {
     for (size_t i = 0; i < size; i += 97) contents[i] = static_cast<uint8_t>(i / 97 + 1);
     write_files({{path, contents}});
     const MappedFile file(path);
-    const Bytes other = contents;
-    file.evict(other);
-    file.evict(file.bytes().subspan(size / 3));
     EXPECT_TRUE(std::ranges::equal(file.bytes(), contents)) << size;
-    EXPECT_TRUE(other == contents) << size;
+    file.evict();
+    EXPECT_TRUE(std::ranges::equal(file.bytes(), contents)) << size;
   }
   std::filesystem::remove(path);
   EXPECT_TRUE(fails_with(ErrorKind::BadInput, "_mapped", [&] { const MappedFile file(path); }));

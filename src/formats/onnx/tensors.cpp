@@ -156,7 +156,7 @@ Bytes TensorDecoder::copy(ByteSpan raw) const {
   while (bytes.size() < raw.size()) {
     const ByteSpan piece = raw.subspan(bytes.size(), std::min(kPiece, raw.size() - bytes.size()));
     append_bytes(bytes, piece);
-    if (copied_ && piece.size() >= kLarge) copied_(piece);
+    if (copied_ && piece.size() >= kLarge) copied_();
   }
   return bytes;
 }

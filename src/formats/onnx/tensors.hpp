@@ -24,7 +24,7 @@ class TensorDecoder {
  public:
   /// With an empty path, external data is bad input.
   /// `copied` is as in ReadOptions.
-  TensorDecoder(std::string model_path, std::function<void(ByteSpan)> copied)
+  TensorDecoder(std::string model_path, std::function<void()> copied)
       : model_path_(std::move(model_path)), copied_(std::move(copied)) {}
 
   DecodedTensor decode(std::string_view message);
@@ -37,7 +37,7 @@ class TensorDecoder {
   Bytes read_external(const std::map<std::string_view, std::string_view>& keys, int64_t size);
 
   std::string model_path_;
-  std::function<void(ByteSpan)> copied_;
+  std::function<void()> copied_;
   std::map<std::string, int64_t> file_sizes_;
   int64_t external_bytes_ = 0;
 };

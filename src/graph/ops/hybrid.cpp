@@ -11,6 +11,13 @@ namespace {
 
 constexpr const char* kKinds[] = {"conv", "depthwise", "fully_connected"};
 
+/// std::round() for numbers under 2^23, in a form that compilers vectorise.
+float rounded(float x) {
+  constexpr float kWhole = 0x1p23F;
+  const float even = std::abs(x) + kWhole - kWhole;
+  return std::copysign(even + (std::abs(x) - even == 0.5F ? 1.F : 0.F), x);
+}
+
 }  // namespace
 
 float quantise_over_own_range(std::span<float> values, bool is_symmetric) {
@@ -23,13 +30,13 @@ float quantise_over_own_range(std::span<float> values, bool is_symmetric) {
   if (least == most) return 1;
   if (is_symmetric) {
     const float reach = std::max(-least, most);
-    for (float& value : values) value = limit(std::round(value * (127 / reach)), -127.F, 127.F);
+    for (float& value : values) value = limit(rounded(value * (127 / reach)), -127.F, 127.F);
     return reach / 127;
   }
   const double step = (double{most} - least) / 255;
   const auto zero = static_cast<float>(limit(std::round(-128 - least / step), -128.0, 127.0));
   const float gain = 1 / static_cast<float>(step);
-  for (float& value : values) value = limit(std::round(zero + value * gain), -128.F, 127.F) - zero;
+  for (float& value : values) value = limit(rounded(zero + value * gain), -128.F, 127.F) - zero;
   return static_cast<float>(step);
 }
 

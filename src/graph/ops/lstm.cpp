@@ -141,13 +141,15 @@ class IntegerCell {
         cell_bits_(cell_integer_bits(op.find(inputs, Lstm::kCellState)->type).value()),
         cell_limit_(steps(op.cell_limit, quant(Lstm::kCellState).scale(), INT16_MAX)),
         projection_limit_(steps(op.projection_limit, output.quant->scale(), INT8_MAX)) {
-    for (size_t i = 1; i < inputs.size(); ++i) operands_[op.roles[i]] = inputs[i].ints();
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      if (!is_matrix(op.roles[i])) operands_[op.roles[i]] = inputs[i].ints();
+    }
   }
 
   void step(const Vector& x, Vector& hidden, Vector& cell) const {
     const Vector forget = gate(Lstm::kForget, x, hidden, cell);
     const Vector update = gate(Lstm::kCell, x, hidden, cell);
-    const bool is_coupled = operands_[Lstm::kWeights].empty();
+    const bool is_coupled = !op_.find(inputs_, Lstm::kWeights);
     const Vector input = is_coupled ? Vector() : gate(Lstm::kInput, x, hidden, cell);
     for (size_t i = 0; i < cell.size(); ++i) {
       const int64_t share = is_coupled ? INT16_MAX - forget[i] : input[i];
@@ -156,7 +158,7 @@ class IntegerCell {
           within(kInt16.clamp(divide_half_away(forget[i] * cell[i], 1 << 15) + added), cell_limit_);
     }
     Vector output = gate(Lstm::kOutput, x, hidden, cell);
-    const bool projects = !operands_[Lstm::kProjection].empty();
+    const bool projects = op_.find(inputs_, Lstm::kProjection) != nullptr;
     // Before a projection, TFLite negates the zero point.
     const int64_t zero = projects ? -op_.hidden_zero_point : op_.hidden_zero_point;
     const Scale scale = to_scale(static_cast<float>(0x1p-30 / op_.hidden_scale));
@@ -188,12 +190,26 @@ class IntegerCell {
   }
   const Quantisation& quant(int role) const { return *op_.find(inputs_, role)->type.quant; }
 
-  Vector product(int role, Vector x, int64_t zero_point, Vector sums, float gain) const {
-    for (int64_t& value : x) value -= zero_point;
-    sums.resize(operands_[role].size() / x.size());
+  /// In pieces whose sums fit 32 bits, which compilers vectorise well.
+  static int64_t byte_dot(const int8_t* weights, const std::vector<int16_t>& x) {
+    constexpr size_t kPiece = 1 << 15;
+    int64_t total = 0;
+    for (size_t first = 0; first < x.size(); first += kPiece) {
+      int32_t sum = 0;
+      for (size_t i = first; i < std::min(first + kPiece, x.size()); ++i) sum += weights[i] * x[i];
+      total += sum;
+    }
+    return total;
+  }
+
+  Vector product(int role, const Vector& bytes, int64_t zero_point, Vector sums, float gain) const {
+    std::vector<int16_t> x(bytes.size());
+    for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<int16_t>(bytes[i] - zero_point);
+    const std::span<int8_t> weights = op_.find(inputs_, role)->as<int8_t>();
+    sums.resize(weights.size() / x.size());
     const Scale scale = to_scale(gain);
     for (size_t row = 0; row < sums.size(); ++row) {
-      sums[row] += dot<int64_t>(&operands_[role][row * x.size()], x.data(), std::ssize(x));
+      sums[row] += byte_dot(&weights[row * x.size()], x);
       sums[row] = limit<int64_t>(rescale(sums[row], scale, Rounding::Double), INT32_MIN, INT32_MAX);
     }
     return sums;
