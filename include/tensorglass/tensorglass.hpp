@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorglass/custom_metric.hpp"
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
 
@@ -74,6 +75,19 @@ struct Options {
   bool in_place = true;
   /// Also report the fastest plan for each of several sizes of SRAM.
   bool pareto = false;
+  /// Told that `done` of the `total` parts of a long step are done, from one thread at a time. A
+  /// step ends with done == total.
+  std::function<void(const std::string& step, int64_t done, int64_t total)> progress;
+  /// Samples apart from calibration, on which a quantised model is judged.
+  std::string validation_path;
+  /// The right answers for those samples, or in run() for its input.
+  std::string labels_path;
+  /// The classes' names, in the order of the model's scores.
+  std::string classes_path;
+  /// "top1", "top5", "top-K", "map", "map50" or "miou". If empty: what suits labels and outputs.
+  std::string metric;
+  /// Takes the place of `metric`.
+  std::optional<CustomMetric> custom_metric;
 };
 
 /// The levels that a profile shows. Totals and findings are always in it, and so are the layers in

@@ -146,16 +146,32 @@ Samples::Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& input
 }
 
 std::vector<Tensor> Samples::at(int64_t index) const {
-  TG_ASSERT(index >= 0 && index < count_);
   std::vector<Tensor> tensors;
-  for (const Feed& feed : feeds_) tensors.push_back(converted(feed.sample(index), feed.type));
+  for (const Feed& feed : feeds_) tensors.push_back(converted(feed.sample(row(index)), feed.type));
   return tensors;
+}
+
+Samples Samples::subset(std::span<const int64_t> indices) const {
+  TG_ASSERT(!indices.empty());
+  Samples part = *this;
+  part.chosen_.clear();
+  for (const int64_t index : indices) part.chosen_.push_back(row(index));
+  return part;
+}
+
+int64_t Samples::row(int64_t index) const {
+  TG_ASSERT(index >= 0 && index < count());
+  return chosen_.empty() ? index : chosen_[index];
+}
+
+std::string Samples::name(int64_t index) const {
+  return fmt::format("the sample at index {}", row(index));
 }
 
 std::vector<NamedTensor> Samples::collect(
     const std::vector<Port>& outputs,
     const std::vector<std::vector<Tensor>>& results_by_sample) const {
-  TG_ASSERT(std::ssize(results_by_sample) == count_);
+  TG_ASSERT(std::ssize(results_by_sample) == count());
   std::vector<NamedTensor> arrays;
   for (size_t i = 0; i < outputs.size(); ++i) {
     TensorType type{outputs[i].type.dtype, results_by_sample[0][i].type.shape};
@@ -163,7 +179,7 @@ std::vector<NamedTensor> Samples::collect(
       return results[i].type.shape != type.shape;
     };
     if (std::any_of(results_by_sample.begin(), results_by_sample.end(), differs)) {
-      for (int64_t sample = 0; sample < count_; ++sample) {
+      for (int64_t sample = 0; sample < count(); ++sample) {
         arrays.push_back(
             {fmt::format("{}/{}", outputs[i].name, sample), results_by_sample[sample][i]});
       }
@@ -171,9 +187,9 @@ std::vector<NamedTensor> Samples::collect(
     }
     if (layout_ == Layout::LeadingAxis && type.rank() > 0 && type.shape[0] == 1 &&
         outputs[i].type.shape[0] == 1) {
-      type.shape[0] = count_;
+      type.shape[0] = count();
     } else if (layout_ != Layout::Shared) {
-      type.shape.insert(type.shape.begin(), count_);
+      type.shape.insert(type.shape.begin(), count());
     }
     Bytes bytes;
     bytes.reserve(type.bytes());

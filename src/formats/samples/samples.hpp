@@ -31,10 +31,19 @@ class Samples {
   Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& inputs);
 
   /// At least 1.
-  int64_t count() const { return count_; }
+  int64_t count() const { return chosen_.empty() ? count_ : std::ssize(chosen_); }
 
   /// One sample, with exactly the inputs' types. Safe to call from several threads.
   std::vector<Tensor> at(int64_t index) const;
+
+  /// The samples at `indices`, of which there is at least one, in that order. It shares the data.
+  Samples subset(std::span<const int64_t> indices) const;
+
+  /// Where a sample is in the user's data, whatever subsets were taken.
+  int64_t row(int64_t index) const;
+
+  /// For messages: an image's quoted file name, or "the sample at index N" with its row.
+  std::string name(int64_t index) const;
 
   /// The results of all samples as arrays, with a sample axis like the one that the data had.
   /// An output whose size differs between samples gives an array for each, as NAME/0, NAME/1...
@@ -60,6 +69,8 @@ class Samples {
   std::vector<Feed> feeds_;
   Layout layout_ = Layout::Shared;
   int64_t count_ = 1;
+  /// The rows of a subset; empty for all of them.
+  std::vector<int64_t> chosen_;
 };
 
 }  // namespace tg
