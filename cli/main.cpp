@@ -3,6 +3,8 @@
 #include <cstdio>
 
 #include "arguments.hpp"
+#include "console.hpp"
+#include "data_options.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 namespace tensorglass::cli {
@@ -32,9 +34,6 @@ CLI::App& add_command(CLI::App& app, Invocation& call, const char* name, const c
 
 /// What changes a model's inputs and outputs.
 void add_port_options(CLI::App& sub, Options& options) {
-  const auto as_list = [](CLI::Option* option, const char* type) {
-    return option->allow_extra_args(false)->delimiter(',')->type_name(type);
-  };
   // Names may hold commas, so these two are repeated instead.
   sub.add_option("--inputs", options.cut_inputs, "Start the model at this tensor; repeatable")
       ->allow_extra_args(false)
@@ -42,22 +41,8 @@ void add_port_options(CLI::App& sub, Options& options) {
   sub.add_option("--outputs", options.cut_outputs, "End the model at this tensor; repeatable")
       ->allow_extra_args(false)
       ->type_name("NAME");
-  const auto camera = [&options]() -> Options::Camera& {
-    return options.camera ? *options.camera : options.camera.emplace(Options::Camera{});
-  };
-  CLI::Option* flag =
-      sub.add_flag_callback("--camera", camera, "Take images as uint8 pixels, channels last");
-  using Numbers = std::vector<double>;
-  as_list(sub.add_option_function<Numbers>(
-              "--mean", [camera](const Numbers& mean) { camera().mean = mean; },
-              "What the model has subtracted from pixels of 0 to 255"),
-          "R,G,B")
-      ->needs(flag);
-  as_list(sub.add_option_function<Numbers>(
-              "--std", [camera](const Numbers& deviation) { camera().deviation = deviation; },
-              "What it has then divided them by"),
-          "R,G,B")
-      ->needs(flag);
+  sub.add_flag("--camera", options.camera,
+"Make the model take uint8 pixels, channels last, and apply --mean and --std itself");
 }
 
 /// What says where layers run, and in how much memory.
@@ -109,7 +94,7 @@ void add_model_options(CLI::App& sub, Invocation& call, const char* file_descrip
   sub.add_option("--target", options.target, "A name from `tensorglass targets`, or a TOML file")
       ->type_name("T");
   sub.add_option("--calib", options.calibration_path,
-                 "Samples to quantise a float model with (.npy, .npz)")
+                 "Samples to quantise a float model with (.npy, .npz, images)")
       ->type_name("DATA");
   on_text("--shape", "Fix an input's open axes; repeatable", [](const std::string&) {})
       ->each([&options](const std::string& text) {
@@ -123,6 +108,7 @@ void add_model_options(CLI::App& sub, Invocation& call, const char* file_descrip
       ->type_name("NAME");
   add_plan_options(sub, options);
   add_port_options(sub, options);
+  add_preprocessing_options(sub, options.preprocessing);
   sub.add_flag("--approximate", options.approximate, "Allow rewrites that change the results");
   sub.add_flag("--force-barriers", options.force_barriers,
                "Compile so that nothing on the NPU overlaps");
@@ -140,9 +126,10 @@ void add_run_command(CLI::App& app, Invocation& call) {
       add_command(app, call, "run", "Compute a model's results, on the CPU or a simulated NPU",
                   [&] { return run(call.file, call.input, call.output, call.options); });
   add_model_options(running, call, kAnyFile);
-  running.add_option("--input", call.input, "One or many samples (.npy, .npz)")
+  running.add_option("--input", call.input, "One or many samples (.npy, .npz, images)")
       ->required()
       ->type_name("DATA");
+  add_label_options(running, call.options);
   running.add_flag("--keep-state", call.options.keep_state,
                    "Carry the model's state from each sample to the next");
   running.add_option("-o,--output", call.output, "The file to write")->type_name("OUT.npz");
@@ -272,9 +259,9 @@ int fail(int status, const char* message) {
 
 int execute(int argc, char** argv) {
   Invocation call;
-  call.options.note = [](const std::string& text) {
-    std::fprintf(stderr, "note: %s\n", text.c_str());
-  };
+  Console console;
+  call.options.note = std::bind_front(&Console::note, &console);
+  call.options.progress = std::bind_front(&Console::progress, &console);
   CLI::App app(
       "Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.",
       "tensorglass");

@@ -10,6 +10,7 @@
 #include "tensorglass/custom_metric.hpp"
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
+#include "tensorglass/preprocessing.hpp"
 
 /// The commands of Tensorglass. They print nothing, and fail by throwing Error; a failed command
 /// leaves earlier output files whole. docs/commands.md describes the files that they take.
@@ -18,11 +19,6 @@ namespace tensorglass {
 /// Later releases add fields at the end, so set them by name.
 struct Options {
   enum class Goal { Latency, Memory };
-  /// The model was trained on (pixel - mean) / deviation: one number each, or one for each channel.
-  struct Camera {
-    std::vector<double> mean{0};
-    std::vector<double> deviation{1};
-  };
 
   /// A built-in name or a TOML file. If empty: the NPU that the file was compiled for, or the CPU.
   std::string target;
@@ -52,8 +48,10 @@ struct Options {
   /// Tensors at which to cut the model; they become its inputs and outputs.
   std::vector<std::string> cut_inputs;
   std::vector<std::string> cut_outputs;
-  /// Makes image inputs take uint8 pixels, channels last.
-  std::optional<Camera> camera;
+  /// Makes image inputs take uint8 pixels, channels last: the model then applies the mean and the
+  /// deviation itself.
+  bool camera = false;
+  Preprocessing preprocessing;
   /// Allow rewrites that change the results. A note gives the error that each run measures.
   bool approximate = false;
   /// Outputs that run() must give, and how closely: by default integers equal and floats to 60 dB.
@@ -129,7 +127,8 @@ Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
 
 /// Runs every sample and, unless `output_path` is empty, writes the results as .npz. A model that
-/// is not yet compiled for the target is compiled first, as it is by inspect() and bench().
+/// is not yet compiled for the target is compiled first, as it is by inspect() and bench(). With
+/// labels or a metric, the report has the results' score.
 Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
            const Options& options = {});
 

@@ -1,7 +1,9 @@
 #include "api/job.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "formats/samples/warnings.hpp"
 #include "graph/cut.hpp"
 #include "graph/ops/reshape.hpp"
 #include "passes/ports.hpp"
@@ -13,6 +15,8 @@ namespace tg::api {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+/// For each set of images that is read more than once: some 850 of 224 x 224.
+constexpr int64_t kImageCacheBytes = 128 << 20;
 
 int thread_count(const Options& options) {
   if (options.threads < 0 || options.threads > kMaxThreads)
@@ -20,15 +24,23 @@ int thread_count(const Options& options) {
   return options.threads == 0 ? default_thread_count() : options.threads;
 }
 
-std::vector<NamedTensor> arrays_at(const std::string& path) {
-  return path.empty() ? std::vector<NamedTensor>() : read_arrays(path);
+/// How the samples' pixels are prepared. With a camera input, the model normalises them.
+Preprocessing sample_preprocessing(const Options& options) {
+  Preprocessing preprocessing = options.preprocessing;
+  if (options.camera) preprocessing.mean.clear(), preprocessing.deviation.clear();
+  return preprocessing;
 }
 
-std::optional<Samples> bind_samples(const std::string& path, std::vector<NamedTensor> arrays,
-                                    const Graph& graph) {
-  if (path.empty()) return std::nullopt;
-  return in_context([&] { return printable(path); },
-                    [&] { return Samples(std::move(arrays), input_ports(graph)); });
+/// Lets the model's open axes come from the arrays, or from the first image.
+void show_to_reader(const Data& data, const Options& options, ReadOptions& reading) {
+  // Data for other inputs than the model's own says nothing of their shapes.
+  if (!options.cut_inputs.empty()) return;
+  if (data.images.count() > 0) {
+    const ImageSize size = read_image_size(data.images.path(0));
+    reading.image_size = {size.height, size.width};
+  } else if (!options.camera && !data.arrays.empty()) {
+    reading.samples = &data.arrays;
+  }
 }
 
 /// Whether the NPU could take any layer that computes, as the model is.
@@ -63,28 +75,77 @@ Job::Job(std::string path, const std::string& data_path, const Options& options,
     : path_(std::move(path)), options_(options), pool_(thread_count(options)) {
   const std::optional<Target> target =
       options.target.empty() ? std::optional<Target>() : load_target(options.target);
-  std::vector<NamedTensor> data = arrays_at(data_path);
-  std::vector<NamedTensor> calibration = arrays_at(options.calibration_path);
+  const auto read = [&](const std::string& file) {
+    return file.empty() ? Data() : read_data(file, [&](const std::string& text) { note(text); });
+  };
+  Data data = read(data_path);
+  Data calibration = read(options.calibration_path);
+  Data validation = read(options.validation_path);
   ReadOptions reading;
   reading.shapes = options.shapes;
   reading.signature = options.signature;
   reading.note = options.note;
   reading.custom_operators = options.custom_operators;
   reading.outputs = options.cut_outputs;
-  // Data for other inputs than the model's own says nothing of their shapes.
-  if (!options.camera && options.cut_inputs.empty() && !(data.empty() && calibration.empty()))
-    reading.samples = data.empty() ? &calibration : &data;
+  show_to_reader(data_path.empty() ? calibration : data, options, reading);
   package_ = open_file(path_, reading);
   nodes_read_ = std::ssize(package_.graph.nodes);
   naming_file([&] { reshape_ports(); });
   if (target) package_.target = *target;
-  data_ = bind_samples(data_path, std::move(data), package_.graph);
-  calibration_ = bind_samples(options.calibration_path, std::move(calibration), package_.graph);
+  data_ = bind(data_path, std::move(data), 0);
+  calibration_ = bind(options.calibration_path, std::move(calibration), kImageCacheBytes);
+  validation_ = bind(options.validation_path, std::move(validation), kImageCacheBytes);
+  check_preprocessing();
+  survey(calibration_, options.calibration_path);
+  survey(validation_, options.validation_path);
   naming_file([&] { prepare(needs); });
 }
 
 void Job::note(const std::string& text) const {
   if (options_.note) options_.note(text);
+}
+
+void Job::warn(std::string text) {
+  note(text);
+  warnings_.push_back(std::move(text));
+}
+
+std::optional<Samples> Job::bind(const std::string& path, Data data, int64_t cache_bytes) const {
+  if (path.empty()) return std::nullopt;
+  return in_context([&] { return printable(path); }, [&] {
+    return Samples(std::move(data), input_ports(package_.graph), sample_preprocessing(options_),
+                   cache_bytes);
+  });
+}
+
+void Job::check_preprocessing() {
+  const Preprocessing wanted = sample_preprocessing(options_);
+  const PixelInput* pixels = nullptr;
+  for (const std::optional<Samples>* samples : {&data_, &calibration_, &validation_}) {
+    for (size_t i = 0; *samples && i < package_.graph.inputs.size(); ++i) {
+      if ((*samples)->pixel_input(i)) pixels = (*samples)->pixel_input(i);
+    }
+  }
+  if (!pixels && wanted != Preprocessing()) {
+    bad_input(
+        "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean and "
+        "--std are also for uint8 arrays of pixels, and for --camera");
+  }
+  if (pixels && pixels->warning()) warn(*pixels->warning());
+  const auto is_small = [](double number) { return std::abs(number) < 1; };
+  const std::vector<double>& deviation = options_.preprocessing.deviation;
+  if (!deviation.empty() && std::ranges::all_of(deviation, is_small)) {
+    warn("--mean and --std are for pixels from 0 to 255; multiply figures for 0 to 1 by 255");
+  }
+}
+
+void Job::survey(const std::optional<Samples>& samples, const std::string& path) {
+  if (!samples) return;
+  const auto progress = [&](int64_t done, int64_t total) {
+    if (options_.progress) options_.progress("Reading samples", done, total);
+  };
+  for (const std::string& text : sample_warnings(*samples, input_ports(package_.graph), progress))
+    warn(printable(path) + ": " + text);
 }
 
 void Job::reshape_ports() {
@@ -95,8 +156,11 @@ void Job::reshape_ports() {
         "model");
   }
   if (cuts) cut(package_.graph, options_.cut_inputs, options_.cut_outputs);
-  if (options_.camera)
-    passes::take_camera_pixels(package_.graph, {options_.camera->mean, options_.camera->deviation});
+  if (!options_.camera) return;
+  const Preprocessing& given = options_.preprocessing;
+  passes::take_camera_pixels(package_.graph,
+                             {given.mean.empty() ? std::vector{0.0} : given.mean,
+                              given.deviation.empty() ? std::vector{1.0} : given.deviation});
 }
 
 void Job::prepare(Needs needs) {
@@ -109,8 +173,7 @@ void Job::prepare(Needs needs) {
   const bool compiles = npu && needs != Needs::Model;
   if (calibration_ || compiles) quantise(preparation, needs);
   rewrites_ = std::move(preparation.rewrites);
-  warnings_ = std::move(preparation.warnings);
-  for (const std::string& warning : warnings_) note(warning);
+  for (std::string& warning : preparation.warnings) warn(std::move(warning));
   if (!compiles) return;
   try {
     compiled_ = compiler::compile(graph, package_.target, compiler_options(options_, needs));
@@ -133,8 +196,8 @@ void Job::quantise(Preparation& preparation, Needs needs) {
   if (has_work_for(graph, *package_.target.npu)) return;
   if (needs == Needs::Results || needs == Needs::Report) {
     bad_input(
-        "it is a float model, and {} computes in integers. Give --calib with typical inputs (.npy "
-        "or .npz; a hundred or so will do)",
+        "it is a float model, and {} computes in integers. Give --calib with typical inputs (.npy, "
+        ".npz or a folder of images; a hundred or so will do)",
         package_.target.name);
   }
   note(

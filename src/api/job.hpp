@@ -34,6 +34,7 @@ class Job {
   bool came_compiled() const { return package_.has_npu_calls(); }
   const std::optional<Samples>& data() const { return data_; }
   const std::optional<Samples>& calibration() const { return calibration_; }
+  const std::optional<Samples>& validation() const { return validation_; }
   int64_t nodes_read() const { return nodes_read_; }
   /// How many of the first warnings of summary() the user has had as notes.
   size_t warnings_noted() const { return warnings_.size(); }
@@ -52,6 +53,10 @@ class Job {
 
  private:
   void note(const std::string& text) const;
+  void warn(std::string text);
+  std::optional<Samples> bind(const std::string& path, Data data, int64_t cache_bytes) const;
+  void check_preprocessing();
+  void survey(const std::optional<Samples>& samples, const std::string& path);
   void reshape_ports();
   void prepare(Needs needs);
   void quantise(Preparation& preparation, Needs needs);
@@ -62,6 +67,7 @@ class Job {
   Package package_;
   std::optional<Samples> data_;
   std::optional<Samples> calibration_;
+  std::optional<Samples> validation_;
   std::optional<compiler::Compiled> compiled_;
   int64_t nodes_read_ = 0;
   std::map<std::string, std::vector<std::string>> rewrites_;

@@ -44,6 +44,7 @@ class ShapeFixer {
     if (options_.shapes.contains(input.name)) return options_.shapes.at(input.name);
     const Tensor* data =
         options_.samples ? find_array(*options_.samples, input.name, inputs_.size()) : nullptr;
+    if (input.axes && !options_.image_size.empty()) return fix_image_axes(input);
     if (input.axes) return fix_axes(input, data ? data->type.shape : Shape{});
     if (data) return data->type.shape;
     bad_input("input {} declares no shape; give one, as in --shape {}=1x3x224x224",
@@ -78,6 +79,28 @@ class ShapeFixer {
   bool has_batch_axis(const std::vector<DeclaredAxis>& axes) const {
     return !inner_symbols_.contains(axes[0].symbol) &&
            (axes.size() > 1 || leading_symbols_.contains(axes[0].symbol));
+  }
+
+  /// Colours are last if that axis is fixed to a count of them, and otherwise first.
+  Shape fix_image_axes(const DeclaredInput& input) const {
+    const std::vector<DeclaredAxis>& axes = *input.axes;
+    if (axes.size() != 3 && axes.size() != 4) return fix_axes(input, {});
+    const size_t first = axes.size() - 3;
+    const bool is_last = counts_colours(axes.back().extent.value_or(0));
+    const int64_t height = options_.image_size[0], width = options_.image_size[1];
+    Shape shape = is_last ? Shape{height, width, 3} : Shape{3, height, width};
+    if (first > 0) shape.insert(shape.begin(), 1);
+    bool assumed = false;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      shape[i] = axes[i].extent.value_or(shape[i]);
+      assumed |= i >= first && !axes[i].extent;
+    }
+    if (assumed && options_.note) {
+      options_.note(fmt::format(
+          "input {} has the open shape {}; taking {} from the first image (--shape sets another)",
+          quote(input.name), declared_text(axes), list_text(shape)));
+    }
+    return shape;
   }
 
   Shape fix_axes(const DeclaredInput& input, const Shape& data) const {

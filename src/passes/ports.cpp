@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/samples/pixel_input.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/transpose.hpp"
@@ -12,9 +13,7 @@
 namespace tg::passes {
 namespace {
 
-bool counts_colours(int64_t extent) { return extent == 1 || extent == 3 || extent == 4; }
-
-bool is_image(const TensorType& type) {
+bool is_float_image(const TensorType& type) {
   return is_float(type.dtype) && type.rank() == 4 &&
          counts_colours(type.shape[1]) != counts_colours(type.shape[3]);
 }
@@ -69,7 +68,7 @@ void take_camera_pixels(Graph& graph, const Normalisation& normalisation) {
   }
   const auto old_nodes = std::ssize(graph.nodes);
   for (ValueId& id : graph.inputs) {
-    if (is_image(graph.type(id))) id = add_preprocessing(graph, id, normalisation);
+    if (is_float_image(graph.type(id))) id = add_preprocessing(graph, id, normalisation);
   }
   if (std::ssize(graph.nodes) == old_nodes) {
     bad_input(

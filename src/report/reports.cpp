@@ -122,13 +122,14 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
   return {to_text({rewritten, result}), to_string(json)};
 }
 
-Report run_report(const Package& package, int64_t samples, const std::vector<NamedTensor>& outputs,
-                  const std::vector<Comparison>& comparisons, const std::string& output_path) {
+Report run_report(const Package& package, const RunResults& results, const std::string& output_path) {
+  const auto& [samples, files, outputs, comparisons, metric, score] = results;
   const bool simulated = package.has_npu_calls();
   Json json = new_document();
   json["target"] = package.target.name;
   json["simulated"] = simulated;
   json["samples"] = samples;
+  if (!files.empty()) json["files"] = files;
   Json& list = json["outputs"] = Json::array();
   Table table{fmt::format("{} sample{} {} {}{}", samples, samples == 1 ? "" : "s",
                           simulated ? "simulated on" : "run on",
@@ -144,6 +145,11 @@ Report run_report(const Package& package, int64_t samples, const std::vector<Nam
     entry["largest_error"] = difference.largest;
     if (difference.elements > 0) entry["sqnr_db"] = difference.sqnr_db;
     table.rows.back().push_back("against the expected: " + describe(difference));
+  }
+  if (!metric.empty()) {
+    json["metric"] = metric;
+    json["score"] = score;
+    table.rows.push_back({metric, fmt::format("{:.2f}%", score)});
   }
   return {to_text({table}), to_string(json)};
 }

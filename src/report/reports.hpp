@@ -23,9 +23,20 @@ struct Comparison {
   quant::Difference difference;
 };
 
-/// `comparisons` has one for each output, or none.
-Report run_report(const Package& package, int64_t samples, const std::vector<NamedTensor>& outputs,
-                  const std::vector<Comparison>& comparisons, const std::string& output_path);
+struct RunResults {
+  int64_t samples = 0;
+  /// The images, in the order of the outputs' rows; empty for arrays.
+  std::vector<std::string> files;
+  /// Empty if they were only scored.
+  std::vector<NamedTensor> outputs;
+  /// One for each output, or none.
+  std::vector<Comparison> comparisons;
+  /// Empty if there is no score.
+  std::string metric;
+  double score = 0;
+};
+
+Report run_report(const Package& package, const RunResults& results, const std::string& output_path);
 
 /// Of programs that were written to `output_path` or, if that is empty, with their text itself.
 Report programs_report(std::span<const Program> programs, const std::string& output_path);

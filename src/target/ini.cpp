@@ -1,21 +1,15 @@
 #include "target/ini.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/words.hpp"
 
 namespace tg {
 namespace {
 
 constexpr size_t kMaxTextBytes = 1 << 20;
-
-std::string trimmed(std::string_view text) {
-  const size_t start = text.find_first_not_of(" \t");
-  if (start == std::string_view::npos) return "";
-  return std::string(text.substr(start, text.find_last_not_of(" \t") + 1 - start));
-}
 
 /// Text that was copied from a web page has no-break spaces.
 std::string with_plain_spaces(std::string_view text) {
@@ -29,11 +23,6 @@ std::string with_plain_spaces(std::string_view text) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
-  return text;
-}
 
 IniFile parse_ini(std::string_view text) {
   if (text.size() > kMaxTextBytes) bad_input("it is larger than {}", size_text(kMaxTextBytes));

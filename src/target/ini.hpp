@@ -17,6 +17,4 @@ using IniFile = std::map<std::string, std::map<std::string, IniValue>>;
 /// The syntax of Python's configparser, and comments after values too. Errors name the line.
 IniFile parse_ini(std::string_view text);
 
-std::string lower_case(std::string text);
-
 }  // namespace tg

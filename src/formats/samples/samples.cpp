@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/samples/image_set.hpp"
 
 namespace tg {
 namespace {
@@ -82,6 +83,18 @@ void require_lossless(const Tensor& sample, const TensorType& type) {
             join(missing, ", "), present.empty() ? "nothing" : join(present, ", "));
 }
 
+/// The pixels of a uint8 tensor with the size and channels of `layout`, first or last.
+Image interleaved(const Tensor& pixels, const ImageLayout& layout) {
+  Image image{layout.size, layout.channels, *pixels.storage};
+  if (pixels.type.shape.back() == layout.channels) return image;
+  const uint8_t* from = pixels.storage->data();
+  for (int64_t channel = 0; channel < layout.channels; ++channel) {
+    for (int64_t i = 0; i < layout.size.pixels(); ++i)
+      image.bytes[i * layout.channels + channel] = *from++;
+  }
+  return image;
+}
+
 }  // namespace
 
 std::vector<Port> input_ports(const Graph& graph) { return ports(graph, graph.inputs); }
@@ -126,14 +139,63 @@ Samples::Feed Samples::make_feed(const Tensor& array, const TensorType& type) {
   return feed;
 }
 
-Samples::Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& inputs) {
+Samples::Feed Samples::make_pixel_feed(const Tensor& array, const TensorType& type,
+                                       const Preprocessing& preprocessing) {
+  PixelInput pixels(type, preprocessing);
+  const auto [size, channels, is_channels_first] = pixels.layout();
+  const Shape& found = array.type.shape;
+  Shape stored = type.shape;
+  for (const Shape& form : {Shape{size.height, size.width, channels},
+                            Shape{channels, size.height, size.width},
+                            channels == 1 ? Shape{size.height, size.width} : type.shape}) {
+    if (found.size() < form.size() || !std::equal(form.rbegin(), form.rend(), found.rbegin()))
+      continue;
+    stored = form;
+    if (form.size() == 3 && found.size() > 3 && type.rank() == 4) stored.insert(stored.begin(), 1);
+    break;
+  }
+  Feed feed = make_feed(array, {DType::U8, stored});
+  // Where the input has a batch axis, so have the outputs, and N takes its place.
+  if (feed.layout == Layout::ExtraAxis && array.type.rank() <= type.rank() && type.shape[0] == 1)
+    feed.layout = Layout::LeadingAxis;
+  feed.pixels = std::move(pixels);
+  return feed;
+}
+
+Samples::Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& inputs)
+    : Samples(Data{std::move(arrays)}, inputs, {}, 0) {}
+
+Samples::Samples(Data data, const std::vector<Port>& inputs, const Preprocessing& preprocessing,
+                 int64_t cache_bytes)
+    : normalises_(preprocessing.normalises()) {
+  if (data.images.count() == 0) {
+    take_arrays(data.arrays, inputs, preprocessing);
+    return;
+  }
+  if (inputs.size() != 1) {
+    bad_input("images serve a model with one input, but this has {}; save an .npz keyed by input name",
+              inputs.size());
+  }
+  const TensorType& type = inputs[0].type;
+  count_ = data.images.count();
+  if (data.is_folder)
+    layout_ = type.rank() > 0 && type.shape[0] == 1 ? Layout::LeadingAxis : Layout::ExtraAxis;
+  images_ = in_context([&] { return "input " + quote(inputs[0].name); }, [&] {
+    return std::make_shared<ImageSet>(std::move(data.images), type, preprocessing, cache_bytes);
+  });
+}
+
+void Samples::take_arrays(const std::vector<NamedTensor>& arrays, const std::vector<Port>& inputs,
+                          const Preprocessing& preprocessing) {
   const Port* counted = nullptr;
   for (const Port& input : inputs) {
     const Tensor* array = find_array(arrays, input.name, inputs.size());
     if (!array) refuse_missing(arrays, inputs);
+    const bool is_pixels = normalises_ && array->type.dtype == DType::U8 &&
+                           input.type.dtype != DType::U8 && image_layout(input.type.shape);
     const Feed& feed =
         feeds_.emplace_back(in_context([&] { return "input " + quote(input.name); },
-                                       [&] { return make_feed(*array, input.type); }));
+                                       [&] { return is_pixels ? make_pixel_feed(*array, input.type, preprocessing) : make_feed(*array, input.type); }));
     if (feed.layout == Layout::Shared) continue;
     if (counted && feed.count() != count_) {
       bad_input("the data has {} samples for input {}, but {} for input {}", count_,
@@ -146,8 +208,13 @@ Samples::Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& input
 }
 
 std::vector<Tensor> Samples::at(int64_t index) const {
+  if (images_) return {images_->at(row(index))};
   std::vector<Tensor> tensors;
-  for (const Feed& feed : feeds_) tensors.push_back(converted(feed.sample(row(index)), feed.type));
+  for (const Feed& feed : feeds_) {
+    const Tensor stored = feed.sample(row(index));
+    tensors.push_back(feed.pixels ? feed.pixels->convert(interleaved(stored, feed.pixels->layout()))
+                                  : converted(stored, feed.type));
+  }
   return tensors;
 }
 
@@ -165,7 +232,19 @@ int64_t Samples::row(int64_t index) const {
 }
 
 std::string Samples::name(int64_t index) const {
-  return fmt::format("the sample at index {}", row(index));
+  return images_ ? quote(files()->names[row(index)])
+                 : fmt::format("the sample at index {}", row(index));
+}
+
+const FileList* Samples::files() const { return images_ ? &images_->files() : nullptr; }
+
+std::optional<Placement> Samples::placement(int64_t index) const {
+  return images_ ? std::optional(images_->placement(row(index))) : std::nullopt;
+}
+
+const PixelInput* Samples::pixel_input(size_t input) const {
+  if (images_) return &images_->input();
+  return feeds_[input].pixels ? &*feeds_[input].pixels : nullptr;
 }
 
 std::vector<NamedTensor> Samples::collect(

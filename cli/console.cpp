@@ -1,0 +1,37 @@
+#include "console.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace tensorglass::cli {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+Console::Console() : is_terminal_(isatty(STDERR_FILENO) != 0), next_draw_(Clock::now()) {}
+
+void Console::note(const std::string& text) {
+  erase();
+  std::fprintf(stderr, "note: %s\n", text.c_str());
+}
+
+void Console::progress(const std::string& step, int64_t done, int64_t total) {
+  if (done >= total) return erase();
+  if (!is_terminal_ || Clock::now() < next_draw_) return;
+  next_draw_ = Clock::now() + 100ms;
+  // A line that wraps could not be erased.
+  winsize size{};
+  const bool has_size = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  const std::string line = step + ": " + std::to_string(done) + " of " + std::to_string(total);
+  std::fprintf(stderr, "\r%.*s\x1b[K", has_size ? size.ws_col - 1 : 79, line.c_str());
+  is_showing_ = true;
+}
+
+void Console::erase() {
+  if (is_showing_) std::fputs("\r\x1b[K", stderr);
+  is_showing_ = false;
+}
+
+}  // namespace tensorglass::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace tensorglass::cli {
+
+/// Standard error. If that is a terminal, its last line shows how far a long step is.
+class Console {
+ public:
+  Console();
+  Console(const Console&) = delete;
+  ~Console() { erase(); }
+
+  void note(const std::string& text);
+  void progress(const std::string& step, int64_t done, int64_t total);
+
+ private:
+  void erase();
+
+  bool is_terminal_;
+  bool is_showing_ = false;
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+}  // namespace tensorglass::cli

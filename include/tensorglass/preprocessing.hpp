@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace tensorglass {
+
+/// How pixels become a model's input; docs/samples.md has the details.
+struct Preprocessing {
+  enum class Resize {
+    Stretch,    ///< To the input's size, whatever that does to the proportions.
+    Crop,       ///< Scale to cover the input, and keep the centre.
+    Letterbox,  ///< Scale to fit into the input, and pad around it.
+  };
+
+  Resize resize = Resize::Stretch;
+  /// With Crop: scale the shorter side to this many pixels instead.
+  std::optional<int64_t> shorter_side;
+  /// With Letterbox: the pixel value around the picture.
+  uint8_t pad = 114;
+  /// The model takes blue first.
+  bool bgr = false;
+  /// The model was trained on (pixel - mean) / deviation, with pixels from 0 to 255. Each has one
+  /// number, or one for each of the model's channels, or none if it is not stated.
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  bool normalises() const { return !mean.empty() || !deviation.empty(); }
+  bool operator==(const Preprocessing&) const = default;
+};
+
+}  // namespace tensorglass

@@ -1,0 +1,87 @@
+#include "api/expect.hpp"
+#include "api/job.hpp"
+#include "api/validation.hpp"
+#include "base/file.hpp"
+#include "report/reports.hpp"
+
+namespace tensorglass {
+namespace {
+
+using namespace tg;
+using api::Job;
+
+/// The metric that holds results against those of the model as its file has it, on the CPU.
+std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
+                                                const std::string& input_path, const Job& judged,
+                                                const Options& options) {
+  if (judged.came_compiled() || (!judged.compiled() && !judged.calibration())) {
+    bad_input(
+        "--metric needs --labels here. Without them it compares with the source model, so give that "
+        "with --target or --calib");
+  }
+  const Options plain{.shapes = options.shapes,
+                      .signature = options.signature,
+                      .threads = options.threads,
+                      .cut_inputs = options.cut_inputs,
+                      .cut_outputs = options.cut_outputs,
+                      .camera = options.camera,
+                      .preprocessing = judged.data()->pixel_input(0) || options.camera
+                                           ? options.preprocessing
+                                           : Preprocessing(),
+                      .custom_operators = options.custom_operators};
+  Job source(path, input_path, plain, Job::Needs::Results);
+  cpu::Executor executor = source.take_executor();
+  executor.keep_state(options.keep_state);
+  return source.naming_file([&] {
+    return api::make_metric(options, source.package().graph, *source.data(),
+                            [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
+  });
+}
+
+}  // namespace
+
+Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
+           const Options& options) {
+  const bool keeps = !output_path.empty() || !options.expected_path.empty();
+  const bool has_truth = !options.labels_path.empty() || options.custom_metric;
+  if (input_path.empty() || (!keeps && !has_truth && options.metric.empty())) {
+    bad_input(
+        "running needs an input file, and a file to write (-o) or to compare with (--expect, "
+        "--labels)");
+  }
+  Job job(path, input_path, options, Job::Needs::Results);
+  const Samples& samples = *job.data();
+  const Graph& graph = job.package().graph;
+  cpu::Executor executor = job.naming_file([&] { return job.take_executor(); });
+  const auto run_model = [&](const std::vector<Tensor>& inputs) {
+    return job.naming_file([&] { return executor.run(inputs); });
+  };
+  const std::unique_ptr<quant::Metric> metric =
+      has_truth                ? api::make_metric(options, graph, samples, run_model)
+      : options.metric.empty() ? nullptr
+                               : agreement_metric(path, input_path, job, options);
+
+  std::vector<std::vector<Tensor>> by_sample;
+  for (int64_t i = 0; i < samples.count(); ++i) {
+    executor.keep_state(options.keep_state && i > 0);
+    std::vector<Tensor> outputs = run_model(samples.at(i));
+    if (metric) metric->add(i, outputs);
+    if (keeps) by_sample.push_back(std::move(outputs));
+    if (options.progress) options.progress("Running", i + 1, samples.count());
+  }
+  report::RunResults results{.samples = samples.count()};
+  std::vector<std::string> inputs{path, input_path, options.calibration_path, options.expected_path,
+                                  options.labels_path, options.classes_path};
+  if (const FileList* files = samples.files()) {
+    results.files = files->names;
+    for (int64_t i = 0; i < files->count(); ++i) inputs.push_back(files->path(i));
+  }
+  if (metric) results.metric = metric->name(), results.score = metric->finish();
+  if (keeps) results.outputs = samples.collect(output_ports(graph), by_sample);
+  if (!options.expected_path.empty())
+    results.comparisons = api::expect(results.outputs, options.expected_path, options.min_sqnr_db);
+  if (!output_path.empty()) write_files({{output_path, npz_bytes(results.outputs)}}, inputs);
+  return report::run_report(job.package(), results, output_path);
+}
+
+}  // namespace tensorglass

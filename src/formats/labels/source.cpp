@@ -1,0 +1,82 @@
+#include "formats/labels/source.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
+#include "formats/samples/npy.hpp"
+
+namespace tg::labels {
+
+bool is_numpy(ByteSpan contents) {
+  const std::string_view text = as_text(contents);
+  return is_npy(contents) || (text.starts_with("PK") && text.find(".npy") != text.npos);
+}
+
+Tensor label_array(ByteSpan contents) {
+  const std::vector<NamedTensor> arrays = parse_arrays(contents);
+  for (const char* name : {"labels", "label", "masks", "y"}) {
+    if (const Tensor* found = find_array(arrays, name, 1)) return *found;
+  }
+  bad_input("has {}, but none that is called 'labels'", count_text(std::ssize(arrays), "array"));
+}
+
+void require_one_each(int64_t found, std::string_view noun, const Samples& samples) {
+  if (found == samples.rows()) return;
+  bad_input("has {}, but the data has {}", count_text(found, noun),
+            count_text(samples.rows(), "sample"));
+}
+
+std::vector<std::optional<std::string>> pair_files(const FileList& files, const Samples& samples,
+                                                   const Note& note) {
+  std::vector<std::optional<std::string>> paths(samples.rows());
+  if (!samples.files()) {
+    require_one_each(files.count(), "label file", samples);
+    note_order(files.names, note);
+    for (int64_t row = 0; row < files.count(); ++row) paths[row] = files.path(row);
+    return paths;
+  }
+  const auto matches = match_names(*samples.files(), files.names);
+  for (int64_t row = 0; row < samples.rows(); ++row) {
+    if (matches[row].size() > 1) {
+      bad_input("both {} and {} could be for the image {}", quote(files.names[matches[row][0]]),
+                quote(files.names[matches[row][1]]), quote(samples.files()->names[row]));
+    }
+    if (!matches[row].empty()) paths[row] = files.path(static_cast<int64_t>(matches[row][0]));
+  }
+  return paths;
+}
+
+void note_order(const std::vector<std::string>& names, const Note& note) {
+  constexpr std::string_view kDigits = "0123456789";
+  const auto digits = [&](const std::string& name, size_t start) {
+    return std::min(name.find_first_not_of(kDigits, start), name.size()) - start;
+  };
+  for (size_t i = 1; i < names.size(); ++i) {
+    const std::string &before = names[i - 1], &after = names[i];
+    size_t start = std::ranges::mismatch(before, after).in1 - before.begin();
+    while (start > 0 && kDigits.find(before[start - 1]) != kDigits.npos) --start;
+    if (digits(after, start) == 0 || digits(before, start) <= digits(after, start)) continue;
+    return note(fmt::format(
+        "labels go by position, and files by the order of their names, in which {} comes before {}",
+        quote(before), quote(after)));
+  }
+}
+
+void require_proportions(ImageSize labelled, ImageSize picture, const std::string& name) {
+  const auto ratio = [](ImageSize size) {
+    return std::log(static_cast<double>(size.width) / static_cast<double>(size.height));
+  };
+  // Labels at a lower resolution have their sides rounded.
+  const double slack = 0.01 + 1 / static_cast<double>(std::min(labelled.height, labelled.width));
+  if (std::abs(ratio(labelled) - ratio(picture)) <= slack) return;
+  bad_input("is for {} x {} pixels, but the image {} has {} x {}{}", labelled.width,
+            labelled.height, name, picture.width, picture.height,
+            std::abs(ratio(labelled) + ratio(picture)) <= slack
+                ? " when it is upright; was it labelled without its EXIF rotation?"
+                : "");
+}
+
+}  // namespace tg::labels

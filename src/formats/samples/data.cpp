@@ -1,0 +1,60 @@
+#include "formats/samples/data.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
+#include "formats/samples/image.hpp"
+
+namespace tg {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Whether the user may have meant this file as a sample.
+bool is_other_sample(const std::string& name) {
+  constexpr std::string_view kEndings[] = {".avif", ".bmp", ".gif", ".heic", ".npy", ".npz",
+                                           ".pgm",  ".ppm", ".tif", ".tiff", ".webp"};
+  return std::ranges::count(kEndings, ending_of(name)) > 0;
+}
+
+FileList images_in(const std::string& folder, const Note& note) {
+  FileList files = list_files(folder);
+  std::vector<std::string> others;
+  std::ranges::copy_if(files.names, std::back_inserter(others), is_other_sample);
+  std::erase_if(files.names, [](const std::string& name) { return !has_image_ending(name); });
+  if (files.names.empty()) {
+    bad_input("{}: is a folder without JPEG or PNG images{}", printable(folder),
+              others.empty() ? ""
+                             : fmt::format("; convert files such as {}, or stack them in one .npy",
+                                           quote(others[0])));
+  }
+  if (!others.empty()) {
+    note(fmt::format("{}: leaving out {} that {} neither JPEG nor PNG, such as {}",
+                     printable(folder), count_text(std::ssize(others), "file"),
+                     others.size() == 1 ? "is" : "are", quote(others[0])));
+  }
+  return files;
+}
+
+bool starts_as_image(const std::string& path) {
+  // Looking into a pipe would lose its start.
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return false;
+  std::string start(8, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return is_image(as_bytes(start));
+}
+
+}  // namespace
+
+Data read_data(const std::string& path, const Note& note) {
+  if (is_folder(path)) return {.images = images_in(path, note), .is_folder = true};
+  if (!has_image_ending(path) && !starts_as_image(path)) return {.arrays = read_arrays(path)};
+  return {.images = {fs::path(path).parent_path(), {fs::path(path).filename()}}};
+}
+
+}  // namespace tg
