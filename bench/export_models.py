@@ -1,4 +1,4 @@
-"""Exports two large public models to ONNX and fetches a third, for bench/large_models.py.
+"""Exports three public models to ONNX and fetches a fourth, for large_models.py and quantisers.py.
 
     python bench/export_models.py FOLDER
 
@@ -21,6 +21,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
     models = {
+        "resnet18": timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True),
         "resnet50": timm.create_model("hf_hub:timm/resnet50.a1_in1k", pretrained=True),
         "vit_b16": ViTForImageClassification.from_pretrained(
             "google/vit-base-patch16-224", attn_implementation="eager"
