@@ -2,7 +2,7 @@
 
     python bench/quantisers.py MODELS PHOTOS --work FOLDER
 
-MODELS is the folder that bench/export_models.py wrote, and PHOTOS a folder of JPEG photos. Each tool
+MODELS is the folder from bench/export_models.py, and PHOTOS a folder of JPEG photos. Each tool
 calibrates on the same 128 of them. On the others, its QDQ model is held against the float model:
 how often the top-1 classes agree, and the logits' SQNR. That compares tools; it is no accuracy.
 

@@ -7,7 +7,8 @@ namespace tensorglass::cli {
 void add_preprocessing_options(CLI::App& command, Preprocessing& preprocessing) {
   using Resize = Preprocessing::Resize;
   const auto add_choice = [&](const char* name, const std::vector<std::string>& words,
-                              const std::function<void(const std::string&)>& take, const char* help) {
+                              const std::function<void(const std::string&)>& take,
+                              const char* help) {
     return command.add_option_function<std::string>(name, take, help)
         ->transform(CLI::IsMember(words, CLI::ignore_case))
         ->type_name("");
@@ -51,9 +52,13 @@ void add_preprocessing_options(CLI::App& command, Preprocessing& preprocessing) 
       [&preprocessing](const std::string& word) { preprocessing.bgr = word == "bgr"; },
       "The order in which the model takes colours (default: rgb)");
   const auto add_numbers = [&](const char* name, std::vector<double>& numbers, const char* help) {
-    command.add_option(name, numbers, help)->allow_extra_args(false)->delimiter(',')->type_name("X[,Y,Z]");
+    command.add_option(name, numbers, help)
+        ->allow_extra_args(false)
+        ->delimiter(',')
+        ->type_name("X[,Y,Z]");
   };
-  add_numbers("--mean", preprocessing.mean, "What the model has subtracted from pixels of 0 to 255");
+  add_numbers("--mean", preprocessing.mean,
+              "What the model has subtracted from pixels of 0 to 255");
   add_numbers("--std", preprocessing.deviation, "What it has then divided them by");
 }
 
@@ -66,8 +71,9 @@ void add_label_options(CLI::App& command, Options& options) {
       ->type_name("FILE")
       ->needs(labels);
   command
-      .add_option("--metric", options.metric,
-                  "top1, top5, top-K, map, map50 or miou; without --labels, against the float model")
+      .add_option(
+          "--metric", options.metric,
+          "top1, top5, top-K, map, map50 or miou; without --labels, against the float model")
       ->type_name("WORD");
 }
 

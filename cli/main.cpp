@@ -41,8 +41,9 @@ void add_port_options(CLI::App& sub, Options& options) {
   sub.add_option("--outputs", options.cut_outputs, "End the model at this tensor; repeatable")
       ->allow_extra_args(false)
       ->type_name("NAME");
-  sub.add_flag("--camera", options.camera,
-"Make the model take uint8 pixels, channels last, and apply --mean and --std itself");
+  sub.add_flag(
+      "--camera", options.camera,
+      "Make the model take uint8 pixels, channels last, and apply --mean and --std itself");
 }
 
 /// What says where layers run, and in how much memory.

@@ -112,10 +112,11 @@ void Job::warn(std::string text) {
 
 std::optional<Samples> Job::bind(const std::string& path, Data data, int64_t cache_bytes) const {
   if (path.empty()) return std::nullopt;
-  return in_context([&] { return printable(path); }, [&] {
-    return Samples(std::move(data), input_ports(package_.graph), sample_preprocessing(options_),
-                   cache_bytes);
-  });
+  return in_context([&] { return printable(path); },
+                    [&] {
+                      return Samples(std::move(data), input_ports(package_.graph),
+                                     sample_preprocessing(options_), cache_bytes);
+                    });
 }
 
 void Job::check_preprocessing() {
@@ -128,7 +129,8 @@ void Job::check_preprocessing() {
   }
   if (!pixels && wanted != Preprocessing()) {
     bad_input(
-        "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean and "
+        "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean "
+        "and "
         "--std are also for uint8 arrays of pixels, and for --camera");
   }
   if (pixels && pixels->warning()) warn(*pixels->warning());

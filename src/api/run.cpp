@@ -16,7 +16,8 @@ std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
                                                 const Options& options) {
   if (judged.came_compiled() || (!judged.compiled() && !judged.calibration())) {
     bad_input(
-        "--metric needs --labels here. Without them it compares with the source model, so give that "
+        "--metric needs --labels here. Without them it compares with the source model, so give "
+        "that "
         "with --target or --calib");
   }
   const Options plain{.shapes = options.shapes,
@@ -33,8 +34,9 @@ std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
   cpu::Executor executor = source.take_executor();
   executor.keep_state(options.keep_state);
   return source.naming_file([&] {
-    return api::make_metric(options, source.package().graph, *source.data(),
-                            [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
+    return api::make_metric(
+        options, source.package().graph, *source.data(),
+        [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
   });
 }
 
@@ -70,8 +72,12 @@ Report run(const std::string& path, const std::string& input_path, const std::st
     if (options.progress) options.progress("Running", i + 1, samples.count());
   }
   report::RunResults results{.samples = samples.count()};
-  std::vector<std::string> inputs{path, input_path, options.calibration_path, options.expected_path,
-                                  options.labels_path, options.classes_path};
+  std::vector<std::string> inputs{path,
+                                  input_path,
+                                  options.calibration_path,
+                                  options.expected_path,
+                                  options.labels_path,
+                                  options.classes_path};
   if (const FileList* files = samples.files()) {
     results.files = files->names;
     for (int64_t i = 0; i < files->count(); ++i) inputs.push_back(files->path(i));

@@ -100,8 +100,9 @@ class MetricMaker {
                 outputs_text());
     }
     const auto is_text = [](const std::string& name) { return ending_of(name) == ".txt"; };
-    const bool has_boxes = is_folder(path) ? detector && std::ranges::any_of(list_files(path).names, is_text)
-                                           : ending_of(path) == ".json";
+    const bool has_boxes = is_folder(path)
+                               ? detector && std::ranges::any_of(list_files(path).names, is_text)
+                               : ending_of(path) == ".json";
     return has_boxes ? "map" : "miou";
   }
 
@@ -137,8 +138,9 @@ class MetricMaker {
       bad_input("top-{} needs more than {} scores, but the model gives {}", k, k, output.channels);
     }
     std::vector<int64_t> truth =
-        has_labels() ? labels::read_classes(source(), classes(output))
-                     : float_answers<int64_t>([&](Tensors outputs) { return output.decide(outputs)[0]; });
+        has_labels()
+            ? labels::read_classes(source(), classes(output))
+            : float_answers<int64_t>([&](Tensors outputs) { return output.decide(outputs)[0]; });
     return quant::top_k_metric(title(fmt::format("top-{}", k)), output, k, std::move(truth),
                                has_labels() ? note_ : nullptr);
   }
@@ -166,7 +168,8 @@ class MetricMaker {
     if (!detector) {
       unsupported(
           "mAP needs decoded boxes: [1, N, 4] beside scores [1, N, classes] or beside lists of "
-          "classes and scores, or YOLO's rows in one output. The model gives {}; export it with its "
+          "classes and scores, or YOLO's rows in one output. The model gives {}; export it with "
+          "its "
           "box decoding, or judge it by SQNR or a callback",
           outputs_text());
     }

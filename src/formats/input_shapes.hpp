@@ -16,8 +16,9 @@ struct DeclaredInput {
 };
 
 /// A fixed shape for each input. An open axis comes from `options.shapes`, else from the samples
-/// or the image size, else it is 1, with a note. An open batch axis never comes from the samples: it is 1, so that N
-/// rows are N samples. A shape for no input, or against a fixed axis, is bad input.
+/// or the image size, else it is 1, with a note. An open batch axis never comes from the samples:
+/// it is 1, so that N rows are N samples. A shape for no input, or against a fixed axis, is bad
+/// input.
 std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs,
                                     const ReadOptions& options);
 

@@ -10,8 +10,13 @@ namespace {
 
 class TopK final : public Metric {
  public:
-  TopK(std::string name, const ClassOutput& output, int64_t k, std::vector<int64_t> truth, Note note)
-      : name_(std::move(name)), output_(output), k_(k), truth_(std::move(truth)), note_(std::move(note)) {}
+  TopK(std::string name, const ClassOutput& output, int64_t k, std::vector<int64_t> truth,
+       Note note)
+      : name_(std::move(name)),
+        output_(output),
+        k_(k),
+        truth_(std::move(truth)),
+        note_(std::move(note)) {}
 
   std::string name() const override { return name_; }
 
@@ -63,7 +68,10 @@ class TopK final : public Metric {
 class MeanIou final : public Metric {
  public:
   MeanIou(std::string name, const ClassOutput& output, std::vector<labels::Mask> truth)
-      : name_(std::move(name)), output_(output), truth_(std::move(truth)), areas_(output.classes()) {}
+      : name_(std::move(name)),
+        output_(output),
+        truth_(std::move(truth)),
+        areas_(output.classes()) {}
 
   std::string name() const override { return name_; }
 

@@ -88,7 +88,8 @@ class Detector::Matrix {
 
 std::optional<Detector> Detector::of(const Graph& graph) {
   Detector detector;
-  if (const auto layout = graph.inputs.empty() ? std::nullopt : image_layout(graph.type(graph.inputs[0]).shape))
+  if (const auto layout =
+          graph.inputs.empty() ? std::nullopt : image_layout(graph.type(graph.inputs[0]).shape))
     detector.input_ = layout->size;
   const std::vector<TensorType> types = graph.types(graph.outputs);
   if (types.size() == 1) {
@@ -164,8 +165,10 @@ void Detector::learn(std::span<const Tensor> outputs, int64_t named_classes) {
     for (int64_t column = first_class_; column < columns_; ++column) {
       const float score = scores.at(row, column);
       if (score < -0.02F || score > 1.02F) {
-        unsupported("its scores are no probabilities: one is {}. Export the model with its last "
-                    "sigmoid or softmax", score);
+        unsupported(
+            "its scores are no probabilities: one is {}. Export the model with its last "
+            "sigmoid or softmax",
+            score);
       }
       sum += score;
     }
@@ -195,7 +198,8 @@ Box Detector::in_shares(Box box, bool is_in_pixels) const {
 std::vector<Detection> Detector::from_lists(std::span<const Tensor> outputs) const {
   const Matrix boxes(outputs[boxes_], 4, is_transposed_);
   std::vector<float> labels = outputs[labels_].reals(), scores = outputs[scores_].reals();
-  if (!std::ranges::all_of(labels, is_whole) || std::ranges::any_of(scores, [](float x) { return x >= 2; }))
+  if (!std::ranges::all_of(labels, is_whole) ||
+      std::ranges::any_of(scores, [](float x) { return x >= 2; }))
     std::swap(labels, scores);
   int64_t rows = std::min({boxes.rows(), std::ssize(labels), std::ssize(scores)});
   if (count_) rows = std::min(rows, to_label(outputs[*count_].reals()[0]));
@@ -230,8 +234,8 @@ std::vector<Detection> Detector::from_candidates(std::span<const Tensor> outputs
       if (has_objectness_) found.score *= scores.at(row, 4);
     }
     const Box raw{boxes.at(row, 0), boxes.at(row, 1), boxes.at(row, 2), boxes.at(row, 3)};
-    found.box = in_shares(has_corners_ ? raw : Box::around(raw.left, raw.top, raw.right, raw.bottom),
-                          is_in_pixels_);
+    found.box = in_shares(
+        has_corners_ ? raw : Box::around(raw.left, raw.top, raw.right, raw.bottom), is_in_pixels_);
     if (found.score >= kLeastScore) all.push_back(found);
   }
   return all;
@@ -244,10 +248,11 @@ std::vector<Detection> Detector::detect(std::span<const Tensor> outputs) const {
 
 std::string Detector::describe() const {
   if (form_ == Form::Lists)
-    return fmt::format("final boxes by their corners ({} first), classes and scores", count_ ? 'y' : 'x');
-  const std::string boxes = fmt::format("boxes by their {} in {}",
-                                        has_corners_ ? "corners" : "centres and sizes",
-                                        is_in_pixels_ ? "pixels" : "shares of the input");
+    return fmt::format("final boxes by their corners ({} first), classes and scores",
+                       count_ ? 'y' : 'x');
+  const std::string boxes =
+      fmt::format("boxes by their {} in {}", has_corners_ ? "corners" : "centres and sizes",
+                  is_in_pixels_ ? "pixels" : "shares of the input");
   if (form_ == Form::FinalRows) return "final " + boxes + ", each with a score and a class";
   return fmt::format("{}, and {}{}", boxes,
                      has_objectness_     ? "objectness before "

@@ -38,7 +38,8 @@ double average_precision(const ClassRecord& record, int level) {
     precisions[i - 1] = std::max(precisions[i - 1], precisions[i]);
   double sum = 0;
   for (int step = 0; step <= kRecallSteps; ++step) {
-    const int64_t needed = std::max<int64_t>((step * record.objects + kRecallSteps - 1) / kRecallSteps, 1);
+    const int64_t needed =
+        std::max<int64_t>((step * record.objects + kRecallSteps - 1) / kRecallSteps, 1);
     if (needed <= std::ssize(precisions)) sum += precisions[needed - 1];
   }
   return sum / (kRecallSteps + 1);
@@ -88,7 +89,8 @@ class MeanPrecision final : public Metric {
                        [](const Outcome& a, const Outcome& b) {
                          return a.score != b.score ? a.score > b.score : a.sample < b.sample;
                        });
-      for (int level = 0; level < levels_; ++level, ++terms) sum += average_precision(record, level);
+      for (int level = 0; level < levels_; ++level, ++terms)
+        sum += average_precision(record, level);
     }
     records_.clear();
     return terms == 0 ? 0 : 100 * sum / terms;

@@ -26,7 +26,8 @@ bool is_probability(const Graph& graph, ValueId id) {
     if (uses.producer[id] == Uses::kNoProducer) return false;
     const Node& node = graph.nodes[uses.producer[id]];
     if (const auto* unary = node.as<ops::Unary>())
-      return unary->kind == ops::Unary::Kind::Sigmoid || unary->kind == ops::Unary::Kind::HardSigmoid;
+      return unary->kind == ops::Unary::Kind::Sigmoid ||
+             unary->kind == ops::Unary::Kind::HardSigmoid;
     if (const auto* clamp = node.as<ops::Clamp>()) return clamp->bounds == ops::Bounds{0, 1};
     if (std::ranges::count(kKeepRange, node.op->name()) == 0) return node.op->name() == "Softmax";
     id = node.inputs[0];

@@ -122,7 +122,8 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
   return {to_text({rewritten, result}), to_string(json)};
 }
 
-Report run_report(const Package& package, const RunResults& results, const std::string& output_path) {
+Report run_report(const Package& package, const RunResults& results,
+                  const std::string& output_path) {
   const auto& [samples, files, outputs, comparisons, metric, score] = results;
   const bool simulated = package.has_npu_calls();
   Json json = new_document();

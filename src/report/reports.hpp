@@ -36,7 +36,8 @@ struct RunResults {
   double score = 0;
 };
 
-Report run_report(const Package& package, const RunResults& results, const std::string& output_path);
+Report run_report(const Package& package, const RunResults& results,
+                  const std::string& output_path);
 
 /// Of programs that were written to `output_path` or, if that is empty, with their text itself.
 Report programs_report(std::span<const Program> programs, const std::string& output_path);

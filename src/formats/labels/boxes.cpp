@@ -76,12 +76,14 @@ std::vector<Objects> read_yolo(const Source& source, std::optional<int64_t> clas
     const std::optional<std::string>& path = paths[source.samples.row(i)];
     if (!path) continue;
     const Bytes contents = read_file(*path);
-    in_context([&] { return printable(*path); }, [&] {
-      for (const Row& row : parse_table(decode_text(contents))) {
-        all[i].push_back(in_context([&] { return fmt::format("line {}", row.line); },
-                                    [&] { return yolo_object(row, source.names, classes); }));
-      }
-    });
+    in_context(
+        [&] { return printable(*path); },
+        [&] {
+          for (const Row& row : parse_table(decode_text(contents))) {
+            all[i].push_back(in_context([&] { return fmt::format("line {}", row.line); },
+                                        [&] { return yolo_object(row, source.names, classes); }));
+          }
+        });
     all[i] = to_input(std::move(all[i]), source.samples.placement(i));
   }
   return all;
@@ -106,7 +108,8 @@ std::map<std::string, int64_t> coco_classes(const Json& categories, const Source
     const bool has_gaps = count > 0 && ids.rbegin()->first - ids.begin()->first >= double(count);
     if (classes ? *classes != count : has_gaps) {
       bad_input("has {} categories, {}; give --classes FILE with the model's names in its order",
-                count, classes ? fmt::format("and the model {}", *classes) : "with gaps in their ids");
+                count,
+                classes ? fmt::format("and the model {}", *classes) : "with gaps in their ids");
     }
     for (const auto& entry : ids) found.emplace(entry.second, found.size());
     return found;
@@ -119,8 +122,9 @@ std::map<std::string, int64_t> coco_classes(const Json& categories, const Source
   }
   if (unknown.size() == categories.size()) bad_input("has no category that --classes names");
   if (!unknown.empty()) {
-    source.note(fmt::format("leaving out the categories that --classes lacks: {} in all, such as {}",
-                            unknown.size(), unknown[0]));
+    source.note(
+        fmt::format("leaving out the categories that --classes lacks: {} in all, such as {}",
+                    unknown.size(), unknown[0]));
   }
   return found;
 }
@@ -158,7 +162,8 @@ std::vector<Objects> from_coco(const Json& json, const Source& source,
     const auto crowd = annotation.find("iscrowd");
     if (labels.at(category) < 0) continue;
     by_image[id_text(annotation.at("image_id"))].push_back(
-        {{x, y, x + width, y + height}, labels.at(category),
+        {{x, y, x + width, y + height},
+         labels.at(category),
          crowd != annotation.end() && (*crowd == 1 || *crowd == true)});
   }
   const std::vector<const Json*> images = coco_images(json.at("images"), source.samples);
@@ -188,13 +193,15 @@ std::vector<Objects> read_boxes(const Source& source, std::optional<int64_t> cla
   if (classes) source.names.require_count(*classes);
   if (is_folder(source.path)) return read_yolo(source, classes);
   const Bytes contents = read_file(source.path);
-  return in_context([&] { return printable(source.path); }, [&] {
-    const std::string text = is_numpy(contents) ? "" : decode_text(contents);
-    if (!looks_like_json(text))
-      bad_input("is not JSON; boxes are a COCO JSON file, or a folder of YOLO text files");
-    return read_json(text, "a COCO file of boxes",
-                     [&](const Json& json) { return from_coco(json, source, classes); });
-  });
+  return in_context(
+      [&] { return printable(source.path); },
+      [&] {
+        const std::string text = is_numpy(contents) ? "" : decode_text(contents);
+        if (!looks_like_json(text))
+          bad_input("is not JSON; boxes are a COCO JSON file, or a folder of YOLO text files");
+        return read_json(text, "a COCO file of boxes",
+                         [&](const Json& json) { return from_coco(json, source, classes); });
+      });
 }
 
 }  // namespace tg::labels

@@ -77,13 +77,15 @@ Entries from_json(const Json& json) {
 
 ClassNames::ClassNames(const std::string& path) : path_(path) {
   const Bytes contents = read_file(path);
-  in_context([&] { return printable(path); }, [&] {
-    const std::string text = decode_text(contents);
-    const Entries entries =
-        looks_like_json(text) ? read_json(text, "a list of class names", from_json) : from_lines(text);
-    if (entries.empty()) bad_input("has no class names; write one on each line");
-    for (const auto& [number, name] : entries) add(number, name);
-  });
+  in_context([&] { return printable(path); },
+             [&] {
+               const std::string text = decode_text(contents);
+               const Entries entries = looks_like_json(text)
+                                           ? read_json(text, "a list of class names", from_json)
+                                           : from_lines(text);
+               if (entries.empty()) bad_input("has no class names; write one on each line");
+               for (const auto& [number, name] : entries) add(number, name);
+             });
 }
 
 void ClassNames::add(int64_t number, const std::string& name) {

@@ -25,7 +25,7 @@ bool is_label_heading(std::string_view cell) {
 }
 
 bool has_number(const Row& row) {
-  return std::ranges::any_of(row.cells, [](const std::string& cell) { return parse_number(cell); });
+  return std::ranges::any_of(row.cells, [](const std::string& cell) { return parse_number(cell).has_value(); });
 }
 
 class ClassTable {
@@ -42,9 +42,9 @@ class ClassTable {
     const size_t column = one_hot ? 0 : label_column();
     const auto label = [&](size_t index) {
       const Row& row = rows_[index];
-      return Written{one_hot ? std::to_string(*hot_cell(row, *one_hot))
-                             : std::string(row.cell(column)),
-                     fmt::format("line {}", row.line)};
+      return Written{
+          one_hot ? std::to_string(*hot_cell(row, *one_hot)) : std::string(row.cell(column)),
+          fmt::format("line {}", row.line)};
     };
     std::vector<Written> all;
     for (const std::vector<size_t>& indices : rows_of_sample_) {
@@ -110,7 +110,8 @@ class ClassTable {
       rows_.clear();
       for (const std::string& cell : line.cells) rows_.push_back({line.line, cell, {cell}});
     }
-    while (first_row_ + 1 < rows_.size() && is_heading(first_row_, rows_.size() - first_row_ - 1 == wanted))
+    while (first_row_ + 1 < rows_.size() &&
+           is_heading(first_row_, rows_.size() - first_row_ - 1 == wanted))
       ++first_row_;
     require_one_each(static_cast<int64_t>(rows_.size() - first_row_), "label", source_.samples);
     if (source_.samples.files()) note_order(source_.samples.files()->names, source_.note);
@@ -199,7 +200,8 @@ class ClassTable {
     std::vector<size_t> columns;
     for (size_t column = 0; column < std::min(width(), kMostColumns); ++column) {
       const auto is_blank = [](std::string_view cell) { return cell.empty(); };
-      if (column != name_column_ && !all_cells(column, is_blank) && !all_cells(column, has_image_ending))
+      if (column != name_column_ && !all_cells(column, is_blank) &&
+          !all_cells(column, has_image_ending))
         columns.push_back(column);
     }
     if (columns.empty()) bad_input("has file names, but no labels beside them");
@@ -210,7 +212,9 @@ class ClassTable {
     const auto is_name = [&](std::string_view cell) { return source_.names.find(cell); };
     prefer([&](size_t column) { return is_label_heading(heading(column)); });
     prefer([&](size_t column) { return !is_index(column); });
-    prefer([&](size_t column) { return !most_cells(column, parse_whole) && most_cells(column, is_name); });
+    prefer([&](size_t column) {
+      return !most_cells(column, parse_whole) && most_cells(column, is_name);
+    });
     if (!most_cells(columns[0], is_name) || most_cells(columns[0], parse_whole))
       prefer([&](size_t column) { return most_cells(column, parse_whole); });
     const auto agrees = [&](size_t row) {
@@ -222,8 +226,8 @@ class ClassTable {
     bad_input(
         "the labels could be in column {} or {}, which line {} has as {} and {}, and the rows are "
         "not one-hot for {} classes; head only the right column 'label'",
-        columns[0] + 1, columns[1] + 1, rows_[body_[0]].line, quote(rows_[body_[0]].cell(columns[0])),
-        quote(rows_[body_[0]].cell(columns[1])), classes_);
+        columns[0] + 1, columns[1] + 1, rows_[body_[0]].line,
+        quote(rows_[body_[0]].cell(columns[0])), quote(rows_[body_[0]].cell(columns[1])), classes_);
   }
 
   std::vector<Row> rows_;

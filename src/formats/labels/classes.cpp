@@ -58,12 +58,14 @@ std::vector<int64_t> by_sorted_names(const std::vector<Written>& labels, const S
   const std::vector<std::string> names(distinct.begin(), distinct.end());
   if (std::ssize(names) != classes) {
     bad_input(
-        "has {}, such as {}, and the model has {} classes; give --classes FILE with all their names, "
+        "has {}, such as {}, and the model has {} classes; give --classes FILE with all their "
+        "names, "
         "in the order of the model's scores",
         count_text(std::ssize(names), "class name"), quote(names[0]), classes);
   }
-  source.note(fmt::format("taking the classes in sorted order, from {} to {} (--classes sets another)",
-                          quote(names.front()), quote(names.back())));
+  source.note(
+      fmt::format("taking the classes in sorted order, from {} to {} (--classes sets another)",
+                  quote(names.front()), quote(names.back())));
   std::vector<int64_t> numbers;
   for (const Written& label : labels)
     numbers.push_back(std::ranges::lower_bound(names, label.text) - names.begin());
@@ -110,13 +112,15 @@ std::vector<int64_t> read_classes(const Source& source, int64_t classes) {
   source.names.require_count(classes);
   const bool are_folders = is_folder(source.path);
   const Bytes contents = are_folders ? Bytes() : read_file(source.path);
-  const std::vector<int64_t> by_row = in_context([&] { return printable(source.path); }, [&] {
-    const std::vector<Written> labels =
-        are_folders          ? from_folders(source)
-        : is_numpy(contents) ? from_array(label_array(contents), source, classes)
-                             : parse_class_table(decode_text(contents), source, classes);
-    return resolve(labels, source, classes);
-  });
+  const std::vector<int64_t> by_row = in_context(
+      [&] { return printable(source.path); },
+      [&] {
+        const std::vector<Written> labels =
+            are_folders          ? from_folders(source)
+            : is_numpy(contents) ? from_array(label_array(contents), source, classes)
+                                 : parse_class_table(decode_text(contents), source, classes);
+        return resolve(labels, source, classes);
+      });
   std::vector<int64_t> labels;
   for (int64_t i = 0; i < source.samples.count(); ++i)
     labels.push_back(by_row[source.samples.row(i)]);

@@ -90,10 +90,12 @@ class MaskReader {
 Tensor read_mask_file(const std::string& path) {
   if (has_image_ending(path)) return read_png_numbers(path);
   const Bytes contents = read_file(path);
-  return in_context([&] { return printable(path); }, [&] {
-    if (!is_numpy(contents)) bad_input("holds no masks; they are .npy or PNG files");
-    return label_array(contents);
-  });
+  return in_context([&] { return printable(path); },
+                    [&] {
+                      if (!is_numpy(contents))
+                        bad_input("holds no masks; they are .npy or PNG files");
+                      return label_array(contents);
+                    });
 }
 
 void add_folder(const Source& source, MaskReader& reader) {

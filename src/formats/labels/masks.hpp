@@ -19,9 +19,10 @@ struct Mask {
   }
 };
 
-/// Each sample's mask on the `grid` of a model's output: from an array [N, H, W], or a folder of PNG
-/// or .npy files. Masks follow the picture as it is padded or cropped. Padding and negative numbers
-/// are ignored. So is 255 if it is no class, unless there are two classes and no mask has a 1.
+/// Each sample's mask on the `grid` of a model's output: from an array [N, H, W], or a folder of
+/// PNG or .npy files. Masks follow the picture as it is padded or cropped. Padding and negative
+/// numbers are ignored. So is 255 if it is no class, unless there are two classes and no mask has
+/// a 1.
 std::vector<Mask> read_masks(const Source& source, int64_t classes, ImageSize grid);
 
 }  // namespace tg::labels

@@ -82,7 +82,9 @@ class ImageFile {
   }
 
   bool is_png() const { return as_text(contents_).starts_with(kPngMagic); }
-  ImageSize size() const { return swaps_axes() ? ImageSize{stored_.width, stored_.height} : stored_; }
+  ImageSize size() const {
+    return swaps_axes() ? ImageSize{stored_.width, stored_.height} : stored_;
+  }
 
   /// Upright pixels; T is uint8_t or uint16_t.
   template <class T>
@@ -174,7 +176,8 @@ class ImageFile {
       // Of the markers 0xC0 to 0xCF, three are tables and the others start a frame.
       if (marker >> 4 == 0xC && marker != 0xC4 && marker != 0xC8 && marker != 0xCC) {
         if (marker > 0xC2 || number_at(data, 0, 1) != 8)
-          bad_input("is a lossless, arithmetic-coded or 12-bit JPEG; save it as a plain one or PNG");
+          bad_input(
+              "is a lossless, arithmetic-coded or 12-bit JPEG; save it as a plain one or PNG");
         set_size(number_at(data, 1, 2), number_at(data, 3, 2));
       }
       at += 2 + length;
@@ -185,8 +188,8 @@ class ImageFile {
     if (orientation_ == 1) return {stored, stored + stored_.pixels() * pixel_bytes};
     // Whether the stored columns, and the stored rows, are taken from their far end.
     const bool mirrors = orientation_ == 2 || orientation_ == 3 || orientation_ >= 7;
-    const bool flips = orientation_ == 3 || orientation_ == 4 || orientation_ == 6 ||
-                       orientation_ == 7;
+    const bool flips =
+        orientation_ == 3 || orientation_ == 4 || orientation_ == 6 || orientation_ == 7;
     Bytes result(stored_.pixels() * pixel_bytes);
     uint8_t* to = result.data();
     for (int64_t y = 0; y < size().height; ++y) {

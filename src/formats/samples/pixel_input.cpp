@@ -87,7 +87,8 @@ std::vector<double> PixelInput::stored_values(const Preprocessing& preprocessing
     return values;
   }
   if (!is_float(type_.dtype) && !type_.quant)
-    bad_input("takes pixels as plain {}, so --mean and --std cannot apply", dtype_name(type_.dtype));
+    bad_input("takes pixels as plain {}, so --mean and --std cannot apply",
+              dtype_name(type_.dtype));
   const std::vector<double> mean = per_channel(preprocessing.mean, 0, channels, "--mean");
   const std::vector<double> deviation = per_channel(preprocessing.deviation, 1, channels, "--std");
   for (int64_t i = 0; i < channels * kLevels; ++i) {

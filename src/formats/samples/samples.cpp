@@ -145,9 +145,9 @@ Samples::Feed Samples::make_pixel_feed(const Tensor& array, const TensorType& ty
   const auto [size, channels, is_channels_first] = pixels.layout();
   const Shape& found = array.type.shape;
   Shape stored = type.shape;
-  for (const Shape& form : {Shape{size.height, size.width, channels},
-                            Shape{channels, size.height, size.width},
-                            channels == 1 ? Shape{size.height, size.width} : type.shape}) {
+  for (const Shape& form :
+       {Shape{size.height, size.width, channels}, Shape{channels, size.height, size.width},
+        channels == 1 ? Shape{size.height, size.width} : type.shape}) {
     if (found.size() < form.size() || !std::equal(form.rbegin(), form.rend(), found.rbegin()))
       continue;
     stored = form;
@@ -173,16 +173,19 @@ Samples::Samples(Data data, const std::vector<Port>& inputs, const Preprocessing
     return;
   }
   if (inputs.size() != 1) {
-    bad_input("images serve a model with one input, but this has {}; save an .npz keyed by input name",
-              inputs.size());
+    bad_input(
+        "images serve a model with one input, but this has {}; save an .npz keyed by input name",
+        inputs.size());
   }
   const TensorType& type = inputs[0].type;
   count_ = data.images.count();
   if (data.is_folder)
     layout_ = type.rank() > 0 && type.shape[0] == 1 ? Layout::LeadingAxis : Layout::ExtraAxis;
-  images_ = in_context([&] { return "input " + quote(inputs[0].name); }, [&] {
-    return std::make_shared<ImageSet>(std::move(data.images), type, preprocessing, cache_bytes);
-  });
+  images_ = in_context([&] { return "input " + quote(inputs[0].name); },
+                       [&] {
+                         return std::make_shared<ImageSet>(std::move(data.images), type,
+                                                           preprocessing, cache_bytes);
+                       });
 }
 
 void Samples::take_arrays(const std::vector<NamedTensor>& arrays, const std::vector<Port>& inputs,
@@ -193,9 +196,12 @@ void Samples::take_arrays(const std::vector<NamedTensor>& arrays, const std::vec
     if (!array) refuse_missing(arrays, inputs);
     const bool is_pixels = normalises_ && array->type.dtype == DType::U8 &&
                            input.type.dtype != DType::U8 && image_layout(input.type.shape);
-    const Feed& feed =
-        feeds_.emplace_back(in_context([&] { return "input " + quote(input.name); },
-                                       [&] { return is_pixels ? make_pixel_feed(*array, input.type, preprocessing) : make_feed(*array, input.type); }));
+    const Feed& feed = feeds_.emplace_back(
+        in_context([&] { return "input " + quote(input.name); },
+                   [&] {
+                     return is_pixels ? make_pixel_feed(*array, input.type, preprocessing)
+                                      : make_feed(*array, input.type);
+                   }));
     if (feed.layout == Layout::Shared) continue;
     if (counted && feed.count() != count_) {
       bad_input("the data has {} samples for input {}, but {} for input {}", count_,
