@@ -62,6 +62,7 @@ class Detector::Matrix {
  public:
   Matrix(const Tensor& tensor, int64_t columns, bool is_transposed)
       : values_(tensor.reals()),
+        columns_(columns),
         rows_(std::ssize(values_) / columns),
         row_step_(is_transposed ? 1 : columns),
         column_step_(is_transposed ? rows_ : 1) {}
@@ -79,8 +80,25 @@ class Detector::Matrix {
     return count * 10 >= rows_ * 9;
   }
 
+  bool sums_to_one() const {
+    return mostly([&](int64_t row) {
+      float sum = 0;
+      for (int64_t column = 0; column < columns_; ++column) sum += at(row, column);
+      return std::abs(sum - 1) < 0.05F;
+    });
+  }
+
+  /// For final boxes, of which the sample that learn() saw may have had none.
+  bool has_pixels(int64_t rows) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      if (at(row, 2) > kLargestShare) return true;
+    }
+    return false;
+  }
+
  private:
   std::vector<float> values_;
+  int64_t columns_;
   int64_t rows_;
   int64_t row_step_;
   int64_t column_step_;
@@ -123,7 +141,7 @@ std::optional<Detector> Detector::of(const Graph& graph) {
     detector.scores_ = lists[detector.boxes_ == 0 ? 1 : 0];
     return detector;
   }
-  if (types.size() != 2 || boxes == 0) return std::nullopt;
+  if (types.size() != 2 || boxes < 2) return std::nullopt;
   detector.form_ = Form::BoxesAndScores;
   detector.scores_ = 1 - detector.boxes_;
   const TensorType& scores = types[detector.scores_];
@@ -152,6 +170,9 @@ void Detector::learn_boxes(const Matrix& boxes) {
 void Detector::learn(std::span<const Tensor> outputs, int64_t named_classes) {
   if (form_ == Form::Lists) return;
   const bool is_joined = form_ == Form::Rows;
+  // Four scores have the shape of a box, but boxes never sum to 1.
+  if (!is_joined && columns_ == 4 && Matrix(outputs[boxes_], 4, is_transposed_).sums_to_one())
+    std::swap(boxes_, scores_);
   learn_boxes(Matrix(outputs[boxes_], is_joined ? columns_ : 4, is_transposed_));
   const Matrix scores(outputs[scores_], columns_, is_transposed_);
   if (is_joined && has_corners_ && columns_ == 6 &&
@@ -160,25 +181,21 @@ void Detector::learn(std::span<const Tensor> outputs, int64_t named_classes) {
     return;
   }
   first_class_ = is_joined ? 4 : 0;
-  const bool sums_to_one = scores.mostly([&](int64_t row) {
-    float sum = 0;
+  for (int64_t row = 0; row < scores.rows(); ++row) {
     for (int64_t column = first_class_; column < columns_; ++column) {
       const float score = scores.at(row, column);
-      if (score < -0.02F || score > 1.02F) {
-        unsupported(
-            "its scores are no probabilities: one is {}. Export the model with its last "
-            "sigmoid or softmax",
-            score);
-      }
-      sum += score;
+      if (score >= -0.02F && score <= 1.02F) continue;
+      unsupported(
+          "its scores are no probabilities: one is {}. Export the model with its last sigmoid or "
+          "softmax",
+          score);
     }
-    return std::abs(sum - 1) < 0.05F;
-  });
+  }
   if (is_joined) {
     has_objectness_ = columns_ > 5 && (named_classes == columns_ - 5 ||
                                        (named_classes != columns_ - 4 && !is_transposed_));
     first_class_ += has_objectness_;
-  } else if (sums_to_one && columns_ > 1) {
+  } else if (columns_ > 1 && scores.sums_to_one()) {
     first_class_ = 1;
   }
 }
@@ -203,8 +220,7 @@ std::vector<Detection> Detector::from_lists(std::span<const Tensor> outputs) con
     std::swap(labels, scores);
   int64_t rows = std::min({boxes.rows(), std::ssize(labels), std::ssize(scores)});
   if (count_) rows = std::min(rows, to_label(outputs[*count_].reals()[0]));
-  bool is_in_pixels = false;
-  for (int64_t row = 0; row < rows; ++row) is_in_pixels |= boxes.at(row, 2) > kLargestShare;
+  const bool is_in_pixels = boxes.has_pixels(rows);
   // TensorFlow, which alone gives a count, has y first.
   const int64_t x = count_ ? 1 : 0, y = 1 - x;
   std::vector<Detection> all;
@@ -221,6 +237,8 @@ std::vector<Detection> Detector::from_candidates(std::span<const Tensor> outputs
   const std::optional<Matrix> apart =
       boxes_ == scores_ ? std::nullopt : std::optional(Matrix(outputs[boxes_], 4, is_transposed_));
   const Matrix& boxes = apart ? *apart : scores;
+  const bool is_in_pixels =
+      form_ == Form::FinalRows ? boxes.has_pixels(boxes.rows()) : is_in_pixels_;
   std::vector<Detection> all;
   for (int64_t row = 0; row < std::min(scores.rows(), boxes.rows()); ++row) {
     Detection found;
@@ -235,7 +253,7 @@ std::vector<Detection> Detector::from_candidates(std::span<const Tensor> outputs
     }
     const Box raw{boxes.at(row, 0), boxes.at(row, 1), boxes.at(row, 2), boxes.at(row, 3)};
     found.box = in_shares(
-        has_corners_ ? raw : Box::around(raw.left, raw.top, raw.right, raw.bottom), is_in_pixels_);
+        has_corners_ ? raw : Box::around(raw.left, raw.top, raw.right, raw.bottom), is_in_pixels);
     if (found.score >= kLeastScore) all.push_back(found);
   }
   return all;
@@ -250,10 +268,10 @@ std::string Detector::describe() const {
   if (form_ == Form::Lists)
     return fmt::format("final boxes by their corners ({} first), classes and scores",
                        count_ ? 'y' : 'x');
+  if (form_ == Form::FinalRows) return "final boxes by their corners, each with score and class";
   const std::string boxes =
       fmt::format("boxes by their {} in {}", has_corners_ ? "corners" : "centres and sizes",
                   is_in_pixels_ ? "pixels" : "shares of the input");
-  if (form_ == Form::FinalRows) return "final " + boxes + ", each with a score and a class";
   return fmt::format("{}, and {}{}", boxes,
                      has_objectness_     ? "objectness before "
                      : first_class_ == 1 ? "the background before "

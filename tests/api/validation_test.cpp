@@ -20,7 +20,8 @@ using testing::ElementsAre;
 /// A model whose output is its input, and samples of it.
 struct Copier {
   Copier(const Shape& all, const std::vector<float>& values)
-      : graph(make_graph(all)), samples({{"x", Tensor::from_floats(all, values)}}, input_ports(graph)) {}
+      : graph(make_graph(all)),
+        samples({{"x", Tensor::from_floats(all, values)}}, input_ports(graph)) {}
 
   static Graph make_graph(Shape shape) {
     shape[0] = 1;
@@ -30,7 +31,8 @@ struct Copier {
   }
 
   std::unique_ptr<quant::Metric> metric(const Options& options, const Samples& part) const {
-    return make_metric(options, graph, part, [](const std::vector<Tensor>& inputs) { return inputs; });
+    return make_metric(options, graph, part,
+                       [](const std::vector<Tensor>& inputs) { return inputs; });
   }
 
   /// The score of a model that gives sample `answers[i]` for sample i, added last to first.
@@ -82,7 +84,8 @@ TEST(Validation, LabelsForAllOfTheDataServeASubset) {
 
 TEST(Validation, TheFloatModelsMasksAreTheTruth) {
   const Copier model({2, 2, 2}, {1, 1, -1, -1, 1, -1, -1, -1});
-  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "--metric", [&] { model.metric({}, model.samples); }));
+  EXPECT_TRUE(
+      fails_with(ErrorKind::BadInput, "--metric", [&] { model.metric({}, model.samples); }));
   const auto metric = model.metric({.metric = "miou"}, model.samples);
   EXPECT_DOUBLE_EQ(model.score(*metric, {0, 0}), 100 * (3.0 / 4 + 4.0 / 5) / 2);
   EXPECT_EQ(model.score(*metric, {0, 1}), 100);

@@ -72,7 +72,9 @@ TEST_F(Images, ADamagedJpegIsDecodedOrRefused) {
 
 TEST(Resize, AFlatPictureStaysFlatAndFillsItsPlace) {
   std::mt19937 random(1);
-  const auto size = [&] { return ImageSize{int64_t(1 + random() % 50), int64_t(1 + random() % 50)}; };
+  const auto size = [&] {
+    return ImageSize{int64_t(1 + random() % 50), int64_t(1 + random() % 50)};
+  };
   for (int trial = 0; trial < 600; ++trial) {
     const Preprocessing how{.resize = static_cast<Preprocessing::Resize>(trial % 3)};
     const Placement placed = place(size(), size(), how);

@@ -127,6 +127,10 @@ FORMS = {
     "yolo v5": (True, lambda s: [joined(s.centres, s.scores**0.5, s.by_class**0.5)]),
     "yolo v8": (True, lambda s: [joined(s.centres / SIZE, s.by_class).swapaxes(1, 2)]),
     "final rows": (False, lambda s: [joined(s.corners, s.scores, s.classes)]),
+    "final rows and empty ones": (
+        False,
+        lambda s: [np.pad(joined(s.corners, s.scores, s.classes), [(0, 0), (0, 500), (0, 0)])],
+    ),
     "tflite": (False, lambda s: (y_first(s), s.classes, s.scores, COUNTS)),
     "tensorflow 2": (False, lambda s: (s.scores, y_first(s), COUNTS, s.classes)),
     "lists": (False, lambda s: (s.corners, s.scores, s.classes)),

@@ -168,7 +168,7 @@ def test_a_damaged_image_is_named(name, damage, words, tmp_path):
 @pytest.mark.parametrize(
     ("shape", "flags", "words"),
     [
-        ((1, 49, 10), (), "float32[1, 49, 10], but an image needs"),
+        ((1, 490), (), "float32[1, 490], but an image needs"),
         (NHWC, ("--mean", "1,2"), "3 channels, but --mean has 2"),
         (NHWC, ("--std", "0"), "--std not 0"),
         (NHWC, ("--shorter-side", "39"), "from 40"),

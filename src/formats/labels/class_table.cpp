@@ -25,7 +25,8 @@ bool is_label_heading(std::string_view cell) {
 }
 
 bool has_number(const Row& row) {
-  return std::ranges::any_of(row.cells, [](const std::string& cell) { return parse_number(cell).has_value(); });
+  return std::ranges::any_of(
+      row.cells, [](const std::string& cell) { return parse_number(cell).has_value(); });
 }
 
 class ClassTable {
