@@ -35,8 +35,9 @@ class TopK final : public Metric {
     if (note_ && output_.classes() > 2 && counts.samples >= 8 && shifted * 2 > counts.samples) {
       std::exchange(note_, nullptr)(fmt::format(
           "for {} of {} samples the model's best class is the label {}", shifted, counts.samples,
-          shifted == counts.one_above ? "plus 1; is its class 0 the background?"
-                                      : "minus 1; do the labels count from 1?"));
+          shifted == counts.one_above
+              ? "plus 1; if its class 0 is the background, add 1 to the labels"
+              : "minus 1; do the labels count from 1?"));
     }
     return 100 * double(counts.hits) / double(std::max<int64_t>(counts.samples, 1));
   }

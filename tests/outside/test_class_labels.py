@@ -102,7 +102,8 @@ BY_NAME = {
 def test_labels_by_position(form, data):
     labels = data.file(BY_POSITION[form])
     assert score(data.model, data.arrays, "--labels", labels) == RIGHT
-    assert score(data.model, data.photos, "--labels", labels) == RIGHT
+    done = cli.attempt("run", data.model, "--input", data.photos, "--labels", labels)
+    assert f"top-1  {RIGHT:.2f}%" in done.stdout and "by position" in done.stderr
 
 
 @pytest.mark.parametrize("form", BY_NAME)
@@ -113,7 +114,8 @@ def test_labels_by_file_name(form, data):
 @pytest.mark.parametrize(
     "classes",
     [
-        "\r\n".join(NAMES).upper().replace("É", "é").encode("utf-16"),
+        "\r\n".join(NAMES).upper().encode("utf-16"),
+        "\n".join(NAMES).replace("é", "e\u0301").replace(" ", "\u00a0"),
         "\n".join(f"n0{i} {name}, other {i}" for i, name in enumerate(NAMES)),
         "id,name\n" + "\n".join(f'{i},"{NAMES[i]}"' for i in (3, 1, 0, 2)),
         "\n".join(f"{i}  {name.replace(' ', '_')}" for i, name in enumerate(NAMES)),
@@ -151,6 +153,7 @@ def test_class_folders(folders, tmp_path):
         (np.zeros((8, 5)), "has shape [8, 5], but labels for the data have shape [8], or [8, 4]"),
         (np.ones((8, 4)), "index 0: the row is not one-hot"),
         (b"PK\3\4 a workbook", "save it as CSV"),
+        (table("{i},", "id,label"), "no column of labels"),
         ("", "has no labels"),
     ],
 )

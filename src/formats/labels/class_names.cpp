@@ -10,6 +10,7 @@
 #include "base/words.hpp"
 #include "formats/labels/json.hpp"
 #include "formats/labels/table.hpp"
+#include "formats/samples/file_list.hpp"
 
 namespace tg::labels {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 using Entries = std::vector<std::pair<int64_t, std::string>>;
 
 std::string loose(std::string_view name) {
-  std::string key = lower_case(trimmed(name));
+  std::string key = folded(trimmed(name));
   std::replace(key.begin(), key.end(), '_', ' ');
   return key;
 }

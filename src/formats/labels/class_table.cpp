@@ -106,7 +106,8 @@ class ClassTable {
   /// Gives each sample the row at its position, after any title and header.
   void match_positions() {
     const auto wanted = static_cast<size_t>(source_.samples.rows());
-    if (rows_.size() == 1 && wanted > 1) {
+    if (rows_.size() == 1 && wanted > 1 &&
+        (rows_[0].cells.size() == wanted || has_number(rows_[0]))) {
       const Row line = rows_[0];
       rows_.clear();
       for (const std::string& cell : line.cells) rows_.push_back({line.line, cell, {cell}});
@@ -130,17 +131,18 @@ class ClassTable {
     if (has_number(usual) && !has_number(row) && !source_.names.find(row.text)) return true;
     if (!is_surplus) return false;
     if (row.cells.size() != usual.cells.size() || row.cells[0].empty()) return true;
-    if (!has_number(row)) {
-      return !source_.names.find(row.cells.back()) &&
-             std::none_of(rows_.begin() + std::ptrdiff_t(index) + 1, rows_.end(),
-                          [&](const Row& other) { return other.text == row.text; });
-    }
-    // pandas calls unnamed columns 0, 1, 2...
-    for (size_t column = 0; column < row.cells.size(); ++column) {
+    // A word that is no label further down; or 0, 1, 2..., as pandas calls unnamed columns.
+    const bool is_word = !has_number(row);
+    const auto repeats = [&](const Row& other) { return other.text == row.text; };
+    if (is_word && is_label_heading(row.cells.back())) return true;
+    if (!is_spare || source_.names.find(row.cells.back())) return false;
+    if (is_word && std::any_of(rows_.begin() + std::ptrdiff_t(index) + 1, rows_.end(), repeats))
+      return false;
+    for (size_t column = 0; column < row.cells.size() && !is_word; ++column) {
       if (row.cells[column] != std::to_string(column)) return false;
     }
-    if (is_spare) source_.note(fmt::format("taking line {} of the labels as a header", row.line));
-    return is_spare;
+    source_.note(fmt::format("taking line {} of the labels as a header", row.line));
+    return true;
   }
 
   template <class Predicate>
@@ -186,11 +188,14 @@ class ClassTable {
     return first_row_ == 0 ? "" : rows_[first_row_ - 1].cell(column);
   }
 
-  bool is_index(size_t column) const {
+  bool is_headed_as_index(size_t column) const {
     const std::string word = lower_case(heading(column));
-    if (word == "id" || word == "index" || word.starts_with("unnamed")) return true;
+    return column == 0 && first_row_ > 0 && (word == "id" || word == "index" || word.empty());
+  }
+
+  bool is_index(size_t column) const {
+    if (lower_case(heading(column)).starts_with("unnamed")) return true;
     if (column > 0) return false;
-    if (first_row_ > 0 && word.empty()) return true;
     const auto step = [&](size_t row) {
       return parse_whole(rows_[row].cell(column)).value_or(-1) - static_cast<int64_t>(row);
     };
@@ -201,11 +206,11 @@ class ClassTable {
     std::vector<size_t> columns;
     for (size_t column = 0; column < std::min(width(), kMostColumns); ++column) {
       const auto is_blank = [](std::string_view cell) { return cell.empty(); };
-      if (column != name_column_ && !all_cells(column, is_blank) &&
+      if (column != name_column_ && !is_headed_as_index(column) && !all_cells(column, is_blank) &&
           !all_cells(column, has_image_ending))
         columns.push_back(column);
     }
-    if (columns.empty()) bad_input("has file names, but no labels beside them");
+    if (columns.empty()) bad_input("has file names or an index, but no column of labels");
     // Each of these narrows the choice, unless it would leave none.
     const auto prefer = [&](const auto& suits) {
       if (std::ranges::any_of(columns, suits)) std::erase_if(columns, std::not_fn(suits));

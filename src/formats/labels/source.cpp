@@ -54,15 +54,17 @@ void note_order(const std::vector<std::string>& names, const Note& note) {
   const auto digits = [&](const std::string& name, size_t start) {
     return std::min(name.find_first_not_of(kDigits, start), name.size()) - start;
   };
-  for (size_t i = 1; i < names.size(); ++i) {
+  if (names.size() < 2) return;
+  std::string surprise;
+  for (size_t i = 1; i < names.size() && surprise.empty(); ++i) {
     const std::string &before = names[i - 1], &after = names[i];
     size_t start = std::ranges::mismatch(before, after).in1 - before.begin();
     while (start > 0 && kDigits.find(before[start - 1]) != kDigits.npos) --start;
-    if (digits(after, start) == 0 || digits(before, start) <= digits(after, start)) continue;
-    return note(fmt::format(
-        "labels go by position, and files by the order of their names, in which {} comes before {}",
-        quote(before), quote(after)));
+    if (digits(after, start) > 0 && digits(before, start) > digits(after, start))
+      surprise = fmt::format(", in which {} comes before {}", quote(before), quote(after));
   }
+  note("pairing labels and samples by position, with the files in the order of their names" +
+       surprise);
 }
 
 void require_proportions(ImageSize labelled, ImageSize picture, const std::string& name) {

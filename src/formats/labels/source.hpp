@@ -28,7 +28,7 @@ void require_one_each(int64_t found, std::string_view noun, const Samples& sampl
 std::vector<std::optional<std::string>> pair_files(const FileList& files, const Samples& samples,
                                                    const Note& note);
 
-/// Says so if going through `names` in order is not what counting would give, as with 10 before 2.
+/// Says that these files go by position, and where their order may surprise, as with 10 before 2.
 void note_order(const std::vector<std::string>& names, const Note& note);
 
 /// Refuses, as bad input, labels made for an image of other proportions than `picture`.

@@ -1,7 +1,10 @@
 #include "formats/samples/file_list.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -51,14 +54,13 @@ void add_files(FileList& list, const fs::path& relative, std::vector<fs::path>& 
 std::vector<std::string> keys_of(std::string path) {
   constexpr size_t kMostKeys = 16;
   std::replace(path.begin(), path.end(), '\\', '/');
-  std::string loose = lower_case(path);
   const std::string ending = ending_of(path);
-  if (has_image_ending(path) || ending == ".txt" || ending == ".npy")
-    loose.resize(loose.size() - ending.size());
+  const bool is_known = has_image_ending(path) || ending == ".txt" || ending == ".npy";
+  const size_t end = path.size() - (is_known ? ending.size() : 0);
   std::vector<std::string> keys;
-  for (size_t start = loose.size(); start-- > 0 && keys.size() < kMostKeys;) {
+  for (size_t start = end; start-- > 0 && keys.size() < kMostKeys;) {
     if (start > 0 && path[start - 1] != '/') continue;
-    keys.push_back('~' + loose.substr(start));
+    keys.push_back('~' + folded(path.substr(start, end - start)));
     keys.push_back('=' + path.substr(start));
   }
   return keys;
@@ -71,6 +73,13 @@ std::string FileList::path(int64_t index) const { return fs::path(folder) / name
 bool is_folder(const std::string& path) {
   std::error_code error;
   return fs::is_directory(path, error);
+}
+
+std::string folded(std::string_view name) {
+  const std::string text(name);
+  const std::unique_ptr<uint8_t, void (*)(void*)> result(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const uint8_t*>(text.c_str())), std::free);
+  return result ? reinterpret_cast<const char*>(result.get()) : lower_case(name);
 }
 
 std::string ending_of(std::string_view name) {
@@ -92,39 +101,38 @@ FileList list_files(const std::string& folder) {
 
 std::vector<std::vector<size_t>> match_names(const FileList& files,
                                              std::span<const std::string> names) {
-  std::unordered_map<std::string, std::vector<size_t>> names_by_key;
-  for (size_t name = 0; name < names.size(); ++name) {
-    for (const std::string& key : keys_of(names[name])) names_by_key[key].push_back(name);
-  }
+  /// The files for which a key is the strongest that any name has.
   struct Claim {
-    size_t strength = 0;
     int64_t file = -1;
     int64_t rival = -1;
   };
-  std::vector<Claim> claims(names.size());
-  for (int64_t file = 0; file < files.count(); ++file) {
-    const std::vector<std::string> keys =
-        keys_of(fs::absolute(files.path(file)).lexically_normal());
-    for (size_t strength = keys.size(); strength > 0; --strength) {
-      const auto found = names_by_key.find(keys[strength - 1]);
-      if (found == names_by_key.end()) continue;
-      for (const size_t name : found->second) {
-        Claim& claim = claims[name];
-        if (strength == claim.strength) claim.rival = file;
-        if (strength > claim.strength) claim = {strength, file};
-      }
-      break;
+  std::unordered_map<std::string, Claim> claims;
+  for (const std::string& name : names) {
+    for (std::string& key : keys_of(name)) claims.try_emplace(std::move(key));
+  }
+  const auto strongest = [&](const std::string& path, bool only_claimed) -> Claim* {
+    const std::vector<std::string> keys = keys_of(path);
+    for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
+      const auto found = claims.find(*key);
+      if (found != claims.end() && (!only_claimed || found->second.file >= 0))
+        return &found->second;
     }
+    return nullptr;
+  };
+  for (int64_t file = 0; file < files.count(); ++file) {
+    if (Claim* claim = strongest(fs::absolute(files.path(file)).lexically_normal(), false))
+      (claim->file < 0 ? claim->file : claim->rival) = file;
   }
   std::vector<std::vector<size_t>> matches(files.count());
   for (size_t name = 0; name < names.size(); ++name) {
-    const Claim& claim = claims[name];
-    if (claim.rival >= 0) {
+    const Claim* claim = strongest(names[name], true);
+    if (!claim) continue;
+    if (claim->rival >= 0) {
       bad_input("{} could mean the image {} or {}; give it with its folder and ending",
-                quote(names[name]), quote(files.names[claim.file]),
-                quote(files.names[claim.rival]));
+                quote(names[name]), quote(files.names[claim->file]),
+                quote(files.names[claim->rival]));
     }
-    if (claim.file >= 0) matches[claim.file].push_back(name);
+    matches[claim->file].push_back(name);
   }
   return matches;
 }
