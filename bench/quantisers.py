@@ -44,8 +44,10 @@ MODELS = {
     "vit_b16": ("ViT-B/16", (127.5,) * 3, (127.5,) * 3),
 }
 CALIBRATION_PHOTOS = 128
-# Each setting is tried on about so many photos. The best by either measure then run on all.
+# Each setting is tried on about so many photos. The best then runs on all of them, and so do those
+# that are within the margin of it, in points, and agree on at least half.
 TRIAL_PHOTOS = 128
+TRIAL_MARGIN = 4
 MATRIX_OPERATORS = ["Conv", "Gemm", "MatMul"]
 
 
@@ -247,7 +249,9 @@ def best_result(case: Case, settings: Settings, stem: str) -> dict[str, Any]:
     trials, finalists = {}, set(models)
     if len(models) > 1:
         trials = {setting: case.score(model, case.trial) for setting, model in models.items()}
-        finalists = {max(trials, key=lambda s: trials[s]), max(trials, key=lambda s: trials[s][1])}
+        leader = max(trials, key=lambda setting: trials[setting])
+        floor = max(trials[leader][0] - TRIAL_MARGIN, 50)
+        finalists = {leader} | {setting for setting in trials if trials[setting][0] >= floor}
     scores = {setting: case.score(models[setting], slice(None)) for setting in sorted(finalists)}
     best = max(scores, key=lambda setting: scores[setting])
     return {
