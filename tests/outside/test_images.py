@@ -53,7 +53,12 @@ def test_sixteen_bits_keep_their_upper_byte(tmp_path):
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 @pytest.mark.parametrize("progressive", [False, True])
 def test_every_kind_of_jpeg(mode, progressive, tmp_path):
-    path = write(tmp_path / "a.jpg", picture().convert(mode), progressive=progressive)
+    path = write(
+        tmp_path / "a.jpg",
+        picture().convert(mode),
+        progressive=progressive,
+        restart_marker_blocks=2,
+    )
     assert_near(fed(copier(tmp_path, NHWC), path), Image.open(path).convert("RGB"), 4)
 
 
@@ -146,6 +151,7 @@ def png(side, pixels):
     [
         ("b.jpg", lambda data: data[: len(data) - 100], "truncated or damaged"),
         ("b.jpg", lambda data: data[:30], "truncated or damaged"),
+        ("b.jpg", lambda data: data.replace(b"\x1f\0\0\1\5", b"\x1f\0\xff\1\5"), "267 codes"),
         ("b.jpg", lambda data: b"", "is empty"),
         ("b.jpg", lambda data: b"RIFF\0\0\0\0WEBPVP8 ", "WebP"),
         ("b.jpg", lambda data: b"<html>", "web page"),

@@ -58,6 +58,19 @@ int exif_orientation(ByteSpan tiff) {
   return 1;
 }
 
+/// stb before 2.28 writes past its arrays for a JPEG table of more than 256 codes.
+void check_huffman_tables(ByteSpan tables) {
+  constexpr size_t kLengths = 16;
+  while (!tables.empty()) {
+    size_t codes = 0;
+    for (size_t length = 1; length <= kLengths; ++length) codes += number_at(tables, length, 1);
+    const size_t bytes = 1 + kLengths + codes;
+    if (codes > 256 || bytes > tables.size())
+      bad_input("is a damaged JPEG image: a Huffman table has {} codes", codes);
+    tables = tables.subspan(bytes);
+  }
+}
+
 const char* what_else(std::string_view text) {
   const auto has = [&](size_t at, std::string_view word) {
     return text.size() >= at && text.substr(at).starts_with(word);
@@ -161,20 +174,24 @@ class ImageFile {
 
   void read_jpeg_segments() {
     constexpr std::string_view kExif("Exif\0\0", 6);
-    constexpr int kStartOfScan = 0xDA, kApp1 = 0xE1;
+    constexpr int kHuffmanTables = 0xC4, kEnd = 0xD9, kApp1 = 0xE1;
     for (size_t at = 2; at + 4 <= contents_.size();) {
       const int marker = contents_[at + 1];
-      if (contents_[at] != 0xFF || marker == 0xFF) {  // Padding.
+      // Padding, coded pixels, and the restart markers among them.
+      if (contents_[at] != 0xFF || marker == 0xFF || marker == 0 || marker >> 3 == 0xD0 >> 3) {
         ++at;
         continue;
       }
       const size_t length = number_at(contents_, at + 2, 2);
-      if (marker == kStartOfScan || length < 2 || at + 2 + length > contents_.size()) return;
+      if (marker == kEnd) return;
+      if (length < 2 || at + 2 + length > contents_.size())
+        bad_input("is a truncated or damaged image: a segment has a wrong length");
       const ByteSpan data = ByteSpan(contents_).subspan(at + 4, length - 2);
+      if (marker == kHuffmanTables) check_huffman_tables(data);
       if (marker == kApp1 && as_text(data).starts_with(kExif))
         orientation_ = exif_orientation(data.subspan(kExif.size()));
       // Of the markers 0xC0 to 0xCF, three are tables and the others start a frame.
-      if (marker >> 4 == 0xC && marker != 0xC4 && marker != 0xC8 && marker != 0xCC) {
+      if (marker >> 4 == 0xC && marker != kHuffmanTables && marker != 0xC8 && marker != 0xCC) {
         if (marker > 0xC2 || number_at(data, 0, 1) != 8)
           bad_input(
               "is a lossless, arithmetic-coded or 12-bit JPEG; save it as a plain one or PNG");
