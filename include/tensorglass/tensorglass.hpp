@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "tensorglass/custom_metric.hpp"
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
+#include "tensorglass/preprocessing.hpp"
 
 /// The commands of Tensorglass. They print nothing, and fail by throwing Error; a failed command
 /// leaves earlier output files whole. docs/commands.md describes the files that they take.
@@ -17,11 +19,6 @@ namespace tensorglass {
 /// Later releases add fields at the end, so set them by name.
 struct Options {
   enum class Goal { Latency, Memory };
-  /// The model was trained on (pixel - mean) / deviation: one number each, or one for each channel.
-  struct Camera {
-    std::vector<double> mean{0};
-    std::vector<double> deviation{1};
-  };
 
   /// A built-in name or a TOML file. If empty: the NPU that the file was compiled for, or the CPU.
   std::string target;
@@ -51,8 +48,10 @@ struct Options {
   /// Tensors at which to cut the model; they become its inputs and outputs.
   std::vector<std::string> cut_inputs;
   std::vector<std::string> cut_outputs;
-  /// Makes image inputs take uint8 pixels, channels last.
-  std::optional<Camera> camera;
+  /// Makes image inputs take uint8 pixels, channels last: the model then applies the mean and the
+  /// deviation itself.
+  bool camera = false;
+  Preprocessing preprocessing;
   /// Allow rewrites that change the results. A note gives the error that each run measures.
   bool approximate = false;
   /// Outputs that run() must give, and how closely: by default integers equal and floats to 60 dB.
@@ -74,6 +73,19 @@ struct Options {
   bool in_place = true;
   /// Also report the fastest plan for each of several sizes of SRAM.
   bool pareto = false;
+  /// Told that `done` of the `total` parts of a long step are done, from one thread at a time. A
+  /// step ends with done == total.
+  std::function<void(const std::string& step, int64_t done, int64_t total)> progress;
+  /// Samples apart from calibration, on which a quantised model is judged.
+  std::string validation_path;
+  /// The right answers for those samples, or in run() for its input.
+  std::string labels_path;
+  /// The classes' names, in the order of the model's scores.
+  std::string classes_path;
+  /// "top1", "top5", "top-K", "map", "map50" or "miou". If empty: what suits labels and outputs.
+  std::string metric;
+  /// Takes the place of `metric`.
+  std::optional<CustomMetric> custom_metric;
 };
 
 /// The levels that a profile shows. Totals and findings are always in it, and so are the layers in
@@ -115,7 +127,8 @@ Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
 
 /// Runs every sample and, unless `output_path` is empty, writes the results as .npz. A model that
-/// is not yet compiled for the target is compiled first, as it is by inspect() and bench().
+/// is not yet compiled for the target is compiled first, as it is by inspect() and bench(). With
+/// labels or a metric, the report has the results' score.
 Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
            const Options& options = {});
 
