@@ -15,7 +15,7 @@ namespace {
 
 class Widener {
  public:
-  explicit Widener(Graph& graph) : graph_(graph) {}
+  Widener(Graph& graph, bool widens_constants) : graph_(graph), widens_constants_(widens_constants) {}
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
@@ -56,7 +56,9 @@ class Widener {
     if (graph_.type(id).dtype != DType::F16) return id;
     if (const auto known = twins_.find(id); known != twins_.end()) return known->second;
     const ValueId twin = add_twin(id);
-    if (const Value& value = graph_.values[id]; value.is_constant()) {
+    if (const Value& value = graph_.values[id]; value.is_constant() && !widens_constants_) {
+      graph_.nodes.push_back({std::make_shared<ops::Convert>(), {id}, {twin}, {value.name}});
+    } else if (value.is_constant()) {
       graph_.values[twin].data =
           Tensor::from_floats(value.type.shape, value.constant().reals()).storage;
     } else {
@@ -70,12 +72,15 @@ class Widener {
   }
 
   Graph& graph_;
+  bool widens_constants_;
   std::map<ValueId, ValueId> twins_;
   std::set<ValueId> only_wide_;  ///< Values of which only the twin has been computed.
 };
 
 }  // namespace
 
-void widen_halves(Graph& graph) { Widener(graph).run(); }
+void widen_halves(Graph& graph) { Widener(graph, true).run(); }
+
+void widen_computed_halves(Graph& graph) { Widener(graph, false).run(); }
 
 }  // namespace tg

@@ -8,4 +8,7 @@ namespace tg {
 /// graph's ports keep their types, and values are only appended.
 void widen_halves(Graph& graph);
 
+/// Likewise, but constants stay float16 behind a Convert, as in a TFLite file of half the size.
+void widen_computed_halves(Graph& graph);
+
 }  // namespace tg

@@ -6,6 +6,36 @@
 #include "base/text.hpp"
 
 namespace tg {
+namespace {
+
+/// What editors and web pages leave in a file that TOML forbids, and that is hard to see.
+std::string_view likely_cause(std::string_view text) {
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (has("\r") && !has("\n")) return "; its lines end in CR alone: save it with LF or CRLF";
+  if (has("\xC2\xA0")) return "; it has no-break spaces: replace them with plain ones";
+  return has("```") ? "; remove the ``` lines around it" : "";
+}
+
+}  // namespace
+
+toml::table parse_versioned(std::string_view text, std::string_view kind, int64_t format,
+                            int64_t most_bytes) {
+  if (std::ssize(text) > most_bytes) bad_input("a {} takes at most {}", kind, size_text(most_bytes));
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    bad_input("it is saved as UTF-16; save it as UTF-8");
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    bad_input("line {}: {}{}", error.source().begin.line, printable(error.description()),
+              likely_cause(text));
+  }
+  Section top(table, "");
+  if (!top.has("format")) bad_input("a {} starts with `format = {}`", kind, format);
+  if (top.integer("format", 1, INT32_MAX) > format)
+    top.reject("format", fmt::format("is newer than this release, which reads up to {}", format));
+  return table;
+}
 
 bool Section::has(const std::string& key) {
   asked_.push_back(key);
@@ -118,7 +148,7 @@ Section Section::section(const std::string& key) {
 void Section::finish() const {
   for (const std::string& key : keys()) {
     if (std::find(asked_.begin(), asked_.end(), key) == asked_.end()) {
-      reject(key, "is no key of a target file" + suggestion(key, asked_));
+      reject(key, "is no known key" + suggestion(key, asked_));
     }
   }
 }

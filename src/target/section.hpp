@@ -7,8 +7,13 @@
 #include <vector>
 
 #include "base/extent.hpp"
+#include "target/numbers.hpp"
 
 namespace tg {
+
+/// The tables of a user's `kind` of file, whose key `format` may be at most `format`.
+toml::table parse_versioned(std::string_view text, std::string_view kind, int64_t format,
+                            int64_t most_bytes);
 
 /// Reads the keys of one TOML table. A missing, wrong or unknown one is bad input that names its
 /// line.
@@ -26,6 +31,11 @@ class Section {
   std::string text(const std::string& key);
   /// Text that must be one of `allowed`.
   std::string choice(const std::string& key, const std::vector<std::string>& allowed);
+  /// Sets `value` if the key is there.
+  template <class Enum>
+  void word(const std::string& key, Enum& value) {
+    if (has(key)) value = from_word<Enum>(key, choice(key, words_of(value)));
+  }
   std::vector<std::string> texts(const std::string& key);
   Extent extent(const std::string& key);
   Section section(const std::string& key);

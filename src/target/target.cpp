@@ -45,32 +45,9 @@ void inherit(toml::table& table, const toml::table& base) {
   }
 }
 
-/// What editors and web pages leave in a file that TOML forbids, and that is hard to see.
-std::string_view likely_cause(std::string_view text) {
-  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
-  if (has("\r") && !has("\n")) return "; its lines end in CR alone: save it with LF or CRLF";
-  if (has("\xC2\xA0")) return "; it has no-break spaces: replace them with plain ones";
-  return has("```") ? "; remove the ``` lines around it" : "";
-}
-
 toml::table parse_flattened(std::string_view text) {
-  if (text.size() > kMaxTextBytes)
-    bad_input("a target file takes at most {}", size_text(kMaxTextBytes));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    bad_input("it is saved as UTF-16; save it as UTF-8");
-  }
-  toml::table table;
-  try {
-    table = toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    bad_input("line {}: {}{}", error.source().begin.line, printable(error.description()),
-              likely_cause(text));
-  }
+  toml::table table = parse_versioned(text, "target file", kFormat, kMaxTextBytes);
   Section top(table, "");
-  if (!top.has("format")) bad_input("a target file starts with `format = {}`", kFormat);
-  if (top.integer("format", 1, INT32_MAX) > kFormat) {
-    top.reject("format", fmt::format("is newer than this release, which reads up to {}", kFormat));
-  }
   if (top.has("extends")) {
     const BuiltIn* base = find_built_in(top.choice("extends", built_in_target_names()));
     table.erase("extends");
@@ -219,6 +196,9 @@ Target parse_target(const std::string& name, std::string_view text) {
     read_placement(top.section("placement"), top.section("memory"), target);
   }
   target.host = read_host(top.section("host"));
+  target.numbers = read_numbers(
+      top.has("quantisation") ? std::optional(top.section("quantisation")) : std::nullopt,
+      target.npu.has_value());
   top.finish();
   std::ostringstream flattened;
   flattened << table << '\n';

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/extent.hpp"
+#include "target/numbers.hpp"
 
 // What a target file says. docs/targets.md describes each field.
 namespace tg {
@@ -106,6 +107,7 @@ struct Target {
   std::string description;
   std::optional<Npu> npu;
   Host host;
+  Numbers numbers;
   /// Where each region lies. They are set only if there is an NPU.
   Memory constants;
   Memory arena;

@@ -1,6 +1,7 @@
 #include "graph/op.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/attention.hpp"
+#include "graph/ops/bfloat16.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
@@ -53,7 +54,7 @@ std::unique_ptr<Op> make_one_of(std::string_view name) {
 
 std::unique_ptr<Op> make_op(std::string_view name) {
   using namespace ops;
-  return make_one_of<ArgMax, Attention, Binary, Cast, Clamp, Compare, Concat, Conv, ConvTranspose,
+  return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv, ConvTranspose,
                      Convert, CumulativeSum, Custom, Detections, Foreign, FullyConnected, Gather,
                      Hybrid, If, LayerNorm, Loop, Lstm, MatMul, NonMaxSuppression, NonZero, NpuCall,
                      Pad, Pool, ReadState, Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice,
