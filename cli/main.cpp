@@ -5,6 +5,7 @@
 #include "arguments.hpp"
 #include "console.hpp"
 #include "data_options.hpp"
+#include "quantise_options.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 namespace tensorglass::cli {
@@ -82,10 +83,12 @@ void add_plan_options(CLI::App& sub, Options& options) {
   add_switch("--no-tiling", options.tiling, "Cut no layer into stripes or slices");
   add_switch("--no-prefetch", options.prefetch, "Fetch weights only when their kernel is next");
   add_switch("--no-in-place", options.in_place, "Write no layer's output over its input");
+  sub.add_flag("--force-barriers", options.force_barriers, "Compile so that nothing on the NPU overlaps");
+  add_switch("--no-checks", options.strict, "Accept an NPU program that has hazards or that silicon would refuse");
 }
 
 /// What says how a model is read and compiled.
-void add_model_options(CLI::App& sub, Invocation& call, const char* file_description) {
+void add_model_options(CLI::App& sub, Invocation& call, const char* file_description, bool compiles = true) {
   Options& options = call.options;
   const auto on_text = [&](const char* name, const char* description,
                            const std::function<void(const std::string&)>& take) {
@@ -107,15 +110,11 @@ void add_model_options(CLI::App& sub, Invocation& call, const char* file_descrip
   sub.add_option("--signature", options.signature,
                  "A TFLite model's entry point (default: the first)")
       ->type_name("NAME");
-  add_plan_options(sub, options);
   add_port_options(sub, options);
   add_preprocessing_options(sub, options.preprocessing);
+  add_scheme_options(sub, options.quantising);
   sub.add_flag("--approximate", options.approximate, "Allow rewrites that change the results");
-  sub.add_flag("--force-barriers", options.force_barriers,
-               "Compile so that nothing on the NPU overlaps");
-  sub.add_flag_callback(
-      "--no-checks", [&options] { options.strict = false; },
-      "Accept an NPU program that has hazards or that silicon would refuse");
+  if (compiles) add_plan_options(sub, options);
   sub.add_option("--threads", options.threads, "Host threads (default: one for each core)")
       ->type_name("N");
 }
@@ -216,11 +215,31 @@ void add_targets_command(CLI::App& app, Invocation& call) {
   file->needs(add("-o,--output", call.output, "OUT.toml", "The target file to write"));
 }
 
+void add_quantising_commands(CLI::App& app, Invocation& call) {
+  CLI::App& writing = add_command(app, call, "quantize", "Quantise a model, and write it as QDQ ONNX or integer TFLite",
+                                  [&] { return quantize(call.file, call.output, call.options); });
+  add_model_options(writing, call, "An .onnx or .tflite model", false);
+  add_budget_options(writing, call.options.quantising);
+  add_validation_options(writing, call.options);
+  writing.add_option("-o,--output", call.output, "The file to write; its recipe goes beside it")
+      ->required()
+      ->type_name("OUT.onnx|OUT.tflite");
+
+  CLI::App& judging = add_command(app, call, "diagnose", "Name the layers that lose accuracy when quantised, and what helps",
+                                  [&] { return diagnose(call.file, call.options, call.input); });
+  add_model_options(judging, call, "A float .onnx or .tflite model", false);
+  judging.get_option("--calib")->required();
+  judging.add_option("--validate", call.options.validation_path, "Samples to measure on (default: --calib)")->type_name("DATA");
+  judging.add_option("--quantized", call.input, "Judge this file, which any tool made from the model")->type_name("FILE");
+}
+
 void add_commands(CLI::App& app, Invocation& call) {
   CLI::App& compiling = add_command(app, call, "compile", "Make the files for a board",
                                     [&] { return compile(call.file, call.output, call.options); });
   add_model_options(compiling, call, "An .onnx or .tflite model");
   compiling.add_flag("--pareto", call.options.pareto, "Also show the curve of cycles against SRAM");
+  add_budget_options(compiling, call.options.quantising);
+  add_validation_options(compiling, call.options);
   compiling.get_option("--target")->required();
   compiling.add_option("-o,--output", call.output, "The folder to write to")
       ->required()
@@ -238,6 +257,7 @@ void add_commands(CLI::App& app, Invocation& call) {
       ->required()
       ->type_name("OUT.onnx|OUT.tflite");
 
+  add_quantising_commands(app, call);
   add_run_command(app, call);
   add_model_options(add_command(app, call, "inspect", "Show the layers, and where each one runs",
                                 [&] { return inspect(call.file, call.options); }),

@@ -11,6 +11,7 @@
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
 #include "tensorglass/preprocessing.hpp"
+#include "tensorglass/quantising.hpp"
 
 /// The commands of Tensorglass. They print nothing, and fail by throwing Error; a failed command
 /// leaves earlier output files whole. docs/commands.md describes the files that they take.
@@ -86,6 +87,7 @@ struct Options {
   std::string metric;
   /// Takes the place of `metric`.
   std::optional<CustomMetric> custom_metric;
+  Quantising quantising;
 };
 
 /// The levels that a profile shows. Totals and findings are always in it, and so are the layers in
@@ -125,6 +127,14 @@ Report compile(const std::string& model_path, const std::string& output_folder,
 /// end of `output_path`.
 Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
+
+/// Writes the model, quantised, as QDQ ONNX or integer TFLite by the end of `output_path`. The recipe
+/// that repeats it goes beside it, with ".recipe.toml" in place of that end.
+Report quantize(const std::string& model_path, const std::string& output_path, const Options& options);
+
+/// Which layers lose the accuracy when the float model is quantised, why, and what helps. Unless
+/// `quantized_path` is empty it judges that file, which any tool may have made from the model.
+Report diagnose(const std::string& model_path, const Options& options, const std::string& quantized_path = "");
 
 /// Runs every sample and, unless `output_path` is empty, writes the results as .npz. A model that
 /// is not yet compiled for the target is compiled first, as it is by inspect() and bench(). With

@@ -111,7 +111,7 @@ Report compile(const std::string& model_path, const std::string& output_folder,
   api::check_prefix(options.symbol_prefix);
   api::Job job(model_path, "", options, api::Job::Needs::Report);
   report::Summary summary = job.summary();
-  const size_t already_noted = job.warnings_noted();
+  const size_t already_noted = job.warnings().size();
   std::vector<OutputFile> files = job.naming_file([&] {
     if (job.came_compiled()) bad_input("it is already compiled for an NPU; give the source model");
     return job.compiled() ? api::board_files(job, options, summary) : api::cpu_files(job, summary);
@@ -122,8 +122,12 @@ Report compile(const std::string& model_path, const std::string& output_folder,
   files.push_back({"model.tgx", write_package(job.package())});
   files.push_back({"report.json", api::bytes_of(result.json)});
   files.push_back({"report.html", api::bytes_of(report::to_html("Tensorglass report", tables))});
-  for (OutputFile& file : files) file.path = std::filesystem::path(output_folder) / file.path;
-  write_files(files, {model_path, options.calibration_path});
+  const std::filesystem::path folder = output_folder;
+  // A recipe that the user gave is never written over.
+  if (job.quantisation() && !is_same_file(folder / "recipe.toml", options.quantising.recipe_path))
+    files.push_back({"recipe.toml", api::bytes_of(quant::recipe_text(job.quantisation()->recipe))});
+  for (OutputFile& file : files) file.path = folder / file.path;
+  write_files(files, job.input_paths());
   for (const std::string& warning : std::span(summary.warnings).subspan(already_noted)) {
     if (options.note) options.note(warning);
   }

@@ -9,6 +9,7 @@
 #include "passes/ports.hpp"
 #include "passes/simplify.hpp"
 #include "quant/quantise.hpp"
+#include "quant/twin.hpp"
 #include "target/constraints.hpp"
 
 namespace tg::api {
@@ -66,13 +67,13 @@ bool changes_model(const Options& options) {
   return !options.cut_inputs.empty() || !options.cut_outputs.empty() || options.camera ||
          !options.calibration_path.empty() || options.sram_bytes || options.flash_bytes ||
          !options.on_cpu.empty() || !options.on_npu.empty() || !options.fusion || !options.tiling ||
-         !options.prefetch || !options.in_place || options.pareto;
+         !options.prefetch || !options.in_place || options.pareto || options.quantising != tensorglass::Quantising();
 }
 
 }  // namespace
 
-Job::Job(std::string path, const std::string& data_path, const Options& options, Needs needs)
-    : path_(std::move(path)), options_(options), pool_(thread_count(options)) {
+Job::Job(std::string path, const std::string& data_path, const Options& options, Needs needs, quant::Dialect dialect)
+    : path_(std::move(path)), options_(options), dialect_(dialect), pool_(thread_count(options)) {
   const std::optional<Target> target =
       options.target.empty() ? std::optional<Target>() : load_target(options.target);
   const auto read = [&](const std::string& file) {
@@ -92,6 +93,7 @@ Job::Job(std::string path, const std::string& data_path, const Options& options,
   nodes_read_ = std::ssize(package_.graph.nodes);
   naming_file([&] { reshape_ports(); });
   if (target) package_.target = *target;
+  if (package_.target.npu) dialect_ = quant::Dialect::Tflite;
   data_ = bind(data_path, std::move(data), 0);
   calibration_ = bind(options.calibration_path, std::move(calibration), kImageCacheBytes);
   validation_ = bind(options.validation_path, std::move(validation), kImageCacheBytes);
@@ -172,8 +174,9 @@ void Job::prepare(Needs needs) {
   passes::simplify(graph);
   Preparation preparation(graph, calibration_ ? &*calibration_ : data_ ? &*data_ : nullptr, pool_);
   if (npu) preparation.legalise(*npu, options_.approximate);
-  const bool compiles = npu && needs != Needs::Model;
-  if (calibration_ || compiles) quantise(preparation, needs);
+  const bool compiles = npu && needs < Needs::Model;
+  const bool is_asked = calibration_ || needs == Needs::QuantisedModel || options_.quantising != tensorglass::Quantising();
+  if ((is_asked || compiles) && needs != Needs::Source) quantise(preparation, needs);
   rewrites_ = std::move(preparation.rewrites);
   for (std::string& warning : preparation.warnings) warn(std::move(warning));
   if (!compiles) return;
@@ -188,28 +191,30 @@ void Job::prepare(Needs needs) {
 }
 
 void Job::quantise(Preparation& preparation, Needs needs) {
-  const Graph& graph = package_.graph;
+  Graph& graph = package_.graph;
+  const std::optional<Npu>& npu = package_.target.npu;
+  Quantiser own = quantiser();
   if (quant::states_encodings(graph)) preparation.quantise_as_stated();
-  if (!quant::has_float_compute(graph)) {
-    if (calibration_) note("the model is already quantised, and keeps its scales");
-    return;
+  quantisation_ = own.convert(graph);
+  const bool is_float = !quantisation_ && quant::has_float_compute(graph);
+  if (is_float && calibration_) {
+    quantisation_ = own.quantise(graph);
+  } else if (is_float && !(npu ? has_work_for(graph, *npu) : quant::has_integer_layers(graph))) {
+    if (!npu || (needs != Needs::Structure && needs != Needs::Layers)) {
+      bad_input("it is a float model{}. Give --calib with typical inputs (.npy, .npz or a folder of images; a hundred or so will do)",
+                npu ? fmt::format(", and {} computes in integers", package_.target.name) : "");
+    }
+    note("without --calib the model is quantised on random inputs: sizes are close to the real ones, results are not");
+    own.quantise_blindly(graph);
+  } else if (!quantisation_ && (calibration_ || needs == Needs::QuantisedModel)) {
+    note("the model is already quantised, and keeps its scales");
   }
-  if (calibration_) return preparation.quantise(*calibration_);
-  if (has_work_for(graph, *package_.target.npu)) return;
-  if (needs == Needs::Results || needs == Needs::Report) {
-    bad_input(
-        "it is a float model, and {} computes in integers. Give --calib with typical inputs (.npy, "
-        ".npz or a folder of images; a hundred or so will do)",
-        package_.target.name);
-  }
-  note(
-      "without --calib the model is quantised on random inputs: sizes are close to the real ones, "
-      "results are not");
-  std::vector<NamedTensor> arrays;
-  const std::vector<Port> ports = input_ports(graph);
-  for (const Tensor& tensor : random_inputs(graph))
-    arrays.push_back({ports[arrays.size()].name, tensor});
-  preparation.quantise(Samples(std::move(arrays), ports));
+  preparation.warnings.insert(preparation.warnings.end(), own.notes.begin(), own.notes.end());
+}
+
+std::vector<std::string> Job::input_paths() const {
+  return {path_, options_.target, options_.calibration_path, options_.validation_path, options_.labels_path,
+          options_.classes_path, options_.quantising.recipe_path};
 }
 
 cpu::Executor Job::take_executor() {
@@ -223,6 +228,7 @@ report::Summary Job::summary() const {
   report::Summary summary = naming_file([&] {
     return compiled_ ? report::summarise(path_, *compiled_) : report::summarise(path_, package_);
   });
+  summary.quantisation = quantisation_;
   summary.warnings.insert(summary.warnings.begin(), warnings_.begin(), warnings_.end());
   for (report::LayerRow& row : summary.layers) {
     if (const auto how = rewrites_.find(row.name); how != rewrites_.end())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/prepare.hpp"
+#include "api/quantiser.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
@@ -23,10 +24,13 @@ class Job {
     Structure,  ///< Only where layers run, and what they take.
     Layers,     ///< Likewise, and what stands in the way if the model does not compile.
     Model,      ///< The legalised graph, not compiled.
+    QuantisedModel,  ///< Likewise, and a float model must come with samples.
+    Source,  ///< The legalised graph, not even quantised.
   };
 
-  /// `data_path`, if not empty, has the samples that the model will run on.
-  Job(std::string path, const std::string& data_path, const Options& options, Needs needs);
+  /// `data_path`, if not empty, has the samples that the model will run on. `dialect` counts only
+  /// for a target without an NPU.
+  Job(std::string path, const std::string& data_path, const Options& options, Needs needs, quant::Dialect dialect = quant::Dialect::Tflite);
 
   const Package& package() const { return compiled_ ? compiled_->package : package_; }
   /// Set if this job compiled the model for an NPU.
@@ -35,9 +39,15 @@ class Job {
   const std::optional<Samples>& data() const { return data_; }
   const std::optional<Samples>& calibration() const { return calibration_; }
   const std::optional<Samples>& validation() const { return validation_; }
+  /// Set if this job quantised the model on samples, or converted it.
+  const std::optional<report::QuantisationSummary>& quantisation() const { return quantisation_; }
+  Quantiser quantiser() { return {options_, package_.target, dialect_, {calibration_, validation_}, pool_}; }
+  /// The user's files, which no output may replace.
+  std::vector<std::string> input_paths() const;
   int64_t nodes_read() const { return nodes_read_; }
-  /// How many of the first warnings of summary() the user has had as notes.
-  size_t warnings_noted() const { return warnings_.size(); }
+  /// The first warnings of summary(), which the user has had as notes.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  void warn(std::string text);
   ThreadPool& pool() { return pool_; }
   Checks checks() const { return options_.strict ? Checks::Strict : Checks::BoundsOnly; }
   /// The executor takes over the constants, so that it can free those that it has packed. After
@@ -53,7 +63,6 @@ class Job {
 
  private:
   void note(const std::string& text) const;
-  void warn(std::string text);
   std::optional<Samples> bind(const std::string& path, Data data, int64_t cache_bytes) const;
   void check_preprocessing();
   void survey(const std::optional<Samples>& samples, const std::string& path);
@@ -63,12 +72,14 @@ class Job {
 
   std::string path_;
   const Options& options_;
+  quant::Dialect dialect_;
   ThreadPool pool_;
   Package package_;
   std::optional<Samples> data_;
   std::optional<Samples> calibration_;
   std::optional<Samples> validation_;
   std::optional<compiler::Compiled> compiled_;
+  std::optional<report::QuantisationSummary> quantisation_;
   int64_t nodes_read_ = 0;
   std::map<std::string, std::vector<std::string>> rewrites_;
   std::vector<std::string> warnings_;

@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "cpu/executor.hpp"
 #include "legalise/legalise.hpp"
-#include "passes/decompose.hpp"
 #include "quant/difference.hpp"
 #include "quant/quantise.hpp"
 
@@ -55,11 +54,6 @@ void Preparation::quantise_as_stated() {
   const Graph before = graph_;
   graph_ = quant::quantise_as_stated(before);
   warn_of_change(before, "rounding as the NPU does, where the model rounds ties to even,");
-}
-
-void Preparation::quantise(const Samples& calibration) {
-  passes::decompose(graph_);
-  graph_ = quant::quantise(graph_, quant::calibrate(graph_, calibration, pool_));
 }
 
 void Preparation::warn_of_change(const Graph& before, const std::string& cause) {

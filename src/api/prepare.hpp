@@ -22,7 +22,6 @@ class Preparation {
   void legalise(const Npu& npu, bool may_approximate);
   /// Makes a QDQ model an integer one.
   void quantise_as_stated();
-  void quantise(const Samples& calibration);
 
   /// By layer: how it was rewritten.
   std::map<std::string, std::vector<std::string>> rewrites;

@@ -123,12 +123,17 @@ void MappedFile::evict() const {
     madvise(const_cast<uint8_t*>(mapped_.data()), mapped_.size(), MADV_DONTNEED);
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  return fs::equivalent(a, b, error);
+}
+
 void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {
   Staging staging;
   for (const OutputFile& file : files) {
     std::error_code error;
     for (const std::string& input : inputs) {
-      if (fs::equivalent(input, file.path, error))
+      if (is_same_file(input, file.path))
         cannot_write(file.path, "it is an input of this command; choose another place");
     }
     const fs::file_status status = fs::status(file.path, error);

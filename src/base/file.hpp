@@ -31,6 +31,9 @@ class MappedFile {
   ByteSpan mapped_;
 };
 
+/// False if either is missing.
+bool is_same_file(const std::string& a, const std::string& b);
+
 struct OutputFile {
   std::string path;
   Bytes contents;

@@ -79,6 +79,25 @@ double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& cos
 
 }  // namespace
 
+std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& target) {
+  const Uses uses(graph);
+  std::optional<Costs> costs;
+  if (target.npu) costs.emplace(target);
+  const Reasons obstacles = target.npu ? obstacles_of(graph, uses, *target.npu) : Reasons();
+  std::vector<NodeEstimate> estimates;
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    const Node& node = graph.nodes[index];
+    if (costs && !obstacles[index]) {
+      estimates.push_back({cycles_on_npu(graph, uses, index, *costs), true});
+    } else {
+      // Integer rates are for bytes.
+      const bool is_wide = !node.inputs.empty() && graph.type(node.inputs[0]).dtype == DType::I16;
+      estimates.push_back({timing::host_cost(graph, node, target).cycles * (is_wide ? 2 : 1), false});
+    }
+  }
+  return estimates;
+}
+
 Assigner::Assigner(const Graph& board, Costs& costs, const Pins& pins)
     : board_(board), is_pinned_(board.nodes.size(), false), estimates_(board.nodes.size()) {
   const Target& target = costs.target();

@@ -6,6 +6,14 @@
 
 namespace tg::compiler {
 
+struct NodeEstimate {
+  double cycles;
+  bool is_on_npu;
+};
+
+/// For each node of any graph on any target: its cycles alone, on the NPU if that can take it.
+std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& target);
+
 /// Decides which of a board's nodes run on the NPU: by support, then by the user's pins, then by
 /// estimated cycles, hand-overs among them.
 class Assigner {

@@ -5,10 +5,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
-#include "graph/ops/conv.hpp"
-#include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/convert.hpp"
-#include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
@@ -20,7 +17,7 @@
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
-#include "quant/scheme.hpp"
+#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -28,12 +25,6 @@ namespace {
 using namespace ops;
 
 bool is_8_bit(const TensorType& type) { return is_quantised(type) && byte_width(type.dtype) == 1; }
-
-/// The int8 encoding that holds the same real numbers as an 8-bit type.
-Quantisation as_int8(const TensorType& type) {
-  const int32_t offset = type.dtype == DType::U8 ? INT8_MIN : 0;
-  return Quantisation::per_tensor(type.quant->scale(), type.quant->zero_point() + offset);
-}
 
 Treatment treatment_of_conversion(const Graph& graph, const Node& node) {
   const TensorType& from = graph.type(node.inputs[0]);
@@ -59,76 +50,41 @@ bool moves(const Node& node) {
          node.as<Gather>() || node.as<Concat>();
 }
 
-bool has_integer_form(const Graph& graph, const Node& node) {
-  // These decide by exact values, or are not ours to change.
-  for (const std::string_view name :
-       {"Compare", "Custom", "If", "Loop", "NonMaxSuppression", "ReadState", "Scatter", "Scratch",
-        "Select", "TopK", "Trim", "WriteState"}) {
-    if (node.op->name() == name) return false;
-  }
-  // A rounded exponent is another function, and none at all for negative numbers.
-  if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Pow) {
-    const Value& exponent = graph.values[node.inputs[1]];
-    return exponent.is_constant() && exponent.constant().doubles() == std::vector{2.0};
-  }
-  const auto in_int8 = [&](const std::vector<ValueId>& ids) {
-    std::vector<TensorType> types = graph.types(ids);
-    for (TensorType& type : types) {
-      if (is_quantisable(type)) type = {DType::I8, type.shape, Quantisation::per_tensor(1, 0)};
-    }
-    return types;
-  };
-  return !node.op->obstacle(in_int8(node.inputs), in_int8(node.outputs));
-}
-
-/// Whether the node's second operand is a constant with a number for each index of the last axis.
-bool applies_channel_constant(const Graph& graph, const Node& node, Binary::Kind kind) {
-  if (!node.as<Binary>() || node.as<Binary>()->kind != kind) return false;
-  const TensorType& x = graph.type(node.inputs[0]);
-  const Value& constant = graph.values[node.inputs[1]];
-  const int64_t count = constant.type.elements();
-  return constant.is_constant() && is_quantisable(x) && x == graph.type(node.outputs[0]) &&
-         count > 1 && count == constant.type.shape.back() && count == x.shape.back();
-}
-
-/// Sets of values that share an encoding.
-class Groups {
- public:
-  explicit Groups(size_t count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
-
-  ValueId leader(ValueId id) {
-    while (parent_[id] != id) id = parent_[id] = parent_[parent_[id]];
-    return id;
-  }
-  void join(ValueId member, ValueId other) { parent_[leader(member)] = leader(other); }
-
- private:
-  std::vector<ValueId> parent_;
-};
-
 struct Group {
   Range range;
   /// The encoding that the numbers come in, while all of the group's origins agree on one.
-  std::optional<Quantisation> inherited;
+  std::optional<Encoding> inherited;
   bool has_origin = false;
   /// The encoding to which the model itself quantises the group.
-  std::optional<Quantisation> stated;
+  std::optional<Encoding> stated;
 
-  void add_origin(const std::optional<Quantisation>& encoding) {
+  void add_origin(const std::optional<Encoding>& encoding) {
     inherited = !has_origin || inherited == encoding ? encoding : std::nullopt;
     has_origin = true;
   }
 };
+
+}  // namespace
+
+Sets::Sets(size_t count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
+
+int32_t Sets::leader(int32_t member) {
+  while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
+  return member;
+}
 
 bool shares_encoding(Treatment treatment) {
   return treatment == Treatment::Selecting || treatment == Treatment::Moving ||
          treatment == Treatment::Alias;
 }
 
-Groups find_groups(const Graph& graph) {
-  Groups groups(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    if (!shares_encoding(treatment_of(graph, node))) continue;
+bool shares_encoding(const Node& node) { return moves(node) || selects(node); }
+
+Sets find_groups(const Graph& graph, const Choices& choices, DType dtype) {
+  Sets groups(graph.values.size());
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!choices.is_in(index, dtype) || !shares_encoding(treatment_of(graph, node))) continue;
     for (const ValueId id : node.inputs) {
       if (is_quantisable(graph.type(id)) && !graph.values[id].is_constant()) {
         groups.join(node.outputs[0], id);
@@ -138,16 +94,40 @@ Groups find_groups(const Graph& graph) {
   return groups;
 }
 
-}  // namespace
-
 bool is_quantisable(const TensorType& type) {
   return type.dtype == DType::F32 || type.dtype == DType::F16;
+}
+
+bool needs_exact_numbers(const Node& node) {
+  constexpr std::string_view kNames[] = {
+      "Bfloat16", "Compare", "Custom",  "Detections", "Foreign", "If",   "Loop", "NonMaxSuppression",
+      "ReadState", "Scatter", "Scratch", "Select",     "TopK",    "Trim", "WriteState"};
+  return std::ranges::count(kNames, node.op->name()) > 0;
+}
+
+bool has_form_in(const Graph& graph, const Node& node, DType dtype) {
+  if (needs_exact_numbers(node)) return false;
+  // A rounded exponent is another function, and none at all for negative numbers.
+  if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Pow) {
+    const Value& exponent = graph.values[node.inputs[1]];
+    return exponent.is_constant() && exponent.constant().doubles() == std::vector{2.0};
+  }
+  const auto retyped = [&](const std::vector<ValueId>& ids) {
+    std::vector<TensorType> types = graph.types(ids);
+    for (TensorType& type : types) {
+      if (!is_quantisable(type)) continue;
+      type.dtype = dtype;
+      if (!is_float(dtype)) type.quant = Quantisation::per_tensor(1, 0);
+    }
+    return types;
+  };
+  return !node.op->obstacle(retyped(node.inputs), retyped(node.outputs));
 }
 
 Treatment treatment_of(const Graph& graph, const Node& node) {
   if (node.as<Convert>() || node.as<Cast>()) return treatment_of_conversion(graph, node);
   if (node.inputs.empty() || !is_quantisable(graph.type(node.inputs[0]))) return Treatment::Keep;
-  if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<FullyConnected>()) {
+  if (has_weights(node)) {
     const auto is_float_constant = [&](ValueId id) {
       return graph.values[id].is_constant() && is_quantisable(graph.type(id));
     };
@@ -155,55 +135,59 @@ Treatment treatment_of(const Graph& graph, const Node& node) {
                ? Treatment::Weighted
                : Treatment::Keep;
   }
-  if (!has_integer_form(graph, node)) return Treatment::Keep;
+  if (!has_form_in(graph, node, DType::I8)) return Treatment::Keep;
   return moves(node)     ? Treatment::Moving
          : selects(node) ? Treatment::Selecting
                          : Treatment::Requantising;
 }
 
-std::optional<Normalisation> find_normalisation(const Graph& graph, const Uses& uses,
-                                                const Node& node) {
-  if (!applies_channel_constant(graph, node, Binary::Kind::Add)) return std::nullopt;
-  const int producer = uses.producer[node.inputs[0]];
-  if (producer == Uses::kNoProducer) return std::nullopt;
-  const Node& product = graph.nodes[producer];
-  if (!applies_channel_constant(graph, product, Binary::Kind::Mul) ||
-      !product.as<Binary>()->bounds.is_open()) {
-    return std::nullopt;
-  }
-  return Normalisation{product.inputs[0], graph.values[product.inputs[1]].constant().reals(),
-                       graph.values[node.inputs[1]].constant().reals()};
+Encoding as_bytes_of(const TensorType& type, DType dtype) {
+  Encoding encoding{dtype, *type.quant};
+  for (int32_t& zero_point : encoding.quant.zero_points)
+    zero_point += static_cast<int32_t>(lowest(dtype) - lowest(type.dtype));
+  return encoding;
 }
 
-std::optional<Quantisation> fixed_encoding(const Graph& graph, const Node& node) {
+std::optional<Encoding> fixed_encoding(const Graph& graph, const Node& node, DType dtype,
+                                       Scales scales) {
   const auto* unary = node.as<Unary>();
-  if (node.as<Softmax>() || (unary && unary->kind == Unary::Kind::Sigmoid)) {
-    return Quantisation::per_tensor(0x1p-8F, INT8_MIN);
+  const bool is_sigmoid = unary && unary->kind == Unary::Kind::Sigmoid;
+  if (node.as<Softmax>() || is_sigmoid || (unary && unary->kind == Unary::Kind::Tanh)) {
+    if (dtype == DType::I16) return Encoding{dtype, Quantisation::per_tensor(0x1p-15F, 0)};
+    // No integer softmax writes anything else, whatever the scheme.
+    const bool is_unsigned = node.as<Softmax>() || (is_sigmoid && scales == Scales::Asymmetric);
+    return as_bytes_of({DType::I8, {}, is_unsigned ? Quantisation::per_tensor(0x1p-8F, INT8_MIN)
+                                                   : Quantisation::per_tensor(0x1p-7F, 0)},
+                       dtype);
   }
-  if (unary && unary->kind == Unary::Kind::Tanh) return Quantisation::per_tensor(0x1p-7F, 0);
+  if (dtype == DType::I16) return std::nullopt;
   const Treatment treatment = treatment_of(graph, node);
-  if (treatment == Treatment::Dequantise) return as_int8(graph.type(node.inputs[0]));
-  if (treatment == Treatment::Quantise) return as_int8(graph.type(node.outputs[0]));
+  if (treatment == Treatment::Dequantise) return as_bytes_of(graph.type(node.inputs[0]), dtype);
+  if (treatment == Treatment::Quantise) return as_bytes_of(graph.type(node.outputs[0]), dtype);
   return std::nullopt;
 }
 
-std::vector<std::optional<Quantisation>> choose_encodings(const Graph& graph,
-                                                          const Ranges& ranges) {
-  Groups groups = find_groups(graph);
+std::vector<std::optional<Encoding>> choose_encodings(const Graph& graph, const Ranges& ranges,
+                                                      const Choices& choices, DType dtype) {
+  Sets groups = find_groups(graph, choices, dtype);
   std::vector<Group> by_leader(graph.values.size());
   const auto group_of = [&](ValueId id) -> Group& { return by_leader[groups.leader(id)]; };
   for (ValueId id = 0; id < std::ssize(ranges); ++id) group_of(id).range.include(ranges[id]);
   for (const ValueId id : graph.inputs) group_of(id).add_origin(std::nullopt);
 
   const Uses uses(graph);
-  for (const Node& node : graph.nodes) {
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
     const Treatment treatment = treatment_of(graph, node);
-    if (treatment == Treatment::Quantise && uses.readers[node.inputs[0]].size() == 1 &&
+    if (dtype != DType::I16 && treatment == Treatment::Quantise && uses.readers[node.inputs[0]].size() == 1 &&
         !uses.is_output[node.inputs[0]]) {
-      group_of(node.inputs[0]).stated = as_int8(graph.type(node.outputs[0]));
+      group_of(node.inputs[0]).stated = as_bytes_of(graph.type(node.outputs[0]), dtype);
     }
-    if (!shares_encoding(treatment)) {
-      for (const ValueId id : node.outputs) group_of(id).add_origin(fixed_encoding(graph, node));
+    if (!shares_encoding(treatment) || !choices.is_in(index, dtype)) {
+      const std::optional<Encoding> fixed =
+          choices.is_in(index, dtype) ? fixed_encoding(graph, node, dtype, choices.scheme.scales)
+                                      : std::nullopt;
+      for (const ValueId id : node.outputs) group_of(id).add_origin(fixed);
       continue;
     }
     for (const ValueId id : node.inputs) {
@@ -215,12 +199,12 @@ std::vector<std::optional<Quantisation>> choose_encodings(const Graph& graph,
     }
   }
 
-  std::vector<std::optional<Quantisation>> encodings;
+  std::vector<std::optional<Encoding>> encodings;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Group& group = group_of(id);
-    std::optional<Quantisation>& encoding =
+    std::optional<Encoding>& encoding =
         encodings.emplace_back(group.inherited ? group.inherited : group.stated);
-    if (!encoding && !ranges.empty()) encoding = activation_encoding(group.range);
+    if (!encoding && !ranges.empty()) encoding = activation_encoding(group.range, dtype, choices.scheme.scales);
   }
   return encodings;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "quant/calibrate.hpp"
+#include "graph/graph.hpp"
+#include "quant/scheme.hpp"
 
 // Which nodes become integer, and in which encodings.
 namespace tg::quant {
@@ -27,24 +28,60 @@ enum class Treatment : uint8_t {
 /// Float32 or float16.
 bool is_quantisable(const TensorType& type);
 
+/// Whether a node decides by exact values, or is not ours to change.
+bool needs_exact_numbers(const Node& node);
+
+/// Whether a node without weights can take and give `dtype` in place of floats.
+bool has_form_in(const Graph& graph, const Node& node, DType dtype);
+
 Treatment treatment_of(const Graph& graph, const Node& node);
 
-/// x * scale + shift with a pair for each channel: a BatchNorm that no layer could absorb.
-struct Normalisation {
-  ValueId x;
-  std::vector<float> scale;
-  std::vector<float> shift;
+bool shares_encoding(Treatment treatment);
+/// Whether its operator is Moving or Selecting, whatever its types.
+bool shares_encoding(const Node& node);
+
+/// What the quantiser is told to make of a graph.
+struct Choices {
+  Scheme scheme;
+  /// By node; if empty, all are int8.
+  std::vector<Format> formats;
+  /// Integer layers with weights, and MatMuls, read integers but give their sums as floats.
+  bool has_float_sums = false;
+
+  Format format(size_t node) const { return formats.empty() ? Format{} : formats[node]; }
+  /// Whether the node is to compute in this integer type.
+  bool is_in(size_t node, DType dtype) const {
+    const Precision precision = format(node).activations;
+    return is_integer(precision) && dtype_of(precision) == dtype;
+  }
 };
 
-/// The Normalisation that ends in `node`, as a Mul and an Add.
-std::optional<Normalisation> find_normalisation(const Graph& graph, const Uses& uses,
-                                                const Node& node);
+/// Sets of numbers from 0 up, each at first alone.
+class Sets {
+ public:
+  explicit Sets(size_t count);
 
-/// The encoding that the node's int8 output must have, if that is fixed.
-std::optional<Quantisation> fixed_encoding(const Graph& graph, const Node& node);
+  int32_t leader(int32_t member);
+  void join(int32_t member, int32_t other) { parent_[leader(member)] = leader(other); }
 
-/// By ValueId, the int8 encoding of each float value. Values joined by Selecting, Moving and Alias
-/// nodes have the same one. Without any `ranges`, there are only those that the model fixes.
-std::vector<std::optional<Quantisation>> choose_encodings(const Graph& graph, const Ranges& ranges);
+ private:
+  std::vector<int32_t> parent_;
+};
+
+/// The values that share an encoding in `dtype`: those that Selecting, Moving and Alias nodes of that
+/// type join.
+Sets find_groups(const Graph& graph, const Choices& choices, DType dtype);
+
+/// The same real numbers, with one scale or several, as int8 or uint8.
+Encoding as_bytes_of(const TensorType& type, DType dtype);
+
+/// The encoding that the node's output must have in `dtype`, if that is fixed.
+std::optional<Encoding> fixed_encoding(const Graph& graph, const Node& node, DType dtype,
+                                       Scales scales);
+
+/// By ValueId, the encoding in `dtype` of each float value; a group has one. Without any `ranges`,
+/// there are only those that the model fixes.
+std::vector<std::optional<Encoding>> choose_encodings(const Graph& graph, const Ranges& ranges,
+                                                      const Choices& choices, DType dtype);
 
 }  // namespace tg::quant

@@ -1,16 +1,16 @@
 #include "quant/quantise.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
+#include "graph/ops/bfloat16.hpp"
 #include "graph/ops/binary.hpp"
-#include "graph/ops/conv.hpp"
 #include "graph/ops/convert.hpp"
-#include "graph/ops/reshape.hpp"
+#include "graph/ops/matmul.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
-#include "quant/plan.hpp"
-#include "quant/scheme.hpp"
+#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -27,58 +27,81 @@ std::optional<Tensor> reciprocal(const Tensor& divisor) {
   return Tensor::from_floats(divisor.type.shape, numbers);
 }
 
-/// The int8 encoding that holds exactly the 8-bit numbers in which the model stores a constant, if
-/// it has one scale or one for each output channel.
-std::optional<Quantisation> own_encoding(const Value& value) {
-  if (!value.origin || byte_width(value.origin->type.dtype) != 1) return std::nullopt;
-  Quantisation encoding = *value.origin->type.quant;
-  if (encoding.axis != 0 || std::count(encoding.scales.begin(), encoding.scales.end(), 0.0F) > 0)
+/// The encoding in `dtype` that holds exactly the 8-bit numbers in which the model stores a constant,
+/// if it has one scale or one for each output channel.
+std::optional<Encoding> own_encoding(const Value& value, DType dtype) {
+  if (!value.origin || byte_width(value.origin->type.dtype) != 1 || byte_width(dtype) != 1)
     return std::nullopt;
-  for (int32_t& zero_point : encoding.zero_points)
-    zero_point += value.origin->type.dtype == DType::U8 ? INT8_MIN : 0;
-  return encoding;
+  const Quantisation& quant = *value.origin->type.quant;
+  if (quant.axis != 0 || std::ranges::count(quant.scales, 0.0F) > 0) return std::nullopt;
+  return as_bytes_of(value.origin->type, dtype);
+}
+
+/// What a constant operand can be cut to without changing the result of a sum or a product, which
+/// saturates anyway. A mask's -FLT_MAX would otherwise leave no step for anything else.
+Range telling_part(const Binary& op, bool is_first, const TensorType& other, const TensorType& result) {
+  const Range x = Range::held_by(other);
+  const Range y = Range::held_by(result);
+  if (op.kind == Binary::Kind::Add) return {y.min - x.max, y.max - x.min};
+  if (op.kind == Binary::Kind::Sub)
+    return is_first ? Range{y.min + x.min, y.max + x.max} : Range{x.min - y.max, x.max - y.min};
+  const float most = op.kind == Binary::Kind::Mul ? y.peak() / other.quant->scale() : Range::kInfinity;
+  return {-most, most};
 }
 
 /// Builds the integer graph. That starts with all values of the float graph, under the same ids,
-/// and gains their int8 forms.
+/// and gains their integer forms.
 class Quantiser {
  public:
-  Quantiser(const Graph& source, const Ranges& ranges)
+  Quantiser(const Graph& source, const Calibration& calibration, const Choices& choices)
       : source_(source),
-        uses_(source),
-        encodings_(choose_encodings(source, ranges)),
+        calibration_(calibration),
+        choices_(choices),
         graph_{source.values, {}, source.inputs, source.outputs},
         forms_(source.values.size()) {}
 
-  Graph run() {
-    for (const Node& node : source_.nodes) {
+  Draft run() {
+    std::vector<std::optional<size_t>> node_forms;
+    for (; index_ < source_.nodes.size(); ++index_) {
+      const Node& node = source_.nodes[index_];
       sources_ = node.sources;
+      const size_t first = graph_.nodes.size();
       in_context([&] { return describe(node); }, [&] { translate(node); });
+      std::optional<size_t>& form = node_forms.emplace_back();
+      for (size_t i = first; i < graph_.nodes.size(); ++i) {
+        if (graph_.nodes[i].op->name() == node.op->name()) form = i;
+      }
     }
     for (const ValueId id : source_.outputs) make_float(id);
-    return std::move(graph_);
+    return {std::move(graph_), std::move(layers_), std::move(node_forms)};
   }
 
  private:
   struct Forms {
-    /// The int8 values that stand for it. The first is the one that its producer writes.
-    std::vector<ValueId> integers;
+    /// The integer and float16 values that stand for it. The first is the one that its producer writes.
+    std::vector<ValueId> stored;
     /// Until a Convert writes the float value: the layers that it came from.
     std::optional<std::vector<std::string>> pending_float;
+    bool is_born_float = false;
+    std::optional<ValueId> bfloat16;
   };
 
   void translate(const Node& node) {
     const Treatment treatment = treatment_of(source_, node);
-    if (treatment != Treatment::Quantise && !has_encodings(node)) return keep(node);
+    const Precision precision = choices_.format(index_).activations;
+    if (precision == Precision::Float16) return add_in_float16(node, treatment);
+    if (precision == Precision::BFloat16) return add_in_bfloat16(node, treatment);
+    if (precision == Precision::Float32) return keep(node);
+    dtype_ = dtype_of(precision);
+    const bool has_form = treatment == Treatment::Weighted || treatment == Treatment::Alias || dtype_ != DType::I16 ||
+                          (!node.as<ops::Convert>() && has_form_in(source_, node, dtype_));
+    if (!has_form || (treatment != Treatment::Quantise && !has_encodings(node))) return keep(node);
     switch (treatment) {
       case Treatment::Keep:
         return keep(node);
       case Treatment::Weighted:
         return add_weighted(node);
       case Treatment::Requantising:
-        if (const auto found = find_normalisation(source_, uses_, node)) {
-          return add_normalisation(node, *found);
-        }
         return add_requantising(node);
       case Treatment::Selecting:
       case Treatment::Moving:
@@ -92,18 +115,36 @@ class Quantiser {
     }
   }
 
-  bool has_encodings(const Node& node) const {
+  /// In the type of the node in hand, as is the next.
+  const std::optional<Encoding>& encoding_of(ValueId id) {
+    std::vector<std::optional<Encoding>>& all = encodings_[dtype_];
+    if (all.empty()) {
+      all = choose_encodings(source_, dtype_ == DType::I16 ? calibration_.wide : calibration_.narrow,
+                             choices_, dtype_);
+    }
+    return all[id];
+  }
+
+  std::optional<Encoding> fixed_for(const Node& node) const {
+    return fixed_encoding(source_, node, dtype_, choices_.scheme.scales);
+  }
+
+  Encoding encoding_for(const Tensor& constant) const {
+    return activation_encoding(Range::of(constant), dtype_, choices_.scheme.scales);
+  }
+
+  bool has_encodings(const Node& node) {
     const auto is_known = [&](ValueId id) {
       return !is_quantisable(source_.type(id)) || source_.values[id].is_constant() ||
-             encodings_[id];
+             encoding_of(id);
     };
     return std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
            std::all_of(node.outputs.begin(), node.outputs.end(), is_known);
   }
 
-  // Between these two the numbers stay in int8. What then goes unread is removed at the end.
+  // Between these two the numbers stay in 8 bits. What then goes unread is removed at the end.
   void add_quantise(const Node& node) {
-    const Quantisation encoding = *fixed_encoding(source_, node);
+    const Encoding encoding = *fixed_for(node);
     ValueId same_numbers = 0;
     if (forms_[node.inputs[0]].pending_float) {
       same_numbers = integer(node.inputs[0], encoding);
@@ -111,16 +152,16 @@ class Quantiser {
       same_numbers = add_integer_value(node.outputs[0], encoding);
       graph_.nodes.push_back({node.op, node.inputs, {same_numbers}, node.sources});
     }
-    forms_[node.outputs[0]].integers = {same_numbers};
+    forms_[node.outputs[0]].stored = {same_numbers};
     graph_.nodes.push_back({convert_, {same_numbers}, node.outputs, node.sources});
   }
 
   void add_dequantise(const Node& node) {
-    const bool was_int8 = !forms_[node.inputs[0]].integers.empty();
-    if (!was_int8) keep(node);
-    const ValueId same_numbers = integer(node.inputs[0], *fixed_encoding(source_, node));
-    was_int8 ? define(node.outputs[0], same_numbers)
-             : void(forms_[node.outputs[0]].integers = {same_numbers});
+    const bool was_stored = !forms_[node.inputs[0]].stored.empty();
+    if (!was_stored) keep(node);
+    const ValueId same_numbers = integer(node.inputs[0], *fixed_for(node));
+    was_stored ? define(node.outputs[0], same_numbers)
+             : void(forms_[node.outputs[0]].stored = {same_numbers});
   }
 
   void keep(const Node& node) {
@@ -128,74 +169,138 @@ class Quantiser {
     graph_.nodes.push_back(node);
   }
 
-  /// The int8 weights' encoding and the int32 bias, for a node that reads `x`.
-  std::pair<Quantisation, ValueId> encode_layer(const Node& node, ValueId x, const Tensor& weights,
-                                                std::span<const float> bias,
-                                                const std::optional<Quantisation>& stated = {}) {
-    const float input_scale = graph_.type(x).quant->scale();
-    const Quantisation encoding =
-        stated ? *stated
-               : weight_encoding(weights, bias, input_scale, encodings_[node.outputs[0]]->scale());
-    // Layers that share a bias seldom share its scale, so each gets its own.
-    return {encoding, graph_.add_constant(source_.values[node.outputs[0]].name + "/bias",
-                                          encode_bias(bias, input_scale, encoding))};
+  bool computes_in_16_bits(const Node& node, Treatment treatment) const {
+    const auto is_single = [&](ValueId id) { return source_.type(id).dtype == DType::F32; };
+    return treatment != Treatment::Dequantise && treatment != Treatment::Alias && node.outputs.size() == 1 &&
+           is_single(node.outputs[0]) && !node.inputs.empty() && is_single(node.inputs[0]) &&
+           !needs_exact_numbers(node);
+  }
+
+  void add_in_float16(Node node, Treatment treatment) {
+    if (!computes_in_16_bits(node, treatment) || !has_form_in(source_, node, DType::F16)) return keep(node);
+    for (ValueId& id : node.inputs) {
+      if (source_.type(id).dtype == DType::F32) id = float16(id);
+    }
+    const ValueId result = add_float16_value(node.outputs[0]);
+    define(std::exchange(node.outputs[0], result), result);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  ValueId add_float16_value(ValueId id) {
+    return graph_.add_value(source_.values[id].name + "/float16", {DType::F16, source_.type(id).shape});
+  }
+
+  ValueId float16(ValueId id) {
+    Forms& forms = forms_[id];
+    for (const ValueId form : forms.stored) {
+      if (graph_.type(form).dtype == DType::F16) return form;
+    }
+    const ValueId result = add_float16_value(id);
+    if (source_.values[id].is_constant()) {
+      const Tensor rounded = Tensor::zeros(graph_.type(result));
+      ops::store_reals(Reals(source_.values[id].constant()), rounded);
+      graph_.values[result].data = rounded.storage;
+    } else {
+      make_float(id);
+      forms.is_born_float |= forms.stored.empty();
+      graph_.nodes.push_back({convert_, {id}, {result}, sources_});
+    }
+    return forms.stored.emplace_back(result);
+  }
+
+  void add_in_bfloat16(Node node, Treatment treatment) {
+    if (!computes_in_16_bits(node, treatment)) return keep(node);
+    for (ValueId& id : node.inputs) {
+      if (source_.type(id).dtype == DType::F32) id = bfloat16(id);
+    }
+    const ValueId result = node.outputs[0];
+    forms_[result].bfloat16 = result;
+    if (treatment == Treatment::Moving) return graph_.nodes.push_back(std::move(node));
+    node.outputs = {graph_.add_value(source_.values[result].name + "/sum", source_.type(result))};
+    graph_.nodes.push_back(node);
+    graph_.nodes.push_back({std::make_shared<ops::Bfloat16>(), node.outputs, {result}, sources_});
+  }
+
+  ValueId bfloat16(ValueId id) {
+    std::optional<ValueId>& form = forms_[id].bfloat16;
+    if (form) return *form;
+    const Value& value = source_.values[id];
+    const std::string name = value.name + "/bfloat16";
+    if (value.is_constant()) return *(form = graph_.add_constant(name, ops::rounded_to_bfloat16(value.constant())));
+    make_float(id);
+    form = graph_.add_value(name, value.type);
+    graph_.nodes.push_back({std::make_shared<ops::Bfloat16>(), {id}, {*form}, sources_});
+    return *form;
+  }
+
+  /// The floats that the integer form of a value stands for.
+  ValueId rounded(ValueId id) {
+    const ValueId stored = integer(id);
+    const ValueId result = graph_.add_value(source_.values[id].name + "/rounded", source_.type(id));
+    graph_.nodes.push_back({convert_, {stored}, {result}, sources_});
+    return result;
   }
 
   void add_weighted(const Node& node) {
     const ValueId x = integer(node.inputs[0]);
-    const Tensor weights = source_.values[node.inputs[1]].constant();
-    const std::vector<float> bias = node.inputs.size() > 2
-                                        ? source_.values[node.inputs[2]].constant().reals()
-                                        : std::vector<float>(weights.type.shape[0]);
-    const auto [encoding, own_bias] =
-        encode_layer(node, x, weights, bias, own_encoding(source_.values[node.inputs[1]]));
-    add_result(node, node.op, {x, integer(node.inputs[1], encoding), own_bias},
-               encodings_[node.outputs[0]].value());
-  }
-
-  /// A depthwise Conv has a scale for each channel and rounds once, unlike a Mul and an Add.
-  void add_normalisation(const Node& node, const Normalisation& found) {
-    const int64_t channels = std::ssize(found.scale);
-    const Shape& shape = source_.type(found.x).shape;
-    const int64_t rows = element_count(shape) / channels;
-    const ValueId x =
-        reshaped(integer(found.x), shape.size() == 4 ? shape : Shape{1, 1, rows, channels});
-    const Tensor weights = Tensor::from_floats({channels, 1, 1, 1}, found.scale);
-    const auto [encoding, bias] = encode_layer(node, x, weights, found.shift);
-    const std::string name = source_.values[node.outputs[0]].name;
-    ops::Conv conv;
-    conv.groups = channels;
-    conv.bounds = node.as<Binary>()->bounds;
-    const ValueId result = graph_.add_node(
-        conv, {x, graph_.add_constant(name + "/weights", encode(weights, encoding)), bias},
-        name + "/int8");
-    graph_.values[result].type.quant = encodings_[node.outputs[0]].value();
-    graph_.nodes.back().sources = sources_;
-    define(node.outputs[0], reshaped(result, shape));
-  }
-
-  ValueId reshaped(ValueId id, const Shape& shape) {
-    if (graph_.type(id).shape == shape) return id;
-    ops::Reshape op;
-    op.shape = shape;
-    const ValueId result = graph_.add_node(op, {id}, graph_.values[id].name);
-    graph_.nodes.back().sources = sources_;
-    return result;
+    const std::vector<float> bias = bias_of(source_, node);
+    const Encoding output = encoding_of(node.outputs[0]).value();
+    const Value& weights = source_.values[node.inputs[1]];
+    const Scheme& scheme = choices_.scheme;
+    const int bits = choices_.format(index_).weight_bits;
+    const std::optional<Encoding> own = own_encoding(weights, DType::I8);
+    const bool keeps_own = own && bits == 8 && scheme.scales != Scales::PowerOfTwo &&
+                           (scheme.weights != Granularity::PerTensor || !own->quant.is_per_axis());
+    const Tensor stored =
+        keeps_own ? encode(weights.constant(), *own)
+                  : WeightGrid(weights.constant(), bias, {graph_.type(x), output.quant.scale()}, scheme, bits).round(weights.constant());
+    const auto [known, is_new] = rounded_weights_.try_emplace({node.inputs[1], bits, stored.type.quant->scales}, graph_.values.size());
+    if (is_new) graph_.values.push_back(weights_value(weights.name + "/int8", stored, choices_));
+    // Layers that share a bias seldom share its scale, so each gets its own.
+    const ValueId own_bias = graph_.add_constant(
+        source_.values[node.outputs[0]].name + "/bias",
+        choices_.has_float_sums ? Tensor::from_floats({std::ssize(bias)}, bias) : encode_bias(bias, graph_.type(x), *stored.type.quant));
+    if (choices_.has_float_sums) {
+      const ValueId real = rounded(node.inputs[0]);
+      graph_.nodes.push_back({node.op, {real, known->second, own_bias}, node.outputs, node.sources});
+    } else {
+      add_result(node, node.op, {x, known->second, own_bias}, output);
+    }
+    if (!keeps_own) layers_.push_back({index_, graph_.nodes.size() - 1});
   }
 
   void add_requantising(const Node& node) {
-    const Quantisation output =
-        fixed_encoding(source_, node).value_or(encodings_[node.outputs[0]].value());
+    if (choices_.has_float_sums && node.as<ops::MatMul>()) {
+      const std::vector<ValueId> operands{rounded(node.inputs[0]), rounded(node.inputs[1])};
+      return graph_.nodes.push_back({node.op, operands, node.outputs, node.sources});
+    }
+    const Encoding output = fixed_for(node).value_or(encoding_of(node.outputs[0]).value());
     if (const std::optional<ValueId> factor = factor_instead(node)) {
       auto product = std::make_shared<Binary>(*node.as<Binary>());
       product->kind = Binary::Kind::Mul;
       return add_result(node, std::move(product), {integer(node.inputs[0]), *factor}, output);
     }
     std::vector<ValueId> operands = node.inputs;
-    for (ValueId& id : operands) {
-      if (is_quantisable(source_.type(id))) id = integer(id);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!is_quantisable(source_.type(operands[i]))) continue;
+      const std::optional<ValueId> cut = cut_constant(node, i, output);
+      operands[i] = cut ? *cut : integer(operands[i]);
     }
     add_result(node, node.op, std::move(operands), output);
+  }
+
+  /// For a constant operand that is larger than its telling_part().
+  std::optional<ValueId> cut_constant(const Node& node, size_t index, const Encoding& output) {
+    const Value& value = source_.values[node.inputs[index]];
+    if (!node.as<Binary>() || !value.is_constant() || value.origin) return std::nullopt;
+    const ValueId other = integer(node.inputs[1 - index]);
+    const Range part = telling_part(*node.as<Binary>(), index == 0, graph_.type(other), output.type({}));
+    std::vector<float> numbers = value.constant().reals();
+    const auto is_outside = [&](float number) { return number < part.min || number > part.max; };
+    if (std::ranges::none_of(numbers, is_outside)) return std::nullopt;
+    for (float& number : numbers) number = part.clamp(number);
+    const Tensor cut = Tensor::from_floats(value.type.shape, numbers);
+    return graph_.add_constant(value.name + "/cut", encode(cut, encoding_for(cut)));
   }
 
   /// For a square, or a division by a constant: the factor that makes it a Mul, which NPUs have.
@@ -208,11 +313,11 @@ class Quantiser {
     const std::optional<Tensor> factor = reciprocal(divisor.constant());
     if (!factor) return std::nullopt;
     return graph_.add_constant(divisor.name + "/reciprocal",
-                               encode(*factor, activation_encoding(Range::of(*factor))));
+                               encode(*factor, encoding_for(*factor)));
   }
 
   void add_sharing(const Node& node) {
-    const Quantisation& encoding = encodings_[node.outputs[0]].value();
+    const Encoding encoding = encoding_of(node.outputs[0]).value();
     std::vector<ValueId> operands = node.inputs;
     for (ValueId& id : operands) {
       if (is_quantisable(source_.type(id))) id = integer(id, encoding);
@@ -221,7 +326,7 @@ class Quantiser {
   }
 
   void add_result(const Node& node, std::shared_ptr<const Op> op, std::vector<ValueId> operands,
-                  const Quantisation& encoding) {
+                  const Encoding& encoding) {
     ValueId result = node.outputs[0];
     if (is_quantisable(source_.type(result))) {
       result = add_integer_value(node.outputs[0], encoding);
@@ -232,53 +337,76 @@ class Quantiser {
 
   void define(ValueId id, ValueId integer_form) { forms_[id] = {{integer_form}, sources_}; }
 
-  ValueId add_integer_value(ValueId id, const Quantisation& encoding) {
-    return graph_.add_value(source_.values[id].name + "/int8",
-                            {DType::I8, source_.type(id).shape, encoding});
+  std::string name_of(ValueId id, const Encoding& encoding) const {
+    return fmt::format("{}/{}", source_.values[id].name, dtype_name(encoding.dtype));
   }
 
-  /// Converts `from` to an int8 form of `id`.
-  ValueId add_convert(ValueId from, ValueId id, const Quantisation& encoding) {
+  ValueId add_integer_value(ValueId id, const Encoding& encoding) {
+    return graph_.add_value(name_of(id, encoding), encoding.type(source_.type(id).shape));
+  }
+
+  /// Converts `from` to an integer form of `id`.
+  ValueId add_convert(ValueId from, ValueId id, const Encoding& encoding) {
     const ValueId result = add_integer_value(id, encoding);
     graph_.nodes.push_back({convert_, {from}, {result}, sources_});
     return result;
   }
 
-  /// An int8 form of a float value, in whatever encoding suits that value.
+  /// A form of a float value in the precision of the node in hand, with whatever scale suits it.
   ValueId integer(ValueId id) {
     const Value& value = source_.values[id];
-    if (const auto own = own_encoding(value); own && !own->is_per_axis()) return integer(id, *own);
-    if (value.is_constant()) return integer(id, activation_encoding(Range::of(value.constant())));
-    return forms_[id].integers.empty() ? integer(id, encodings_[id].value())
-                                       : forms_[id].integers.front();
+    const std::optional<Encoding> own = own_encoding(value, dtype_);
+    if (own && !own->quant.is_per_axis()) return integer(id, *own);
+    if (value.is_constant()) return integer(id, encoding_for(value.constant()));
+    for (const ValueId form : forms_[id].stored) {
+      if (graph_.type(form).dtype == dtype_) return form;
+    }
+    return integer(id, encoding_of(id).value());
   }
 
-  ValueId integer(ValueId id, const Quantisation& encoding) {
-    std::vector<ValueId>& known = forms_[id].integers;
-    for (const ValueId form : known) {
-      if (graph_.type(form).quant == encoding) return form;
+  std::optional<ValueId> find_form(ValueId id, const Encoding& encoding) const {
+    for (const ValueId form : forms_[id].stored) {
+      const TensorType& type = graph_.type(form);
+      if (type.dtype == encoding.dtype && type.quant == encoding.quant) return form;
     }
+    return std::nullopt;
+  }
+
+  ValueId integer(ValueId id, const Encoding& encoding) {
+    if (const std::optional<ValueId> form = find_form(id, encoding)) return *form;
+    std::vector<ValueId>& known = forms_[id].stored;
     const Value& value = source_.values[id];
-    return known.emplace_back(
-        value.is_constant()
-            ? graph_.add_constant(value.name + "/int8", encode(value.constant(), encoding))
-            : add_convert(known.empty() ? id : known.front(), id, encoding));
+    if (value.is_constant()) {
+      return known.emplace_back(
+          graph_.add_constant(name_of(id, encoding), encode(value.constant(), encoding)));
+    }
+    // An int8 form that was made from floats has lost what a wider one is meant to keep.
+    const bool is_from_floats =
+        known.empty() || (forms_[id].is_born_float && encoding.dtype == DType::I16);
+    forms_[id].is_born_float |= known.empty();
+    return known.emplace_back(add_convert(is_from_floats ? id : known.front(), id, encoding));
   }
 
   void make_float(ValueId id) {
     Forms& forms = forms_[id];
     if (!forms.pending_float) return;
-    graph_.nodes.push_back({convert_, {forms.integers.front()}, {id}, *forms.pending_float});
+    graph_.nodes.push_back({convert_, {forms.stored.front()}, {id}, *forms.pending_float});
     forms.pending_float.reset();
   }
 
   const Graph& source_;
-  const Uses uses_;
-  const std::vector<std::optional<Quantisation>> encodings_;
+  const Calibration& calibration_;
+  const Choices& choices_;
+  std::map<DType, std::vector<std::optional<Encoding>>> encodings_;
   const std::shared_ptr<const Op> convert_ = std::make_shared<ops::Convert>();
   Graph graph_;
   std::vector<Forms> forms_;
-  /// Those of the node in hand.
+  std::vector<Draft::Layer> layers_;
+  /// By the float weights, the bits and the scales.
+  std::map<std::tuple<ValueId, int, std::vector<float>>, ValueId> rounded_weights_;
+  // Of the node in hand.
+  size_t index_ = 0;
+  DType dtype_ = DType::I8;
   std::vector<std::string> sources_;
 };
 
@@ -287,18 +415,33 @@ class Quantiser {
 bool has_float_compute(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
     const Treatment treatment = treatment_of(graph, node);
-    return treatment == Treatment::Weighted || treatment == Treatment::Requantising ||
+    // These two become such nodes once they are spelt out.
+    const bool is_compound = node.op->name() == "Attention" || node.op->name() == "LayerNorm";
+    return is_compound || treatment == Treatment::Weighted || treatment == Treatment::Requantising ||
            treatment == Treatment::Selecting;
   });
 }
 
-Graph quantise(const Graph& graph, const Ranges& ranges) {
+Graph Draft::finish() && {
   using namespace passes;
-  TG_ASSERT(ranges.empty() || ranges.size() == graph.values.size());
-  Graph result = Quantiser(graph, ranges).run();
   const Pass tidy{"tidy quantised", {TG_REWRITE(remove_dead_node), TG_REWRITE(remove_identity)}};
-  run_passes(result, {&tidy, 1});
-  return result;
+  run_passes(graph, {&tidy, 1});
+  return std::move(graph);
+}
+
+Draft draft(const Graph& graph, const Calibration& calibration, const Choices& choices) {
+  TG_ASSERT(calibration.narrow.size() <= graph.values.size());
+  return Quantiser(graph, calibration, choices).run();
+}
+
+Value weights_value(std::string name, const Tensor& stored, const Choices& choices) {
+  if (!choices.has_float_sums) return {std::move(name), stored.type, stored.storage};
+  const Tensor real = Tensor::from_floats(stored.type.shape, stored.reals());
+  return {.name = std::move(name), .type = real.type, .data = real.storage, .origin = stored};
+}
+
+Graph quantise(const Graph& graph, const Ranges& ranges) {
+  return draft(graph, {ranges}, {}).finish();
 }
 
 bool states_encodings(const Graph& graph) {

@@ -83,6 +83,7 @@ Report summary_report(const Summary& summary) {
   json["npu_calls"] = summary.npu_calls;
   if (summary.memory) add_memory(json, *summary.memory);
   if (summary.figures) add_schedule(json, summary);
+  if (summary.quantisation) json["quantisation"] = Json::parse(json_text(*summary.quantisation));
   json["inputs"] = ports_json(summary.inputs);
   json["outputs"] = ports_json(summary.outputs);
   if (!summary.board_outputs.empty()) {
@@ -120,6 +121,19 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
       {{"operators", fmt::format("{}, from {} as read", summary.layers.size(), nodes_read)},
        {"size", size_text(bytes)}}};
   return {to_text({rewritten, result}), to_string(json)};
+}
+
+Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes, const std::string& recipe_path) {
+  Json json = new_document();
+  json["target"] = summary.target;
+  json["bytes"] = bytes;
+  if (!recipe_path.empty()) json["recipe_path"] = recipe_path;
+  if (summary.quantisation) json["quantisation"] = Json::parse(json_text(*summary.quantisation));
+  json["warnings"] = summary.warnings;
+  std::vector<Table> all = summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();
+  Table& result = all.emplace_back(Table{"Written to " + output_path, {}, {{"size", size_text(bytes)}}});
+  if (!recipe_path.empty()) result.rows.push_back({"recipe", recipe_path});
+  return {to_text(all), to_string(json)};
 }
 
 Report run_report(const Package& package, const RunResults& results,

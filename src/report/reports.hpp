@@ -17,6 +17,9 @@ Report summary_report(const Summary& summary);
 Report optimize_report(const Summary& summary, int64_t nodes_read, const std::string& output_path,
                        int64_t bytes);
 
+/// Likewise. `recipe_path` is empty if no recipe was written.
+Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes, const std::string& recipe_path);
+
 /// An output against the one that was expected.
 struct Comparison {
   std::string name;

@@ -3,6 +3,7 @@
 #include "compiler/compile.hpp"
 #include "formats/samples/samples.hpp"
 #include "formats/tflite/micro.hpp"
+#include "report/quantisation.hpp"
 #include "report/table.hpp"
 
 namespace tg::report {
@@ -43,6 +44,7 @@ struct Summary {
   std::optional<compiler::Figures> figures;  ///< If it was compiled just now, as the next two.
   std::vector<compiler::Gain> gains;
   std::vector<compiler::Point> curve;
+  std::optional<QuantisationSummary> quantisation;
   std::vector<std::string> warnings;
 
   int64_t count_on(std::string_view device) const;

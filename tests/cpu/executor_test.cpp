@@ -7,6 +7,7 @@
 
 #include "graph/ops/convert.hpp"
 #include "graph/text.hpp"
+#include "quant/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/graphs.hpp"
 

@@ -12,6 +12,7 @@
 #include "graph/ops/resize.hpp"
 #include "graph/text.hpp"
 #include "passes/simplify.hpp"
+#include "quant/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/graphs.hpp"
 

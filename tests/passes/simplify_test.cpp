@@ -6,6 +6,7 @@
 
 #include "graph/text.hpp"
 #include "passes/rewrites.hpp"
+#include "quant/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"

@@ -6,6 +6,8 @@
 
 #include "graph/text.hpp"
 #include "passes/simplify.hpp"
+#include "quant/calibrate.hpp"
+#include "quant/float_form.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"
 
@@ -16,9 +18,14 @@ namespace {
 struct Trial {
   explicit Trial(std::string_view text) : Trial(parse_graph(text)) {}
   explicit Trial(Graph graph)
-      : source(std::move(graph)),
+      : source(in_float_form(std::move(graph))),
         samples(draw(source), input_ports(source)),
         result(quantise(source, calibrate(source, samples, pool))) {}
+
+  static Graph in_float_form(Graph graph) {
+    to_float_form(graph, Dialect::Tflite);
+    return graph;
+  }
 
   static std::vector<NamedTensor> draw(const Graph& graph) {
     std::mt19937 random(1);
@@ -178,9 +185,15 @@ TEST(Calibrate, DoesNotDependOnThreadsAndReportsProgress) {
   Trial trial(random_float_graph(random));
   ThreadPool three(3);
   int64_t done = 0;
-  EXPECT_EQ(
-      calibrate(trial.source, trial.samples, three, [&](int64_t now, int64_t) { done = now; }),
-      calibrate(trial.source, trial.samples, trial.pool));
+  const Machine machine{three, {}, [&](const std::string&, int64_t now, int64_t) { done = now; }};
+  const auto means = [&](const Machine& one) {
+    std::vector<std::tuple<double, float, float>> all;
+    for (const Observed& seen : observe(trial.source, trial.samples, one)) {
+      for (const Channel& channel : seen.channels) all.emplace_back(channel.mean, channel.range.min, channel.range.max);
+    }
+    return all;
+  };
+  EXPECT_EQ(means(machine), means({trial.pool}));
   EXPECT_EQ(done, 20);
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
+#include "graph/ops/bfloat16.hpp"
 
 namespace tg::onnx {
 namespace {
@@ -132,7 +133,8 @@ Results dropout(Builder& builder, const Call& call) {
 
 Results cast(Builder& builder, const Call& call) {
   if (const int bits = narrow_bits(call.integer("to"))) unsupported("it casts to {} bits", bits);
-  return {builder.cast(call.input(0), dtype_of(call.integer("to")))};
+  const ValueId result = builder.cast(call.input(0), dtype_of(call.integer("to")));
+  return {call.integer("to") == kBfloat16 ? builder.add(Bfloat16{}, {result}) : result};
 }
 
 Results cast_like(Builder& builder, const Call& call) {

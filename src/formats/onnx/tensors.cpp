@@ -14,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum ElementType : uint8_t { kBfloat16 = 16, kUint4 = 21, kInt4, kUint2 = 25, kInt2 };
-
 /// A TensorProto has its values in `raw` or in the list that suits its element type.
 struct TensorFields {
   Shape shape;

@@ -7,6 +7,9 @@
 
 namespace tg::onnx {
 
+/// Numbers of TensorProto.DataType that no DType has.
+enum ElementType : uint8_t { kBfloat16 = 16, kUint4 = 21, kInt4, kUint2 = 25, kInt2 };
+
 /// The DType that stands for a TensorProto.DataType; Unsupported if there is none. bfloat16 widens
 /// to float32, and integers of 4 or 2 bits to 8.
 DType dtype_of(int64_t element_type);

@@ -132,16 +132,19 @@ Names GraphWriter::add_node(std::string_view type, const Names& inputs, size_t o
 }
 
 std::string GraphWriter::constant(const Tensor& tensor) {
+  return constant(tensor.type.shape, element_type_of(tensor.type.dtype), tensor.bytes());
+}
+
+std::string GraphWriter::constant(const Shape& shape, int64_t element_type, ByteSpan bytes) {
   std::string name = fresh_name(layer_ + "/constant");
   pbf_writer graph(bytes_);
   pbf_writer out(graph, kInitialisers);
-  for (const int64_t extent : tensor.type.shape) out.add_int64(kDims, extent);
-  out.add_int64(kDataType, element_type_of(tensor.type.dtype));
+  for (const int64_t extent : shape) out.add_int64(kDims, extent);
+  out.add_int64(kDataType, element_type);
   out.add_string(kTensorName, name);
-  if (std::ssize(bytes_) + tensor.type.bytes() >= kMaxFileBytes)
+  if (std::ssize(bytes_) + std::ssize(bytes) >= kMaxFileBytes)
     unsupported("the model passes the {} that one ONNX file holds", size_text(kMaxFileBytes));
-  if (!tensor.bytes().empty())
-    out.add_bytes(kRawData, as_text(tensor.bytes()).data(), tensor.bytes().size());
+  if (!bytes.empty()) out.add_bytes(kRawData, as_text(bytes).data(), bytes.size());
   return name;
 }
 
@@ -183,13 +186,7 @@ Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Name
     Names found;
     for (const ValueId id : ids) {
       const Value& value = graph.values[id];
-      if (names[id].empty() && value.is_constant()) {
-        const bool stays_quantised = value.origin && value.type.dtype == DType::F32 &&
-                                     byte_width(value.origin->type.dtype) <= 4;
-        names[id] = stays_quantised
-                        ? write_dequantise(*this, constant(*value.origin), value.origin->type)
-                        : constant(value.constant());
-      }
+      if (names[id].empty() && value.is_constant()) names[id] = write_constant(*this, value);
       found.push_back(names[id]);
     }
     return found;
@@ -237,8 +234,8 @@ EncodedGraph GraphWriter::finish() {
   return {std::move(bytes_)};
 }
 
-Bytes write(const Graph& graph) {
-  WrittenModel model;
+Bytes write(const Graph& graph, const Storage& storage) {
+  WrittenModel model{storage};
   GraphWriter out(model);
   const Uses uses(graph);
   Names port_names(graph.values.size());

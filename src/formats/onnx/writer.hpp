@@ -20,8 +20,16 @@ struct ChannelsFirst final : OpBase<ChannelsFirst> {
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 
+/// Narrow types for the constants that they hold exactly. Not every runtime has them.
+struct Storage {
+  bool nibbles = false;
+  /// If not 0, so many input channels of nibbles may have a scale of their own.
+  int64_t group_size = 0;
+  bool bfloat16 = false;
+};
+
 /// A graph that passes::to_onnx_form() has prepared, as a standard ONNX model of the lowest opset
 /// from 18 up that has all its operators. Throws Unsupported with every node that ONNX lacks.
-Bytes write(const Graph& graph);
+Bytes write(const Graph& graph, const Storage& storage = {});
 
 }  // namespace tg::onnx

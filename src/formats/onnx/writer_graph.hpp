@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "graph/graph.hpp"
+#include "formats/onnx/writer.hpp"
 
 // What the writer's operators use to add ONNX nodes.
 namespace tg::onnx {
@@ -28,6 +28,7 @@ using Names = std::vector<std::string>;
 
 /// What all graphs of one model share.
 struct WrittenModel {
+  Storage storage;
   int64_t opset = 18;
   std::unordered_set<std::string> names;
   int64_t renamed = 0;
@@ -61,6 +62,7 @@ class GraphWriter {
     return add_node(type, inputs, 1, attributes)[0];
   }
   std::string constant(const Tensor& tensor);
+  std::string constant(const Shape& shape, int64_t element_type, ByteSpan bytes);
   std::string scalar(DType type, double value);
   std::string integers(const Shape& values);
   void need_opset(int64_t opset) { model.opset = std::max(model.opset, opset); }
@@ -86,6 +88,9 @@ class GraphWriter {
 /// Adds what computes `node`, and gives the names of its outputs. Throws Unsupported if ONNX
 /// cannot.
 Names write_node(GraphWriter& out, const Graph& graph, const Node& node, const Names& inputs);
+
+/// Adds a constant, and what turns it into its type if it is stored in another.
+std::string write_constant(GraphWriter& out, const Value& value);
 
 /// DequantizeLinear of `x`, which has the quantised `type`.
 std::string write_dequantise(GraphWriter& out, const std::string& x, const TensorType& type);

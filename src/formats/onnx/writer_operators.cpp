@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/tensors.hpp"
 #include "formats/onnx/writer.hpp"
 #include "formats/onnx/writer_graph.hpp"
 #include "graph/ops/arg_max.hpp"
@@ -377,6 +378,11 @@ Names write_node(GraphWriter& out, const Graph& graph, const Node& node, const N
        [](S s) {
          return Names{s.cast(one(s, "ArgMax", {{"axis", s.as<ArgMax>().axis}, {"keepdims", 0}})[0],
                              DType::I64, s.output().dtype)};
+       }},
+      {"Bfloat16",
+       [](S s) {
+         const std::string narrow = one(s, "Cast", {{"to", int64_t{kBfloat16}}})[0];
+         return Names{s.out.add("Cast", {narrow}, {{"to", element_type_of(DType::F32)}})};
        }},
       {"Binary", binary},
       {"Cast", [](S s) { return Names{s.cast(s.in[0], s.input().dtype, s.output().dtype)}; }},

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "report/quantisation.hpp"
+#include "target/target.hpp"
+
+namespace tg::api {
+
+/// What the options, their recipe and a target ask of the quantiser. The arguments must outlive it.
+class Quantiser {
+ public:
+  /// The samples may be absent.
+  struct Data {
+    const std::optional<Samples>& calibration;
+    const std::optional<Samples>& validation;
+  };
+
+  /// Refuses, as bad input, a scheme that the target lacks.
+  Quantiser(const tensorglass::Options& options, const Target& target, quant::Dialect dialect, Data data, ThreadPool& pool);
+
+  /// Needs calibration samples. A budget that cannot be met is a Fault.
+  report::QuantisationSummary quantise(Graph& graph);
+  /// On random inputs, for sizes alone.
+  void quantise_blindly(Graph& graph);
+  /// If an integer graph is not in the scheme that is wanted, brings it there.
+  std::optional<report::QuantisationSummary> convert(Graph& graph);
+
+  /// Of our quantisation of `model`, or of `other`. Needs calibration samples.
+  quant::Diagnosis diagnose(const Graph& model, std::optional<Graph> other);
+  /// Such as "validation samples".
+  std::string judging_samples_name() const;
+
+  /// For the user.
+  std::vector<std::string> notes;
+
+ private:
+  quant::Engine make_engine(const Graph& graph, const quant::Recipe& recipe) const;
+  Samples judging_samples() const;
+  bool has_budget() const;
+  std::optional<std::string> departure(const Graph& graph) const;
+
+  const tensorglass::Options& options_;
+  const Target& target_;
+  quant::Dialect dialect_;
+  Data data_;
+  quant::Machine machine_;
+  quant::Recipe recipe_;
+};
+
+}  // namespace tg::api

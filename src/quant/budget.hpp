@@ -1,0 +1,48 @@
+#pragma once
+
+#include "quant/engine.hpp"
+#include "quant/errors.hpp"
+
+// Mixed precision: raises the cheapest layers that bring a model within a budget.
+namespace tg::quant {
+
+/// What a target takes, in estimated cycles.
+struct CostModel {
+  struct NodeCost {
+    double cycles = 0;
+    bool is_on_cpu = true;
+  };
+
+  /// By node.
+  std::function<std::vector<NodeCost>(const Graph&)> of_nodes;
+  /// For going from the NPU to the CPU and back.
+  double hand_over = 0;
+  double per_weight_byte = 0;
+};
+
+/// The recipe names of the layers that write, move or read the numbers of a node's result. That
+/// result is finer only if all of them are.
+std::vector<std::string> layers_around(const Graph& graph, const Uses& uses, const NodeError& error);
+
+/// The formats to which a layer can be raised, from the recipe's own up.
+std::vector<Format> ladder_of(const Engine& engine);
+
+/// Whether a graph is good enough.
+using Test = std::function<bool(const Graph&)>;
+
+struct Raised {
+  /// With the recipe's own.
+  Overrides layers;
+  Graph graph;
+  bool passes = false;
+  /// The model's estimated cycles, with conversions and hand-overs, before and after.
+  double cycles_before = 0;
+  double cycles_after = 0;
+};
+
+/// `first` is the engine's build of its own recipe, and fails the test. It orders the steps by
+/// measured effect over estimated cost, finds the fewest that pass by bisection, and then tries to
+/// do without the dearest. If nothing passes, the result is the finest build.
+Raised raise_until(const Engine& engine, const Graph& first, const CostModel& costs, const Test& passes);
+
+}  // namespace tg::quant

@@ -1,0 +1,90 @@
+#include "quant/engine.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "graph/ops/softmax.hpp"
+#include "quant/equalise.hpp"
+#include "quant/ranges.hpp"
+#include "quant/tune.hpp"
+
+namespace tg::quant {
+
+std::string recipe_name(const Node& node) { return printable(node.layer()); }
+
+Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
+               Dialect dialect, const Machine& machine)
+    : exact_(std::move(graph)),
+      samples_(std::move(calibration)),
+      recipe_(recipe),
+      numbers_(numbers),
+      machine_(machine),
+      safeguards_(numbers, recipe.format.activations) {
+  const bool rounds_to_integers = is_integer(recipe.format.activations);
+  const std::vector<std::string> norms = to_float_form(exact_, dialect);
+  require_finite(exact_, samples_);
+  Statistics statistics = observe(exact_, samples_, machine);
+  doubt_ = doubt_preprocessing(exact_, statistics);
+  const std::set<std::string> is_norm(norms.begin(), norms.end());
+  std::set<std::string> started;
+  std::vector<ValueId> streams;
+  for (const Node& node : exact_.nodes) {
+    if (rounds_to_integers && dialect == Dialect::Onnx && node.as<ops::Softmax>())
+      safeguards_.raise(node, Precision::Float32);
+    if (!recipe.safeguards || !is_norm.contains(node.layer())) continue;
+    if (started.insert(node.layer()).second) streams.push_back(node.inputs[0]);
+  }
+  // A variance spans more than 8 bits hold, and that of a stream with huge numbers more than 16.
+  const bool has_huge_stream = safeguards_.guard_streams(exact_, statistics, streams, dialect);
+  for (const Node& node : exact_.nodes) {
+    if (started.contains(node.layer()) && numbers.offers(Precision::Int16))
+      safeguards_.raise(node, has_huge_stream ? Precision::Float32 : Precision::Int16);
+  }
+  if (recipe.safeguards) safeguards_.guard_extremes(exact_, statistics);
+  if (recipe.equalise && rounds_to_integers) {
+    if (recipe.safeguards) safeguards_.add_rescaling(exact_, statistics);
+    equalise(exact_, statistics, choices({}), machine.pool);
+  }
+  if (recipe.safeguards) safeguards_.guard_joins(exact_, statistics);
+  calibration_ = choose_ranges(exact_, statistics, choices({}), recipe.ranges, samples_, machine);
+}
+
+std::vector<std::string> Engine::notes() const {
+  std::vector<std::string> all = safeguards_.notes;
+  if (doubt_) all.insert(all.begin(), *doubt_);
+  return all;
+}
+
+Choices Engine::choices(const Overrides& layers) const {
+  std::set<std::string> mains;
+  for (const Node& node : exact_.nodes) mains.insert(recipe_name(node));
+  std::set<std::string> used;
+  Choices result{recipe_.scheme, {}, safeguards_.has_float_sums()};
+  for (const Node& node : exact_.nodes) {
+    auto own = layers.find(recipe_name(node));
+    // A layer that was folded into another goes with that one.
+    for (size_t i = 1; own == layers.end() && i < node.sources.size(); ++i) {
+      if (!mains.contains(printable(node.sources[i]))) own = layers.find(printable(node.sources[i]));
+    }
+    for (const std::string& source : node.sources) used.insert(printable(source));
+    Format format = own == layers.end() ? recipe_.format : own->second;
+    format.activations = std::max(format.activations, safeguards_.of(node));
+    result.formats.push_back(format);
+  }
+  for (const auto& [name, format] : layers) {
+    if (used.contains(name)) continue;
+    bad_input("the recipe names the layer {}, which the model does not have (`tensorglass inspect` lists them){}",
+              quote(name), suggestion(name, std::vector(mains.begin(), mains.end())));
+  }
+  return result;
+}
+
+Graph Engine::build(const Overrides& layers) const {
+  const Choices chosen = choices(layers);
+  Draft result = sketch(chosen);
+  tune(result, exact_, chosen, recipe_, samples_, machine_);
+  return std::move(result).finish();
+}
+
+}  // namespace tg::quant

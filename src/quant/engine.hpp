@@ -1,0 +1,46 @@
+#pragma once
+
+#include "quant/float_form.hpp"
+#include "quant/quantise.hpp"
+#include "quant/safeguards.hpp"
+
+namespace tg::quant {
+
+/// Quantises one float graph on one set of samples, as often as it is asked. All that does not depend
+/// on the recipe's layers is done once, so a search over those gives what its recipe repeats.
+class Engine {
+ public:
+  /// `machine` must outlive it.
+  Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers, Dialect dialect,
+         const Machine& machine);
+
+  /// The float graph that is rounded: it gives the model's results, but its channels are equalised.
+  const Graph& exact() const { return exact_; }
+  const Recipe& recipe() const { return recipe_; }
+  const Numbers& numbers() const { return numbers_; }
+  const Machine& machine() const { return machine_; }
+  const Samples& samples() const { return samples_; }
+  /// For the user.
+  std::vector<std::string> notes() const;
+
+  /// A name that is no layer's is bad input.
+  Choices choices(const Overrides& layers) const;
+  /// With weights rounded to the nearest.
+  Draft sketch(const Choices& choices) const { return draft(exact_, calibration_, choices); }
+  Graph build(const Overrides& layers) const;
+
+ private:
+  Graph exact_;
+  Samples samples_;
+  Recipe recipe_;
+  Numbers numbers_;
+  const Machine& machine_;
+  Safeguards safeguards_;
+  std::optional<std::string> doubt_;
+  Calibration calibration_;
+};
+
+/// How recipes name the layer of a node.
+std::string recipe_name(const Node& node);
+
+}  // namespace tg::quant

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "quant/diagnose.hpp"
+#include "report/table.hpp"
+#include "tensorglass/tensorglass.hpp"
+
+namespace tg::report {
+
+/// What quantising did to a model, and what that cost.
+struct QuantisationSummary {
+  struct Score {
+    std::string metric;
+    double before = 0;
+    double after = 0;
+  };
+  /// What meeting a budget took.
+  struct Raising {
+    quant::Overrides layers;
+    double cycles_before = 0;
+    double cycles_after = 0;
+  };
+
+  /// It repeats the result.
+  quant::Recipe recipe;
+  /// Why an integer model could not keep its scales.
+  std::optional<std::string> converted_because;
+  /// Such as "12 validation samples".
+  std::string judged_on;
+  /// The SQNR of each output against the model as it came.
+  std::vector<std::pair<std::string, double>> outputs_db;
+  std::optional<Score> score;
+  std::optional<Raising> raising;
+};
+
+std::vector<Table> tables(const QuantisationSummary& summary);
+/// An object, for a report's field "quantisation".
+std::string json_text(const QuantisationSummary& summary);
+
+/// `judged_on` names the samples.
+tensorglass::Report diagnosis_report(const std::string& file, const quant::Diagnosis& diagnosis,
+                                     const std::string& judged_on);
+
+}  // namespace tg::report
