@@ -83,12 +83,15 @@ void add_plan_options(CLI::App& sub, Options& options) {
   add_switch("--no-tiling", options.tiling, "Cut no layer into stripes or slices");
   add_switch("--no-prefetch", options.prefetch, "Fetch weights only when their kernel is next");
   add_switch("--no-in-place", options.in_place, "Write no layer's output over its input");
-  sub.add_flag("--force-barriers", options.force_barriers, "Compile so that nothing on the NPU overlaps");
-  add_switch("--no-checks", options.strict, "Accept an NPU program that has hazards or that silicon would refuse");
+  sub.add_flag("--force-barriers", options.force_barriers,
+               "Compile so that nothing on the NPU overlaps");
+  add_switch("--no-checks", options.strict,
+             "Accept an NPU program that has hazards or that silicon would refuse");
 }
 
 /// What says how a model is read and compiled.
-void add_model_options(CLI::App& sub, Invocation& call, const char* file_description, bool compiles = true) {
+void add_model_options(CLI::App& sub, Invocation& call, const char* file_description,
+                       bool compiles = true) {
   Options& options = call.options;
   const auto on_text = [&](const char* name, const char* description,
                            const std::function<void(const std::string&)>& take) {
@@ -216,7 +219,8 @@ void add_targets_command(CLI::App& app, Invocation& call) {
 }
 
 void add_quantising_commands(CLI::App& app, Invocation& call) {
-  CLI::App& writing = add_command(app, call, "quantize", "Quantise a model, and write it as QDQ ONNX or integer TFLite",
+  CLI::App& writing = add_command(app, call, "quantize",
+                                  "Quantise a model, and write it as QDQ ONNX or integer TFLite",
                                   [&] { return quantize(call.file, call.output, call.options); });
   add_model_options(writing, call, "An .onnx or .tflite model", false);
   add_budget_options(writing, call.options.quantising);
@@ -225,12 +229,18 @@ void add_quantising_commands(CLI::App& app, Invocation& call) {
       ->required()
       ->type_name("OUT.onnx|OUT.tflite");
 
-  CLI::App& judging = add_command(app, call, "diagnose", "Name the layers that lose accuracy when quantised, and what helps",
-                                  [&] { return diagnose(call.file, call.options, call.input); });
+  CLI::App& judging = add_command(
+      app, call, "diagnose", "Name the layers that lose accuracy when quantised, and what helps",
+      [&] { return diagnose(call.file, call.options, call.input); });
   add_model_options(judging, call, "A float .onnx or .tflite model", false);
   judging.get_option("--calib")->required();
-  judging.add_option("--validate", call.options.validation_path, "Samples to measure on (default: --calib)")->type_name("DATA");
-  judging.add_option("--quantized", call.input, "Judge this file, which any tool made from the model")->type_name("FILE");
+  judging
+      .add_option("--validate", call.options.validation_path,
+                  "Samples to measure on (default: --calib)")
+      ->type_name("DATA");
+  judging
+      .add_option("--quantized", call.input, "Judge this file, which any tool made from the model")
+      ->type_name("FILE");
 }
 
 void add_commands(CLI::App& app, Invocation& call) {

@@ -18,8 +18,8 @@ struct Quantising {
   std::string ranges;
   /// Only minima, maxima and rounding to the nearest.
   bool plain = false;
-  /// Budgets, which are met by raising the precision of layers: the least SQNR of any output, and the
-  /// most percentage points of the metric to lose.
+  /// Budgets, which are met by raising the precision of layers: the least SQNR of any output, and
+  /// the most percentage points of the metric to lose.
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop;
 

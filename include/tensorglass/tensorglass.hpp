@@ -128,13 +128,15 @@ Report compile(const std::string& model_path, const std::string& output_folder,
 Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
 
-/// Writes the model, quantised, as QDQ ONNX or integer TFLite by the end of `output_path`. The recipe
-/// that repeats it goes beside it, with ".recipe.toml" in place of that end.
-Report quantize(const std::string& model_path, const std::string& output_path, const Options& options);
+/// Writes the model, quantised, as QDQ ONNX or integer TFLite by the end of `output_path`. The
+/// recipe that repeats it goes beside it, with ".recipe.toml" in place of that end.
+Report quantize(const std::string& model_path, const std::string& output_path,
+                const Options& options);
 
 /// Which layers lose the accuracy when the float model is quantised, why, and what helps. Unless
 /// `quantized_path` is empty it judges that file, which any tool may have made from the model.
-Report diagnose(const std::string& model_path, const Options& options, const std::string& quantized_path = "");
+Report diagnose(const std::string& model_path, const Options& options,
+                const std::string& quantized_path = "");
 
 /// Runs every sample and, unless `output_path` is empty, writes the results as .npz. A model that
 /// is not yet compiled for the target is compiled first, as it is by inspect() and bench(). With

@@ -67,12 +67,14 @@ bool changes_model(const Options& options) {
   return !options.cut_inputs.empty() || !options.cut_outputs.empty() || options.camera ||
          !options.calibration_path.empty() || options.sram_bytes || options.flash_bytes ||
          !options.on_cpu.empty() || !options.on_npu.empty() || !options.fusion || !options.tiling ||
-         !options.prefetch || !options.in_place || options.pareto || options.quantising != tensorglass::Quantising();
+         !options.prefetch || !options.in_place || options.pareto ||
+         options.quantising != tensorglass::Quantising();
 }
 
 }  // namespace
 
-Job::Job(std::string path, const std::string& data_path, const Options& options, Needs needs, quant::Dialect dialect)
+Job::Job(std::string path, const std::string& data_path, const Options& options, Needs needs,
+         quant::Dialect dialect)
     : path_(std::move(path)), options_(options), dialect_(dialect), pool_(thread_count(options)) {
   const std::optional<Target> target =
       options.target.empty() ? std::optional<Target>() : load_target(options.target);
@@ -175,7 +177,8 @@ void Job::prepare(Needs needs) {
   Preparation preparation(graph, calibration_ ? &*calibration_ : data_ ? &*data_ : nullptr, pool_);
   if (npu) preparation.legalise(*npu, options_.approximate);
   const bool compiles = npu && needs < Needs::Model;
-  const bool is_asked = calibration_ || needs == Needs::QuantisedModel || options_.quantising != tensorglass::Quantising();
+  const bool is_asked = calibration_ || needs == Needs::QuantisedModel ||
+                        options_.quantising != tensorglass::Quantising();
   if ((is_asked || compiles) && needs != Needs::Source) quantise(preparation, needs);
   rewrites_ = std::move(preparation.rewrites);
   for (std::string& warning : preparation.warnings) warn(std::move(warning));
@@ -201,10 +204,14 @@ void Job::quantise(Preparation& preparation, Needs needs) {
     quantisation_ = own.quantise(graph);
   } else if (is_float && !(npu ? has_work_for(graph, *npu) : quant::has_integer_layers(graph))) {
     if (!npu || (needs != Needs::Structure && needs != Needs::Layers)) {
-      bad_input("it is a float model{}. Give --calib with typical inputs (.npy, .npz or a folder of images; a hundred or so will do)",
-                npu ? fmt::format(", and {} computes in integers", package_.target.name) : "");
+      bad_input(
+          "it is a float model{}. Give --calib with typical inputs (.npy, .npz or a folder of "
+          "images; a hundred or so will do)",
+          npu ? fmt::format(", and {} computes in integers", package_.target.name) : "");
     }
-    note("without --calib the model is quantised on random inputs: sizes are close to the real ones, results are not");
+    note(
+        "without --calib the model is quantised on random inputs: sizes are close to the real "
+        "ones, results are not");
     own.quantise_blindly(graph);
   } else if (!quantisation_ && (calibration_ || needs == Needs::QuantisedModel)) {
     note("the model is already quantised, and keeps its scales");
@@ -213,8 +220,13 @@ void Job::quantise(Preparation& preparation, Needs needs) {
 }
 
 std::vector<std::string> Job::input_paths() const {
-  return {path_, options_.target, options_.calibration_path, options_.validation_path, options_.labels_path,
-          options_.classes_path, options_.quantising.recipe_path};
+  return {path_,
+          options_.target,
+          options_.calibration_path,
+          options_.validation_path,
+          options_.labels_path,
+          options_.classes_path,
+          options_.quantising.recipe_path};
 }
 
 cpu::Executor Job::take_executor() {

@@ -19,18 +19,19 @@ using tensorglass::Options;
 class Job {
  public:
   enum class Needs : uint8_t {
-    Report,     ///< Results, and what each of the scheduler's techniques gained.
-    Results,    ///< True ones, so a float model must come with samples.
-    Structure,  ///< Only where layers run, and what they take.
-    Layers,     ///< Likewise, and what stands in the way if the model does not compile.
-    Model,      ///< The legalised graph, not compiled.
+    Report,          ///< Results, and what each of the scheduler's techniques gained.
+    Results,         ///< True ones, so a float model must come with samples.
+    Structure,       ///< Only where layers run, and what they take.
+    Layers,          ///< Likewise, and what stands in the way if the model does not compile.
+    Model,           ///< The legalised graph, not compiled.
     QuantisedModel,  ///< Likewise, and a float model must come with samples.
-    Source,  ///< The legalised graph, not even quantised.
+    Source,          ///< The legalised graph, not even quantised.
   };
 
   /// `data_path`, if not empty, has the samples that the model will run on. `dialect` counts only
   /// for a target without an NPU.
-  Job(std::string path, const std::string& data_path, const Options& options, Needs needs, quant::Dialect dialect = quant::Dialect::Tflite);
+  Job(std::string path, const std::string& data_path, const Options& options, Needs needs,
+      quant::Dialect dialect = quant::Dialect::Tflite);
 
   const Package& package() const { return compiled_ ? compiled_->package : package_; }
   /// Set if this job compiled the model for an NPU.
@@ -41,7 +42,9 @@ class Job {
   const std::optional<Samples>& validation() const { return validation_; }
   /// Set if this job quantised the model on samples, or converted it.
   const std::optional<report::QuantisationSummary>& quantisation() const { return quantisation_; }
-  Quantiser quantiser() { return {options_, package_.target, dialect_, {calibration_, validation_}, pool_}; }
+  Quantiser quantiser() {
+    return {options_, package_.target, dialect_, {calibration_, validation_}, pool_};
+  }
   /// The user's files, which no output may replace.
   std::vector<std::string> input_paths() const;
   int64_t nodes_read() const { return nodes_read_; }

@@ -35,7 +35,8 @@ Recipe recipe_of(const tensorglass::Quantising& given, const Target& target) {
   Recipe recipe = Recipe::for_target(target.numbers);
   if (!given.recipe_path.empty()) {
     const Bytes text = read_file(given.recipe_path);
-    recipe = in_context([&] { return printable(given.recipe_path); }, [&] { return parse_recipe(as_text(text), recipe); });
+    recipe = in_context([&] { return printable(given.recipe_path); },
+                        [&] { return parse_recipe(as_text(text), recipe); });
   }
   if (given.plain) recipe = recipe.plain();
   if (given.group_size) recipe.scheme.weights = Granularity::PerGroup;
@@ -43,13 +44,19 @@ Recipe recipe_of(const tensorglass::Quantising& given, const Target& target) {
   take_word("--weights", given.weights, recipe.scheme.weights);
   take_word("--scales", given.scales, recipe.scheme.scales);
   take_word("--ranges", given.ranges, recipe.ranges);
-  const int bits = recipe.format.weight_bits = given.weight_bits.value_or(recipe.format.weight_bits);
-  if (bits < kFewestWeightBits || bits > 8) bad_input("--weight-bits must be from {} to 8", kFewestWeightBits);
-  const int64_t group = recipe.scheme.group_size = given.group_size.value_or(recipe.scheme.group_size);
-  if (group < kSmallestGroup || group > kLargestGroup || !std::has_single_bit(static_cast<uint64_t>(group)))
+  const int bits = recipe.format.weight_bits =
+      given.weight_bits.value_or(recipe.format.weight_bits);
+  if (bits < kFewestWeightBits || bits > 8)
+    bad_input("--weight-bits must be from {} to 8", kFewestWeightBits);
+  const int64_t group = recipe.scheme.group_size =
+      given.group_size.value_or(recipe.scheme.group_size);
+  if (group < kSmallestGroup || group > kLargestGroup ||
+      !std::has_single_bit(static_cast<uint64_t>(group)))
     bad_input("--group-size must be a power of two from {} to {}", kSmallestGroup, kLargestGroup);
-  if (given.group_size && recipe.scheme.weights != Granularity::PerGroup) bad_input("--group-size is for --weights per-group");
-  if (!std::isfinite(given.min_sqnr_db.value_or(0)) || !std::isfinite(given.max_drop.value_or(0)) || given.max_drop.value_or(0) < 0)
+  if (given.group_size && recipe.scheme.weights != Granularity::PerGroup)
+    bad_input("--group-size is for --weights per-group");
+  if (!std::isfinite(given.min_sqnr_db.value_or(0)) || !std::isfinite(given.max_drop.value_or(0)) ||
+      given.max_drop.value_or(0) < 0)
     bad_input("--min-sqnr and --max-drop must be finite, and a drop at least 0");
   require_offered(recipe, target.numbers, target.name);
   return recipe;
@@ -58,7 +65,10 @@ Recipe recipe_of(const tensorglass::Quantising& given, const Target& target) {
 /// Every fourth sample, or all the others.
 Samples part_of(const Samples& samples, bool held_out) {
   if (samples.count() < kHeldOutEvery) {
-    bad_input("a budget is judged on samples apart from calibration: give --validate, or at least {} to --calib", kHeldOutEvery);
+    bad_input(
+        "a budget is judged on samples apart from calibration: give --validate, or at least {} to "
+        "--calib",
+        kHeldOutEvery);
   }
   std::vector<int64_t> indices;
   for (int64_t i = 0; i < samples.count(); ++i) {
@@ -70,28 +80,38 @@ Samples part_of(const Samples& samples, bool held_out) {
 Samples random_samples(const Graph& graph) {
   std::vector<NamedTensor> arrays;
   const std::vector<Port> ports = input_ports(graph);
-  for (const Tensor& tensor : random_inputs(graph)) arrays.push_back({ports[arrays.size()].name, tensor});
+  for (const Tensor& tensor : random_inputs(graph))
+    arrays.push_back({ports[arrays.size()].name, tensor});
   return {std::move(arrays), ports};
 }
 
 CostModel cost_model(const Target& target, const Graph& graph) {
   int64_t largest = 0;
-  for (const Value& value : graph.values) largest = std::max(largest, value.is_constant() ? 0 : value.type.elements());
+  for (const Value& value : graph.values)
+    largest = std::max(largest, value.is_constant() ? 0 : value.type.elements());
   const auto of_nodes = [&target](const Graph& draft) {
     std::vector<CostModel::NodeCost> costs;
-    for (const auto& [cycles, is_on_npu] : compiler::estimate_nodes(draft, target)) costs.push_back({cycles, !is_on_npu});
+    for (const auto& [cycles, is_on_npu] : compiler::estimate_nodes(draft, target))
+      costs.push_back({cycles, !is_on_npu});
     return costs;
   };
   if (!target.npu) return {of_nodes, 0, 1 / target.host.copied_bytes_per_cycle};
-  return {of_nodes, timing::hand_over_cycles(largest, target), 1 / target.constants.bytes_per_cycle};
+  return {of_nodes, timing::hand_over_cycles(largest, target),
+          1 / target.constants.bytes_per_cycle};
 }
 
 /// Holds graphs against one model, on the same samples.
 class Referee {
  public:
-  Referee(const Graph& model, Samples samples, const tensorglass::Options& options, const Machine& machine)
-      : model_(model), samples_(std::move(samples)), budget_(options.quantising), machine_(machine) {
-    if (!budget_.max_drop && options.labels_path.empty() && options.metric.empty() && !options.custom_metric) return;
+  Referee(const Graph& model, Samples samples, const tensorglass::Options& options,
+          const Machine& machine)
+      : model_(model),
+        samples_(std::move(samples)),
+        budget_(options.quantising),
+        machine_(machine) {
+    if (!budget_.max_drop && options.labels_path.empty() && options.metric.empty() &&
+        !options.custom_metric)
+      return;
     cpu::Executor executor(model, machine.pool);
     const RunModel run = [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); };
     metric_ = make_metric(options, model, samples_, run);
@@ -105,11 +125,15 @@ class Referee {
   int64_t samples() const { return samples_.count(); }
 
   QuantisationSummary judge(const Graph& graph) const {
-    const Judge add = [&](int64_t sample, const std::vector<Tensor>& outputs) { metric_->add(sample, outputs); };
-    const std::vector<Noise> noises = compare(model_, graph, samples_, machine_, metric_ ? add : Judge());
+    const Judge add = [&](int64_t sample, const std::vector<Tensor>& outputs) {
+      metric_->add(sample, outputs);
+    };
+    const std::vector<Noise> noises =
+        compare(model_, graph, samples_, machine_, metric_ ? add : Judge());
     QuantisationSummary summary;
     for (size_t i = 0; i < noises.size(); ++i)
-      summary.outputs_db.emplace_back(model_.values[model_.outputs[i]].name, decibels(noises[i].ratio()));
+      summary.outputs_db.emplace_back(model_.values[model_.outputs[i]].name,
+                                      decibels(noises[i].ratio()));
     if (metric_) summary.score = {metric_->name(), before_, metric_->finish()};
     return summary;
   }
@@ -117,11 +141,14 @@ class Referee {
   /// How it misses the budget, or nothing.
   std::optional<std::string> shortfall(const QuantisationSummary& summary) const {
     for (const auto& [name, sqnr] : summary.outputs_db) {
-      if (budget_.min_sqnr_db && sqnr < *budget_.min_sqnr_db) return fmt::format("{} has {:.1f} dB", quote(name), sqnr);
+      if (budget_.min_sqnr_db && sqnr < *budget_.min_sqnr_db)
+        return fmt::format("{} has {:.1f} dB", quote(name), sqnr);
     }
     constexpr double kSlack = 1e-9;  // Shares of samples are not exact in binary.
-    if (!budget_.max_drop || before_ - summary.score->after <= *budget_.max_drop + kSlack) return std::nullopt;
-    return fmt::format("{} falls from {:.2f} to {:.2f}", summary.score->metric, before_, summary.score->after);
+    if (!budget_.max_drop || before_ - summary.score->after <= *budget_.max_drop + kSlack)
+      return std::nullopt;
+    return fmt::format("{} falls from {:.2f} to {:.2f}", summary.score->metric, before_,
+                       summary.score->after);
   }
 
  private:
@@ -140,17 +167,20 @@ double worst_of(const QuantisationSummary& summary) {
 }
 
 /// The engine's build, with layers raised if it misses the referee's budget.
-std::pair<Graph, QuantisationSummary> within_budget(const Engine& engine, const Referee& referee, const Target& target) {
+std::pair<Graph, QuantisationSummary> within_budget(const Engine& engine, const Referee& referee,
+                                                    const Target& target) {
   Recipe recipe = engine.recipe();
   Graph graph = engine.build(recipe.layers);
   QuantisationSummary summary = referee.judge(graph);
   if (referee.shortfall(summary)) {
-    Raised raised = raise_until(engine, graph, cost_model(target, engine.exact()),
-                                [&](const Graph& other) { return !referee.shortfall(referee.judge(other)); });
+    Raised raised =
+        raise_until(engine, graph, cost_model(target, engine.exact()),
+                    [&](const Graph& other) { return !referee.shortfall(referee.judge(other)); });
     graph = std::move(raised.graph);
     summary = referee.judge(graph);
     if (const auto missed = referee.shortfall(summary))
-      fault("the budget cannot be met: with every layer raised that the recipe leaves free, {}", *missed);
+      fault("the budget cannot be met: with every layer raised that the recipe leaves free, {}",
+            *missed);
     std::swap(recipe.layers, raised.layers);
     summary.raising = {recipe.layers, raised.cycles_before, raised.cycles_after};
     for (const auto& given : raised.layers) summary.raising->layers.erase(given.first);
@@ -161,7 +191,8 @@ std::pair<Graph, QuantisationSummary> within_budget(const Engine& engine, const 
 
 }  // namespace
 
-Quantiser::Quantiser(const tensorglass::Options& options, const Target& target, Dialect dialect, Data data, ThreadPool& pool)
+Quantiser::Quantiser(const tensorglass::Options& options, const Target& target, Dialect dialect,
+                     Data data, ThreadPool& pool)
     : options_(options),
       target_(target),
       dialect_(dialect),
@@ -172,20 +203,27 @@ Quantiser::Quantiser(const tensorglass::Options& options, const Target& target, 
   recipe_.holds_out |= has_budget() && !data.validation;
 }
 
-bool Quantiser::has_budget() const { return options_.quantising.min_sqnr_db || options_.quantising.max_drop; }
+bool Quantiser::has_budget() const {
+  return options_.quantising.min_sqnr_db || options_.quantising.max_drop;
+}
 
 Engine Quantiser::make_engine(const Graph& graph, const Recipe& recipe) const {
-  return {graph, recipe.holds_out ? part_of(*data_.calibration, false) : *data_.calibration, recipe, target_.numbers, dialect_, machine_};
+  return {graph,    recipe.holds_out ? part_of(*data_.calibration, false) : *data_.calibration,
+          recipe,   target_.numbers,
+          dialect_, machine_};
 }
 
 Samples Quantiser::judging_samples() const {
   if (data_.validation) return *data_.validation;
   if (recipe_.holds_out) return part_of(*data_.calibration, true);
-  return options_.labels_path.empty() ? spread(*data_.calibration, kMostSamplesToJudgeOn) : *data_.calibration;
+  return options_.labels_path.empty() ? spread(*data_.calibration, kMostSamplesToJudgeOn)
+                                      : *data_.calibration;
 }
 
 std::string Quantiser::judging_samples_name() const {
-  return data_.validation ? "validation samples" : recipe_.holds_out ? "samples kept out of calibration" : "calibration samples, which flatter it";
+  return data_.validation    ? "validation samples"
+         : recipe_.holds_out ? "samples kept out of calibration"
+                             : "calibration samples, which flatter it";
 }
 
 QuantisationSummary Quantiser::quantise(Graph& graph) {
@@ -198,7 +236,10 @@ QuantisationSummary Quantiser::quantise(Graph& graph) {
   summary.judged_on = fmt::format("{} {}", referee.samples(), judging_samples_name());
   notes = engine.notes();
   if (worst_of(summary) < kPoorDb) {
-    notes.push_back(fmt::format("quantising leaves an output only {:.1f} dB above its error; `tensorglass diagnose` names the layers", worst_of(summary)));
+    notes.push_back(
+        fmt::format("quantising leaves an output only {:.1f} dB above its error; `tensorglass "
+                    "diagnose` names the layers",
+                    worst_of(summary)));
   }
   graph = std::move(result);
   return std::move(summary);
@@ -206,7 +247,8 @@ QuantisationSummary Quantiser::quantise(Graph& graph) {
 
 void Quantiser::quantise_blindly(Graph& graph) {
   const Recipe recipe = recipe_.plain();
-  graph = Engine(graph, random_samples(graph), recipe, target_.numbers, dialect_, machine_).build(recipe.layers);
+  graph = Engine(graph, random_samples(graph), recipe, target_.numbers, dialect_, machine_)
+              .build(recipe.layers);
 }
 
 std::optional<std::string> Quantiser::departure(const Graph& graph) const {
@@ -226,22 +268,28 @@ std::optional<QuantisationSummary> Quantiser::convert(Graph& graph) {
   const Graph twin = with_ports_of(float_twin(graph), graph);
   // The model's own ranges may come from training, and keep it exact where only the sign changes.
   const Ranges stated = stated_ranges(graph);
-  Graph result = draft(twin, {stated, stated}, {recipe_.scheme, std::vector(twin.nodes.size(), recipe_.format)}).finish();
+  Graph result = draft(twin, {stated, stated},
+                       {recipe_.scheme, std::vector(twin.nodes.size(), recipe_.format)})
+                     .finish();
   const bool has_samples = data_.calibration.has_value();
-  const Referee referee(graph, has_samples ? judging_samples() : random_samples(graph), options_, machine_);
+  const Referee referee(graph, has_samples ? judging_samples() : random_samples(graph), options_,
+                        machine_);
   QuantisationSummary summary = referee.judge(result);
   summary.recipe = recipe_;
   if (has_samples) {
     Graph simple = twin;
     passes::simplify(simple);
     auto [other, its_summary] = within_budget(make_engine(simple, recipe_), referee, target_);
-    if (worst_of(its_summary) > worst_of(summary) || referee.shortfall(summary) || !recipe_.layers.empty())
+    if (worst_of(its_summary) > worst_of(summary) || referee.shortfall(summary) ||
+        !recipe_.layers.empty())
       result = std::move(other), summary = std::move(its_summary);
   }
-  summary.judged_on = has_samples ? fmt::format("{} {}", referee.samples(), judging_samples_name()) : "a random input";
+  summary.judged_on = has_samples ? fmt::format("{} {}", referee.samples(), judging_samples_name())
+                                  : "a random input";
   summary.converted_because = reason;
-  notes.push_back(fmt::format("{}, so the model is converted. On {} its worst output keeps an SQNR of {:.1f} dB{}", *reason,
-                              summary.judged_on, worst_of(summary), has_samples ? "" : "; --calib may do better"));
+  notes.push_back(fmt::format(
+      "{}, so the model is converted. On {} its worst output keeps an SQNR of {:.1f} dB{}", *reason,
+      summary.judged_on, worst_of(summary), has_samples ? "" : "; --calib may do better"));
   graph = std::move(result);
   return summary;
 }

@@ -15,7 +15,8 @@ class Quantiser {
   };
 
   /// Refuses, as bad input, a scheme that the target lacks.
-  Quantiser(const tensorglass::Options& options, const Target& target, quant::Dialect dialect, Data data, ThreadPool& pool);
+  Quantiser(const tensorglass::Options& options, const Target& target, quant::Dialect dialect,
+            Data data, ThreadPool& pool);
 
   /// Needs calibration samples. A budget that cannot be met is a Fault.
   report::QuantisationSummary quantise(Graph& graph);

@@ -21,9 +21,10 @@ quant::Dialect dialect_of(const std::string& path) {
 onnx::Storage storage_of(const Job& job) {
   if (!job.quantisation()) return {};
   const quant::Recipe& recipe = job.quantisation()->recipe;
-  return {.nibbles = recipe.format.weight_bits <= 4,
-          .group_size = recipe.scheme.weights == Granularity::PerGroup ? recipe.scheme.group_size : 0,
-          .bfloat16 = recipe.format.activations == Precision::BFloat16};
+  return {
+      .nibbles = recipe.format.weight_bits <= 4,
+      .group_size = recipe.scheme.weights == Granularity::PerGroup ? recipe.scheme.group_size : 0,
+      .bfloat16 = recipe.format.activations == Precision::BFloat16};
 }
 
 Bytes model_file(const Job& job, quant::Dialect dialect) {
@@ -47,16 +48,19 @@ namespace tensorglass {
 
 using namespace tg;
 
-Report optimize(const std::string& model_path, const std::string& output_path, const Options& options) {
+Report optimize(const std::string& model_path, const std::string& output_path,
+                const Options& options) {
   const quant::Dialect dialect = api::dialect_of(output_path);
   const api::Job job(model_path, "", options, api::Job::Needs::Model, dialect);
   std::vector<OutputFile> files;
   files.push_back({output_path, api::model_file(job, dialect)});
   write_files(files, job.input_paths());
-  return report::optimize_report(job.summary(), job.nodes_read(), output_path, std::ssize(files[0].contents));
+  return report::optimize_report(job.summary(), job.nodes_read(), output_path,
+                                 std::ssize(files[0].contents));
 }
 
-Report quantize(const std::string& model_path, const std::string& output_path, const Options& options) {
+Report quantize(const std::string& model_path, const std::string& output_path,
+                const Options& options) {
   const quant::Dialect dialect = api::dialect_of(output_path);
   const api::Job job(model_path, "", options, api::Job::Needs::QuantisedModel, dialect);
   std::vector<OutputFile> files;
@@ -70,7 +74,8 @@ Report quantize(const std::string& model_path, const std::string& output_path, c
     files.push_back({recipe_path, {text.begin(), text.end()}});
   }
   write_files(files, job.input_paths());
-  return report::quantize_report(job.summary(), output_path, std::ssize(files[0].contents), recipe_path);
+  return report::quantize_report(job.summary(), output_path, std::ssize(files[0].contents),
+                                 recipe_path);
 }
 
 }  // namespace tensorglass

@@ -92,7 +92,8 @@ std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& targe
     } else {
       // Integer rates are for bytes.
       const bool is_wide = !node.inputs.empty() && graph.type(node.inputs[0]).dtype == DType::I16;
-      estimates.push_back({timing::host_cost(graph, node, target).cycles * (is_wide ? 2 : 1), false});
+      estimates.push_back(
+          {timing::host_cost(graph, node, target).cycles * (is_wide ? 2 : 1), false});
     }
   }
   return estimates;

@@ -15,7 +15,8 @@ namespace {
 
 class Widener {
  public:
-  Widener(Graph& graph, bool widens_constants) : graph_(graph), widens_constants_(widens_constants) {}
+  Widener(Graph& graph, bool widens_constants)
+      : graph_(graph), widens_constants_(widens_constants) {}
 
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {

@@ -21,15 +21,16 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) 
   return std::find(names.begin(), names.end(), node.op->name()) != names.end();
 }
 
-/// A bias need not state its scale, which is the input's times the weights'. ONNX quantises no int64,
-/// so such a bias becomes int32 if it fits, and else float.
+/// A bias need not state its scale, which is the input's times the weights'. ONNX quantises no
+/// int64, so such a bias becomes int32 if it fits, and else float.
 Tensor bias_with_scale(const View& view, const Node& node) {
   Tensor bias = view.value(node.inputs[2]).constant();
   const Quantisation& weights = *view.type(node.inputs[1]).quant;
   bias.type.quant = Quantisation{weights.scales, std::vector<int32_t>(weights.scales.size())};
   for (float& scale : bias.type.quant->scales) scale *= view.type(node.inputs[0]).quant->scale();
   if (bias.type.dtype != DType::I64) return bias;
-  const Tensor narrow = Tensor::from_ints({DType::I32, bias.type.shape, bias.type.quant}, bias.ints());
+  const Tensor narrow =
+      Tensor::from_ints({DType::I32, bias.type.shape, bias.type.quant}, bias.ints());
   return narrow.ints() == bias.ints() ? narrow : Tensor::from_floats(bias.type.shape, bias.reals());
 }
 
@@ -43,7 +44,9 @@ std::optional<Patch> flatten_quantised_rows(const View& view, const Node& node) 
   Patch patch(view, node);
   std::vector<ValueId> operands = node.inputs;
   operands[0] = patch.add_reshape(operands[0], {rows, x.shape.back()});
-  return patch.yield(patch.add_reshape(patch.add_node(*node.op, operands, output.with_shape({rows, output.shape.back()})), output.shape));
+  return patch.yield(patch.add_reshape(
+      patch.add_node(*node.op, operands, output.with_shape({rows, output.shape.back()})),
+      output.shape));
 }
 
 std::optional<Patch> compute_in_float(const View& view, const Node& node) {
@@ -112,8 +115,8 @@ std::optional<Patch> fully_connected_as_matmul(const View& view, const Node& nod
 void to_onnx_form(Graph& graph) {
   const Pass passes[] = {
       with_cleanup("spell out for ONNX",
-                   {TG_REWRITE(flatten_quantised_rows), TG_REWRITE(compute_in_float), TG_REWRITE(attention_from_products),
-                    TG_REWRITE(fully_connected_as_matmul)}),
+                   {TG_REWRITE(flatten_quantised_rows), TG_REWRITE(compute_in_float),
+                    TG_REWRITE(attention_from_products), TG_REWRITE(fully_connected_as_matmul)}),
       with_cleanup("put channels first",
                    {TG_REWRITE(put_channels_first), TG_REWRITE(sink_transpose),
                     TG_REWRITE(fold_transpose_into_weights)}),

@@ -67,7 +67,8 @@ double sum_of(const Weight* filter, int64_t count) {
 
 bool is_8_bit_layer(const Graph& graph, const Node& node) {
   const auto is_constant = [&](ValueId id) { return graph.values[id].is_constant(); };
-  return has_weights(node) && !node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs)) &&
+  return has_weights(node) &&
+         !node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs)) &&
          byte_width(graph.type(node.inputs[0]).dtype) == 1 &&
          byte_width(graph.type(node.outputs[0]).dtype) == 1 &&
          std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant);
@@ -83,8 +84,9 @@ cpu::Step step_for(const Graph& graph, const Node& node, const Arithmetic& arith
   ops::Requantisation rule = ops::requantisation(*node.op, inputs, out);
   for (int64_t channel = 0; channel < taps.channels; ++channel) {
     const double sum = sum_of(&weights[channel * taps.filter_size()], taps.filter_size());
-    rule.bias[channel] = saturate(saturate(rule.bias[channel], 48) - operands.offset() * std::llround(sum),
-                                  arithmetic.accumulator_bits);
+    rule.bias[channel] =
+        saturate(saturate(rule.bias[channel], 48) - operands.offset() * std::llround(sum),
+                 arithmetic.accumulator_bits);
   }
   return [=, range = bounds_of(*node.op)->stored(out), zero = out.quant->zero_point()](
              cpu::Buffers from, cpu::Buffers to) {
@@ -95,9 +97,11 @@ cpu::Step step_for(const Graph& graph, const Node& node, const Arithmetic& arith
         if (channel % taps.channels_per_group() == 0)
           operands.gather(taps, from[0], row, channel / taps.channels_per_group(), patch);
         int64_t sum = rule.bias[channel];
-        for_each_part<int64_t>(patch, &weights[channel * taps.filter_size()], arithmetic, [&](int64_t part) {
-          sum = saturate(sum + saturate(part, arithmetic.partial_sum_bits), arithmetic.accumulator_bits);
-        });
+        for_each_part<int64_t>(patch, &weights[channel * taps.filter_size()], arithmetic,
+                               [&](int64_t part) {
+                                 sum = saturate(sum + saturate(part, arithmetic.partial_sum_bits),
+                                                arithmetic.accumulator_bits);
+                               });
         const int64_t steps = rescale(sum, rule.scales[channel], arithmetic.rounding);
         *next++ = static_cast<uint8_t>(range.clamp(steps + zero));
       }
@@ -114,7 +118,8 @@ double safe_for_parts(const float* filter, int64_t size, const Arithmetic& arith
   for_each_part<double>(extremes, magnitudes.data(), arithmetic,
                         [&](double part) { peak = std::max(peak, part); });
   // Rounding may add half a step to each weight.
-  const int64_t room = largest_of(arithmetic.partial_sum_bits) - arithmetic.partial_sum_depth * -INT8_MIN;
+  const int64_t room =
+      largest_of(arithmetic.partial_sum_bits) - arithmetic.partial_sum_depth * -INT8_MIN;
   return room > 0 ? peak / static_cast<double>(room) : INFINITY;
 }
 
@@ -136,7 +141,8 @@ std::vector<double> least_weight_scales(const Graph& graph, const Node& node, co
   const Reals weights(graph.values[node.inputs[1]].constant());
   const std::vector<float> bias = bias_of(graph, node);
   const int64_t all_rows = taps.rows * std::ssize(inputs);
-  const int64_t rows = std::min(all_rows, std::max<int64_t>(kMostProducts / std::ssize(weights), 256));
+  const int64_t rows =
+      std::min(all_rows, std::max<int64_t>(kMostProducts / std::ssize(weights), 256));
   std::vector<double> least(taps.channels);
   machine.pool.parallel_for(taps.channels, [&](int64_t channel, int) {
     const float* filter = &weights[channel * taps.filter_size()];

@@ -26,14 +26,15 @@ double noise_of(Precision precision) {
 }
 
 double noise_of_weights(const Format& format) {
-  return is_integer(format.activations) ? std::exp2(2 * (8 - format.weight_bits)) : noise_of(format.activations);
+  return is_integer(format.activations) ? std::exp2(2 * (8 - format.weight_bits))
+                                        : noise_of(format.activations);
 }
 
 /// The estimated cycles of a model, for any rungs.
 class Prices {
  public:
-  Prices(const Engine& engine, const std::vector<Format>& ladder, const std::map<std::string, size_t>& layers,
-         const CostModel& model)
+  Prices(const Engine& engine, const std::vector<Format>& ladder,
+         const std::map<std::string, size_t>& layers, const CostModel& model)
       : graph_(engine.exact()), uses_(graph_), hand_over_(model.hand_over) {
     for (const Node& node : graph_.nodes) layer_of_.push_back(layers.at(recipe_name(node)));
     for (const Format& format : ladder) {
@@ -45,7 +46,9 @@ class Prices {
   }
 
   double total(const Rungs& rungs) const {
-    const auto entry = [&](int node) -> const Entry& { return by_rung_[rungs[layer_of_[node]]][node]; };
+    const auto entry = [&](int node) -> const Entry& {
+      return by_rung_[rungs[layer_of_[node]]][node];
+    };
     double cycles = 0;
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
       const Entry& own = entry(node);
@@ -60,7 +63,8 @@ class Prices {
           const unsigned bit = 1U << static_cast<unsigned>(other.precision);
           if (std::exchange(converted, converted | bit) & bit) continue;
           const bool is_float = !is_integer(own.precision) || !is_integer(other.precision);
-          cycles += static_cast<double>(graph_.type(id).elements()) * (is_float ? per_float_ : per_integer_);
+          cycles += static_cast<double>(graph_.type(id).elements()) *
+                    (is_float ? per_float_ : per_integer_);
         }
         cycles += changes_device ? hand_over_ / 2 : 0;
       }
@@ -82,11 +86,15 @@ class Prices {
       const Node& node = graph_.nodes[index];
       const Format format = choices.format(index);
       const Treatment treatment = treatment_of(graph_, node);
-      Entry& entry = entries.emplace_back(Entry{{}, treatment == Treatment::Keep ? Precision::Float32 : format.activations});
+      Entry& entry = entries.emplace_back(
+          Entry{{}, treatment == Treatment::Keep ? Precision::Float32 : format.activations});
       if (draft.forms[index]) entry.cost = costs[*draft.forms[index]];
       if (treatment != Treatment::Weighted) continue;
-      const int bits = is_integer(format.activations) ? format.weight_bits : format.activations == Precision::Float32 ? 32 : 16;
-      entry.cost.cycles += model.per_weight_byte * static_cast<double>(graph_.type(node.inputs[1]).elements()) * bits / 8;
+      const int bits = is_integer(format.activations)             ? format.weight_bits
+                       : format.activations == Precision::Float32 ? 32
+                                                                  : 16;
+      entry.cost.cycles += model.per_weight_byte *
+                           static_cast<double>(graph_.type(node.inputs[1]).elements()) * bits / 8;
     }
   }
 
@@ -94,7 +102,8 @@ class Prices {
     const Shape shape{1, 32, 32, 32};
     Graph graph;
     const ValueId x = graph.add_input("x", {DType::I8, shape, Quantisation::per_tensor(1, 0)});
-    for (const TensorType& type : {TensorType{DType::I16, shape, Quantisation::per_tensor(0.5F, 0)}, TensorType{DType::F32, shape}}) {
+    for (const TensorType& type : {TensorType{DType::I16, shape, Quantisation::per_tensor(0.5F, 0)},
+                                   TensorType{DType::F32, shape}}) {
       graph.outputs.push_back(graph.add_node(ops::Convert{}, {x}, "y"));
       graph.values.back().type = type;
     }
@@ -106,7 +115,7 @@ class Prices {
   const Graph& graph_;
   Uses uses_;
   double hand_over_;
-  std::vector<size_t> layer_of_;            ///< By node.
+  std::vector<size_t> layer_of_;             ///< By node.
   std::vector<std::vector<Entry>> by_rung_;  ///< Then by node.
   double per_integer_ = 0;
   double per_float_ = 0;
@@ -128,12 +137,16 @@ struct Step {
 class Search {
  public:
   Search(const Engine& engine, const Graph& first, const CostModel& costs, const Test& passes)
-      : engine_(engine), passes_(passes), ladder_(ladder_of(engine)), layers_(number_layers(engine.exact())),
+      : engine_(engine),
+        passes_(passes),
+        ladder_(ladder_of(engine)),
+        layers_(number_layers(engine.exact())),
         prices_(engine, ladder_, layers_, costs) {
     const Comparison comparison(first, engine.exact(), engine.samples(), engine.machine());
     const Uses uses(first);
     for (const NodeError& error : comparison.errors()) {
-      add_source({printable(error.layer)}, error.effect_of_constants + error.effect_of_arithmetic, true);
+      add_source({printable(error.layer)}, error.effect_of_constants + error.effect_of_arithmetic,
+                 true);
       add_source(layers_around(first, uses, error), error.effect_of_rounding, false);
     }
   }
@@ -168,14 +181,16 @@ class Search {
     Source source{{}, effect, is_in_weights};
     for (const std::string& name : names) {
       // What the user's recipe says of a layer stands.
-      if (layers_.contains(name) && !engine_.recipe().layers.contains(name)) source.layers.push_back(layers_.at(name));
+      if (layers_.contains(name) && !engine_.recipe().layers.contains(name))
+        source.layers.push_back(layers_.at(name));
     }
     if (effect > 0 && !source.layers.empty()) sources_.push_back(std::move(source));
   }
 
   double noise(const Source& source, const Rungs& rungs) const {
     const auto left = [&](size_t rung) {
-      return source.is_in_weights ? noise_of_weights(ladder_[rung]) : noise_of(ladder_[rung].activations);
+      return source.is_in_weights ? noise_of_weights(ladder_[rung])
+                                  : noise_of(ladder_[rung].activations);
     };
     double most = 0;
     for (const size_t layer : source.layers) most = std::max(most, left(rungs[layer]));
@@ -203,17 +218,20 @@ class Search {
     std::vector<const Source*> loudest;
     for (const Source& source : sources_) loudest.push_back(&source);
     for (;;) {
-      std::ranges::stable_sort(loudest, std::greater<>(), [&](const Source* source) { return noise(*source, rungs); });
+      std::ranges::stable_sort(loudest, std::greater<>(),
+                               [&](const Source* source) { return noise(*source, rungs); });
       const double now = noise(rungs);
       const double price = prices_.total(rungs);
       std::optional<Step> best;
       double best_worth = 0;
-      for (const Source* source : std::span(loudest).first(std::min(loudest.size(), kCandidatesPerStep))) {
+      for (const Source* source :
+           std::span(loudest).first(std::min(loudest.size(), kCandidatesPerStep))) {
         for (size_t rung = 1; rung < ladder_.size(); ++rung) {
           const Rungs next = after(rungs, {source, rung});
           if (next == rungs) continue;
           // Even a step that is free is one more layer that differs.
-          const double worth = (now - noise(next)) / (std::max(prices_.total(next) - price, 0.0) + 1e-3 * price + 1);
+          const double worth =
+              (now - noise(next)) / (std::max(prices_.total(next) - price, 0.0) + 1e-3 * price + 1);
           if (worth > best_worth) best = {source, rung}, best_worth = worth;
         }
       }
@@ -232,7 +250,8 @@ class Search {
         others.erase(others.begin() + static_cast<ptrdiff_t>(i));
         const Rungs rungs = rungs_after(others);
         const double price = prices_.total(rungs);
-        if (!others.empty() && price < least_price && noise(rungs) < least_failing_noise_) dearest = i, least_price = price;
+        if (!others.empty() && price < least_price && noise(rungs) < least_failing_noise_)
+          dearest = i, least_price = price;
       }
       if (!dearest) return;
       std::vector<Step> others = steps;
@@ -265,14 +284,16 @@ class Search {
 };
 
 bool hands_on(const Graph& graph, const Node& node) {
-  return node.outputs.size() == 1 && !is_float(graph.type(node.inputs[0]).dtype) ==
-                                         !is_float(graph.type(node.outputs[0]).dtype) &&
+  return node.outputs.size() == 1 &&
+         !is_float(graph.type(node.inputs[0]).dtype) ==
+             !is_float(graph.type(node.outputs[0]).dtype) &&
          (node.as<ops::Convert>() || shares_encoding(node));
 }
 
 }  // namespace
 
-std::vector<std::string> layers_around(const Graph& graph, const Uses& uses, const NodeError& error) {
+std::vector<std::string> layers_around(const Graph& graph, const Uses& uses,
+                                       const NodeError& error) {
   std::set<std::string> names;
   const Node& first = graph.nodes[error.node];
   // A Convert from floats leaves the layer before it as it is.
@@ -282,7 +303,8 @@ std::vector<std::string> layers_around(const Graph& graph, const Uses& uses, con
     for (const int reader : uses.readers[reached[i]]) {
       const Node& node = graph.nodes[reader];
       if (!node.as<ops::Convert>()) names.insert(recipe_name(node));
-      if (hands_on(graph, node) && std::ranges::count(reached, node.outputs[0]) == 0) reached.push_back(node.outputs[0]);
+      if (hands_on(graph, node) && std::ranges::count(reached, node.outputs[0]) == 0)
+        reached.push_back(node.outputs[0]);
     }
   }
   return {names.begin(), names.end()};
@@ -292,7 +314,8 @@ std::vector<Format> ladder_of(const Engine& engine) {
   const Format own = engine.recipe().format;
   const int bits = engine.numbers().weight_bits;
   std::vector<Format> ladder{own};
-  if (is_integer(own.activations) && own.weight_bits < bits) ladder.push_back({own.activations, bits});
+  if (is_integer(own.activations) && own.weight_bits < bits)
+    ladder.push_back({own.activations, bits});
   // No cost model tells float16 from int16, so it serves only where there is no int16 above.
   for (const Precision precision : {Precision::Int16, Precision::Float16}) {
     if (precision <= own.activations || !engine.numbers().offers(precision)) continue;
@@ -303,7 +326,8 @@ std::vector<Format> ladder_of(const Engine& engine) {
   return ladder;
 }
 
-Raised raise_until(const Engine& engine, const Graph& first, const CostModel& costs, const Test& passes) {
+Raised raise_until(const Engine& engine, const Graph& first, const CostModel& costs,
+                   const Test& passes) {
   return Search(engine, first, costs, passes).run();
 }
 

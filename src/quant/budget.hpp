@@ -22,7 +22,8 @@ struct CostModel {
 
 /// The recipe names of the layers that write, move or read the numbers of a node's result. That
 /// result is finer only if all of them are.
-std::vector<std::string> layers_around(const Graph& graph, const Uses& uses, const NodeError& error);
+std::vector<std::string> layers_around(const Graph& graph, const Uses& uses,
+                                       const NodeError& error);
 
 /// The formats to which a layer can be raised, from the recipe's own up.
 std::vector<Format> ladder_of(const Engine& engine);
@@ -43,6 +44,7 @@ struct Raised {
 /// `first` is the engine's build of its own recipe, and fails the test. It orders the steps by
 /// measured effect over estimated cost, finds the fewest that pass by bisection, and then tries to
 /// do without the dearest. If nothing passes, the result is the finest build.
-Raised raise_until(const Engine& engine, const Graph& first, const CostModel& costs, const Test& passes);
+Raised raise_until(const Engine& engine, const Graph& first, const CostModel& costs,
+                   const Test& passes);
 
 }  // namespace tg::quant

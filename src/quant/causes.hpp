@@ -13,8 +13,8 @@ struct Finding {
   bool is_in_results() const { return worst->effect_of_rounding >= worst->effect() / 2; }
 };
 
-/// The layers of a float graph in which a few weights dwarf all others, as trained weights hardly ever
-/// do. By name: how many times.
+/// The layers of a float graph in which a few weights dwarf all others, as trained weights hardly
+/// ever do. By name: how many times.
 std::map<std::string, double> weight_spikes(const Graph& model);
 
 /// One for each layer that loses anything, in their order.

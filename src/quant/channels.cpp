@@ -33,7 +33,8 @@ bool is_changeable(const Graph& graph, ValueId id) {
 bool is_homogeneous(const Graph& graph, const Node& node) {
   const int64_t last = graph.type(node.inputs[0]).rank() - 1;
   if (const auto* op = node.as<Unary>())
-    return op->kind == Unary::Kind::LeakyRelu || op->kind == Unary::Kind::Abs || op->kind == Unary::Kind::Neg;
+    return op->kind == Unary::Kind::LeakyRelu || op->kind == Unary::Kind::Abs ||
+           op->kind == Unary::Kind::Neg;
   if (const auto* op = node.as<Reduce>())
     return op->kind != Reduce::Kind::Product && std::ranges::count(op->axes, last) == 0;
   if (const auto* op = node.as<Transpose>()) return op->order.back() == last;
@@ -45,13 +46,14 @@ bool is_homogeneous(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-ChannelClasses::ChannelClasses(const Graph& graph, const Statistics& statistics, const Choices& choices)
+ChannelClasses::ChannelClasses(const Graph& graph, const Statistics& statistics,
+                               const Choices& choices)
     : links(graph.nodes.size()), first_slots_{0} {
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const TensorType& type = graph.type(id);
     const auto count = std::ssize(statistics[id].channels);
-    const bool has_slots = type.dtype == DType::F32 && type.rank() > 0 && count == type.shape.back() &&
-                           !graph.values[id].is_constant();
+    const bool has_slots = type.dtype == DType::F32 && type.rank() > 0 &&
+                           count == type.shape.back() && !graph.values[id].is_constant();
     first_slots_.push_back(slots() + static_cast<int32_t>(has_slots ? count : 0));
   }
   limits.assign(slots(), kWidest);
@@ -80,7 +82,9 @@ ChannelClasses::ChannelClasses(const Graph& graph, const Statistics& statistics,
   }
 }
 
-void ChannelClasses::fix(ValueId id) { std::fill_n(limits.begin() + first_slot(id), channels(id), kFixed); }
+void ChannelClasses::fix(ValueId id) {
+  std::fill_n(limits.begin() + first_slot(id), channels(id), kFixed);
+}
 
 void ChannelClasses::respect_bounds(const Node& node, const Statistics& statistics) {
   const Bounds* bounds = bounds_of(*node.op);
@@ -95,12 +99,14 @@ void ChannelClasses::respect_bounds(const Node& node, const Statistics& statisti
   }
 }
 
-ChannelClasses::Role ChannelClasses::role_of(const Graph& graph, size_t index, const Choices& choices) {
+ChannelClasses::Role ChannelClasses::role_of(const Graph& graph, size_t index,
+                                             const Choices& choices) {
   const Node& node = graph.nodes[index];
-  if (node.inputs.empty() || node.outputs.size() != 1 || channels(node.outputs[0]) == 0) return Role::Blocks;
-  const bool has_own_constants =
-      channels(node.inputs[0]) > 0 && std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                                                  [&](ValueId id) { return is_changeable(graph, id); });
+  if (node.inputs.empty() || node.outputs.size() != 1 || channels(node.outputs[0]) == 0)
+    return Role::Blocks;
+  const bool has_own_constants = channels(node.inputs[0]) > 0 &&
+                                 std::all_of(node.inputs.begin() + 1, node.inputs.end(),
+                                             [&](ValueId id) { return is_changeable(graph, id); });
   if (has_weights(node)) return has_own_constants ? Role::Absorbs : Role::Blocks;
   if (node.as<LayerNorm>()) return has_own_constants ? Role::Normalises : Role::Blocks;
   if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Mul && has_own_constants &&
@@ -128,7 +134,8 @@ bool ChannelClasses::link(const Graph& graph, const Node& node, std::vector<Link
   if (is_homogeneous(graph, node)) return link_all(x, y, found);
   const int64_t last = graph.type(x).rank() - 1;
   const auto pick = [&](ValueId from, int64_t source, int64_t place) {
-    found.push_back({first_slot(from) + static_cast<int32_t>(source), first_slot(y) + static_cast<int32_t>(place)});
+    found.push_back({first_slot(from) + static_cast<int32_t>(source),
+                     first_slot(y) + static_cast<int32_t>(place)});
   };
   if (const auto* concat = node.as<Concat>()) {
     int64_t place = 0;
@@ -137,12 +144,14 @@ bool ChannelClasses::link(const Graph& graph, const Node& node, std::vector<Link
       for (int32_t i = 0; i < channels(id); ++i) pick(id, i, concat->axis == last ? place++ : i);
     }
   } else if (const auto* slice = node.as<Slice>()) {
-    for (int32_t i = 0; i < channels(y); ++i) pick(x, slice->start.back() + i * slice->step.back(), i);
+    for (int32_t i = 0; i < channels(y); ++i)
+      pick(x, slice->start.back() + i * slice->step.back(), i);
   } else if (node.as<Gather>() && graph.values[node.inputs[1]].is_constant() &&
              graph.type(node.inputs[1]).rank() == 1) {
     const std::vector<int64_t> indices = graph.values[node.inputs[1]].constant().ints();
     for (int32_t i = 0; i < channels(y); ++i) pick(x, gathered_index(indices[i], channels(x)), i);
-  } else if (node.as<Pad>() && node.inputs.size() == 1 && node.as<Pad>()->mode == Pad::Mode::Constant) {
+  } else if (node.as<Pad>() && node.inputs.size() == 1 &&
+             node.as<Pad>()->mode == Pad::Mode::Constant) {
     for (int32_t i = 0; i < channels(x); ++i) pick(x, i, node.as<Pad>()->before.back() + i);
   }
   return !found.empty();
@@ -154,7 +163,9 @@ bool ChannelClasses::link_binary(const Graph& graph, const Node& node, std::vect
   const ValueId y = node.outputs[0];
   ValueId a = node.inputs[0];
   ValueId b = node.inputs[1];
-  const auto passes = [&](ValueId id) { return channels(id) == channels(y) && link_all(id, y, found); };
+  const auto passes = [&](ValueId id) {
+    return channels(id) == channels(y) && link_all(id, y, found);
+  };
   if (kind == Add || kind == Sub || kind == Min || kind == Max) {
     // A constant of one number would have to become one for each channel, which costs it precision.
     const auto follows = [&](ValueId id) {
@@ -165,7 +176,8 @@ bool ChannelClasses::link_binary(const Graph& graph, const Node& node, std::vect
   }
   if ((kind != Mul && kind != Div && kind != Prelu) || a == b) return false;
   // The factor goes with the features, and not with their gate.
-  if (kind == Mul && (channels(a) == 0 || (channels(b) > 0 && graph.type(a).elements() < graph.type(b).elements())))
+  if (kind == Mul && (channels(a) == 0 ||
+                      (channels(b) > 0 && graph.type(a).elements() < graph.type(b).elements())))
     std::swap(a, b);
   fix(b);
   return passes(a);

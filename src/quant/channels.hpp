@@ -3,10 +3,12 @@
 #include "quant/calibrate.hpp"
 #include "quant/plan.hpp"
 
-// Which channels of a float graph can be multiplied by a positive factor without changing its results.
+// Which channels of a float graph can be multiplied by a positive factor without changing its
+// results.
 namespace tg::quant {
 
-/// A slot is one index of the last axis of one value. A class is the slots that must share a factor.
+/// A slot is one index of the last axis of one value. A class is the slots that must share a
+/// factor.
 class ChannelClasses {
  public:
   /// How a node lets factors through.
@@ -15,7 +17,8 @@ class ChannelClasses {
     Blocks,
     /// Each factor goes from inputs to output. A constant that it adds must be scaled alike.
     Passes,
-    /// Its constants can turn any factors on its input into any on its output: a layer with weights,
+    /// Its constants can turn any factors on its input into any on its output: a layer with
+    /// weights,
     /// or a float product with a constant for each channel.
     Absorbs,
     /// A LayerNorm: its constants can give its output any factors.
@@ -37,7 +40,8 @@ class ChannelClasses {
 
   /// Classes are known by one of their slots.
   std::vector<int32_t> class_by_slot;
-  /// By class. A ReLU6 limits the factors of the channels that do not reach it, and fixes the others.
+  /// By class. A ReLU6 limits the factors of the channels that do not reach it, and fixes the
+  /// others.
   std::vector<Range> limits;
   // By node.
   std::vector<Role> roles;

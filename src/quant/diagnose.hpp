@@ -24,7 +24,8 @@ struct LayerDiagnosis {
   double own_db = 0;
   double accumulated_db = 0;
   double clipped = 0;  ///< The share of its results.
-  /// What the outputs would have if this layer alone were quantised, and its share of all such noise.
+  /// What the outputs would have if this layer alone were quantised, and its share of all such
+  /// noise.
   double effect_db = 0;
   double share = 0;
   Cause cause = Cause::SensitiveOperator;
@@ -60,9 +61,9 @@ struct Diagnosis {
   std::optional<double> plain_db;
   /// In the graph's order.
   std::vector<LayerDiagnosis> layers;
-  /// By their effect. But while no layer has most of a poor result's noise, a layer that is broken in
-  /// the model itself comes first, even if it does no harm now: one with a spike in its weights, or with
-  /// most of the noise of plain rounding.
+  /// By their effect. But while no layer has most of a poor result's noise, a layer that is broken
+  /// in the model itself comes first, even if it does no harm now: one with a spike in its weights,
+  /// or with most of the noise of plain rounding.
   std::vector<Culprit> culprits;
   std::vector<Repair> repairs;
   /// For the whole model.
@@ -76,10 +77,11 @@ struct Diagnosis {
 using MakeEngine = std::function<Engine(const Recipe&)>;
 
 /// Of what `recipe` makes of the float `model`, judged on `samples`.
-Diagnosis diagnose(const Graph& model, const Recipe& recipe, const MakeEngine& make_engine, const Samples& samples);
+Diagnosis diagnose(const Graph& model, const Recipe& recipe, const MakeEngine& make_engine,
+                   const Samples& samples);
 
 /// Of a graph that some tool made from the model. `recipe` is what we would do instead.
-Diagnosis diagnose_other(Graph quantised, const Graph& model, const Recipe& recipe, const MakeEngine& make_engine,
-                         const Samples& samples);
+Diagnosis diagnose_other(Graph quantised, const Graph& model, const Recipe& recipe,
+                         const MakeEngine& make_engine, const Samples& samples);
 
 }  // namespace tg::quant

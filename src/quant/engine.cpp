@@ -65,7 +65,8 @@ Choices Engine::choices(const Overrides& layers) const {
     auto own = layers.find(recipe_name(node));
     // A layer that was folded into another goes with that one.
     for (size_t i = 1; own == layers.end() && i < node.sources.size(); ++i) {
-      if (!mains.contains(printable(node.sources[i]))) own = layers.find(printable(node.sources[i]));
+      if (!mains.contains(printable(node.sources[i])))
+        own = layers.find(printable(node.sources[i]));
     }
     for (const std::string& source : node.sources) used.insert(printable(source));
     Format format = own == layers.end() ? recipe_.format : own->second;
@@ -74,8 +75,10 @@ Choices Engine::choices(const Overrides& layers) const {
   }
   for (const auto& [name, format] : layers) {
     if (used.contains(name)) continue;
-    bad_input("the recipe names the layer {}, which the model does not have (`tensorglass inspect` lists them){}",
-              quote(name), suggestion(name, std::vector(mains.begin(), mains.end())));
+    bad_input(
+        "the recipe names the layer {}, which the model does not have (`tensorglass inspect` lists "
+        "them){}",
+        quote(name), suggestion(name, std::vector(mains.begin(), mains.end())));
   }
   return result;
 }

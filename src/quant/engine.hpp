@@ -6,13 +6,14 @@
 
 namespace tg::quant {
 
-/// Quantises one float graph on one set of samples, as often as it is asked. All that does not depend
-/// on the recipe's layers is done once, so a search over those gives what its recipe repeats.
+/// Quantises one float graph on one set of samples, as often as it is asked. All that does not
+/// depend on the recipe's layers is done once, so a search over those gives what its recipe
+/// repeats.
 class Engine {
  public:
   /// `machine` must outlive it.
-  Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers, Dialect dialect,
-         const Machine& machine);
+  Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
+         Dialect dialect, const Machine& machine);
 
   /// The float graph that is rounded: it gives the model's results, but its channels are equalised.
   const Graph& exact() const { return exact_; }

@@ -10,9 +10,9 @@
 #include "quant/taps.hpp"
 
 // A tensor's noise is its step squared, times how much each channel matters to the outputs. With an
-// 8-norm in place of the maximum that sets a step, the sum over all tensors is smooth, and convex in
-// the logarithms of the factors. Its slope for one factor is a sum of terms that push it up and terms
-// that push it down, and each round moves the factor towards where they balance.
+// 8-norm in place of the maximum that sets a step, the sum over all tensors is smooth, and convex
+// in the logarithms of the factors. Its slope for one factor is a sum of terms that push it up and
+// terms that push it down, and each round moves the factor towards where they balance.
 namespace tg::quant {
 namespace {
 
@@ -41,7 +41,8 @@ struct Filters {
       }
       peaks[out] = *std::max_element(row, row + taps.depth);
       for (int64_t i = 0; i < taps.depth; ++i)
-        row[i] = row[i] > 1e-4 * peaks[out] ? static_cast<float>(eighth_power(row[i] / peaks[out])) : 0;
+        row[i] =
+            row[i] > 1e-4 * peaks[out] ? static_cast<float>(eighth_power(row[i] / peaks[out])) : 0;
     }
   }
 
@@ -73,7 +74,8 @@ class Equaliser {
     weigh_channels();
     find_terms();
     for (int round = 0; round < kRounds; ++round) move(pool);
-    for (size_t index = 0; index < graph_.nodes.size(); ++index) apply(graph_.nodes[index], classes_.roles[index]);
+    for (size_t index = 0; index < graph_.nodes.size(); ++index)
+      apply(graph_.nodes[index], classes_.roles[index]);
     for (ValueId id = 0; id < std::ssize(statistics_); ++id) {
       for (int32_t i = 0; i < classes_.channels(id); ++i) {
         Channel& channel = statistics_[id].channels[i];
@@ -149,7 +151,8 @@ class Equaliser {
   /// Gives the harm of losing the whole value, and lets every channel matter a little.
   double settle(ValueId id) {
     double stake = 0;
-    for (int32_t i = 0; i < classes_.channels(id); ++i) stake += of(matters_, id)[i] * energy(id, i);
+    for (int32_t i = 0; i < classes_.channels(id); ++i)
+      stake += of(matters_, id)[i] * energy(id, i);
     if (!std::isnormal(stake) || stake < 1e-100 || stake > 1e100) {
       std::ranges::fill(of(matters_, id), 0);
       spread_over(id, stake = 1);
@@ -180,7 +183,8 @@ class Equaliser {
       const Treatment treatment = treatment_of(graph_, node);
       if (!is_integer(format.activations) || treatment == Treatment::Keep) continue;
       if (has_weights(node) && classes_.roles[index] == Role::Absorbs) {
-        layers_.push_back({node, Filters(graph_, node), kLeftOfRounding / square((1 << (format.weight_bits - 1)) - 1)});
+        layers_.push_back({node, Filters(graph_, node),
+                           kLeftOfRounding / square((1 << (format.weight_bits - 1)) - 1)});
       }
       if (format.activations == Precision::Int16) continue;
       for (const ValueId id : node.inputs) is_rounded[id] = true;
@@ -188,7 +192,8 @@ class Equaliser {
       is_copy[node.outputs[0]] = treatment == Treatment::Moving && !node.as<ops::Concat>();
     }
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-      if (is_rounded[id] && !is_copy[id] && classes_.channels(id) > 1) activations_.push_back(activation(id));
+      if (is_rounded[id] && !is_copy[id] && classes_.channels(id) > 1)
+        activations_.push_back(activation(id));
     }
   }
 
@@ -255,7 +260,8 @@ class Equaliser {
     Numbers norms(out.size());
     double shared_norm = 0;
     for (int64_t o = 0; o < taps.channels; ++o) {
-      for (int64_t i = 0; i < taps.depth; ++i) norms[o] += filters.powers[o][i] * inverse_powers[filters.first_input(o) + i];
+      for (int64_t i = 0; i < taps.depth; ++i)
+        norms[o] += filters.powers[o][i] * inverse_powers[filters.first_input(o) + i];
       shared_norm += norms[o] *= eighth_power(filters.peaks[o] * out[o]);
     }
     Numbers noises(out.size());
@@ -264,7 +270,8 @@ class Equaliser {
     for (int64_t o = 0; o < taps.channels; ++o) {
       const int64_t group = o / taps.channels_per_group();
       noises[o] = layer.noise * square(eighth_root(is_shared ? shared_norm : norms[o]) / out[o]) *
-                  group_energies[group] * of(matters_, layer.node.outputs[0])[o] * activity(layer.node, o);
+                  group_energies[group] * of(matters_, layer.node.outputs[0])[o] *
+                  activity(layer.node, o);
       group_noises[group] += noises[o];
       all_noise += noises[o];
     }
@@ -273,7 +280,8 @@ class Equaliser {
     for (int64_t o = 0; o < taps.channels; ++o) {
       if (norms[o] == 0) continue;
       const double through_step = is_shared ? all_noise * norms[o] / shared_norm : noises[o];
-      if (is_shared) pushes.up[in.size() + o] = noises[o], pushes.down[in.size() + o] = through_step;
+      if (is_shared)
+        pushes.up[in.size() + o] = noises[o], pushes.down[in.size() + o] = through_step;
       const double per_power = through_step * eighth_power(filters.peaks[o] * out[o]) / norms[o];
       double* up = &pushes.up[filters.first_input(o)];
       for (int64_t i = 0; i < taps.depth; ++i) up[i] += per_power * filters.powers[o][i];
@@ -284,7 +292,8 @@ class Equaliser {
 
   void move(ThreadPool& pool) {
     std::vector<Pushes> by_layer(layers_.size(), Pushes(0));
-    pool.parallel_for(std::ssize(layers_), [&](int64_t i, int) { by_layer[i] = pushes_of(layers_[i]); });
+    pool.parallel_for(std::ssize(layers_),
+                      [&](int64_t i, int) { by_layer[i] = pushes_of(layers_[i]); });
     Pushes by_class(factors_.size());
     const auto add = [&](const Pushes& pushes, size_t first, ValueId id) {
       for (int32_t i = 0; i < classes_.channels(id); ++i) {
@@ -308,8 +317,8 @@ class Equaliser {
     }
   }
 
-  /// Gives the node a copy of constant operand `index`, with a last axis of `channels` if it has none
-  /// so long, and each element times `factor` of its row and its place in that row.
+  /// Gives the node a copy of constant operand `index`, with a last axis of `channels` if it has
+  /// none so long, and each element times `factor` of its row and its place in that row.
   template <class Factor>
   void scale_operand(Node& node, size_t index, int64_t channels, const Factor& factor) {
     const Value value = graph_.values[node.inputs[index]];
@@ -322,7 +331,8 @@ class Equaliser {
     for (int64_t row = 0; row < std::ssize(results) / channels; ++row) {
       for (int64_t i = 0; i < channels; ++i) {
         const double times = factor(row, i);
-        results[row * channels + i] = static_cast<float>(numbers[row * own + (own > 1 ? i : 0)] * times);
+        results[row * channels + i] =
+            static_cast<float>(numbers[row * own + (own > 1 ? i : 0)] * times);
         has_changed |= times != 1;
       }
     }
@@ -342,7 +352,8 @@ class Equaliser {
     if (role == Role::Absorbs) {
       const std::span<const double> in = of(factors_, node.inputs[0]);
       if (!has_weights(node))
-        return scale_operand(node, 1, std::ssize(out), [&](int64_t, int64_t i) { return out[i] / in[i]; });
+        return scale_operand(node, 1, std::ssize(out),
+                             [&](int64_t, int64_t i) { return out[i] / in[i]; });
       const Taps taps(graph_, node);
       const int64_t rows_per_group = taps.taps * taps.channels_per_group();
       scale_operand(node, 1, taps.depth, [&](int64_t row, int64_t i) {
@@ -353,9 +364,12 @@ class Equaliser {
     }
     using enum ops::Binary::Kind;
     const auto* binary = node.as<ops::Binary>();
-    if (role == Role::Passes && (!binary || binary->kind == Mul || binary->kind == Div || binary->kind == Prelu)) return;
+    if (role == Role::Passes &&
+        (!binary || binary->kind == Mul || binary->kind == Div || binary->kind == Prelu))
+      return;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (graph_.values[node.inputs[i]].is_constant()) scale_operand(node, i, std::ssize(out), as_output);
+      if (graph_.values[node.inputs[i]].is_constant())
+        scale_operand(node, i, std::ssize(out), as_output);
     }
   }
 

@@ -52,7 +52,8 @@ Tensor moved(const Tensor& a, double factor, const Tensor& b, const Tensor& c) {
   const Reals from(c);
   const std::span<float> numbers = result.as<float>();
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (std::abs(to[i] - from[i]) < kHuge) numbers[i] += static_cast<float>(factor) * (to[i] - from[i]);
+    if (std::abs(to[i] - from[i]) < kHuge)
+      numbers[i] += static_cast<float>(factor) * (to[i] - from[i]);
   }
   return result;
 }
@@ -64,7 +65,9 @@ Batch results_of(const Graph& graph, const Node& node, const Walk& walk, const M
     std::vector<Tensor> inputs;
     for (const ValueId id : part.inputs) {
       const Tensor& given = walk.at(id)[sample];
-      inputs.push_back(given.type == graph.type(id) ? given : Tensor::from_floats(given.type.shape, Reals(given)));
+      inputs.push_back(given.type == graph.type(id)
+                           ? given
+                           : Tensor::from_floats(given.type.shape, Reals(given)));
     }
     return inputs;
   })[0];
@@ -74,7 +77,8 @@ Batch results_of(const Graph& graph, const Node& node, const Walk& walk, const M
 struct ConstantsError {
   Batch with_exact;
   Batch with_stored;
-  /// Tuned weights also undo errors that came in. That part of their change is no error: this is the rest.
+  /// Tuned weights also undo errors that came in. That part of their change is no error: this is
+  /// the rest.
   double amplitude = 1;
   double shift_share = 0;
 
@@ -100,21 +104,28 @@ struct ConstantsError {
   }
 };
 
-void note_clipping(NodeError& error, const Batch& exact, const TensorType& type, const Range& needed) {
-  const Range held = type.quant ? Range::held_by(type) : type.dtype == DType::F16 ? Range{-65504, 65504} : Range::everything();
+void note_clipping(NodeError& error, const Batch& exact, const TensorType& type,
+                   const Range& needed) {
+  const Range held = type.quant                 ? Range::held_by(type)
+                     : type.dtype == DType::F16 ? Range{-65504, 65504}
+                                                : Range::everything();
   const float slack = type.quant ? type.quant->scale() : 0;
   for (const Tensor& tensor : exact) {
     error.seen.include(Range::of(tensor).within(needed));
-    const auto outside = std::ranges::count_if(Reals(tensor), [&](float x) { return needed.clamp(x) < held.min - slack || needed.clamp(x) > held.max + slack; });
-    error.clipped += static_cast<double>(outside) / static_cast<double>(tensor.type.elements() * std::ssize(exact));
+    const auto outside = std::ranges::count_if(Reals(tensor), [&](float x) {
+      return needed.clamp(x) < held.min - slack || needed.clamp(x) > held.max + slack;
+    });
+    error.clipped += static_cast<double>(outside) /
+                     static_cast<double>(tensor.type.elements() * std::ssize(exact));
   }
 }
 
 /// Passes back over conversions, clamps and moves to what made the numbers.
 void blame(NodeError& error, const Graph& twin, const Uses& uses, const Node* node) {
   const bool looks_back = node->as<ops::Convert>();
-  while (looks_back && (node->as<ops::Convert>() || node->as<ops::Clamp>() ||
-                        (treatment_of(twin, *node) == Treatment::Moving && node->inputs.size() == 1))) {
+  while (looks_back &&
+         (node->as<ops::Convert>() || node->as<ops::Clamp>() ||
+          (treatment_of(twin, *node) == Treatment::Moving && node->inputs.size() == 1))) {
     const int producer = uses.producer[node->inputs[0]];
     if (producer == Uses::kNoProducer) {
       error.layer = twin.values[node->inputs[0]].name;
@@ -129,11 +140,13 @@ void blame(NodeError& error, const Graph& twin, const Uses& uses, const Node* no
 
 }  // namespace
 
-Comparison::Comparison(Graph quantised, const Graph& model, const Samples& samples, const Machine& machine)
+Comparison::Comparison(Graph quantised, const Graph& model, const Samples& samples,
+                       const Machine& machine)
     : quantised_(std::move(quantised)),
       stored_(with_ports_of(float_twin(quantised_), model)),
       samples_(spread(samples, affordable_samples(stored_))) {
-  if (!can_walk(quantised_)) unsupported("the errors of a model with state cannot be told apart by layer");
+  if (!can_walk(quantised_))
+    unsupported("the errors of a model with state cannot be told apart by layer");
   exact_ = restore_constants(stored_, model);
   measure(machine);
 }
@@ -154,7 +167,9 @@ void Comparison::measure(const Machine& machine) {
     const TensorType& type = quantised_.type(id);
     const bool has_constants = exact.nodes[place].inputs != stored_.nodes[place].inputs;
     const bool is_rounded = rounds(quantised_, exact, node, exact.nodes[place]);
-    if (!(has_constants || is_rounded) || type.elements() == 0 || !wanted.is_needed_from(id, place + 1)) continue;
+    if (!(has_constants || is_rounded) || type.elements() == 0 ||
+        !wanted.is_needed_from(id, place + 1))
+      continue;
 
     found.advance_to(index);
     ConstantsError constants;
@@ -177,7 +192,8 @@ void Comparison::measure(const Machine& machine) {
     const auto effect_of = [&](const Probe::Change& change) {
       Batch changed(y.size());
       machine.pool.parallel_for(std::ssize(y), [&](int64_t i, int) { changed[i] = change(i); });
-      error.own = {error.accumulated.signal, error.own.error + Noise::of(y, changed, machine.pool, needs[id]).error};
+      error.own = {error.accumulated.signal,
+                   error.own.error + Noise::of(y, changed, machine.pool, needs[id]).error};
       return probe.harm([&](int64_t i) { return changed[i]; });
     };
     if (has_constants) {
@@ -188,14 +204,17 @@ void Comparison::measure(const Machine& machine) {
       });
       error.own_of_constants = error.own.ratio();
     }
-    if (is_rounded) error.effect_of_rounding = effect_of([&](int64_t i) { return rounded_as(y[i], type); });
+    if (is_rounded)
+      error.effect_of_rounding = effect_of([&](int64_t i) { return rounded_as(y[i], type); });
     if (may_saturate)
-      error.effect_of_arithmetic = effect_of([&](int64_t i) { return moved(y[i], 1, found.at(id)[i], unsaturated[i]); });
+      error.effect_of_arithmetic =
+          effect_of([&](int64_t i) { return moved(y[i], 1, found.at(id)[i], unsaturated[i]); });
   }
   machine.report("Measuring layers", std::ssize(quantised_.nodes), std::ssize(quantised_.nodes));
 }
 
-Graph Comparison::simulation(const std::string& layer, bool spares_constants, bool spares_results) const {
+Graph Comparison::simulation(const std::string& layer, bool spares_constants,
+                             bool spares_results) const {
   std::map<ValueId, const NodeError*> by_value;
   for (const NodeError& error : errors_) by_value[quantised_.nodes[error.node].outputs[0]] = &error;
   Graph graph = exact_.graph;
@@ -208,11 +227,13 @@ Graph Comparison::simulation(const std::string& layer, bool spares_constants, bo
     graph.nodes.push_back(is_spared && spares_constants ? exact_.graph.nodes[place] : node);
     if (!error || error->effect_of_rounding == 0 || (is_spared && spares_results)) continue;
     const ValueId id = node.outputs[0];
-    const ValueId unrounded = graph.nodes.back().outputs[0] = graph.add_value(node.layer(), graph.type(id));
+    const ValueId unrounded = graph.nodes.back().outputs[0] =
+        graph.add_value(node.layer(), graph.type(id));
     const ValueId rounded = graph.add_value(node.layer(), quantised_.type(id));
     const Node& own = quantised_.nodes[error->node];
     const std::shared_ptr<const Op> convert = std::make_shared<ops::Convert>();
-    graph.nodes.push_back({own.as<ops::Bfloat16>() ? own.op : convert, {unrounded}, {rounded}, node.sources});
+    graph.nodes.push_back(
+        {own.as<ops::Bfloat16>() ? own.op : convert, {unrounded}, {rounded}, node.sources});
     graph.nodes.push_back({convert, {rounded}, {id}, node.sources});
   }
   return graph;

@@ -13,8 +13,8 @@ struct NodeError {
   std::string layer;
   std::string op;
   int64_t samples = 0;
-  /// Of its output: from this node alone, and from all up to it. These and the next two count only the
-  /// part of the range that the readers need.
+  /// Of its output: from this node alone, and from all up to it. These and the next two count only
+  /// the part of the range that the readers need.
   Noise own;
   Noise accumulated;
   /// The share of its exact results that its type cannot hold, and the range of those results.
@@ -34,7 +34,8 @@ struct NodeError {
 /// A quantised graph beside the float model that it came from. Both have the same ports.
 class Comparison {
  public:
-  /// Takes as many of the samples as a fixed amount of work allows. A graph with state is unsupported.
+  /// Takes as many of the samples as a fixed amount of work allows. A graph with state is
+  /// unsupported.
   Comparison(Graph quantised, const Graph& model, const Samples& samples, const Machine& machine);
 
   const Graph& quantised() const { return quantised_; }
@@ -43,8 +44,8 @@ class Comparison {
   /// For each node that loses anything, in their order.
   const std::vector<NodeError>& errors() const { return errors_; }
 
-  /// A float graph that rounds as the quantised one does, except for the constants or the results of
-  /// the given layer.
+  /// A float graph that rounds as the quantised one does, except for the constants or the results
+  /// of the given layer.
   Graph simulation(const std::string& layer, bool spares_constants, bool spares_results) const;
 
  private:

@@ -16,7 +16,8 @@ using namespace passes;
 using ops::Binary;
 
 bool applies_channel_constant(const View& view, const Node& node, Binary::Kind kind) {
-  if (!node.as<Binary>() || node.as<Binary>()->kind != kind || !view.is_constant(node.inputs[1])) return false;
+  if (!node.as<Binary>() || node.as<Binary>()->kind != kind || !view.is_constant(node.inputs[1]))
+    return false;
   const TensorType& x = view.type(node.inputs[0]);
   const TensorType& constant = view.type(node.inputs[1]);
   const int64_t count = constant.elements();
@@ -34,25 +35,31 @@ std::optional<Patch> normalisation_as_depthwise(const View& view, const Node& no
   Patch patch(view, node);
   patch.merge_sources(*product);
   const auto constant_of = [&](const Node& owner, Shape own_shape) {
-    return patch.add_constant({{DType::F32, std::move(own_shape)}, view.value(owner.inputs[1]).data});
+    return patch.add_constant(
+        {{DType::F32, std::move(own_shape)}, view.value(owner.inputs[1]).data});
   };
   ops::Conv conv;
   conv.groups = channels;
   conv.bounds = node.as<Binary>()->bounds;
   const bool is_image = shape.size() == 4;
   const ValueId x = is_image ? product->inputs[0]
-                             : patch.add_reshape(product->inputs[0], {1, 1, element_count(shape) / channels, channels});
-  const ValueId result = patch.add_node(conv, {x, constant_of(*product, {channels, 1, 1, 1}), constant_of(node, {channels})});
+                             : patch.add_reshape(product->inputs[0],
+                                                 {1, 1, element_count(shape) / channels, channels});
+  const ValueId result = patch.add_node(
+      conv, {x, constant_of(*product, {channels, 1, 1, 1}), constant_of(node, {channels})});
   return patch.yield(is_image ? result : patch.add_reshape(result, shape));
 }
 
 /// A Pool must keep its input's scale, though the average of a whole image spans far less.
 std::optional<Patch> global_average_as_mean(const View& view, const Node& node) {
   const auto* pool = node.as<ops::Pool>();
-  if (!pool || pool->kind != ops::Pool::Kind::Average || !pool->bounds.is_open() || pool->window.is_padded())
+  if (!pool || pool->kind != ops::Pool::Kind::Average || !pool->bounds.is_open() ||
+      pool->window.is_padded())
     return std::nullopt;
   const TensorType& x = view.type(node.inputs[0]);
-  if (x.dtype != DType::F32 || pool->kernel_height != x.shape[1] || pool->kernel_width != x.shape[2]) return std::nullopt;
+  if (x.dtype != DType::F32 || pool->kernel_height != x.shape[1] ||
+      pool->kernel_width != x.shape[2])
+    return std::nullopt;
   ops::Reduce mean;
   mean.axes = {1, 2};
   mean.keep_axes = true;
@@ -64,12 +71,16 @@ std::optional<Patch> global_average_as_mean(const View& view, const Node& node) 
 std::vector<std::string> to_float_form(Graph& graph, Dialect dialect) {
   widen_halves(graph);
   std::vector<std::string> norms;
-  Pass spell{"spell out for quantising", {TG_REWRITE(remove_dead_node), TG_REWRITE(attention_from_products), TG_REWRITE(global_average_as_mean)}};
+  Pass spell{"spell out for quantising",
+             {TG_REWRITE(remove_dead_node), TG_REWRITE(attention_from_products),
+              TG_REWRITE(global_average_as_mean)}};
   if (dialect == Dialect::Tflite) spell.rewrites.push_back(TG_REWRITE(layer_norm_from_reductions));
   for (const Node& node : graph.nodes) {
     if (node.as<ops::LayerNorm>()) norms.push_back(node.layer());
   }
-  const Pass passes[] = {spell, {"join for quantising", {TG_REWRITE(remove_dead_node), TG_REWRITE(normalisation_as_depthwise)}}};
+  const Pass passes[] = {spell,
+                         {"join for quantising",
+                          {TG_REWRITE(remove_dead_node), TG_REWRITE(normalisation_as_depthwise)}}};
   run_passes(graph, passes);
   return norms;
 }

@@ -20,7 +20,8 @@ void Histogram::add(std::span<const float> numbers) {
   counts_.resize(kBins);
   for (const float number : numbers) {
     // NaN goes to the first bin, and does not count.
-    const float place = std::min<float>(kBins - 1, std::max(0.0F, (number - range_.min) * per_unit));
+    const float place =
+        std::min<float>(kBins - 1, std::max(0.0F, (number - range_.min) * per_unit));
     counts_[static_cast<int>(place)] += std::abs(number) > 0;
   }
 }
@@ -47,8 +48,11 @@ Range Histogram::filled() const {
 Histogram::Span Histogram::percentile() const {
   const double tail = kTail * std::accumulate(counts_.begin(), counts_.end(), 0.0);
   Span span;
-  for (int64_t cut = 0; span.end > 1 && static_cast<double>(cut += counts_[span.end - 1]) < tail;) --span.end;
-  for (int64_t cut = 0; span.first + 1 < span.end && static_cast<double>(cut += counts_[span.first]) < tail;) ++span.first;
+  for (int64_t cut = 0; span.end > 1 && static_cast<double>(cut += counts_[span.end - 1]) < tail;)
+    --span.end;
+  for (int64_t cut = 0;
+       span.first + 1 < span.end && static_cast<double>(cut += counts_[span.first]) < tail;)
+    ++span.first;
   return span;
 }
 
@@ -81,8 +85,10 @@ double Histogram::divergence(Span span) const {
     const int first = level * bins / kLevels;
     const int end = (level + 1) * bins / kLevels;
     const auto own = counts_.begin() + span.first;
-    const auto used = std::count_if(&clipped[first], clipped.data() + end, [](double n) { return n > 0; });
-    const double each = std::max(std::accumulate(own + first, own + end, 0.0), 0.5) / static_cast<double>(used);
+    const auto used =
+        std::count_if(&clipped[first], clipped.data() + end, [](double n) { return n > 0; });
+    const double each =
+        std::max(std::accumulate(own + first, own + end, 0.0), 0.5) / static_cast<double>(used);
     for (int bin = first; bin < end; ++bin) {
       if (clipped[bin] > 0) sum += clipped[bin] * std::log(clipped[bin] / all / (each / inside));
     }
@@ -104,7 +110,8 @@ Histogram::Span Histogram::minimise(const Cost& cost) const {
   };
   const auto first_at = [&](int i) { return static_cast<int>(zero - zero * std::pow(kShrink, i)); };
   const auto end_at = [&](int i) {
-    return std::min(static_cast<int>(std::ceil(zero + (kBins - zero) * std::pow(kShrink, i))), kBins);
+    return std::min(static_cast<int>(std::ceil(zero + (kBins - zero) * std::pow(kShrink, i))),
+                    kBins);
   };
   // With a symmetric scale, one end alone may change nothing.
   for (int i = 1; i < kTries; ++i) consider({first_at(i), end_at(i)});
@@ -116,7 +123,8 @@ Histogram::Span Histogram::minimise(const Cost& cost) const {
 Range Histogram::choose(RangeMethod method, Scales scales) const {
   if (counts_.empty() || method == RangeMethod::MinMax) return range_;
   if (method == RangeMethod::Percentile) return range_of(percentile());
-  if (method == RangeMethod::Kl) return range_of(minimise([&](Span span) { return divergence(span); }));
+  if (method == RangeMethod::Kl)
+    return range_of(minimise([&](Span span) { return divergence(span); }));
   return range_of(minimise([&](Span span) { return squared_error(span, scales); }));
 }
 

@@ -35,7 +35,8 @@ void add_product(const Matrix& a, const Matrix& b, Matrix& sum, ThreadPool& pool
   constexpr int64_t kDepth = 384;
   constexpr int64_t kRows = 4 * kernels::MatrixProduct::kRows;
   const auto bytes = [](auto* numbers) { return reinterpret_cast<const uint8_t*>(numbers); };
-  std::vector<Matrix> tiles(pool.size(), Matrix(std::min(kRows, a.rows), std::min(kDepth, a.columns)));
+  std::vector<Matrix> tiles(pool.size(),
+                            Matrix(std::min(kRows, a.rows), std::min(kDepth, a.columns)));
   std::vector<Matrix> parts(pool.size(), Matrix(std::min(kRows, a.rows), b.columns));
   for (int64_t first = 0; first < a.columns; first += kDepth) {
     const int64_t depth = std::min(kDepth, a.columns - first);
@@ -47,7 +48,8 @@ void add_product(const Matrix& a, const Matrix& b, Matrix& sum, ThreadPool& pool
       const int64_t rows = std::min(kRows, a.rows - top);
       float* tile = tiles[worker][0];
       float* part = parts[worker][0];
-      for (int64_t row = 0; row < rows; ++row) std::copy_n(a[top + row] + first, depth, tile + row * depth);
+      for (int64_t row = 0; row < rows; ++row)
+        std::copy_n(a[top + row] + first, depth, tile + row * depth);
       kernel.multiply(bytes(tile), rows, packed.data(), reinterpret_cast<uint8_t*>(part));
       std::transform(part, part + rows * b.columns, sum[top], sum[top], std::plus<>());
     });
@@ -67,7 +69,8 @@ Matrix cholesky(const Matrix& matrix) {
   for (int64_t i = 0; i < matrix.rows; ++i) {
     for (int64_t j = 0; j <= i; ++j) {
       const float rest = matrix[i][j] - ops::dot<float>(lower[i], lower[j], j);
-      lower[i][j] = j < i ? rest / lower[j][j] : std::sqrt(std::max(rest, kLeastPivot * matrix[i][i]));
+      lower[i][j] =
+          j < i ? rest / lower[j][j] : std::sqrt(std::max(rest, kLeastPivot * matrix[i][i]));
     }
   }
   return lower;

@@ -99,9 +99,10 @@ bool is_quantisable(const TensorType& type) {
 }
 
 bool needs_exact_numbers(const Node& node) {
-  constexpr std::string_view kNames[] = {
-      "Bfloat16", "Compare", "Custom",  "Detections", "Foreign", "If",   "Loop", "NonMaxSuppression",
-      "ReadState", "Scatter", "Scratch", "Select",     "TopK",    "Trim", "WriteState"};
+  constexpr std::string_view kNames[] = {"Bfloat16",  "Compare", "Custom",    "Detections",
+                                         "Foreign",   "If",      "Loop",      "NonMaxSuppression",
+                                         "ReadState", "Scatter", "Scratch",   "Select",
+                                         "TopK",      "Trim",    "WriteState"};
   return std::ranges::count(kNames, node.op->name()) > 0;
 }
 
@@ -156,8 +157,10 @@ std::optional<Encoding> fixed_encoding(const Graph& graph, const Node& node, DTy
     if (dtype == DType::I16) return Encoding{dtype, Quantisation::per_tensor(0x1p-15F, 0)};
     // No integer softmax writes anything else, whatever the scheme.
     const bool is_unsigned = node.as<Softmax>() || (is_sigmoid && scales == Scales::Asymmetric);
-    return as_bytes_of({DType::I8, {}, is_unsigned ? Quantisation::per_tensor(0x1p-8F, INT8_MIN)
-                                                   : Quantisation::per_tensor(0x1p-7F, 0)},
+    return as_bytes_of({DType::I8,
+                        {},
+                        is_unsigned ? Quantisation::per_tensor(0x1p-8F, INT8_MIN)
+                                    : Quantisation::per_tensor(0x1p-7F, 0)},
                        dtype);
   }
   if (dtype == DType::I16) return std::nullopt;
@@ -179,8 +182,8 @@ std::vector<std::optional<Encoding>> choose_encodings(const Graph& graph, const 
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const Treatment treatment = treatment_of(graph, node);
-    if (dtype != DType::I16 && treatment == Treatment::Quantise && uses.readers[node.inputs[0]].size() == 1 &&
-        !uses.is_output[node.inputs[0]]) {
+    if (dtype != DType::I16 && treatment == Treatment::Quantise &&
+        uses.readers[node.inputs[0]].size() == 1 && !uses.is_output[node.inputs[0]]) {
       group_of(node.inputs[0]).stated = as_bytes_of(graph.type(node.outputs[0]), dtype);
     }
     if (!shares_encoding(treatment) || !choices.is_in(index, dtype)) {
@@ -204,7 +207,8 @@ std::vector<std::optional<Encoding>> choose_encodings(const Graph& graph, const 
     const Group& group = group_of(id);
     std::optional<Encoding>& encoding =
         encodings.emplace_back(group.inherited ? group.inherited : group.stated);
-    if (!encoding && !ranges.empty()) encoding = activation_encoding(group.range, dtype, choices.scheme.scales);
+    if (!encoding && !ranges.empty())
+      encoding = activation_encoding(group.range, dtype, choices.scheme.scales);
   }
   return encodings;
 }

@@ -68,8 +68,8 @@ class Sets {
   std::vector<int32_t> parent_;
 };
 
-/// The values that share an encoding in `dtype`: those that Selecting, Moving and Alias nodes of that
-/// type join.
+/// The values that share an encoding in `dtype`: those that Selecting, Moving and Alias nodes of
+/// that type join.
 Sets find_groups(const Graph& graph, const Choices& choices, DType dtype);
 
 /// The same real numbers, with one scale or several, as int8 or uint8.

@@ -27,8 +27,8 @@ std::optional<Tensor> reciprocal(const Tensor& divisor) {
   return Tensor::from_floats(divisor.type.shape, numbers);
 }
 
-/// The encoding in `dtype` that holds exactly the 8-bit numbers in which the model stores a constant,
-/// if it has one scale or one for each output channel.
+/// The encoding in `dtype` that holds exactly the 8-bit numbers in which the model stores a
+/// constant, if it has one scale or one for each output channel.
 std::optional<Encoding> own_encoding(const Value& value, DType dtype) {
   if (!value.origin || byte_width(value.origin->type.dtype) != 1 || byte_width(dtype) != 1)
     return std::nullopt;
@@ -39,13 +39,15 @@ std::optional<Encoding> own_encoding(const Value& value, DType dtype) {
 
 /// What a constant operand can be cut to without changing the result of a sum or a product, which
 /// saturates anyway. A mask's -FLT_MAX would otherwise leave no step for anything else.
-Range telling_part(const Binary& op, bool is_first, const TensorType& other, const TensorType& result) {
+Range telling_part(const Binary& op, bool is_first, const TensorType& other,
+                   const TensorType& result) {
   const Range x = Range::held_by(other);
   const Range y = Range::held_by(result);
   if (op.kind == Binary::Kind::Add) return {y.min - x.max, y.max - x.min};
   if (op.kind == Binary::Kind::Sub)
     return is_first ? Range{y.min + x.min, y.max + x.max} : Range{x.min - y.max, x.max - y.min};
-  const float most = op.kind == Binary::Kind::Mul ? y.peak() / other.quant->scale() : Range::kInfinity;
+  const float most =
+      op.kind == Binary::Kind::Mul ? y.peak() / other.quant->scale() : Range::kInfinity;
   return {-most, most};
 }
 
@@ -78,7 +80,8 @@ class Quantiser {
 
  private:
   struct Forms {
-    /// The integer and float16 values that stand for it. The first is the one that its producer writes.
+    /// The integer and float16 values that stand for it. The first is the one that its producer
+    /// writes.
     std::vector<ValueId> stored;
     /// Until a Convert writes the float value: the layers that it came from.
     std::optional<std::vector<std::string>> pending_float;
@@ -93,7 +96,8 @@ class Quantiser {
     if (precision == Precision::BFloat16) return add_in_bfloat16(node, treatment);
     if (precision == Precision::Float32) return keep(node);
     dtype_ = dtype_of(precision);
-    const bool has_form = treatment == Treatment::Weighted || treatment == Treatment::Alias || dtype_ != DType::I16 ||
+    const bool has_form = treatment == Treatment::Weighted || treatment == Treatment::Alias ||
+                          dtype_ != DType::I16 ||
                           (!node.as<ops::Convert>() && has_form_in(source_, node, dtype_));
     if (!has_form || (treatment != Treatment::Quantise && !has_encodings(node))) return keep(node);
     switch (treatment) {
@@ -119,8 +123,9 @@ class Quantiser {
   const std::optional<Encoding>& encoding_of(ValueId id) {
     std::vector<std::optional<Encoding>>& all = encodings_[dtype_];
     if (all.empty()) {
-      all = choose_encodings(source_, dtype_ == DType::I16 ? calibration_.wide : calibration_.narrow,
-                             choices_, dtype_);
+      all =
+          choose_encodings(source_, dtype_ == DType::I16 ? calibration_.wide : calibration_.narrow,
+                           choices_, dtype_);
     }
     return all[id];
   }
@@ -161,7 +166,7 @@ class Quantiser {
     if (!was_stored) keep(node);
     const ValueId same_numbers = integer(node.inputs[0], *fixed_for(node));
     was_stored ? define(node.outputs[0], same_numbers)
-             : void(forms_[node.outputs[0]].stored = {same_numbers});
+               : void(forms_[node.outputs[0]].stored = {same_numbers});
   }
 
   void keep(const Node& node) {
@@ -171,13 +176,14 @@ class Quantiser {
 
   bool computes_in_16_bits(const Node& node, Treatment treatment) const {
     const auto is_single = [&](ValueId id) { return source_.type(id).dtype == DType::F32; };
-    return treatment != Treatment::Dequantise && treatment != Treatment::Alias && node.outputs.size() == 1 &&
-           is_single(node.outputs[0]) && !node.inputs.empty() && is_single(node.inputs[0]) &&
-           !needs_exact_numbers(node);
+    return treatment != Treatment::Dequantise && treatment != Treatment::Alias &&
+           node.outputs.size() == 1 && is_single(node.outputs[0]) && !node.inputs.empty() &&
+           is_single(node.inputs[0]) && !needs_exact_numbers(node);
   }
 
   void add_in_float16(Node node, Treatment treatment) {
-    if (!computes_in_16_bits(node, treatment) || !has_form_in(source_, node, DType::F16)) return keep(node);
+    if (!computes_in_16_bits(node, treatment) || !has_form_in(source_, node, DType::F16))
+      return keep(node);
     for (ValueId& id : node.inputs) {
       if (source_.type(id).dtype == DType::F32) id = float16(id);
     }
@@ -187,7 +193,8 @@ class Quantiser {
   }
 
   ValueId add_float16_value(ValueId id) {
-    return graph_.add_value(source_.values[id].name + "/float16", {DType::F16, source_.type(id).shape});
+    return graph_.add_value(source_.values[id].name + "/float16",
+                            {DType::F16, source_.type(id).shape});
   }
 
   ValueId float16(ValueId id) {
@@ -226,7 +233,8 @@ class Quantiser {
     if (form) return *form;
     const Value& value = source_.values[id];
     const std::string name = value.name + "/bfloat16";
-    if (value.is_constant()) return *(form = graph_.add_constant(name, ops::rounded_to_bfloat16(value.constant())));
+    if (value.is_constant())
+      return *(form = graph_.add_constant(name, ops::rounded_to_bfloat16(value.constant())));
     make_float(id);
     form = graph_.add_value(name, value.type);
     graph_.nodes.push_back({std::make_shared<ops::Bfloat16>(), {id}, {*form}, sources_});
@@ -251,18 +259,23 @@ class Quantiser {
     const std::optional<Encoding> own = own_encoding(weights, DType::I8);
     const bool keeps_own = own && bits == 8 && scheme.scales != Scales::PowerOfTwo &&
                            (scheme.weights != Granularity::PerTensor || !own->quant.is_per_axis());
-    const Tensor stored =
-        keeps_own ? encode(weights.constant(), *own)
-                  : WeightGrid(weights.constant(), bias, {graph_.type(x), output.quant.scale()}, scheme, bits).round(weights.constant());
-    const auto [known, is_new] = rounded_weights_.try_emplace({node.inputs[1], bits, stored.type.quant->scales}, graph_.values.size());
+    const Tensor stored = keeps_own
+                              ? encode(weights.constant(), *own)
+                              : WeightGrid(weights.constant(), bias,
+                                           {graph_.type(x), output.quant.scale()}, scheme, bits)
+                                    .round(weights.constant());
+    const auto [known, is_new] = rounded_weights_.try_emplace(
+        {node.inputs[1], bits, stored.type.quant->scales}, graph_.values.size());
     if (is_new) graph_.values.push_back(weights_value(weights.name + "/int8", stored, choices_));
     // Layers that share a bias seldom share its scale, so each gets its own.
     const ValueId own_bias = graph_.add_constant(
         source_.values[node.outputs[0]].name + "/bias",
-        choices_.has_float_sums ? Tensor::from_floats({std::ssize(bias)}, bias) : encode_bias(bias, graph_.type(x), *stored.type.quant));
+        choices_.has_float_sums ? Tensor::from_floats({std::ssize(bias)}, bias)
+                                : encode_bias(bias, graph_.type(x), *stored.type.quant));
     if (choices_.has_float_sums) {
       const ValueId real = rounded(node.inputs[0]);
-      graph_.nodes.push_back({node.op, {real, known->second, own_bias}, node.outputs, node.sources});
+      graph_.nodes.push_back(
+          {node.op, {real, known->second, own_bias}, node.outputs, node.sources});
     } else {
       add_result(node, node.op, {x, known->second, own_bias}, output);
     }
@@ -294,7 +307,8 @@ class Quantiser {
     const Value& value = source_.values[node.inputs[index]];
     if (!node.as<Binary>() || !value.is_constant() || value.origin) return std::nullopt;
     const ValueId other = integer(node.inputs[1 - index]);
-    const Range part = telling_part(*node.as<Binary>(), index == 0, graph_.type(other), output.type({}));
+    const Range part =
+        telling_part(*node.as<Binary>(), index == 0, graph_.type(other), output.type({}));
     std::vector<float> numbers = value.constant().reals();
     const auto is_outside = [&](float number) { return number < part.min || number > part.max; };
     if (std::ranges::none_of(numbers, is_outside)) return std::nullopt;
@@ -417,8 +431,8 @@ bool has_float_compute(const Graph& graph) {
     const Treatment treatment = treatment_of(graph, node);
     // These two become such nodes once they are spelt out.
     const bool is_compound = node.op->name() == "Attention" || node.op->name() == "LayerNorm";
-    return is_compound || treatment == Treatment::Weighted || treatment == Treatment::Requantising ||
-           treatment == Treatment::Selecting;
+    return is_compound || treatment == Treatment::Weighted ||
+           treatment == Treatment::Requantising || treatment == Treatment::Selecting;
   });
 }
 

@@ -31,10 +31,10 @@ struct Draft {
   Graph finish() &&;
 };
 
-/// The graph with its float32 and float16 nodes in their formats; in integers, as TFLite computes them. The ranges are
-/// those of this very graph. Inputs and outputs keep their types: a Convert reads each float input
-/// and one writes each float output. Nodes that have no such form stay float between Converts,
-/// and integer nodes stay as they are.
+/// The graph with its float32 and float16 nodes in their formats; in integers, as TFLite computes
+/// them. The ranges are those of this very graph. Inputs and outputs keep their types: a Convert
+/// reads each float input and one writes each float output. Nodes that have no such form stay float
+/// between Converts, and integer nodes stay as they are.
 Draft draft(const Graph& graph, const Calibration& calibration, const Choices& choices);
 
 /// Rounded weights as a constant for a layer. One with float sums takes floats that remember them.

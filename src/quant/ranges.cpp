@@ -42,16 +42,19 @@ std::optional<float> plain_factor(const Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Binary>();
   if (!op || op->kind != ops::Binary::Kind::Mul || !op->bounds.is_open()) return std::nullopt;
   const Value& factor = graph.values[node.inputs[1]];
-  if (!factor.is_constant() || !is_quantisable(factor.type) || factor.type.elements() != 1) return std::nullopt;
+  if (!factor.is_constant() || !is_quantisable(factor.type) || factor.type.elements() != 1)
+    return std::nullopt;
   const float number = factor.constant().reals()[0];
   return number > 0 ? std::optional(number) : std::nullopt;
 }
 
 /// A small tensor will pass the greatest number that the samples showed, and that costs more than a
-/// coarser step. For `peaks` of equal parts of the samples, and an exponential tail, this is the margin
-/// with the least expected squared error. `noise_per_unit` is what a unit of it adds by rounding.
+/// coarser step. For `peaks` of equal parts of the samples, and an exponential tail, this is the
+/// margin with the least expected squared error. `noise_per_unit` is what a unit of it adds by
+/// rounding.
 float headroom(std::vector<float> peaks, double noise_per_unit) {
-  // Of exponential numbers, the second and the eighth greatest are 1/2 + ... + 1/7 of the tail's scale apart.
+  // Of exponential numbers, the second and the eighth greatest are 1/2 + ... + 1/7 of the tail's
+  // scale apart.
   constexpr double kSecondToEighth = 1.593;
   constexpr double kFreak = 6;
   constexpr double kMostTails = 2.5;
@@ -66,7 +69,11 @@ float headroom(std::vector<float> peaks, double noise_per_unit) {
 class Chooser {
  public:
   Chooser(const Graph& graph, const Choices& choices, DType dtype, Ranges& ranges)
-      : graph_(graph), choices_(choices), dtype_(dtype), ranges_(ranges), sets_(find_groups(graph, choices, dtype)) {
+      : graph_(graph),
+        choices_(choices),
+        dtype_(dtype),
+        ranges_(ranges),
+        sets_(find_groups(graph, choices, dtype)) {
     const Uses uses(graph);
     const auto is_ours = [&](int node) {
       return node != Uses::kNoProducer && choices.is_in(node, dtype) &&
@@ -75,12 +82,14 @@ class Chooser {
     for (ValueId id = 0; id < std::ssize(ranges); ++id) {
       const int producer = uses.producer[id];
       const bool is_written = is_ours(producer) && !choices.has_float_sums;
-      if (ranges[id].is_empty() || !(is_written || std::ranges::any_of(uses.readers[id], is_ours))) continue;
+      if (ranges[id].is_empty() || !(is_written || std::ranges::any_of(uses.readers[id], is_ours)))
+        continue;
       Group& group = groups_[sets_.leader(id)];
       group.whole.include(ranges[id].with_zero());
       const Node* node = is_written ? &graph.nodes[producer] : nullptr;
       if (!node || !shares_encoding(treatment_of(graph, *node))) group.origins.push_back(id);
-      group.may_be_cut &= !uses.is_output[id];
+      // Float sums are for models that depend on their rare, huge numbers.
+      group.may_be_cut &= !uses.is_output[id] && !choices.has_float_sums;
       group.is_fixed |= node && fixed_encoding(graph, *node, dtype, scales());
     }
     std::erase_if(groups_, [](const auto& entry) { return entry.second.is_fixed; });
@@ -142,8 +151,10 @@ class Chooser {
       } else if (!group.may_be_cut) {
         group.candidates = {group.whole};
       } else {
-        for (const RangeMethod one : {RangeMethod::MinMax, RangeMethod::Mse, RangeMethod::Percentile, RangeMethod::Kl}) {
-          if (method == one || method == RangeMethod::Measured) add_candidate(group, all.choose(one, scales()));
+        for (const RangeMethod one :
+             {RangeMethod::MinMax, RangeMethod::Mse, RangeMethod::Percentile, RangeMethod::Kl}) {
+          if (method == one || method == RangeMethod::Measured)
+            add_candidate(group, all.choose(one, scales()));
         }
       }
       group.harms.resize(group.candidates.size());
@@ -152,7 +163,8 @@ class Chooser {
 
   Range widened(const Group& group, const std::vector<Ranges>& by_lane, int64_t samples) const {
     double elements = 0;
-    for (const ValueId id : group.origins) elements += static_cast<double>(graph_.type(id).elements());
+    for (const ValueId id : group.origins)
+      elements += static_cast<double>(graph_.type(id).elements());
     std::vector<float> highs;
     std::vector<float> lows;
     for (const Ranges& lane : by_lane) {
@@ -161,8 +173,10 @@ class Chooser {
       highs.push_back(range.max);
       lows.push_back(-range.min);
     }
-    const double noise_per_unit = elements * static_cast<double>(samples) * group.whole.width() / (6 * 255 * 255);
-    return {group.whole.min - headroom(lows, noise_per_unit), group.whole.max + headroom(highs, noise_per_unit)};
+    const double noise_per_unit =
+        elements * static_cast<double>(samples) * group.whole.width() / (6 * 255 * 255);
+    return {group.whole.min - headroom(lows, noise_per_unit),
+            group.whole.max + headroom(highs, noise_per_unit)};
   }
 
   void add_candidate(Group& group, const Range& range) const {
@@ -171,7 +185,8 @@ class Chooser {
       return Range::held_by(activation_encoding(one, dtype_, scales()).type({}));
     };
     const auto is_alike = [&, own = held(range)](const Range& other) {
-      return std::abs(own.min - held(other).min) + std::abs(own.max - held(other).max) < kAlike * own.width();
+      return std::abs(own.min - held(other).min) + std::abs(own.max - held(other).max) <
+             kAlike * own.width();
     };
     if (std::ranges::none_of(group.candidates, is_alike)) group.candidates.push_back(range);
   }
@@ -191,7 +206,8 @@ class Chooser {
     std::ranges::sort(places);
     // Each probe passes a layer or two, however little work it is given.
     const double affordable = kProbeWork / (8 * work_of(graph_));
-    const Samples taken = spread(samples, std::min(Walk::width(graph_), std::max<int64_t>(16, std::llround(affordable))));
+    const Samples taken = spread(
+        samples, std::min(Walk::width(graph_), std::max<int64_t>(16, std::llround(affordable))));
     Walk walk(graph_, taken, machine);
     int64_t done = 0;
     for (const auto& [position, id] : places) {
@@ -201,7 +217,8 @@ class Chooser {
       const Batch& exact = walk.at(id);
       for (size_t i = 0; i < group.candidates.size(); ++i) {
         const Encoding encoding = activation_encoding(group.candidates[i], dtype_, scales());
-        group.harms[i] += probe.harm([&](int64_t sample) { return round_trip(exact[sample], encoding); });
+        group.harms[i] +=
+            probe.harm([&](int64_t sample) { return round_trip(exact[sample], encoding); });
       }
       machine.report("Choosing ranges", ++done, std::ssize(places));
     }

@@ -29,7 +29,8 @@ Format read_format(Section& section, Format format) {
 /// A TOML string. TOML holds only UTF-8, so other bytes are spelt as printable() does.
 std::string quoted_key(const std::string& name) {
   std::string text = "\"";
-  for (const char c : printable(name)) text += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  for (const char c : printable(name))
+    text += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   return text + '"';
 }
 

@@ -26,7 +26,8 @@ double likeness(const Tensor& rounded, const Tensor& exact) {
 
 struct Rescaled {
   Tensor weights;
-  /// Those of the output channels. A factor that a whole group shares may lie with its inputs instead.
+  /// Those of the output channels. A factor that a whole group shares may lie with its inputs
+  /// instead.
   std::vector<double> factors;
 };
 
@@ -53,7 +54,8 @@ Rescaled rescaled_to(const Tensor& rounded, const Tensor& exact, const Taps& tap
       squares[channel] += double{weights[i]} * weights[i];
     });
     for_each([&](size_t i, int64_t channel) {
-      if (products[channel] > 0) weights[i] *= static_cast<float>(products[channel] / squares[channel]);
+      if (products[channel] > 0)
+        weights[i] *= static_cast<float>(products[channel] / squares[channel]);
     });
     for (int64_t out = 0; round % 2 == 0 && out < taps.channels; ++out)
       factors[out] *= products[out] > 0 ? products[out] / squares[out] : 1;
@@ -73,7 +75,8 @@ std::vector<float> rescaled_bias(const std::vector<float>& rounded, std::vector<
       products += double{exact[i]} * rounded[i];
       squares += double{exact[i]} * exact[i];
     }
-    for (int64_t i = first; i < end && squares > 0; ++i) exact[i] *= static_cast<float>(products / squares);
+    for (int64_t i = first; i < end && squares > 0; ++i)
+      exact[i] *= static_cast<float>(products / squares);
   }
   return exact;
 }
@@ -107,7 +110,8 @@ class Restorer {
         is_equalised = is_equalised || (has_weights(node) && was_rescaled(node, *original));
       }
     }
-    for (const auto& [node, index, original] : matches) restore(node, index, original, is_equalised);
+    for (const auto& [node, index, original] : matches)
+      restore(node, index, original, is_equalised);
     return missing;
   }
 
@@ -131,7 +135,8 @@ class Restorer {
     for (const Node* other : candidates_[key_of(twin_, node, index)]) {
       const Tensor exact = model_.values[other->inputs[index]].constant();
       // Other constants are too small to have telling signs, and must simply be close.
-      const double score = has_weights(node) ? likeness(rounded, exact) - 0.5 + (other->layer() == node.layer() ? 0.4 : 0)
+      const double score = has_weights(node) ? likeness(rounded, exact) - 0.5 +
+                                                   (other->layer() == node.layer() ? 0.4 : 0)
                                              : 1e-3 - Noise::of(exact, rounded).ratio();
       if (score > best_score) best = other, best_score = score;
     }
@@ -145,12 +150,15 @@ class Restorer {
     const Tensor rounded = twin_.values[node.inputs[1]].constant();
     const Tensor exact = model_.values[original.inputs[1]].constant();
     const double error = Noise::of(rounded, exact).ratio();
-    return error > 1e-3 && error > 10 * Noise::of(rounded, rescaled_to(rounded, exact, taps).weights).ratio();
+    return error > 1e-3 &&
+           error > 10 * Noise::of(rounded, rescaled_to(rounded, exact, taps).weights).ratio();
   }
 
   void set(Node& node, size_t index, const Tensor& tensor) {
     node.inputs.resize(std::max(node.inputs.size(), index + 1));
-    const Tensor floats = tensor.type.dtype == DType::F32 ? tensor : Tensor::from_floats(tensor.type.shape, tensor.reals());
+    const Tensor floats = tensor.type.dtype == DType::F32
+                              ? tensor
+                              : Tensor::from_floats(tensor.type.shape, tensor.reals());
     node.inputs[index] = twin_.add_constant(node.layer(), floats);
   }
 
@@ -162,7 +170,9 @@ class Restorer {
       return layer.inputs.size() < 3 || graph.values[layer.inputs[2]].is_constant();
     };
     const Taps taps(twin_, node);
-    const Rescaled found = is_equalised ? rescaled_to(twin_.values[node.inputs[1]].constant(), exact, taps) : Rescaled{exact};
+    const Rescaled found = is_equalised
+                               ? rescaled_to(twin_.values[node.inputs[1]].constant(), exact, taps)
+                               : Rescaled{exact};
     set(node, 1, found.weights);
     if (!has_fixed_bias(model_, original) || !has_fixed_bias(twin_, node)) return;
     std::vector<float> bias = bias_of(model_, original);

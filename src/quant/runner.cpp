@@ -65,7 +65,8 @@ Graph with_halves_stored(Graph graph) {
     }
     const ValueId unrounded = graph.add_value(node.layer(), graph.type(node.outputs[0]));
     graph.nodes.back().outputs = {unrounded};
-    graph.nodes.push_back({std::make_shared<ops::Convert>(), {unrounded}, node.outputs, node.sources});
+    graph.nodes.push_back(
+        {std::make_shared<ops::Convert>(), {unrounded}, node.outputs, node.sources});
   }
   return graph;
 }
@@ -88,7 +89,8 @@ Noise Noise::of(const Tensor& wanted, const Tensor& found, Range limits) {
 
 Noise Noise::of(const Batch& wanted, const Batch& found, ThreadPool& pool, Range limits) {
   std::vector<Noise> parts(wanted.size());
-  pool.parallel_for(std::ssize(parts), [&](int64_t i, int) { parts[i] = of(wanted[i], found[i], limits); });
+  pool.parallel_for(std::ssize(parts),
+                    [&](int64_t i, int) { parts[i] = of(wanted[i], found[i], limits); });
   Noise all;
   for (const Noise& part : parts) all += part;
   return all;

@@ -34,7 +34,8 @@ struct Noise {
   /// Of numbers that are first brought within `limits`. It leaves out what is then huge or NaN in
   /// `wanted`. A tensor of another size is all error.
   static Noise of(const Tensor& wanted, const Tensor& found, Range limits = Range::everything());
-  static Noise of(const Batch& wanted, const Batch& found, ThreadPool& pool, Range limits = Range::everything());
+  static Noise of(const Batch& wanted, const Batch& found, ThreadPool& pool,
+                  Range limits = Range::everything());
   void operator+=(const Noise& other) { signal += other.signal, error += other.error; }
   double ratio() const { return error / std::max(signal, 1e-30); }
 };
@@ -48,10 +49,11 @@ inline constexpr int kLanes = 16;
 
 /// Shows each float value on each sample to `see`.
 void watch(const Graph& graph, const Samples& samples, const Machine& machine,
-           const std::string& step, const std::function<void(int lane, ValueId, const Tensor&)>& see);
+           const std::string& step,
+           const std::function<void(int lane, ValueId, const Tensor&)>& see);
 
-/// Runs one graph again and again, with the samples spread over the pool. Unlike the CPU back end it
-/// rounds every float16 result, as an NPU would.
+/// Runs one graph again and again, with the samples spread over the pool. Unlike the CPU back end
+/// it rounds every float16 result, as an NPU would.
 class Runner {
  public:
   using Feed = std::function<std::vector<Tensor>(int64_t sample)>;

@@ -53,14 +53,16 @@ bool strains_float16(const Graph& graph, const Node& node, const Statistics& sta
   const auto peak_of = [&](ValueId id) {
     float peak = statistics[id].extent().peak();
     if (!graph.values[id].is_constant() || !is_quantisable(graph.type(id))) return peak;
-    for (const float number : Reals(graph.values[id].constant())) peak = std::max(peak, std::abs(number));
+    for (const float number : Reals(graph.values[id].constant()))
+      peak = std::max(peak, std::abs(number));
     return peak;
   };
   const auto is_out_of_reach = [&](ValueId id) {
     const float peak = peak_of(id);
     return peak > kLargestHalf || (peak > 0 && peak < kLeastNormalHalf && !has_weights(node));
   };
-  if (std::ranges::any_of(node.inputs, is_out_of_reach) || std::ranges::any_of(node.outputs, is_out_of_reach))
+  if (std::ranges::any_of(node.inputs, is_out_of_reach) ||
+      std::ranges::any_of(node.outputs, is_out_of_reach))
     return true;
   // These two hold more inside than they give.
   if (node.as<LayerNorm>()) return width_of(statistics[node.inputs[0]]) > std::sqrt(kLargestHalf);
@@ -71,7 +73,8 @@ bool strains_float16(const Graph& graph, const Node& node, const Statistics& sta
 }
 
 /// Whether moves lead from `id` to a Slice that takes a crushed part out again.
-bool is_taken_apart(const Graph& graph, const Uses& uses, const Statistics& statistics, ValueId id) {
+bool is_taken_apart(const Graph& graph, const Uses& uses, const Statistics& statistics,
+                    ValueId id) {
   constexpr size_t kMostMoves = 64;
   std::vector<ValueId> reached{id};
   for (size_t i = 0; i < std::min(reached.size(), kMostMoves); ++i) {
@@ -98,14 +101,16 @@ void Safeguards::raise(const Node& node, Precision precision) {
 
 void Safeguards::raise(const Node& node, Precision precision, std::string_view reason) {
   if (precision > of(node) && ++told_[reason] <= kMostNotesPerReason) {
-    notes.push_back(fmt::format("{}{} in {}: {}", describe(node),
-                                told_[reason] == kMostNotesPerReason ? " and any more like it run" : " runs",
-                                word_for(precision), reason));
+    notes.push_back(
+        fmt::format("{}{} in {}: {}", describe(node),
+                    told_[reason] == kMostNotesPerReason ? " and any more like it run" : " runs",
+                    word_for(precision), reason));
   }
   raise(node, precision);
 }
 
-void Safeguards::raise_moves_after(const Graph& graph, const Uses& uses, ValueId id, Precision precision) {
+void Safeguards::raise_moves_after(const Graph& graph, const Uses& uses, ValueId id,
+                                   Precision precision) {
   for (std::vector<ValueId> pending{id}; !pending.empty();) {
     const ValueId next = pending.back();
     pending.pop_back();
@@ -122,7 +127,8 @@ void Safeguards::raise_moves_after(const Graph& graph, const Uses& uses, ValueId
 std::vector<bool> Safeguards::ends_in_floats(const Graph& graph) const {
   std::vector<bool> ends(graph.values.size(), true);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const bool is_float = treatment_of(graph, *node) == Treatment::Keep || of(*node) == Precision::Float32;
+    const bool is_float =
+        treatment_of(graph, *node) == Treatment::Keep || of(*node) == Precision::Float32;
     if (is_float || (only_moves(graph, *node) && ends[node->outputs[0]])) continue;
     for (const ValueId id : node->inputs) ends[id] = false;
   }
@@ -137,12 +143,14 @@ void Safeguards::guard_extremes(const Graph& graph, const Statistics& statistics
       raise(node, Precision::Float32, "its numbers are out of float16's reach");
     if (is_integer(precision_) && treatment_of(graph, node) != Treatment::Keep &&
         (std::ranges::any_of(node.inputs, is_huge) || std::ranges::any_of(node.outputs, is_huge))) {
-      raise(node, Precision::Float32, "it handles numbers that stand for infinity, and nothing limits them");
+      raise(node, Precision::Float32,
+            "it handles numbers that stand for infinity, and nothing limits them");
     }
   }
 }
 
-bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics, std::span<const ValueId> streams, Dialect dialect) {
+bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
+                               std::span<const ValueId> streams, Dialect dialect) {
   // Bell-shaped numbers span about 10.
   constexpr double kMostDeviations = 50;
   double widest = 0;
@@ -151,7 +159,8 @@ bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
     for (const Channel& channel : statistics[id].channels) variances.push_back(channel.variance());
     std::ranges::sort(variances);
     if (statistics[id].rows > 1 && variances[variances.size() / 2] > 0)
-      widest = std::max(widest, width_of(statistics[id]) / std::sqrt(variances[variances.size() / 2]));
+      widest =
+          std::max(widest, width_of(statistics[id]) / std::sqrt(variances[variances.size() / 2]));
   }
   if (!is_8_bit() || widest < kMostDeviations) return false;
   has_float_sums_ = dialect == Dialect::Onnx;
@@ -160,13 +169,18 @@ bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
   for (const Node& node : graph.nodes) {
     const int producer = node.as<MatMul>() ? uses.producer[node.inputs[0]] : Uses::kNoProducer;
     const bool weighs_values = producer != Uses::kNoProducer && graph.nodes[producer].as<Softmax>();
-    const bool stays = has_float_sums_ ? has_weights(node) || (node.as<MatMul>() && !weighs_values) : node.as<MatMul>() != nullptr;
+    const bool stays = has_float_sums_ ? has_weights(node) || (node.as<MatMul>() && !weighs_values)
+                                       : node.as<MatMul>() != nullptr;
     if (!stays) raise(node, has_float_sums_ ? Precision::Float32 : Precision::Int16);
   }
   notes.push_back(fmt::format(
-      "the input of a LayerNorm spans {:.0f} times its typical deviation, which 8 bits cannot hold. So {}", widest,
-      has_float_sums_ ? "only the layers with weights and the products of queries and keys read 8 bits, and all else is float"
-                      : "LayerNorms run in float, and all else but the products of two activations in int16"));
+      "the input of a LayerNorm spans {:.0f} times its typical deviation, which 8 bits cannot "
+      "hold. So {}",
+      widest,
+      has_float_sums_
+          ? "only the layers with weights and the products of queries and keys read 8 bits, and "
+            "all else is float"
+          : "LayerNorms run in float, and all else but the products of two activations in int16"));
   return true;
 }
 
@@ -175,10 +189,12 @@ void Safeguards::add_rescaling(Graph& graph, Statistics& statistics) {
   const std::vector<bool> ends = ends_in_floats(graph);
   const auto add_product = [&](const Node& node, ValueId from, ValueId to) {
     const int64_t channels = graph.type(from).shape.back();
-    const ValueId ones = graph.add_constant(node.layer() + "/rescale", Tensor::from_floats({channels}, std::vector(channels, 1.0F)));
+    const ValueId ones = graph.add_constant(
+        node.layer() + "/rescale", Tensor::from_floats({channels}, std::vector(channels, 1.0F)));
     auto product = std::make_shared<Binary>();
     product->kind = Binary::Kind::Mul;
-    raise(graph.nodes.emplace_back(Node{std::move(product), {from, ones}, {to}, node.sources}), Precision::Float32);
+    raise(graph.nodes.emplace_back(Node{std::move(product), {from, ones}, {to}, node.sources}),
+          Precision::Float32);
   };
   const auto add_twin = [&](ValueId id) {
     const ValueId twin = graph.add_value(graph.values[id].name + "/scaled", graph.type(id));
@@ -189,21 +205,24 @@ void Safeguards::add_rescaling(Graph& graph, Statistics& statistics) {
   std::vector<ValueId> rescaled;
   std::vector<bool> is_normalised(graph.values.size());
   for (Node node : std::exchange(graph.nodes, {})) {
-    if (has_float_sums_ && treatment_of(graph, node) == Treatment::Weighted && !is_normalised[node.inputs[0]] &&
-        crushed_share(statistics[node.inputs[0]], 2) >= 0.5) {
+    if (has_float_sums_ && treatment_of(graph, node) == Treatment::Weighted &&
+        !is_normalised[node.inputs[0]] && crushed_share(statistics[node.inputs[0]], 2) >= 0.5) {
       const ValueId x = node.inputs[0];
       add_product(node, x, node.inputs[0] = add_twin(x));
     }
     // A LayerNorm has a product of its own.
     if (node.as<LayerNorm>()) is_normalised[node.outputs[0]] = true;
     graph.nodes.push_back(node);
-    if (has_float_sums_ || treatment_of(graph, node) != Treatment::Weighted || !ends[node.outputs[0]] ||
-        !has_crushed_channels(statistics[node.outputs[0]])) {
+    if (has_float_sums_ || treatment_of(graph, node) != Treatment::Weighted ||
+        !ends[node.outputs[0]] || !has_crushed_channels(statistics[node.outputs[0]])) {
       continue;
     }
     const ValueId scaled = graph.nodes.back().outputs[0] = add_twin(node.outputs[0]);
     add_product(node, scaled, rescaled.emplace_back(node.outputs[0]));
-    notes.push_back(fmt::format("{} gives channels of very different sizes, so each has a scale of its own, which a float Mul applies", describe(node)));
+    notes.push_back(
+        fmt::format("{} gives channels of very different sizes, so each has a scale of its own, "
+                    "which a float Mul applies",
+                    describe(node)));
   }
   statistics.resize(graph.values.size());
   const Uses uses(graph);
@@ -223,8 +242,8 @@ void Safeguards::guard_joins(const Graph& graph, const Statistics& statistics) {
     const ValueId id = node.outputs[0];
     const auto has_part_crushed = [&](float times) {
       return node.as<Concat>() && std::ranges::any_of(node.inputs, [&](ValueId part) {
-               return useful[part].width() > 0 &&
-                      useful[part].with_zero().width() * times * spare < useful[id].with_zero().width();
+               return useful[part].width() > 0 && useful[part].with_zero().width() * times * spare <
+                                                      useful[id].with_zero().width();
              });
     };
     std::optional<Precision> raised;
@@ -232,12 +251,13 @@ void Safeguards::guard_joins(const Graph& graph, const Statistics& statistics) {
       raised = Precision::Float32;
     } else if (has_part_crushed(kCrushed) && is_taken_apart(graph, uses, statistics, id)) {
       raised = is_8_bit() && !has_part_crushed(kCrushedIn16Bits) ? wider() : Precision::Float32;
-    } else if (is_8_bit() && ends[id] && !shares_encoding(treatment) && has_crushed_channels(statistics[id]) &&
-               (has_weights(node) || node.as<Binary>())) {
+    } else if (is_8_bit() && ends[id] && !shares_encoding(treatment) &&
+               has_crushed_channels(statistics[id]) && (has_weights(node) || node.as<Binary>())) {
       raised = has_weights(node) ? wider() : Precision::Float32;
     }
     if (!raised) continue;
-    raise(node, *raised, "it joins numbers of very different sizes, and one scale would crush the small ones");
+    raise(node, *raised,
+          "it joins numbers of very different sizes, and one scale would crush the small ones");
     raise_moves_after(graph, uses, id, *raised);
   }
 }
@@ -259,7 +279,9 @@ std::optional<std::string> doubt_preprocessing(const Graph& graph, const Statist
     double variance = 0;
     for (int64_t i = 0; i < taps.filter_size(); ++i) {
       const double weight = weights[out * taps.filter_size() + i];
-      variance += weight * weight * channels[out / taps.channels_per_group() * taps.depth + i % taps.depth].variance();
+      variance +=
+          weight * weight *
+          channels[out / taps.channels_per_group() * taps.depth + i % taps.depth].variance();
     }
     if (bias[out] != 0 && variance > 0) ratios.push_back(std::sqrt(variance) / std::abs(bias[out]));
   }
@@ -270,9 +292,11 @@ std::optional<std::string> doubt_preprocessing(const Graph& graph, const Statist
   const bool is_too_large = ratio > 40 && input.peak() > 50;
   if (!is_too_large && !(ratio < 1.0 / 40 && input.peak() < 5)) return std::nullopt;
   return fmt::format(
-      "the samples range from {:.3g} to {:.3g}, and at that the sums of {} are about {:.0f} times {} than its bias. "
+      "the samples range from {:.3g} to {:.3g}, and at that the sums of {} are about {:.0f} times "
+      "{} than its bias. "
       "The model may expect {}; check the preprocessing",
-      input.min, input.max, describe(*first), is_too_large ? ratio : 1 / ratio, is_too_large ? "larger" : "smaller",
+      input.min, input.max, describe(*first), is_too_large ? ratio : 1 / ratio,
+      is_too_large ? "larger" : "smaller",
       is_too_large ? "inputs near 1, as --mean and --std give" : "pixels from 0 to 255");
 }
 

@@ -12,24 +12,29 @@ namespace tg::quant {
 class Safeguards {
  public:
   /// `precision` is that of all other nodes.
-  Safeguards(const Numbers& numbers, Precision precision) : numbers_(numbers), precision_(precision) {}
+  Safeguards(const Numbers& numbers, Precision precision)
+      : numbers_(numbers), precision_(precision) {}
 
   /// The least precision for a node.
   Precision of(const Node& node) const;
   void raise(const Node& node, Precision precision);
   /// Int16 if the target has it, else float.
-  Precision wider() const { return numbers_.offers(Precision::Int16) ? Precision::Int16 : Precision::Float32; }
+  Precision wider() const {
+    return numbers_.offers(Precision::Int16) ? Precision::Int16 : Precision::Float32;
+  }
 
   /// Keeps numbers that overflow the format, or that stand for infinity, in float32.
   void guard_extremes(const Graph& graph, const Statistics& statistics);
-  /// A transformer may keep a few huge numbers in the stream that its LayerNorms read, which leaves the
-  /// rest no 8-bit steps. Then only the inputs of its matrix products stay in 8 bits, or in TFLite's
-  /// dialect only those of its MatMuls. `streams` are the inputs of its LayerNorms. Gives whether that is so.
-  bool guard_streams(const Graph& graph, const Statistics& statistics, std::span<const ValueId> streams, Dialect dialect);
+  /// A transformer may keep a few huge numbers in the stream that its LayerNorms read, which leaves
+  /// the rest no 8-bit steps. Then only the inputs of its matrix products stay in 8 bits, or in
+  /// TFLite's dialect only those of its MatMuls. `streams` are the inputs of its LayerNorms. Gives
+  /// whether that is so.
+  bool guard_streams(const Graph& graph, const Statistics& statistics,
+                     std::span<const ValueId> streams, Dialect dialect);
   bool has_float_sums() const { return has_float_sums_; }
-  /// Where there are floats anyway, adds a float product with ones, beside which equalise() can give each
-  /// channel a scale of its own: before a layer with float sums, and after a last layer that gives
-  /// coordinates beside probabilities.
+  /// Where there are floats anyway, adds a float product with ones, beside which equalise() can
+  /// give each channel a scale of its own: before a layer with float sums, and after a last layer
+  /// that gives coordinates beside probabilities.
   void add_rescaling(Graph& graph, Statistics& statistics);
   /// Keeps the parts of a Concat or an output from crushing each other.
   void guard_joins(const Graph& graph, const Statistics& statistics);
@@ -46,12 +51,12 @@ class Safeguards {
   Numbers numbers_;
   Precision precision_;
   bool has_float_sums_ = false;
-  std::map<ValueId, Precision> least_;  ///< By a node's first output.
+  std::map<ValueId, Precision> least_;    ///< By a node's first output.
   std::map<std::string_view, int> told_;  ///< Notes by reason.
 };
 
-/// A sentence, if the first layer's sums are so far from its bias that the samples were probably not
-/// scaled as in training.
+/// A sentence, if the first layer's sums are so far from its bias that the samples were probably
+/// not scaled as in training.
 std::optional<std::string> doubt_preprocessing(const Graph& graph, const Statistics& statistics);
 
 }  // namespace tg::quant

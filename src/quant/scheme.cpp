@@ -70,7 +70,9 @@ double least_safe_scale(std::span<const float> weights, float bias, const LayerS
 
 DType dtype_of(Precision precision) {
   TG_ASSERT(is_integer(precision));
-  return precision == Precision::Int8 ? DType::I8 : precision == Precision::Uint8 ? DType::U8 : DType::I16;
+  return precision == Precision::Int8    ? DType::I8
+         : precision == Precision::Uint8 ? DType::U8
+                                         : DType::I16;
 }
 
 Encoding activation_encoding(Range range, DType dtype, Scales scales) {
@@ -101,7 +103,8 @@ Tensor round_trip(const Tensor& tensor, const Encoding& encoding) {
   const auto most = static_cast<float>(highest(encoding.dtype) - encoding.quant.zero_point());
   const Tensor result = Tensor::from_floats(tensor.type.shape, Reals(tensor));
   // As two loops it vectorises.
-  for (float& number : result.as<float>()) number = std::min(std::max(number * inverse, least), most);
+  for (float& number : result.as<float>())
+    number = std::min(std::max(number * inverse, least), most);
   for (float& number : result.as<float>()) number = (number + kRounder - kRounder) * scale;
   return result;
 }

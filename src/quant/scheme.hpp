@@ -18,8 +18,8 @@ struct Encoding {
 /// For an integer precision.
 DType dtype_of(Precision precision);
 
-/// Int8, uint8 or int16 over `range`, widened so that zero is exact. The scale is never 0, and int16
-/// has no zero point.
+/// Int8, uint8 or int16 over `range`, widened so that zero is exact. The scale is never 0, and
+/// int16 has no zero point.
 Encoding activation_encoding(Range range, DType dtype, Scales scales);
 
 /// `tensor` in `encoding`, saturating.
@@ -37,7 +37,8 @@ struct LayerScales {
 };
 
 /// The numbers that a layer's weights may take, as int8 with scales along the first axis or one for
-/// all. A group's scale is a whole multiple of its channel's, so groups need nothing of the hardware.
+/// all. A group's scale is a whole multiple of its channel's, so groups need nothing of the
+/// hardware.
 class WeightGrid {
  public:
   /// Scales are wider where the bias or the sum of products could otherwise overflow, and never 0.
@@ -61,7 +62,7 @@ class WeightGrid {
   int64_t depth_;
   int64_t group_size_;
   int64_t groups_per_tap_ = 1;
-  int64_t groups_ = 0;             ///< In a channel; 0 without groups.
+  int64_t groups_ = 0;              ///< In a channel; 0 without groups.
   std::vector<uint8_t> multiples_;  ///< By channel, then group.
 };
 

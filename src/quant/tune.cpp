@@ -13,8 +13,8 @@
 
 // With patches X of rounded inputs in rows, and the error R that is left in the results, a change D
 // of the weights should minimise |R - X D|^2 + ridge |D|^2. With L L' = X'X + ridge, that is
-// |L' D - Z|^2 for Z = L^-1 X'R. Back substitution solves it one weight at a time; rounding each as it
-// is found (Babai's nearest plane, as in GPTQ) lets the remaining ones make up for its error.
+// |L' D - Z|^2 for Z = L^-1 X'R. Back substitution solves it one weight at a time; rounding each as
+// it is found (Babai's nearest plane, as in GPTQ) lets the remaining ones make up for its error.
 namespace tg::quant {
 namespace {
 
@@ -29,18 +29,21 @@ class Patches {
   Patches(const Taps& taps, int64_t samples) : taps_(taps) {
     constexpr int64_t kWorkToGather = 400;
     const int64_t work_per_row =
-        taps.filter_size() * (taps.groups * (std::min(taps.filter_size(), kLargestBlock) + kWorkToGather) +
-                              3 * taps.channels);
+        taps.filter_size() *
+        (taps.groups * (std::min(taps.filter_size(), kLargestBlock) + kWorkToGather) +
+         3 * taps.channels);
     const auto affordable = static_cast<int64_t>(kWorkPerLayer / static_cast<double>(work_per_row));
     const int64_t all = taps.rows * samples;
-    const int64_t count = std::min({all, std::clamp<int64_t>(affordable, 8192, 32768),
-                                    std::max<int64_t>(kMostResults / std::max(taps.channels, taps.taps), 16)});
+    const int64_t count =
+        std::min({all, std::clamp<int64_t>(affordable, 8192, 32768),
+                  std::max<int64_t>(kMostResults / std::max(taps.channels, taps.taps), 16)});
     std::mt19937 random(0);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t first = i * all / count;
       const int64_t row = first + static_cast<int64_t>(random()) % ((i + 1) * all / count - first);
       samples_.push_back(row / taps.rows);
-      for (int64_t tap = 0; tap < taps.taps; ++tap) offsets_.push_back(taps.offset(row % taps.rows, tap));
+      for (int64_t tap = 0; tap < taps.taps; ++tap)
+        offsets_.push_back(taps.offset(row % taps.rows, tap));
     }
   }
 
@@ -74,7 +77,8 @@ class Patches {
       places.emplace_back(index / taps_.depth, group * taps_.depth + index % taps_.depth);
     Matrix result(rows(), std::ssize(indices));
     pool.parallel_for(ceil_div(rows(), kRowsPerTask), [&](int64_t task, int) {
-      for (int64_t row = task * kRowsPerTask; row < std::min((task + 1) * kRowsPerTask, rows()); ++row) {
+      for (int64_t row = task * kRowsPerTask; row < std::min((task + 1) * kRowsPerTask, rows());
+           ++row) {
         const T* input = batch[samples_[row]].as<T>().data();
         const int64_t* offsets = &offsets_[row * taps_.taps];
         float* next = result[row];
@@ -93,8 +97,8 @@ class Patches {
   std::vector<int64_t> offsets_;  ///< By row, then tap.
 };
 
-/// Indices into a filter. A block has all taps of some input channels, since neighbouring pixels are
-/// the most alike.
+/// Indices into a filter. A block has all taps of some input channels, since neighbouring pixels
+/// are the most alike.
 std::vector<std::vector<int64_t>> blocks_of(const Taps& taps) {
   const int64_t size = taps.filter_size();
   std::vector<std::vector<int64_t>> blocks(ceil_div(size, kLargestBlock));
@@ -141,6 +145,7 @@ class Fit {
       }
       add_product(error, block_weights(block), left_, pool_);
     }
+    tame_rare_errors();
     for (const std::vector<int64_t>& block : blocks) round_block(block);
     const std::vector<double> means = left_.column_means();
     const auto rows = static_cast<double>(left_.rows);
@@ -155,6 +160,24 @@ class Fit {
   }
 
  private:
+  /// The few rows that a range clipped, or that carry a transformer's huge numbers, have errors
+  /// that would steer the whole fit. They count only as somewhat worse than most (Huber's rule).
+  void tame_rare_errors() {
+    constexpr float kMostTimes = 9;
+    std::vector<float> energies;
+    for (int64_t row = 0; row < left_.rows; ++row)
+      energies.push_back(ops::dot<float>(left_[row], left_[row], left_.columns));
+    std::vector<float> sorted = energies;
+    const auto upper_quartile = sorted.begin() + left_.rows * 3 / 4;
+    std::ranges::nth_element(sorted, upper_quartile);
+    const float most = kMostTimes * *upper_quartile;
+    for (int64_t row = 0; row < left_.rows && most > 0; ++row) {
+      if (energies[row] <= most) continue;
+      for (float& error : std::span(left_[row], left_.columns))
+        error *= std::sqrt(most / energies[row]);
+    }
+  }
+
   int64_t place(int64_t column, int64_t index) const {
     return (first_ + column) * layer_.taps.filter_size() + index;
   }
@@ -162,7 +185,8 @@ class Fit {
   Matrix block_weights(std::span<const int64_t> block) const {
     Matrix result(left_.columns, std::ssize(block));
     for (int64_t column = 0; column < result.rows; ++column) {
-      for (int64_t i = 0; i < result.columns; ++i) result[column][i] = layer_.weights[place(column, block[i])];
+      for (int64_t i = 0; i < result.columns; ++i)
+        result[column][i] = layer_.weights[place(column, block[i])];
     }
     return result.transposed();
   }
@@ -170,7 +194,8 @@ class Fit {
   /// How far the stored weight is from the float one.
   float change(int64_t column, int64_t index) const {
     const float scale = layer_.grid.encoding().quant.scale(first_ + column);
-    return scale * static_cast<float>(layer_.stored[place(column, index)]) - layer_.weights[place(column, index)];
+    return scale * static_cast<float>(layer_.stored[place(column, index)]) -
+           layer_.weights[place(column, index)];
   }
 
   void round_block(std::span<const int64_t> block) {
@@ -186,14 +211,16 @@ class Fit {
   void compensate(std::span<const int64_t> block, const Matrix& x) {
     const int64_t size = x.columns;
     // The bias will take the mean error, so the weights need not.
-    const std::vector<double> means = layer_.corrects_bias ? x.column_means() : std::vector<double>(size);
+    const std::vector<double> means =
+        layer_.corrects_bias ? x.column_means() : std::vector<double>(size);
     Matrix across = x.transposed();
     std::vector<float> energies(size);
     for (int64_t i = 0; i < size; ++i) {
       for (float& number : std::span(across[i], x.rows)) number -= static_cast<float>(means[i]);
       energies[i] = ops::dot<float>(across[i], across[i], x.rows);
     }
-    const double mean_energy = std::accumulate(energies.begin(), energies.end(), 0.0) / static_cast<double>(size);
+    const double mean_energy =
+        std::accumulate(energies.begin(), energies.end(), 0.0) / static_cast<double>(size);
     if (!std::isnormal(static_cast<float>(mean_energy))) return;
     const Matrix moments = product(across, across.transposed(), pool_);
     const Matrix pulls = product(across, left_, pool_);
@@ -203,7 +230,7 @@ class Fit {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](int64_t i) { return energies[i]; });
     // With few rows for its weights, a fit would follow the samples' accidents.
-    const double ridge = mean_energy * (0.005 +  static_cast<double>(layer_.taps.filter_size()) /
+    const double ridge = mean_energy * (0.005 + static_cast<double>(layer_.taps.filter_size()) /
                                                     static_cast<double>(x.rows));
     Matrix system(size, size);
     Matrix targets(size, left_.columns);
@@ -229,7 +256,8 @@ class Fit {
       for (int64_t i = 0; i < size; ++i) {
         float sums[kWidth] = {};
         ops::add_products(lower[i], own[0], i, width, width, sums);
-        for (int64_t j = 0; j < width; ++j) own[i][j] = (targets[i][first + j] - sums[j]) / lower[i][i];
+        for (int64_t j = 0; j < width; ++j)
+          own[i][j] = (targets[i][first + j] - sums[j]) / lower[i][i];
       }
       for (int64_t i = size - 1; i >= 0; --i) {
         float sums[kWidth] = {};
@@ -264,9 +292,11 @@ void fit(const Layer& layer, ThreadPool& pool) {
 void correct(std::vector<float>& bias, const Layer& layer) {
   double signal = 0;
   double chance = 0;
-  for (size_t i = 0; i < bias.size(); ++i) signal += layer.shifts[i] * layer.shifts[i], chance += layer.doubts[i];
+  for (size_t i = 0; i < bias.size(); ++i)
+    signal += layer.shifts[i] * layer.shifts[i], chance += layer.doubts[i];
   if (layer.patches.rows() < 2 || !(signal > chance) || !std::isfinite(signal)) return;
-  for (size_t i = 0; i < bias.size(); ++i) bias[i] += static_cast<float>((1 - chance / signal) * layer.shifts[i]);
+  for (size_t i = 0; i < bias.size(); ++i)
+    bias[i] += static_cast<float>((1 - chance / signal) * layer.shifts[i]);
 }
 
 }  // namespace
@@ -274,7 +304,8 @@ void correct(std::vector<float>& bias, const Layer& layer) {
 void tune(Draft& draft, const Graph& source, const Choices& choices, const Recipe& recipe,
           const Samples& samples, const Machine& machine) {
   const bool fits = recipe.compensate_rounding || recipe.correct_bias;
-  if (!(fits || machine.arithmetic.can_saturate()) || draft.layers.empty() || !can_walk(source)) return;
+  if (!(fits || machine.arithmetic.can_saturate()) || draft.layers.empty() || !can_walk(source))
+    return;
   Graph& graph = draft.graph;
   const Uses uses(source);
   const Samples taken = spread(samples, Walk::width(source));
@@ -285,16 +316,20 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
     machine.report("Rounding weights", done++, std::ssize(draft.layers));
     const Node& original = source.nodes[indices.source];
     Node& node = graph.nodes[indices.integer];
-    if (source.values[original.inputs[0]].is_constant() || graph.type(node.outputs[0]).elements() == 0) continue;
+    if (source.values[original.inputs[0]].is_constant() ||
+        graph.type(node.outputs[0]).elements() == 0)
+      continue;
     exact.advance_to(indices.source);
     const size_t reader = indices.integer - (choices.has_float_sums ? 1 : 0);
     rounded.advance_to(reader);
     const Batch& inputs = rounded.at(graph.nodes[reader].inputs[0]);
     const Tensor weights = source.values[original.inputs[1]].constant();
     std::vector<float> bias = bias_of(source, original);
-    const LayerScales scales{inputs[0].type, choices.has_float_sums ? 0 : graph.type(node.outputs[0]).quant->scale(),
-                             least_weight_scales(source, original, inputs, machine)};
-    const WeightGrid grid(weights, bias, scales, choices.scheme, choices.format(indices.source).weight_bits);
+    const LayerScales scales{
+        inputs[0].type, choices.has_float_sums ? 0 : graph.type(node.outputs[0]).quant->scale(),
+        least_weight_scales(source, original, inputs, machine)};
+    const WeightGrid grid(weights, bias, scales, choices.scheme,
+                          choices.format(indices.source).weight_bits);
     const Tensor stored = grid.round(weights);
     // Layers that share their weights go on sharing them.
     const bool is_shared = uses.readers[original.inputs[1]].size() > 1;
@@ -305,16 +340,27 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
       const Reals numbers(weights);
       std::vector<double> shifts(bias.size());
       std::vector<double> doubts(bias.size());
-      const Layer layer{taps, patches, exact.at(original.inputs[0]), inputs, numbers, grid, compensates,
-                        recipe.correct_bias, stored.as<int8_t>(), shifts, doubts};
+      const Layer layer{taps,
+                        patches,
+                        exact.at(original.inputs[0]),
+                        inputs,
+                        numbers,
+                        grid,
+                        compensates,
+                        recipe.correct_bias,
+                        stored.as<int8_t>(),
+                        shifts,
+                        doubts};
       fit(layer, machine.pool);
       if (recipe.correct_bias) correct(bias, layer);
     }
     const Value old = graph.values[node.inputs[1]];
-    if (is_shared && stored.type != (old.origin ? old.origin->type : old.type)) node.inputs[1] = graph.add_value({}, {});
+    if (is_shared && stored.type != (old.origin ? old.origin->type : old.type))
+      node.inputs[1] = graph.add_value({}, {});
     graph.values[node.inputs[1]] = weights_value(old.name, stored, choices);
-    const Tensor own_bias = choices.has_float_sums ? Tensor::from_floats({std::ssize(bias)}, bias)
-                                                   : encode_bias(bias, scales.input, grid.encoding().quant);
+    const Tensor own_bias = choices.has_float_sums
+                                ? Tensor::from_floats({std::ssize(bias)}, bias)
+                                : encode_bias(bias, scales.input, grid.encoding().quant);
     graph.values[node.inputs[2]].type = own_bias.type;
     graph.values[node.inputs[2]].data = own_bias.storage;
   }

@@ -28,13 +28,15 @@ bool is_symmetric(const TensorType& type) {
 }
 
 bool is_integer_layer(const Graph& graph, const Node& node) {
-  return has_weights(node) && graph.type(node.inputs[0]).quant && graph.type(node.outputs[0]).quant &&
-         graph.type(node.inputs[1]).quant && graph.values[node.inputs[1]].is_constant();
+  return has_weights(node) && graph.type(node.inputs[0]).quant &&
+         graph.type(node.outputs[0]).quant && graph.type(node.inputs[1]).quant &&
+         graph.values[node.inputs[1]].is_constant();
 }
 
 class Twinner {
  public:
-  explicit Twinner(const Graph& source) : source_(source), twin_{source.values, {}, source.inputs, source.outputs} {}
+  explicit Twinner(const Graph& source)
+      : source_(source), twin_{source.values, {}, source.inputs, source.outputs} {}
 
   Graph run() {
     for (Value& value : twin_.values) {
@@ -43,7 +45,8 @@ class Twinner {
       value = {value.name, {DType::F32, value.type.shape}};
       if (!stored.storage) continue;
       value.data = Tensor::from_floats(stored.type.shape, stored.reals()).storage;
-      if (stored.type.quant && byte_width(stored.type.dtype) == 1 && is_symmetric(stored.type)) value.origin = stored;
+      if (stored.type.quant && byte_width(stored.type.dtype) == 1 && is_symmetric(stored.type))
+        value.origin = stored;
     }
     for (const Node& node : source_.nodes) add(node);
     return std::move(twin_);
@@ -52,14 +55,17 @@ class Twinner {
  private:
   void add(Node node) {
     const auto is_real = [&](ValueId id) { return is_quantisable(source_.type(id)); };
-    if (node.as<ops::Bfloat16>() || (node.as<ops::Cast>() && is_real(node.inputs[0]) && is_real(node.outputs[0])))
+    if (node.as<ops::Bfloat16>() ||
+        (node.as<ops::Cast>() && is_real(node.inputs[0]) && is_real(node.outputs[0])))
       node.op = std::make_shared<ops::Convert>();
     const bool reads_stored_numbers = node.as<ops::Cast>() || !subgraphs(*node.op).empty() ||
                                       node.op->name() == "Hybrid" || node.op->name() == "Lstm";
     Node twin = node;
-    if (is_integer_layer(source_, node) && node.inputs.size() > 2 && source_.values[node.inputs[2]].is_constant())
+    if (is_integer_layer(source_, node) && node.inputs.size() > 2 &&
+        source_.values[node.inputs[2]].is_constant())
       twin.inputs[2] = real_bias(node);
-    if (reads_stored_numbers || node.op->obstacle(twin_.types(twin.inputs), twin_.types(twin.outputs)))
+    if (reads_stored_numbers ||
+        node.op->obstacle(twin_.types(twin.inputs), twin_.types(twin.outputs)))
       return add_as_it_is(std::move(node));
     if (bounds_of(*node.op) && ops::is_quantised(source_.type(node.outputs[0])))
       twin.op = with_bounds(*node.op, implied_bounds(node));
@@ -98,7 +104,8 @@ class Twinner {
         twin_.values.push_back(value);
         const ValueId real = std::exchange(id, static_cast<ValueId>(twin_.values.size() - 1));
         if (ids == &node.outputs) after.push_back(conversion(id, real, node.sources));
-        if (ids == &node.inputs && !value.is_constant()) twin_.nodes.push_back(conversion(real, id, node.sources));
+        if (ids == &node.inputs && !value.is_constant())
+          twin_.nodes.push_back(conversion(real, id, node.sources));
       }
     }
     twin_.nodes.push_back(std::move(node));
@@ -110,13 +117,15 @@ class Twinner {
 };
 
 /// `ports` in the order of the model's.
-std::vector<ValueId> matched(const Graph& graph, const std::vector<ValueId>& ports, const Graph& model,
-                             const std::vector<ValueId>& wanted, const char* kind) {
+std::vector<ValueId> matched(const Graph& graph, const std::vector<ValueId>& ports,
+                             const Graph& model, const std::vector<ValueId>& wanted,
+                             const char* kind) {
   if (ports.size() != wanted.size())
     bad_input("it has {} {}s, and the float model {}", ports.size(), kind, wanted.size());
   std::vector<ValueId> found;
   for (const ValueId id : wanted) {
-    const auto same = std::ranges::find(ports, model.values[id].name, [&](ValueId own) { return graph.values[own].name; });
+    const auto same = std::ranges::find(ports, model.values[id].name,
+                                        [&](ValueId own) { return graph.values[own].name; });
     if (same != ports.end() && std::ranges::count(found, *same) == 0) found.push_back(*same);
   }
   if (found.size() != ports.size()) found = ports;
@@ -125,8 +134,8 @@ std::vector<ValueId> matched(const Graph& graph, const std::vector<ValueId>& por
     const TensorType& other = model.type(wanted[i]);
     const auto is_real = [](const TensorType& type) { return type.quant || is_float(type.dtype); };
     if (own.shape != other.shape || (own != other && !(is_real(own) && is_real(other)))) {
-      bad_input("its {} {} is {}, and the float model's is {}", kind, quote(graph.values[found[i]].name),
-                describe(own), describe(other));
+      bad_input("its {} {} is {}, and the float model's is {}", kind,
+                quote(graph.values[found[i]].name), describe(own), describe(other));
     }
   }
   return found;
@@ -134,7 +143,8 @@ std::vector<ValueId> matched(const Graph& graph, const std::vector<ValueId>& por
 
 std::optional<std::string> departure_of_weights(const Numbers& numbers, const Tensor& weights) {
   const Quantisation& quant = *weights.type.quant;
-  if (quant.is_per_axis() && std::ranges::count(numbers.weights, Granularity::PerTensor) == std::ssize(numbers.weights))
+  if (quant.is_per_axis() &&
+      std::ranges::count(numbers.weights, Granularity::PerTensor) == std::ssize(numbers.weights))
     return "a weight scale for each channel";
   const int half = 1 << (numbers.weight_bits - 1);
   const auto is_large = [&](int16_t weight) { return weight < -half || weight >= half; };
@@ -146,7 +156,9 @@ std::optional<std::string> departure_of_weights(const Numbers& numbers, const Te
 std::optional<std::string> departure_of_scales(const Numbers& numbers, const TensorType& type) {
   const Scales freest = std::ranges::min(numbers.scales);
   if (freest != Scales::Asymmetric && !is_symmetric(type)) return "a zero point";
-  const auto is_power = [](float scale) { return scale == std::exp2(std::round(std::log2(scale))); };
+  const auto is_power = [](float scale) {
+    return scale == std::exp2(std::round(std::log2(scale)));
+  };
   if (freest == Scales::PowerOfTwo && !std::ranges::all_of(type.quant->scales, is_power))
     return "a scale that is no power of two";
   return std::nullopt;
@@ -159,7 +171,9 @@ Graph float_twin(const Graph& graph) { return Twinner(graph).run(); }
 Ranges stated_ranges(const Graph& graph) {
   Ranges ranges;
   for (const Value& value : graph.values)
-    ranges.push_back(ops::is_quantised(value.type) && !value.is_constant() ? Range::held_by(value.type) : Range{});
+    ranges.push_back(ops::is_quantised(value.type) && !value.is_constant()
+                         ? Range::held_by(value.type)
+                         : Range{});
   return ranges;
 }
 
@@ -186,14 +200,18 @@ Graph with_ports_of(Graph graph, const Graph& model) {
 }
 
 bool has_integer_layers(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) { return is_integer_layer(graph, node); });
+  return std::ranges::any_of(graph.nodes,
+                             [&](const Node& node) { return is_integer_layer(graph, node); });
 }
 
-std::optional<std::string> departure_from(const Numbers& numbers, const Graph& graph, bool for_tflite_kernels) {
+std::optional<std::string> departure_from(const Numbers& numbers, const Graph& graph,
+                                          bool for_tflite_kernels) {
   for (const Node& node : graph.nodes) {
     if (!is_integer_layer(graph, node)) continue;
     const DType dtype = graph.type(node.inputs[0]).dtype;
-    const Precision precision = dtype == DType::I8 ? Precision::Int8 : dtype == DType::U8 ? Precision::Uint8 : Precision::Int16;
+    const Precision precision = dtype == DType::I8   ? Precision::Int8
+                                : dtype == DType::U8 ? Precision::Uint8
+                                                     : Precision::Int16;
     std::optional<std::string> found;
     if (!numbers.offers(precision)) found = word_for(precision) + " activations";
     if (!found && byte_width(graph.type(node.inputs[1]).dtype) == 1)

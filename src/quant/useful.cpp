@@ -31,7 +31,8 @@ class Needs {
   Ranges run() {
     for (const ValueId id : graph_.outputs) needs_[id] = Range::everything();
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      for (size_t i = 0; i < node->inputs.size(); ++i) needs_[node->inputs[i]].include(need(*node, i));
+      for (size_t i = 0; i < node->inputs.size(); ++i)
+        needs_[node->inputs[i]].include(need(*node, i));
     }
     return std::move(needs_);
   }
@@ -47,18 +48,23 @@ class Needs {
   Range need(const Node& node, size_t index) const {
     if (node.outputs.size() != 1 || needs_[node.outputs[0]].is_empty()) return Range::everything();
     Range result = needs_[node.outputs[0]];
-    if (const Bounds* bounds = bounds_of(*node.op)) result = result.within({bounds->min, bounds->max});
+    if (const Bounds* bounds = bounds_of(*node.op))
+      result = result.within({bounds->min, bounds->max});
     const Treatment treatment = treatment_of(graph_, node);
     const bool picks = node.op->name() == "Select" && index > 0;
-    if (treatment == Treatment::Moving || treatment == Treatment::Alias || node.as<Clamp>() || picks) return result;
+    if (treatment == Treatment::Moving || treatment == Treatment::Alias || node.as<Clamp>() ||
+        picks)
+      return result;
     if ((node.as<Pool>() && node.as<Pool>()->kind == Pool::Kind::Max) ||
         (node.as<Reduce>() && node.as<Reduce>()->kind == Reduce::Kind::Max)) {
-      return seen(node.outputs[0]).is_empty() ? result : result.within(from(seen(node.outputs[0]).min));
+      return seen(node.outputs[0]).is_empty() ? result
+                                              : result.within(from(seen(node.outputs[0]).min));
     }
     if (const auto* softmax = node.as<Softmax>()) {
       const float peak = statistics_[node.inputs[0]].least_peak;
       const auto row = static_cast<float>(graph_.type(node.inputs[0]).shape.back());
-      if (softmax->beta > 0 && std::isfinite(peak)) return from(peak - (reach_ + std::log(row)) / softmax->beta);
+      if (softmax->beta > 0 && std::isfinite(peak))
+        return from(peak - (reach_ + std::log(row)) / softmax->beta);
     }
     if (const auto* unary = node.as<Unary>()) return where_it_varies(*unary, seen(node.outputs[0]));
     if (const auto* binary = node.as<Binary>()) return of_operand(*binary, node, index, result);
@@ -84,7 +90,8 @@ class Needs {
       case Unary::Kind::HardSwish:
         return from(-3);
       case Unary::Kind::HardSigmoid:
-        return op.alpha > 0 ? Range{-op.beta / op.alpha, (1 - op.beta) / op.alpha} : Range::everything();
+        return op.alpha > 0 ? Range{-op.beta / op.alpha, (1 - op.beta) / op.alpha}
+                            : Range::everything();
       default:
         return Range::everything();
     }
@@ -95,7 +102,8 @@ class Needs {
     const Range other = seen(node.inputs[1 - index]);
     if (other.is_empty()) return Range::everything();
     if (op.kind == Binary::Kind::Mul)
-      return other.width() == 0 && other.min > 0 ? result.times(1 / other.min) : Range::everything();
+      return other.width() == 0 && other.min > 0 ? result.times(1 / other.min)
+                                                 : Range::everything();
     return {other.max < kHuge ? result.min - other.max : -Range::kInfinity,
             other.min > -kHuge ? result.max - other.min : Range::kInfinity};
   }
@@ -114,7 +122,8 @@ Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits)
 
 Ranges useful_ranges(const Graph& graph, const Statistics& statistics, int bits) {
   Ranges ranges = needed_ranges(graph, statistics, bits);
-  for (size_t id = 0; id < ranges.size(); ++id) ranges[id] = statistics[id].extent().within(ranges[id]);
+  for (size_t id = 0; id < ranges.size(); ++id)
+    ranges[id] = statistics[id].extent().within(ranges[id]);
   return ranges;
 }
 

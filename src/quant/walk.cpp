@@ -82,7 +82,10 @@ int64_t Walk::width(const Graph& graph) {
 }
 
 Walk::Walk(const Graph& graph, const Samples& samples, const Machine& machine)
-    : graph_(graph), count_(samples.count()), machine_(machine), needed_until_(needed_until(graph)) {
+    : graph_(graph),
+      count_(samples.count()),
+      machine_(machine),
+      needed_until_(needed_until(graph)) {
   for (int64_t index = 0; index < count_; ++index) {
     const std::vector<Tensor> inputs = samples.at(index);
     for (size_t i = 0; i < inputs.size(); ++i) live_[graph.inputs[i]].push_back(inputs[i]);

@@ -24,7 +24,8 @@ struct Excerpt {
 /// Whether a Walk can take the graph. State ties a graph's nodes together.
 bool can_walk(const Graph& graph);
 
-/// Goes through a graph's nodes with many samples abreast. It keeps only the values that later nodes read.
+/// Goes through a graph's nodes with many samples abreast. It keeps only the values that later
+/// nodes read.
 class Walk {
  public:
   /// How many samples a walk through this float graph has memory for.
@@ -40,7 +41,8 @@ class Walk {
 
   /// Runs the nodes before index `node`.
   void advance_to(size_t node);
-  /// A value that has been computed, and that a node at or after position() reads or the graph gives.
+  /// A value that has been computed, and that a node at or after position() reads or the graph
+  /// gives.
   const Batch& at(ValueId id) const { return live_.at(id); }
   /// Whether that holds for the value once the nodes before index `node` have run.
   bool is_needed_from(ValueId id, size_t node) const { return needed_until_[id] > node; }
@@ -59,9 +61,9 @@ class Probe {
  public:
   using Change = std::function<Tensor(int64_t sample)>;
 
-  /// `id` is one that `walk` holds, and `walk` must stay where it is. The probe follows the value to
-  /// the graph's outputs, but stops where floats become decisions, and once it is past a layer with
-  /// weights and has spent `most_work` on a sample.
+  /// `id` is one that `walk` holds, and `walk` must stay where it is. The probe follows the value
+  /// to the graph's outputs, but stops where floats become decisions, and once it is past a layer
+  /// with weights and has spent `most_work` on a sample.
   Probe(const Walk& walk, ValueId id, double most_work);
 
   /// The sum of Noise::ratio() over the values at which the probe stops.

@@ -17,12 +17,14 @@ std::string db(double decibels) { return fmt::format("{:.1f}", decibels); }
 std::string percent(double share) { return fmt::format("{:.2f}", 100 * share); }
 
 void add_outputs(Table& table, const Outputs& outputs) {
-  for (const auto& [name, decibels] : outputs) table.rows.push_back({"SQNR of " + quote(name), db(decibels) + " dB"});
+  for (const auto& [name, decibels] : outputs)
+    table.rows.push_back({"SQNR of " + quote(name), db(decibels) + " dB"});
 }
 
 Json outputs_json(const Outputs& outputs) {
   Json list = Json::array();
-  for (const auto& [name, decibels] : outputs) list.push_back({{"name", name}, {"sqnr_db", decibels}});
+  for (const auto& [name, decibels] : outputs)
+    list.push_back({{"name", name}, {"sqnr_db", decibels}});
   return list;
 }
 
@@ -30,8 +32,9 @@ std::string scheme_text(const Recipe& recipe) {
   const Format& format = recipe.format;
   if (!is_integer(format.activations)) return word_for(format.activations);
   const bool has_groups = recipe.scheme.weights == Granularity::PerGroup;
-  return fmt::format("{} {} activations; {}-bit weights {}{}", word_for(recipe.scheme.scales), word_for(format.activations),
-                     format.weight_bits, word_for(recipe.scheme.weights),
+  return fmt::format("{} {} activations; {}-bit weights {}{}", word_for(recipe.scheme.scales),
+                     word_for(format.activations), format.weight_bits,
+                     word_for(recipe.scheme.weights),
                      has_groups ? fmt::format(" of {}", recipe.scheme.group_size) : "");
 }
 
@@ -56,7 +59,10 @@ Json cause_json(const LayerDiagnosis& layer) {
 Json remedies_json(const std::vector<Remedy>& remedies) {
   Json list = Json::array();
   for (const Remedy& remedy : remedies) {
-    list.push_back({{"action", remedy.action}, {"how", remedy.how}, {"gain_db", remedy.gain_db}, {"needs_floats", remedy.needs_floats}});
+    list.push_back({{"action", remedy.action},
+                    {"how", remedy.how},
+                    {"gain_db", remedy.gain_db},
+                    {"needs_floats", remedy.needs_floats}});
   }
   return list;
 }
@@ -72,9 +78,11 @@ Json diagnosis_json(const std::string& file, const Diagnosis& diagnosis) {
   for (const char* key : {"layers", "culprits", "repairs"}) json[key] = Json::array();
   for (const LayerDiagnosis& layer : diagnosis.layers) json["layers"].push_back(layer_json(layer));
   for (const Culprit& culprit : diagnosis.culprits)
-    json["culprits"].emplace_back(cause_json(culprit.layer))["remedies"] = remedies_json(culprit.remedies);
+    json["culprits"].emplace_back(cause_json(culprit.layer))["remedies"] =
+        remedies_json(culprit.remedies);
   for (const Repair& repair : diagnosis.repairs)
-    json["repairs"].emplace_back(cause_json(repair.plain))["repaired_effect_sqnr_db"] = repair.effect_db;
+    json["repairs"].emplace_back(cause_json(repair.plain))["repaired_effect_sqnr_db"] =
+        repair.effect_db;
   json["remedies"] = remedies_json(diagnosis.remedies);
   json["needs_retraining"] = diagnosis.needs_retraining;
   json["warnings"] = diagnosis.notes;
@@ -93,31 +101,40 @@ void add_remedies(Table& table, const std::vector<Remedy>& remedies) {
 }
 
 std::vector<Table> tables(const Diagnosis& diagnosis, const std::string& judged_on) {
-  Table layers{fmt::format("Layers (SQNR in dB, simulated on {} samples)", diagnosis.layer_samples),
-               {"layer", "operator", "type", "own", "accumulated", "clipped %", "effect", "share %"}};
+  Table layers{
+      fmt::format("Layers (SQNR in dB, simulated on {} samples)", diagnosis.layer_samples),
+      {"layer", "operator", "type", "own", "accumulated", "clipped %", "effect", "share %"}};
   for (const LayerDiagnosis& layer : diagnosis.layers) {
-    layers.rows.push_back({layer.name, layer.op, layer.dtype, db(layer.own_db), db(layer.accumulated_db),
-                           percent(layer.clipped), db(layer.effect_db), fmt::format("{:.1f}", 100 * layer.share)});
+    layers.rows.push_back({layer.name, layer.op, layer.dtype, db(layer.own_db),
+                           db(layer.accumulated_db), percent(layer.clipped), db(layer.effect_db),
+                           fmt::format("{:.1f}", 100 * layer.share)});
   }
   Table repairs{"Repaired: what plain rounding would have broken"};
   for (const auto& [plain, effect_db] : diagnosis.repairs) {
-    repairs.rows.push_back({plain.name, fmt::format("from {} to {} dB; {}: {}", db(plain.effect_db), db(effect_db),
-                                                    word_for(plain.cause), plain.evidence)});
+    repairs.rows.push_back(
+        {plain.name, fmt::format("from {} to {} dB; {}: {}", db(plain.effect_db), db(effect_db),
+                                 word_for(plain.cause), plain.evidence)});
   }
   std::vector<Table> all{layers, repairs};
   for (size_t rank = 0; rank < diagnosis.culprits.size(); ++rank) {
     const auto& [layer, remedies] = diagnosis.culprits[rank];
-    Table& table = all.emplace_back(Table{fmt::format("Culprit {}: {} {}, with {:.0f}% of the noise", rank + 1, layer.op,
-                                                      quote(layer.name), 100 * layer.share)});
+    Table& table =
+        all.emplace_back(Table{fmt::format("Culprit {}: {} {}, with {:.0f}% of the noise", rank + 1,
+                                           layer.op, quote(layer.name), 100 * layer.share)});
     table.rows.push_back({"cause", word_for(layer.cause) + ": " + layer.evidence});
     add_remedies(table, remedies);
   }
-  Table& result = all.emplace_back(Table{fmt::format("The whole model (simulated on {} {})", diagnosis.samples, judged_on)});
+  Table& result = all.emplace_back(
+      Table{fmt::format("The whole model (simulated on {} {})", diagnosis.samples, judged_on)});
   add_outputs(result, diagnosis.outputs_db);
-  if (diagnosis.plain_db) result.rows.push_back({"with plain rounding", db(*diagnosis.plain_db) + " dB at the worst output"});
+  if (diagnosis.plain_db)
+    result.rows.push_back(
+        {"with plain rounding", db(*diagnosis.plain_db) + " dB at the worst output"});
   add_remedies(result, diagnosis.remedies);
   if (diagnosis.needs_retraining) {
-    result.rows.push_back({"verdict", "nothing in the target's integers gains 3 dB: short of floats, only quantisation-aware retraining will help"});
+    result.rows.push_back({"verdict",
+                           "nothing in the target's integers gains 3 dB: short of floats, only "
+                           "quantisation-aware retraining will help"});
   }
   return all;
 }
@@ -128,20 +145,27 @@ std::vector<Table> tables(const QuantisationSummary& summary) {
   Table raised{"Raised to meet the budget", {"layer", "format"}};
   Table result{fmt::format("Quantisation (simulated on {})", summary.judged_on)};
   result.rows.push_back({"scheme", scheme_text(summary.recipe)});
-  if (summary.converted_because) result.rows.push_back({"converted because", *summary.converted_because});
+  if (summary.converted_because)
+    result.rows.push_back({"converted because", *summary.converted_because});
   add_outputs(result, summary.outputs_db);
   if (const auto& score = summary.score)
-    result.rows.push_back({score->metric, fmt::format("{:.2f} before, {:.2f} after", score->before, score->after)});
+    result.rows.push_back(
+        {score->metric, fmt::format("{:.2f} before, {:.2f} after", score->before, score->after)});
   if (const auto& raising = summary.raising) {
-    for (const auto& [name, format] : raising->layers) raised.rows.push_back({name, describe(format)});
-    result.rows.push_back({"cost of raising", fmt::format("{:+.1f}% cycles (estimated)",
-                                                          100 * (raising->cycles_after / raising->cycles_before - 1))});
+    for (const auto& [name, format] : raising->layers)
+      raised.rows.push_back({name, describe(format)});
+    result.rows.push_back(
+        {"cost of raising",
+         fmt::format("{:+.1f}% cycles (estimated)",
+                     100 * (raising->cycles_after / raising->cycles_before - 1))});
   }
   return {raised, result};
 }
 
 std::string json_text(const QuantisationSummary& summary) {
-  Json json{{"basis", "simulated"}, {"scheme", scheme_text(summary.recipe)}, {"judged_on", summary.judged_on},
+  Json json{{"basis", "simulated"},
+            {"scheme", scheme_text(summary.recipe)},
+            {"judged_on", summary.judged_on},
             {"outputs", outputs_json(summary.outputs_db)}};
   if (summary.converted_because) json["converted_because"] = *summary.converted_because;
   if (const auto& score = summary.score)
@@ -149,7 +173,9 @@ std::string json_text(const QuantisationSummary& summary) {
   if (const auto& raising = summary.raising) {
     json["raised"] = Json::array();
     for (const auto& [name, format] : raising->layers) {
-      json["raised"].push_back({{"name", name}, {"activations", word_for(format.activations)}, {"weight_bits", format.weight_bits}});
+      json["raised"].push_back({{"name", name},
+                                {"activations", word_for(format.activations)},
+                                {"weight_bits", format.weight_bits}});
     }
     json["estimated_cycles_before"] = std::llround(raising->cycles_before);
     json["estimated_cycles_after"] = std::llround(raising->cycles_after);
@@ -158,7 +184,8 @@ std::string json_text(const QuantisationSummary& summary) {
   return to_string(json);
 }
 
-tensorglass::Report diagnosis_report(const std::string& file, const Diagnosis& diagnosis, const std::string& judged_on) {
+tensorglass::Report diagnosis_report(const std::string& file, const Diagnosis& diagnosis,
+                                     const std::string& judged_on) {
   return {to_text(tables(diagnosis, judged_on)), to_string(diagnosis_json(file, diagnosis))};
 }
 

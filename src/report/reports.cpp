@@ -123,15 +123,18 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
   return {to_text({rewritten, result}), to_string(json)};
 }
 
-Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes, const std::string& recipe_path) {
+Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes,
+                       const std::string& recipe_path) {
   Json json = new_document();
   json["target"] = summary.target;
   json["bytes"] = bytes;
   if (!recipe_path.empty()) json["recipe_path"] = recipe_path;
   if (summary.quantisation) json["quantisation"] = Json::parse(json_text(*summary.quantisation));
   json["warnings"] = summary.warnings;
-  std::vector<Table> all = summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();
-  Table& result = all.emplace_back(Table{"Written to " + output_path, {}, {{"size", size_text(bytes)}}});
+  std::vector<Table> all =
+      summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();
+  Table& result =
+      all.emplace_back(Table{"Written to " + output_path, {}, {{"size", size_text(bytes)}}});
   if (!recipe_path.empty()) result.rows.push_back({"recipe", recipe_path});
   return {to_text(all), to_string(json)};
 }

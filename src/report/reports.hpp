@@ -18,7 +18,8 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
                        int64_t bytes);
 
 /// Likewise. `recipe_path` is empty if no recipe was written.
-Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes, const std::string& recipe_path);
+Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes,
+                       const std::string& recipe_path);
 
 /// An output against the one that was expected.
 struct Comparison {

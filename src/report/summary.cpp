@@ -249,7 +249,8 @@ std::vector<Table> tables(const Summary& summary) {
     add_ports(ports, "board input", summary.board_inputs);
     add_ports(ports, "board output", summary.board_outputs);
   }
-  std::vector<Table> all = summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();
+  std::vector<Table> all =
+      summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();
   all.insert(all.begin(), {layers, ports});
   all.insert(all.end(), {curve_table(summary), gains_table(summary), verdict(summary)});
   return all;

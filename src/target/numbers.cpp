@@ -35,7 +35,8 @@ Arithmetic read_arithmetic(Section section) {
     arithmetic.partial_sum_depth = section.integer("partial_sum_depth", 1, 1 << 15);
     arithmetic.partial_sum_bits = bits("partial_sum_bits");
   }
-  if (section.has("unsigned_inputs")) arithmetic.unsigned_inputs = section.boolean("unsigned_inputs");
+  if (section.has("unsigned_inputs"))
+    arithmetic.unsigned_inputs = section.boolean("unsigned_inputs");
   section.finish();
   return arithmetic;
 }
@@ -50,7 +51,9 @@ std::vector<std::string> words_of(Precision) {
   return {"int8", "uint8", "int16", "bfloat16", "float16", "float32"};
 }
 
-std::vector<std::string> words_of(Granularity) { return {"per-channel", "per-tensor", "per-group"}; }
+std::vector<std::string> words_of(Granularity) {
+  return {"per-channel", "per-tensor", "per-group"};
+}
 
 std::vector<std::string> words_of(Scales) { return {"asymmetric", "symmetric", "power-of-two"}; }
 

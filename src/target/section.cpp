@@ -20,7 +20,8 @@ std::string_view likely_cause(std::string_view text) {
 
 toml::table parse_versioned(std::string_view text, std::string_view kind, int64_t format,
                             int64_t most_bytes) {
-  if (std::ssize(text) > most_bytes) bad_input("a {} takes at most {}", kind, size_text(most_bytes));
+  if (std::ssize(text) > most_bytes)
+    bad_input("a {} takes at most {}", kind, size_text(most_bytes));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     bad_input("it is saved as UTF-16; save it as UTF-8");
   toml::table table;

@@ -2,12 +2,13 @@
 
 import json
 
-import cli
 import numpy as np
 import onnx
 import onnxruntime
 import tflite_builder
 from onnx_builder import Model
+
+import cli
 
 
 class Net(Model):
@@ -64,8 +65,8 @@ def classifier(seed=0):
 
 
 def transformer(mask_value=None, outlier=1.0, massive=0.0):
-    """One block. The last three keys get `mask_value`, a channel of its LayerNorm is `outlier` times
-    as large, and one number of its residual stream has `massive` added."""
+    """One block. The last three keys get `mask_value`, a channel of its LayerNorm is `outlier`
+    times as large, and one number of its residual stream has `massive` added."""
     n = Net((1, 8, 16))
 
     def linear(x, factors=1.0):

@@ -1,10 +1,11 @@
 """`diagnose` on models with a known fault, quantised by us and by ONNX Runtime."""
 
-import cli
 import numpy as np
 import pytest
 from onnxruntime import quantization
 from quantised import Net, Trial, classifier, fragile_network, results, sqnr
+
+import cli
 
 
 def by_onnx_runtime(trial, **options):
@@ -113,7 +114,12 @@ def test_the_cause_is_named_and_the_remedy_gains_what_it_says(tmp_path, make, la
 
 def test_a_bias_that_another_tool_overflowed(tmp_path):
     trial = Trial(large_bias(), tmp_path)
-    report = trial.diagnose("--quantized", by_onnx_runtime(trial, per_channel=True, extra_options={"QDQDisableWeightAdjustForInt32Bias": True}))
+    report = trial.diagnose(
+        "--quantized",
+        by_onnx_runtime(
+            trial, per_channel=True, extra_options={"QDQDisableWeightAdjustForInt32Bias": True}
+        ),
+    )
     assert report["culprits"][0]["cause"] == "bias"
     assert report["remedies"][0]["gain_db"] > 30
 
@@ -151,9 +157,13 @@ def test_the_layers_of_any_file_explain_its_noise(tmp_path, maker):
         trial.quantize(name=maker)
         path = trial.path
     else:
-        form = quantization.QuantFormat.QDQ if maker == "qdq" else quantization.QuantFormat.QOperator
+        form = (
+            quantization.QuantFormat.QDQ if maker == "qdq" else quantization.QuantFormat.QOperator
+        )
         unsigned = quantization.QuantType.QUInt8
-        path = by_onnx_runtime(trial, quant_format=form, activation_type=unsigned, weight_type=unsigned)
+        path = by_onnx_runtime(
+            trial, quant_format=form, activation_type=unsigned, weight_type=unsigned
+        )
     report = trial.diagnose("--quantized", path, "--validate", trial.validation)
     found = sqnr(trial.wanted, results(path, trial.others))
     assert report["outputs"][0]["sqnr_db"] == pytest.approx(found, abs=0.3)

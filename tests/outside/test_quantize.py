@@ -2,7 +2,6 @@
 
 import json
 
-import cli
 import numpy as np
 import onnx
 import pytest
@@ -19,6 +18,8 @@ from quantised import (
     stored_weights,
     transformer,
 )
+
+import cli
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 """Models that break quantisers, judged in ONNX Runtime and LiteRT."""
 
-import cli
 import numpy as np
 import onnx
 import pytest
 from quantised import Net, Trial, classifier, sqnr, stored_weights, transformer
+
+import cli
 
 both_formats = pytest.mark.parametrize("name", ["out.onnx", "out.tflite"])
 LOWEST = np.finfo(np.float32).min
@@ -57,7 +58,10 @@ def test_a_sum_that_could_pass_int32_gets_smaller_weights(tmp_path):
 
 @pytest.mark.parametrize(
     "arithmetic",
-    ["accumulator_bits = 15", "partial_sum_depth = 2\npartial_sum_bits = 14\nunsigned_inputs = true"],
+    [
+        "accumulator_bits = 15",
+        "partial_sum_depth = 2\npartial_sum_bits = 14\nunsigned_inputs = true",
+    ],
 )
 def test_weights_shrink_until_a_narrow_accumulator_holds_the_sums(tmp_path, arithmetic):
     trial = Trial(classifier(), tmp_path)
@@ -66,7 +70,9 @@ def test_weights_shrink_until_a_narrow_accumulator_holds_the_sums(tmp_path, arit
     # ONNX Runtime's floats never saturate, so the two agree only if the target's sums do not.
     assert simulated > 17 and simulated == pytest.approx(sqnr(trial.wanted, trial.found), abs=1)
     trial.quantize()
-    assert trial.diagnose(*target, "--quantized", trial.path)["outputs"][0]["sqnr_db"] < simulated - 3
+    assert (
+        trial.diagnose(*target, "--quantized", trial.path)["outputs"][0]["sqnr_db"] < simulated - 3
+    )
 
 
 @both_formats
@@ -100,7 +106,9 @@ def test_new_names_do_not_collide_with_the_models(tmp_path, name):
 
 
 @both_formats
-@pytest.mark.parametrize("flags", ["", "--weights per-tensor", "--scales power-of-two", "--weight-bits 4"])
+@pytest.mark.parametrize(
+    "flags", ["", "--weights per-tensor", "--scales power-of-two", "--weight-bits 4"]
+)
 def test_zero_channels_and_constant_tensors(tmp_path, flags, name):
     n = Net()
     x = n.conv(n.x, 3, 8, rows=[1, 0, 1, 0, 0, 1, 1, 1])
@@ -165,13 +173,17 @@ def test_float16_does_not_overflow(tmp_path, inside):
     trial = Trial(n.output(y), tmp_path)
     report = trial.quantize("--activations", "float16")
     assert "out of float16's reach" in report["warnings"][0]
-    assert min(report["quantisation"]["outputs"][0]["sqnr_db"], sqnr(trial.wanted, trial.found)) > 40
+    assert (
+        min(report["quantisation"]["outputs"][0]["sqnr_db"], sqnr(trial.wanted, trial.found)) > 40
+    )
     if inside != "layer norm":
         report = trial.quantize("--activations", "float16", *trial.recipe("safeguards = false"))
         assert report["quantisation"]["outputs"][0]["sqnr_db"] < 15
 
 
-@pytest.mark.parametrize("flags", ["", "--activations uint8", "--activations int16", "--scales symmetric"])
+@pytest.mark.parametrize(
+    "flags", ["", "--activations uint8", "--activations int16", "--scales symmetric"]
+)
 def test_fixed_and_shared_scales_satisfy_tflites_kernels(tmp_path, flags):
     """LiteRT refuses a softmax, sigmoid or tanh of another scale, and a pool or concat of two."""
     n = Net()

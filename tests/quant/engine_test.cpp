@@ -62,7 +62,8 @@ TEST_F(Quantising, TheDefaultsBeatPlainRoundingOnRandomGraphs) {
   std::vector<double> gains;
   for (int seed = 0; seed < 150; ++seed) {
     const Graph graph = random_graph(seed);
-    gains.push_back(sqnr(graph, engine(graph, {}).build({})) - sqnr(graph, engine(graph, Recipe().plain()).build({})));
+    gains.push_back(sqnr(graph, engine(graph, {}).build({})) -
+                    sqnr(graph, engine(graph, Recipe().plain()).build({})));
   }
   std::ranges::sort(gains);
   // Room beyond the samples costs a little where none was needed.
@@ -74,9 +75,12 @@ TEST_F(Quantising, AnyMixOfFormatsRunsAndCanBeDiagnosed) {
   std::vector<double> results;
   for (int seed = 0; seed < 150; ++seed) {
     std::mt19937 random(seed);
-    const auto format = [&] { return Format{static_cast<Precision>(random() % 6), static_cast<int>(6 + random() % 3)}; };
+    const auto format = [&] {
+      return Format{static_cast<Precision>(random() % 6), static_cast<int>(6 + random() % 3)};
+    };
     const Graph graph = random_graph(seed);
-    const Scheme scheme{static_cast<Granularity>(random() % 3), 8, static_cast<Scales>(random() % 3)};
+    const Scheme scheme{static_cast<Granularity>(random() % 3), 8,
+                        static_cast<Scales>(random() % 3)};
     const Engine one = engine(graph, {scheme, format()});
     Overrides layers;
     for (const Node& node : one.exact().nodes) layers[recipe_name(node)] = format();
@@ -84,7 +88,8 @@ TEST_F(Quantising, AnyMixOfFormatsRunsAndCanBeDiagnosed) {
     ASSERT_THAT(evaluation_obstacles(mixed), testing::IsEmpty()) << seed;
     results.push_back(sqnr(graph, mixed));
     const Comparison comparison(mixed, one.exact(), one.samples(), machine);
-    for (const NodeError& error : comparison.errors()) ASSERT_TRUE(std::isfinite(error.effect())) << seed;
+    for (const NodeError& error : comparison.errors())
+      ASSERT_TRUE(std::isfinite(error.effect())) << seed;
   }
   std::ranges::sort(results);
   EXPECT_GT(results[10], 15);
@@ -92,10 +97,12 @@ TEST_F(Quantising, AnyMixOfFormatsRunsAndCanBeDiagnosed) {
 }
 
 TEST_F(Quantising, SumsThatNeverSaturateAreTheReferences) {
-  const Machine narrow{pool, {.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true}};
+  const Machine narrow{pool,
+                       {.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true}};
   for (int seed = 0; seed < 60; ++seed) {
     const Graph graph = engine(random_graph(seed), Recipe().plain()).build({});
-    EXPECT_EQ(worst_decibels(compare(graph, graph, random_samples(graph, 3), narrow)), decibels(0)) << seed;
+    EXPECT_EQ(worst_decibels(compare(graph, graph, random_samples(graph, 3), narrow)), decibels(0))
+        << seed;
   }
 }
 
@@ -107,9 +114,12 @@ TEST_F(Quantising, PartialSumsAndTheAccumulatorSaturate) {
     output %y)");
   const auto result = [&](const Arithmetic& arithmetic) {
     const Tensor x = Tensor::from_ints(graph.type(graph.inputs[0]), Shape{127, 127, 127, 127});
-    return Runner(graph, {pool, arithmetic}).run(1, [&](int64_t) { return std::vector{x}; })[0][0].ints();
+    return Runner(graph, {pool, arithmetic})
+        .run(1, [&](int64_t) { return std::vector{x}; })[0][0]
+        .ints();
   };
-  // 2 * 255 * 127 - 25500 = 39270, and 32767 - 25500 = 7267. 255 / 512 rounds twice to 1, once to 0.
+  // 2 * 255 * 127 - 25500 = 39270, and 32767 - 25500 = 7267. 255 / 512 rounds twice to 1, once to
+  // 0.
   EXPECT_THAT(result({}), ElementsAre(77, 1));
   EXPECT_THAT(result({Rounding::HalfUp}), ElementsAre(77, 0));
   EXPECT_THAT(result({Rounding::Floor}), ElementsAre(76, 0));
@@ -141,12 +151,14 @@ TEST(Histogram, EachMethodCutsALongTailButNotAnEvenSpread) {
 }
 
 TEST(Recipe, ReadsWhatItWrites) {
-  Recipe recipe{{Granularity::PerGroup, 64, Scales::PowerOfTwo}, {Precision::Uint8, 4}, RangeMethod::Kl};
+  Recipe recipe{
+      {Granularity::PerGroup, 64, Scales::PowerOfTwo}, {Precision::Uint8, 4}, RangeMethod::Kl};
   recipe.equalise = false;
   recipe.holds_out = true;
   recipe.layers = {{"a.b \"c\" = #ü", {Precision::Int16, 8}}, {"", {Precision::Float32, 4}}};
   EXPECT_EQ(parse_recipe(recipe_text(recipe), {}), recipe);
-  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "newer than this release", [] { parse_recipe("format = 2", {}); }));
+  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "newer than this release",
+                         [] { parse_recipe("format = 2", {}); }));
 }
 
 TEST(Bfloat16, RoundsTiesToEvenAndKeepsNan) {

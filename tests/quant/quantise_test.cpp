@@ -189,7 +189,8 @@ TEST(Calibrate, DoesNotDependOnThreadsAndReportsProgress) {
   const auto means = [&](const Machine& one) {
     std::vector<std::tuple<double, float, float>> all;
     for (const Observed& seen : observe(trial.source, trial.samples, one)) {
-      for (const Channel& channel : seen.channels) all.emplace_back(channel.mean, channel.range.min, channel.range.max);
+      for (const Channel& channel : seen.channels)
+        all.emplace_back(channel.mean, channel.range.min, channel.range.max);
     }
     return all;
   };

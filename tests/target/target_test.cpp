@@ -28,8 +28,7 @@ TEST(Target, AFileOverridesWhatItExtends) {
 
 TEST(Target, AWrongFileNamesTheLineAndTheFix) {
   const std::pair<std::string, const char*> cases[] = {
-      {kBoard + "[npu]\narays = 1",
-       "line 4: 'npu.arays' is no known key; did you mean 'arrays'?"},
+      {kBoard + "[npu]\narays = 1", "line 4: 'npu.arays' is no known key; did you mean 'arrays'?"},
       {kBoard + "[npu]\narrays = 3", "line 4: 'npu.arrays' must be a whole number from 1 to 2"},
       {kBoard + "[placement]\narena = \"drm\"", "did you mean 'dram'?"},
       {kBoard + "npu = [", "line 3"},

@@ -14,7 +14,8 @@ bool fits_nibble(int number) { return number >= -8 && number <= 7; }
 
 std::string write_nibbles(GraphWriter& out, const Shape& shape, std::span<const int8_t> numbers) {
   Bytes bytes(ceil_div(std::ssize(numbers), 2));
-  for (size_t i = 0; i < numbers.size(); ++i) bytes[i / 2] |= static_cast<uint8_t>((numbers[i] & 15) << (i % 2 * 4));
+  for (size_t i = 0; i < numbers.size(); ++i)
+    bytes[i / 2] |= static_cast<uint8_t>((numbers[i] & 15) << (i % 2 * 4));
   out.need_opset(21);
   return out.constant(shape, kInt4, bytes);
 }
@@ -25,7 +26,8 @@ std::optional<std::string> as_nibbles(GraphWriter& out, const Tensor& weights) {
   const Shape shape = quant.is_per_axis() ? Shape{std::ssize(quant.scales)} : Shape{};
   const Names inputs{write_nibbles(out, weights.type.shape, weights.as<int8_t>()),
                      out.constant(Tensor::from_floats(shape, quant.scales))};
-  return quant.is_per_axis() ? out.add("DequantizeLinear", inputs, {{"axis", quant.axis}}) : out.add("DequantizeLinear", inputs);
+  return quant.is_per_axis() ? out.add("DequantizeLinear", inputs, {{"axis", quant.axis}})
+                             : out.add("DequantizeLinear", inputs);
 }
 
 /// Each group of input channels is nibbles times a whole number, which goes into its scale.
@@ -39,29 +41,37 @@ std::optional<std::string> as_groups(GraphWriter& out, const Tensor& weights, in
   const Shape strides = strides_of(shape);
   const auto group_of = [&](int64_t index) {
     const int64_t line = index / strides[axis];
-    return (line / shape[axis] * grouped[axis] + line % shape[axis] / size) * strides[axis] + index % strides[axis];
+    return (line / shape[axis] * grouped[axis] + line % shape[axis] / size) * strides[axis] +
+           index % strides[axis];
   };
   const std::span<const int8_t> stored = weights.as<int8_t>();
   std::vector<int> multiples(element_count(grouped));
-  for (int64_t i = 0; i < std::ssize(stored); ++i) multiples[group_of(i)] = std::gcd(multiples[group_of(i)], stored[i]);
+  for (int64_t i = 0; i < std::ssize(stored); ++i)
+    multiples[group_of(i)] = std::gcd(multiples[group_of(i)], stored[i]);
   std::vector<int8_t> nibbles(stored.size());
   std::vector<float> scales(multiples.size());
   for (int64_t i = 0; i < std::ssize(stored); ++i) {
     const int multiple = std::max(multiples[group_of(i)], 1);
     nibbles[i] = static_cast<int8_t>(stored[i] / multiple);
-    scales[group_of(i)] = static_cast<float>(multiple) * quant.scale(i / strides[quant.axis] % shape[quant.axis]);
+    scales[group_of(i)] =
+        static_cast<float>(multiple) * quant.scale(i / strides[quant.axis] % shape[quant.axis]);
   }
   if (shape[axis] == 1 || !std::ranges::all_of(nibbles, fits_nibble)) return std::nullopt;
-  return out.add("DequantizeLinear", {write_nibbles(out, shape, nibbles), out.constant(Tensor::from_floats(grouped, scales))},
-                 {{"axis", axis}, {"block_size", size}});
+  return out.add(
+      "DequantizeLinear",
+      {write_nibbles(out, shape, nibbles), out.constant(Tensor::from_floats(grouped, scales))},
+      {{"axis", axis}, {"block_size", size}});
 }
 
 std::optional<std::string> as_bfloat16(GraphWriter& out, const Tensor& tensor) {
-  if (tensor.type.dtype != DType::F32 || tensor.type.rank() == 0 || *ops::rounded_to_bfloat16(tensor).storage != *tensor.storage)
+  if (tensor.type.dtype != DType::F32 || tensor.type.rank() == 0 ||
+      *ops::rounded_to_bfloat16(tensor).storage != *tensor.storage)
     return std::nullopt;
   Bytes bytes;
-  for (const uint32_t bits : tensor.as<uint32_t>()) append(bytes, static_cast<uint16_t>(bits >> 16));
-  return out.add("Cast", {out.constant(tensor.type.shape, kBfloat16, bytes)}, {{"to", element_type_of(DType::F32)}});
+  for (const uint32_t bits : tensor.as<uint32_t>())
+    append(bytes, static_cast<uint16_t>(bits >> 16));
+  return out.add("Cast", {out.constant(tensor.type.shape, kBfloat16, bytes)},
+                 {{"to", element_type_of(DType::F32)}});
 }
 
 }  // namespace
@@ -75,7 +85,8 @@ std::string write_constant(GraphWriter& out, const Value& value) {
   }
   const Tensor& stored = *value.origin;
   const std::vector<int32_t>& zeros = stored.type.quant->zero_points;
-  if (storage.nibbles && stored.type.dtype == DType::I8 && stored.type.rank() >= 2 && std::ranges::count(zeros, 0) == std::ssize(zeros)) {
+  if (storage.nibbles && stored.type.dtype == DType::I8 && stored.type.rank() >= 2 &&
+      std::ranges::count(zeros, 0) == std::ssize(zeros)) {
     narrow = as_nibbles(out, stored);
     if (!narrow && storage.group_size > 0) narrow = as_groups(out, stored, storage.group_size);
   }

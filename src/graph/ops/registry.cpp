@@ -54,11 +54,12 @@ std::unique_ptr<Op> make_one_of(std::string_view name) {
 
 std::unique_ptr<Op> make_op(std::string_view name) {
   using namespace ops;
-  return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv, ConvTranspose,
-                     Convert, CumulativeSum, Custom, Detections, Foreign, FullyConnected, Gather,
-                     Hybrid, If, LayerNorm, Loop, Lstm, MatMul, NonMaxSuppression, NonZero, NpuCall,
-                     Pad, Pool, ReadState, Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice,
-                     Softmax, TopK, Transpose, Trim, Unary, WriteState>(name);
+  return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv,
+                     ConvTranspose, Convert, CumulativeSum, Custom, Detections, Foreign,
+                     FullyConnected, Gather, Hybrid, If, LayerNorm, Loop, Lstm, MatMul,
+                     NonMaxSuppression, NonZero, NpuCall, Pad, Pool, ReadState, Reduce, Reshape,
+                     Resize, Scatter, Scratch, Select, Slice, Softmax, TopK, Transpose, Trim, Unary,
+                     WriteState>(name);
 }
 
 }  // namespace tg
