@@ -151,8 +151,8 @@ void Safeguards::guard_extremes(const Graph& graph, const Statistics& statistics
 
 bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
                                std::span<const ValueId> streams, Dialect dialect) {
-  // Bell-shaped numbers span about 10.
-  constexpr double kMostDeviations = 50;
+  // Bell-shaped numbers span about 10. Here a deviation has two steps left.
+  constexpr double kMostDeviations = 128;
   double widest = 0;
   for (const ValueId id : streams) {
     std::vector<double> variances;

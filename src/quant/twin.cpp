@@ -217,8 +217,9 @@ std::optional<std::string> departure_from(const Numbers& numbers, const Graph& g
     if (!found && byte_width(graph.type(node.inputs[1]).dtype) == 1)
       found = departure_of_weights(numbers, graph.values[node.inputs[1]].constant());
     const TensorType& weights = graph.type(node.inputs[1]);
-    if (!found && for_tflite_kernels && weights.quant->is_per_axis() && !is_symmetric(weights))
-      found = "weights with a zero point for each channel";
+    const bool may_have_zero_point = dtype == DType::U8 && !weights.quant->is_per_axis();
+    if (!found && for_tflite_kernels && !may_have_zero_point && !is_symmetric(weights))
+      found = "weights with a zero point, which TFLite's int8 kernels lack";
     for (const ValueId id : {node.inputs[1], node.outputs[0]}) {
       if (!found) found = departure_of_scales(numbers, graph.type(id));
     }

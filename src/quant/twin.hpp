@@ -22,7 +22,7 @@ Graph with_ports_of(Graph graph, const Graph& model);
 bool has_integer_layers(const Graph& graph);
 
 /// What the first such layer uses that `numbers` lack, as a sentence, or nothing. TFLite's kernels
-/// also lack zero points for weights with a scale for each channel.
+/// also lack most weights with a zero point.
 std::optional<std::string> departure_from(const Numbers& numbers, const Graph& graph,
                                           bool for_tflite_kernels);
 

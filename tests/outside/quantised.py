@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import tflite_builder
 from onnx_builder import Model
+from onnxruntime import quantization
 
 import cli
 
@@ -154,6 +155,18 @@ class Trial:
     def target(self, text, base="cpu"):
         text = f'format = 1\nextends = "{base}"\n[quantisation]\n{text}'
         return "--target", self.write("chip.toml", text)
+
+
+def by_onnx_runtime(trial, **options):
+    feeds = iter({"in0": sample} for sample in np.load(trial.calibration))
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self):
+            return next(feeds, None)
+
+    path = trial.folder / "theirs.onnx"
+    quantization.quantize_static(trial.model, path, Reader(), **options)
+    return path
 
 
 def conversions(path, op):

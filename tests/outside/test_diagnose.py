@@ -3,21 +3,9 @@
 import numpy as np
 import pytest
 from onnxruntime import quantization
-from quantised import Net, Trial, classifier, fragile_network, results, sqnr
+from quantised import Net, Trial, by_onnx_runtime, classifier, fragile_network, results, sqnr
 
 import cli
-
-
-def by_onnx_runtime(trial, **options):
-    feeds = iter({"in0": sample} for sample in np.load(trial.calibration))
-
-    class Reader(quantization.CalibrationDataReader):
-        def get_next(self):
-            return next(feeds, None)
-
-    path = trial.folder / "theirs.onnx"
-    quantization.quantize_static(trial.model, path, Reader(), **options)
-    return path
 
 
 def with_one_huge_weight(seed):

@@ -6,10 +6,12 @@ import numpy as np
 import onnx
 import pytest
 import tflite_builder
+from onnxruntime import quantization
 from quantised import (
     Net,
     Trial,
     activation_encodings,
+    by_onnx_runtime,
     classifier,
     conversions,
     fragile_network,
@@ -283,6 +285,15 @@ def test_a_quantised_model_keeps_its_scales_or_is_converted(trial):
     assert "no power of two" in summary["converted_because"]
     assert summary["outputs"][0]["sqnr_db"] == pytest.approx(sqnr(wanted, found), abs=0.1)
     assert 20 < sqnr(wanted, found) < 45
+
+
+def test_weights_with_zero_points_are_converted_for_tflite(trial):
+    unsigned = quantization.QuantType.QUInt8
+    theirs = by_onnx_runtime(trial, activation_type=unsigned, weight_type=unsigned)
+    path = trial.folder / "out.tflite"
+    report = json.loads(cli.call("quantize", theirs, "-o", path, "--json"))
+    assert "zero point" in report["quantisation"]["converted_because"]
+    assert sqnr(results(theirs, trial.others), results(path, trial.others)) > 30
 
 
 def test_a_float_model_needs_samples(trial):
