@@ -177,7 +177,7 @@ def test_measured_ranges_pass_over_a_freak_that_nothing_depends_on(tmp_path):
 
 
 def test_the_recipe_repeats_a_result_on_any_number_of_threads(trial):
-    command = trial.command("quantize", "--weights", "per-tensor", "--min-sqnr", 36)
+    command = trial.command("quantize", "--weights", "per-tensor", "--min-sqnr", 42)
     report = json.loads(cli.call(*command, "-o", trial.folder / "a.onnx", "--json"))
     assert report["quantisation"]["raised"]
     assert report["quantisation"]["judged_on"] == "16 samples kept out of calibration"
