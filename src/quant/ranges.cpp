@@ -52,18 +52,16 @@ std::optional<float> plain_factor(const Graph& graph, const Node& node) {
 /// coarser step. For `peaks` of equal parts of the samples, and an exponential tail, this is the
 /// margin with the least expected squared error. `noise_per_unit` is what a unit of it adds by
 /// rounding.
-float headroom(std::vector<float> peaks, double noise_per_unit) {
+float headroom(std::vector<float> peaks, double noise_per_unit, double most_tails) {
   // Of exponential numbers, the second and the eighth greatest are 1/2 + ... + 1/7 of the tail's
   // scale apart.
   constexpr double kSecondToEighth = 1.593;
   constexpr double kFreak = 6;
-  constexpr double kMostTails = 2.5;
   if (peaks.size() < 8 || noise_per_unit == 0) return 0;
   std::ranges::sort(peaks, std::greater<>());
   const double tail = (peaks[1] - peaks[7]) / kSecondToEighth;
   if (2 * tail <= noise_per_unit || peaks[0] - peaks[1] > kFreak * tail) return 0;
-  // Most tails are lighter than exponential, and end sooner.
-  return static_cast<float>(tail * std::min(std::log(2 * tail / noise_per_unit), kMostTails));
+  return static_cast<float>(tail * std::min(std::log(2 * tail / noise_per_unit), most_tails));
 }
 
 class Chooser {
@@ -175,8 +173,10 @@ class Chooser {
     }
     const double noise_per_unit =
         elements * static_cast<double>(samples) * group.whole.width() / (6 * 255 * 255);
-    return {group.whole.min - headroom(lows, noise_per_unit),
-            group.whole.max + headroom(highs, noise_per_unit)};
+    // Most tails are lighter than exponential. At an output, a coarser step also ties more classes.
+    const double tails = group.may_be_cut ? 2.5 : 0.75;
+    return {group.whole.min - headroom(lows, noise_per_unit, tails),
+            group.whole.max + headroom(highs, noise_per_unit, tails)};
   }
 
   void add_candidate(Group& group, const Range& range) const {

@@ -160,7 +160,7 @@ def test_bias_correction_and_compensated_rounding_each_gain(tmp_path):
 
 def test_a_small_tensor_gets_room_beyond_its_samples(tmp_path):
     n = Net((1, 4))
-    trial = Trial(n.output(n.dense(n.x, 4, 4)), tmp_path, count=16)
+    trial = Trial(n.output(n.add("Sin", n.dense(n.x, 4, 4))), tmp_path, count=16)
     trial.others = n.samples(500, seed=3)
     trial.wanted = results(trial.model, trial.others)
     assert trial.sqnr() > trial.sqnr("--ranges", "min-max") + 5
