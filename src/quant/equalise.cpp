@@ -206,14 +206,22 @@ class Equaliser {
       term.highs.push_back(channel.range.with_zero().max);
       term.lows.push_back(-channel.range.with_zero().min);
     }
-    const double doubt = std::min(0.05 + 8 / std::sqrt(static_cast<double>(seen.rows)), 2.0);
+    Numbers doubts;
+    for (const Channel& channel : seen.channels) {
+      // After a ReLU, only the numbers that got past it tell of the range.
+      const double active =
+          channel.range.min < 0 ? 1 : square(channel.mean) / (channel.mean_square + 1e-30);
+      doubts.push_back(
+          std::min(0.05 + 8 / std::sqrt(active * static_cast<double>(seen.rows) + 1), 2.0));
+    }
     for (Numbers* ends : {&term.highs, &term.lows}) {
       Numbers shown = *ends;
       std::erase(shown, 0.0);
       if (shown.empty()) continue;
       const auto middle = shown.begin() + std::ssize(shown) / 2;
       std::ranges::nth_element(shown, middle);
-      for (double& end : *ends) end = std::hypot(end, doubt * *middle);
+      for (size_t i = 0; i < doubts.size(); ++i)
+        (*ends)[i] = std::hypot((*ends)[i], doubts[i] * *middle);
     }
     return term;
   }
