@@ -17,11 +17,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With a base, ccache recognises the same sources in another checkout, such as pip's.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 # Fused multiply-add would make float results, and the tables built from them, differ by host.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+# Messages name our files without the path of the checkout.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(TENSORGLASS_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -29,6 +32,8 @@ endif()
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+include(cmake/installing.cmake)
+include(cmake/unity.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)
 if(TENSORGLASS_TESTS)

@@ -5,16 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/option_text.hpp"
 
 // Values that have a syntax of their own. A wrong one throws tensorglass::Error.
 namespace tensorglass::cli {
 
-/// "65536", "256K", "1.5 MiB". All suffixes are powers of 1024.
-int64_t parse_size(const std::string& text);
-
-/// "NAME=1x3x48x192".
-std::pair<std::string, std::vector<int64_t>> parse_shape(const std::string& text);
+/// "10", which is milliseconds, "10 ms", "500us", "0.2s".
+double parse_milliseconds(const std::string& text);
 
 /// "FIELD=a,b,c". Commas inside brackets or braces belong to a value.
 Sweep parse_sweep(const std::string& text);

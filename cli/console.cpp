@@ -4,17 +4,41 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <string_view>
 
 namespace tensorglass::cli {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-Console::Console() : is_terminal_(isatty(STDERR_FILENO) != 0), next_draw_(Clock::now()) {}
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+bool takes_escapes() { return isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb"; }
+
+/// `colour` is an ANSI number.
+void print(const char* label, int colour, const char* text) {
+  if (takes_escapes() && variable("NO_COLOR").empty()) {
+    std::fprintf(stderr, "\x1b[1;%dm%s:\x1b[0m %s\n", colour, label, text);
+  } else {
+    std::fprintf(stderr, "%s: %s\n", label, text);
+  }
+}
+
+}  // namespace
+
+Console::Console() : is_terminal_(takes_escapes()), next_draw_(Clock::now()) {}
+
+void Console::error(const char* text) { print("error", 31, text); }
 
 void Console::note(const std::string& text) {
   erase();
-  std::fprintf(stderr, "note: %s\n", text.c_str());
+  print("note", 36, text.c_str());
 }
 
 void Console::progress(const std::string& step, int64_t done, int64_t total) {

@@ -28,8 +28,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const Graph graph = onnx::read({data, size});
     if (!is_quick(graph)) return 0;
-    Bytes blob;
-    to_text(graph, blob);
+    Blobs blobs;
+    to_text(graph, blobs);
     std::vector<Tensor> inputs;
     for (const ValueId id : graph.inputs) inputs.push_back(Tensor::zeros(graph.type(id)));
     evaluate(graph, inputs);

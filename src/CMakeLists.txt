@@ -17,6 +17,7 @@ foreach(layer IN LISTS layers)
   add_library(tensorglass_${layer} STATIC ${sources})
   target_link_libraries(tensorglass_${layer} PUBLIC ${above})
   include(${layer}/layer.cmake OPTIONAL)
+  compile_by_folder(tensorglass_${layer})
   set(above tensorglass_${layer})
 endforeach()
 
@@ -24,8 +25,19 @@ endforeach()
 add_library(tensorglass_internals INTERFACE)
 target_link_libraries(tensorglass_internals INTERFACE ${above})
 
-# What programs link: the public headers alone.
-add_library(tensorglass INTERFACE)
+# What other programs link: one shared library, which has the public headers and exports them alone.
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_library(tensorglass SHARED ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
 add_library(tensorglass::tensorglass ALIAS tensorglass)
-target_include_directories(tensorglass INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tensorglass INTERFACE $<LINK_ONLY:${above}>)
+target_compile_features(tensorglass INTERFACE cxx_std_20)
+target_include_directories(tensorglass INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(tensorglass PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,tensorglass_api>)
+# C's functions; and functions, const members, types and vtables of the namespace tensorglass.
+export_only(tensorglass tg_* _ZN11tensorglass* _ZNK11tensorglass* _ZT?N11tensorglass*)
+set_target_properties(tensorglass PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT SKBUILD)
+  # C programs work with any later release. C++ programs must be compiled again, as structs grow.
+  set_target_properties(tensorglass PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
+install(TARGETS tensorglass EXPORT tensorglass LIBRARY DESTINATION ${library_folder})

@@ -55,6 +55,10 @@ TEST(Layers, AFolderIncludesOnlyThoseAboveIt) {
 TEST(Layers, TheCommandLineAndThePublicHeadersUseOnlyThePublicApi) {
   EXPECT_GT(check_includes(kRoot / "cli", {"tensorglass"}), 0);
   EXPECT_GT(check_includes(kRoot / "include", {"tensorglass"}), 0);
+  EXPECT_GT(check_includes(kRoot / "python/binding", {"tensorglass"}), 0);
+  EXPECT_GT(
+      check_includes(kRoot / "integrations", {"tensorglass", "common", "litert", "onnxruntime"}),
+      0);
 }
 
 }  // namespace

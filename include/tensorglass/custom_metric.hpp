@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace tensorglass {
 
 /// Your own measure of a model. For each model that is judged, add() is called once for each
@@ -24,3 +26,5 @@ struct CustomMetric {
 };
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

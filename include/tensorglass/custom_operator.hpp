@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace tensorglass {
 
 /// An ONNX operator that your program computes on the CPU. No file can hold it, so it serves run(),
@@ -43,3 +45,5 @@ struct CustomOperator {
 using CustomOperators = std::map<std::pair<std::string, std::string>, CustomOperator>;
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace tensorglass {
 
 /// Why a call failed.
@@ -24,3 +26,5 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace tensorglass {
 
 /// How pixels become a model's input; docs/samples.md has the details.
@@ -31,3 +33,5 @@ struct Preprocessing {
 };
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace tensorglass {
 
 /// How a model is quantised. docs/quantisation.md has the words that the texts take. What is left
@@ -27,3 +29,5 @@ struct Quantising {
 };
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

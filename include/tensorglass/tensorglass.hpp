@@ -7,11 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "tensorglass/array.hpp"
 #include "tensorglass/custom_metric.hpp"
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
 #include "tensorglass/preprocessing.hpp"
 #include "tensorglass/quantising.hpp"
+
+#pragma GCC visibility push(default)
 
 /// The commands of Tensorglass. They print nothing, and fail by throwing Error; a failed command
 /// leaves earlier output files whole. docs/commands.md describes the files that they take.
@@ -100,6 +103,43 @@ struct Options {
   /// By layer: its own split, and the engine that must run it ("array", "vector" or "scalar").
   std::map<std::string, std::string> layer_splits;
   std::map<std::string, std::string> layer_engines;
+  /// Further sets of shapes for compile() to put into the package. Each changes `shapes`.
+  std::vector<std::map<std::string, std::vector<int64_t>>> more_shapes;
+  /// Further plans for a package or a session: "float", or "NAME=LAYER,LAYER" for one that keeps
+  /// those layers on the CPU. docs/runtime.md says how a session chooses among them.
+  std::vector<std::string> plans;
+  /// Also keep the model as the CPU runs it, for when the NPU fails.
+  bool fallback = true;
+  /// Where compiled shapes are kept between processes, unless empty, and the most that they take.
+  std::string cache_folder;
+  int64_t cache_bytes = int64_t{1} << 30;
+  /// Run an input whose shape a package lacks on the least larger one, padded with zeros.
+  bool pad_to_bucket = false;
+  /// What bench() plays on the simulated device, in place of timing this host.
+  std::string scenario_path;
+  /// Where profile(), diagnose() and compare() write a web page, unless empty.
+  std::string report_path;
+  /// A tensors.csv from qualify(), whose layouts, banks and headroom compile() must keep.
+  std::string contract_path;
+  /// Stand-ins for .npz files. Where a path of samples, labels or expected outputs is a key, those
+  /// arrays are read where they lie.
+  std::map<std::string, std::vector<Array>> arrays;
+  /// Let run() give its results in Report::outputs.
+  bool return_outputs = false;
+};
+
+/// What qualify() takes beside the Options. Each may be left out.
+struct QualifyOptions {
+  /// Samples to run. Without them the inputs are random.
+  std::string input_path;
+  /// A TOML file that changes the limits.
+  std::string limits_path;
+  /// An earlier tensors.csv to hold the build against.
+  std::string contract_path;
+  /// For a compiled file: the model that it was made from, as the reference.
+  std::string source_path;
+  /// The most that an inference may take. It overrules the limits' file.
+  std::optional<double> sla_ms;
 };
 
 /// A field of a target, and the values to try for it.
@@ -132,7 +172,9 @@ struct VelaSystem {
 /// The same facts for people and for programs.
 struct Report {
   std::string text;
-  std::string json;  ///< One object.
+  std::string json;            ///< One object.
+  bool passed = true;          ///< False if qualify(), or a scenario of bench(), finds a failure.
+  std::vector<Array> outputs;  ///< See Options::return_outputs.
 };
 
 std::string version();
@@ -186,6 +228,11 @@ Report profile(const std::string& path, const ProfileOptions& levels = {},
 Report compare(const std::string& model_path, const std::vector<std::string>& target_names,
                const std::vector<Sweep>& sweeps = {}, const Options& options = {});
 
+/// Writes six deliverables into `output_folder`, each held against limits; docs/qualify.md
+/// describes them. They are written whether or not they pass.
+Report qualify(const std::string& path, const std::string& output_folder,
+               const QualifyOptions& what = {}, const Options& options = {});
+
 /// The built-in targets.
 Report targets();
 
@@ -197,3 +244,5 @@ Report import_target(const std::string& ini_path, const VelaSystem& system,
                      const std::string& output_path);
 
 }  // namespace tensorglass
+
+#pragma GCC visibility pop

@@ -14,21 +14,37 @@ using api::Job;
 /// Some fields follow from the others and have no place in the stream, so it is the decoded
 /// programs that get checked.
 Package with_programs(Package package, const std::vector<Program>& programs, Checks checks) {
-  std::vector<Node*> calls;
-  for (Node& node : package.graph.nodes) {
-    if (node.as<ops::NpuCall>()) calls.push_back(&node);
-  }
-  if (calls.size() != programs.size())
-    bad_input("it has {} programs, and the file {} NPU calls", programs.size(), calls.size());
-  for (size_t i = 0; i < calls.size(); ++i) {
-    RegionSizes sizes = region_sizes(package.graph, *calls[i]);
-    sizes[region::kLocal] = package.target.npu->local_memory.bytes();
-    verify(programs[i], sizes);
-    encode_call(package.graph, *calls[i], programs[i], package.target);
-  }
-  drop_unused_values(package.graph);
-  decode_calls(package, checks);
+  const size_t calls = count_npu_calls(package.graph);
+  if (calls != programs.size())
+    bad_input("it has {} programs, and the file {} NPU calls", programs.size(), calls);
+  auto next = programs.begin();
+  change_each_graph(package.graph, [&](Graph& graph) {
+    for (Node& call : graph.nodes) {
+      if (!call.as<ops::NpuCall>()) continue;
+      RegionSizes sizes = region_sizes(graph, call);
+      sizes[region::kLocal] = package.target.npu->local_memory.bytes();
+      verify(*next, sizes);
+      encode_call(graph, call, *next++, package.target);
+    }
+    drop_unused_values(graph);
+  });
+  check_calls(package.graph, package.target, checks);
   return package;
+}
+
+/// The job's package, with `edited` as the main plan of its shape. Once that has other programs,
+/// nothing is known of its results.
+Bytes with_main_plan(const Job& job, const Package& edited) {
+  std::vector<Variant> variants;
+  for (size_t index = 0; index < job.bundle()->size(); ++index)
+    variants.push_back(job.bundle()->variant(index));
+  std::vector<Plan>& plans = variants[job.variant()].plans;
+  if (write_package(edited) != write_package(job.package())) {
+    for (Plan& plan : plans) plan.is_exact = &plan == plans.data();
+    plans[0].sqnr_db.reset();
+  }
+  plans[0].graph = edited.graph;
+  return Bundle(edited.target, std::move(variants)).to_bytes();
 }
 
 }  // namespace
@@ -63,9 +79,9 @@ Report assemble(const std::string& path, const std::string& assembly_path,
       [&] {
         return with_programs(job.package(), programs = parse_programs(as_text(text)), job.checks());
       });
-  const bool as_package = is_package(path, read_file(path));
-  write_files({{output_path, as_package ? write_package(package) : tflite::write(package.graph)}},
-              {path, assembly_path});
+  write_files(
+      {{output_path, job.bundle() ? with_main_plan(job, package) : tflite::write(package.graph)}},
+      {path, assembly_path});
   return report::programs_report(programs, output_path);
 }
 

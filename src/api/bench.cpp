@@ -5,7 +5,7 @@
 #include <chrono>
 #include <fstream>
 
-#include "api/job.hpp"
+#include "api/scenario.hpp"
 
 namespace tensorglass {
 namespace {
@@ -66,6 +66,7 @@ report::Timings measure(cpu::Executor& executor, const std::vector<Tensor>& inpu
 
 Report bench(const std::string& path, const std::string& input_path, const Options& options) {
   api::Job job(path, input_path, options, api::Job::Needs::Structure);
+  if (!options.scenario_path.empty()) return api::bench_scenario(job);
   return job.naming_file([&] {
     const std::vector<Tensor> inputs =
         job.data() ? job.data()->at(0) : api::random_inputs(job.package().graph);

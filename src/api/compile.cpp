@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/job.hpp"
+#include "api/bundles.hpp"
+#include "api/contents.hpp"
+#include "api/report_files.hpp"
 #include "api/vendor.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/writer.hpp"
@@ -24,8 +26,8 @@ void check_prefix(const std::string& prefix) {
 }
 
 /// ONNX quantises ties to even, and TFLite Micro away from zero.
-bool rounds_unlike_the_board(const Graph& graph) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+bool rounds_unlike_the_board(const Graph& board) {
+  return any_node(board, [](const Graph& graph, const Node& node) {
     const auto* convert = node.as<ops::Convert>();
     return convert && convert->ties == ops::Convert::Ties::ToEven &&
            graph.type(node.outputs[0]).quant;
@@ -95,13 +97,8 @@ void test_package(Job& job, report::Summary& summary) {
   for (size_t i = 0; i < outputs.size(); ++i)
     summary.self_test.push_back(
         {summary.board_outputs[i].name, quant::difference(test->outputs[i], outputs[i])});
-  const auto has_npu_floats = [&](const compiler::Assignment& one) {
-    return one.device == compiler::Assignment::Device::Npu &&
-           is_float(compiled.board_source.type(one.node.outputs[0]).dtype);
-  };
   const bool simulation_equals_reference =
-      differing_integers(outputs, test->outputs) == 0 ||
-      std::ranges::any_of(compiled.assignments, has_npu_floats);
+      differing_integers(outputs, test->outputs) == 0 || compiled.has_npu_floats();
   TG_ASSERT(simulation_equals_reference);
 }
 
@@ -147,20 +144,27 @@ Report compile(const std::string& model_path, const std::string& output_folder,
     bad_input("compiling needs a target; `tensorglass targets` lists them");
   if (output_folder.empty()) bad_input("compiling needs a folder to write to");
   api::check_prefix(options.symbol_prefix);
-  api::Job job(model_path, "", options, api::Job::Needs::Report);
+  api::ShapeJobs jobs(model_path, options, api::Job::Needs::Report);
+  api::Job& job = jobs.first();
+  job.naming_file([&] {
+    if (job.came_compiled()) bad_input("it is already compiled for an NPU; give the source model");
+  });
+  const Bundle bundle = jobs.finish();
   report::Summary summary = job.summary();
   const size_t already_noted = job.warnings().size();
   std::vector<OutputFile> files = job.naming_file([&] {
-    if (job.came_compiled()) bad_input("it is already compiled for an NPU; give the source model");
     if (summary.vendor) return api::vendor_files(job, output_folder, summary);
     return job.compiled() ? api::board_files(job, options, summary) : api::cpu_files(job, summary);
   });
+  if (bundle.size() > 1 && !files.empty()) {
+    summary.warnings.emplace_back(
+        "only model.tgx holds every shape; the other files are for the first");
+  }
   Report result = report::summary_report(summary);
-  std::vector<report::Table> tables = report::tables(summary);
-  std::reverse(tables.begin(), tables.end());
-  files.push_back({"model.tgx", write_package(job.package())});
-  files.push_back({"report.json", api::bytes_of(result.json)});
-  files.push_back({"report.html", api::bytes_of(report::to_html("Tensorglass report", tables))});
+  const int64_t package_bytes =
+      std::ssize(files.emplace_back(OutputFile{"model.tgx", bundle.to_bytes()}).contents);
+  api::add_contents(bundle, package_bytes, result);
+  std::ranges::move(api::report_files(job, summary, result.json), std::back_inserter(files));
   const std::filesystem::path folder = output_folder;
   // A recipe that the user gave is never written over.
   if (job.quantisation() && !is_same_file(folder / "recipe.toml", options.quantising.recipe_path))

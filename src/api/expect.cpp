@@ -13,33 +13,36 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
-const Tensor& expected_for(const std::vector<NamedTensor>& saved, const NamedTensor& result,
-                           size_t outputs) {
-  const Tensor* found = find_array(saved, result.name, outputs);
+const ArrayView& expected_for(const std::vector<NamedArray>& saved, const NamedArray& result,
+                              size_t outputs) {
+  const ArrayView* found = find_array(saved, result.name, outputs);
   if (!found) {
     std::vector<std::string> names;
-    for (const NamedTensor& array : saved) names.push_back(quote(array.name));
+    for (const NamedArray& array : saved) names.push_back(quote(array.name));
     bad_input("it has no array for output {}, only {}", quote(result.name), join(names, ", "));
   }
-  if (result.tensor.type.quant && is_float(found->type.dtype)) {
+  if (result.array.type.quant && is_float(found->type.dtype)) {
     bad_input("output {} is {}, but the array holds floats; save the stored integers",
-              quote(result.name), describe(result.tensor.type));
+              quote(result.name), describe(result.array.type));
   }
   return *found;
 }
 
 }  // namespace
 
-std::vector<report::Comparison> expect(const std::vector<NamedTensor>& results,
-                                       const std::string& path, std::optional<double> min_sqnr_db) {
-  const std::vector<NamedTensor> saved = read_arrays(path);
+std::vector<report::Comparison> expect(const std::vector<NamedArray>& results,
+                                       const tensorglass::Options& options) {
+  const std::string& path = options.expected_path;
+  const std::optional<double> min_sqnr_db = options.min_sqnr_db;
+  const std::vector<NamedArray> saved = read_arrays(path, options.arrays);
   std::vector<report::Comparison> comparisons;
   std::string lines;
   bool all_hold = true;
-  for (const NamedTensor& result : results) {
-    const Tensor wanted = in_context([&] { return printable(path); },
-                                     [&] { return expected_for(saved, result, results.size()); });
-    const TensorType& type = result.tensor.type;
+  for (const NamedArray& result : results) {
+    const ArrayView wanted =
+        in_context([&] { return printable(path); },
+                   [&] { return expected_for(saved, result, results.size()); });
+    const TensorType& type = result.array.type;
     lines += fmt::format("\n  - {}: ", quote(result.name));
     if (without_ones(wanted.type.shape) != without_ones(type.shape)) {
       lines += fmt::format("has the shape {}, expected {}", list_text(type.shape),
@@ -47,7 +50,7 @@ std::vector<report::Comparison> expect(const std::vector<NamedTensor>& results,
       all_hold = false;
       continue;
     }
-    const quant::Difference difference = quant::difference(wanted, result.tensor);
+    const quant::Difference difference = quant::difference(wanted.copy(), result.array.copy());
     const std::optional<double> floor = min_sqnr_db            ? min_sqnr_db
                                         : is_float(type.dtype) ? std::optional(kFloatFloorDb)
                                                                : std::nullopt;

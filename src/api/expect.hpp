@@ -5,10 +5,10 @@
 
 namespace tg::api {
 
-/// Holds results against the arrays in `path`. Integers must be equal and floats within 60 dB,
-/// unless `min_sqnr_db` sets the floor for both. Faults, with every output's figures, if one falls
-/// short.
-std::vector<report::Comparison> expect(const std::vector<NamedTensor>& results,
-                                       const std::string& path, std::optional<double> min_sqnr_db);
+/// Holds results against the arrays in `expected_path`. Integers must be equal and floats within 60
+/// dB, unless `min_sqnr_db` sets the floor for both. Faults, with every output's figures, if one
+/// falls short.
+std::vector<report::Comparison> expect(const std::vector<NamedArray>& results,
+                                       const tensorglass::Options& options);
 
 }  // namespace tg::api

@@ -1,11 +1,11 @@
 #include "api/job.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "api/contract.hpp"
 #include "api/planning.hpp"
 #include "api/retarget.hpp"
-#include "formats/samples/warnings.hpp"
+#include "compiler/constant_pool.hpp"
 #include "graph/cut.hpp"
 #include "graph/ops/reshape.hpp"
 #include "passes/ports.hpp"
@@ -21,20 +21,11 @@ namespace tg::api {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-/// For each set of images that is read more than once: some 850 of 224 x 224.
-constexpr int64_t kImageCacheBytes = 128 << 20;
 
 int thread_count(const Options& options) {
   if (options.threads < 0 || options.threads > kMaxThreads)
     bad_input("the number of threads must be from 1 to {}", kMaxThreads);
   return options.threads == 0 ? default_thread_count() : options.threads;
-}
-
-/// How the samples' pixels are prepared. With a camera input, the model normalises them.
-Preprocessing sample_preprocessing(const Options& options) {
-  Preprocessing preprocessing = options.preprocessing;
-  if (options.camera) preprocessing.mean.clear(), preprocessing.deviation.clear();
-  return preprocessing;
 }
 
 /// Lets the model's open axes come from the arrays, or from the first image.
@@ -50,8 +41,8 @@ void show_to_reader(const Data& data, const Options& options, ReadOptions& readi
 }
 
 /// Whether the NPU could take any layer that computes in fewer than 32 bits, as the model is.
-bool has_work_for(const Graph& graph, const Npu& npu) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+bool has_work_for(const Graph& whole, const Npu& npu) {
+  return any_node(whole, [&](const Graph& graph, const Node& node) {
     if (node.as<ops::Reshape>() || npu_obstacle(graph, node, npu)) return false;
     return graph.type(node.inputs[0]).dtype != DType::F32 &&
            graph.type(node.outputs[0]).dtype != DType::F32;
@@ -60,27 +51,25 @@ bool has_work_for(const Graph& graph, const Npu& npu) {
 
 }  // namespace
 
+Family::Family() : constants(std::make_shared<compiler::ConstantPool>()) {}
+
 Job::Job(std::string path, const std::string& data_path, const Options& options, Needs needs,
-         quant::Dialect dialect)
-    : path_(std::move(path)), options_(options), dialect_(dialect), pool_(thread_count(options)) {
+         quant::Dialect dialect, std::shared_ptr<Family> family)
+    : path_(std::move(path)),
+      options_(options),
+      dialect_(dialect),
+      pool_(thread_count(options)),
+      family_(family ? family : std::make_shared<Family>()) {
+  if (!options.more_shapes.empty()) {
+    bad_input("--shape gives input {} more than one shape, which only `compile` takes",
+              quote(options.more_shapes[0].empty() ? "" : options.more_shapes[0].begin()->first));
+  }
   const std::optional<Target> target =
       options.target.empty() ? std::optional<Target>() : load_target(options.target);
-  const auto read = [&](const std::string& file) {
-    return file.empty() ? Data() : read_data(file, [&](const std::string& text) { note(text); });
-  };
   Data data = read(data_path);
-  Data calibration = read(options.calibration_path);
-  Data validation = read(options.validation_path);
-  ReadOptions reading;
-  reading.shapes = options.shapes;
-  reading.signature = options.signature;
-  reading.note = options.note;
-  reading.custom_operators = options.custom_operators;
-  reading.outputs = options.cut_outputs;
-  show_to_reader(data_path.empty() ? calibration : data, options, reading);
-  package_ = open_file(path_, reading);
-  nodes_read_ = std::ssize(package_.graph.nodes);
-  naming_file([&] { reshape_ports(); });
+  Data calibration =
+      needs == Needs::Reading && !data_path.empty() ? Data() : read(options.calibration_path);
+  open(data_path.empty() ? calibration : data);
   // A package for a vendor has no NPU calls to show that it is compiled.
   const bool is_ready = package_.target.vendor && needs < Needs::Model && !changes_model(options) &&
                         (!target || target->text == package_.target.text);
@@ -89,13 +78,39 @@ Job::Job(std::string path, const std::string& data_path, const Options& options,
   if (const auto doubt = doubt_bandwidth(package_.target)) warn(*doubt);
   if (package_.target.npu) dialect_ = quant::Dialect::Tflite;
   if (package_.target.vendor) dialect_ = vendors::dialect_of(*package_.target.vendor);
+  if (options.pad_to_bucket) naming_file([&] { pad(data); });
   data_ = bind(data_path, std::move(data), 0);
-  calibration_ = bind(options.calibration_path, std::move(calibration), kImageCacheBytes);
-  validation_ = bind(options.validation_path, std::move(validation), kImageCacheBytes);
-  check_preprocessing();
-  survey(calibration_, options.calibration_path);
-  survey(validation_, options.validation_path);
-  if (!is_ready) naming_file([&] { prepare(needs); });
+  if (needs == Needs::Reading) return;
+  take_samples(std::move(calibration), needs);
+  if (!is_ready && !came_compiled_) {
+    bundle_.reset();
+    naming_file([&] { prepare(needs); });
+  }
+  if (!family) family_->decisions.reset();
+}
+
+/// `data` says what the model's open axes are.
+void Job::open(const Data& data) {
+  ReadOptions reading;
+  reading.shapes = options_.shapes;
+  reading.signature = options_.signature;
+  reading.note = options_.note;
+  reading.custom_operators = options_.custom_operators;
+  reading.outputs = options_.cut_outputs;
+  show_to_reader(data, options_, reading);
+  Opened opened = open_file(path_, reading, options_.pad_to_bucket);
+  package_ = std::move(opened.package);
+  bundle_ = std::move(opened.bundle);
+  variant_ = opened.variant;
+  came_compiled_ = package_.has_npu_calls();
+  nodes_read_ = std::ssize(package_.graph.nodes);
+  naming_file([&] { reshape_ports(); });
+}
+
+void Job::adopt(std::shared_ptr<const Bundle> bundle) {
+  package_ = {bundle->main_plan(0).graph, bundle->target()};
+  bundle_ = std::move(bundle);
+  variant_ = 0;
 }
 
 void Job::note(const std::string& text) const {
@@ -105,46 +120,6 @@ void Job::note(const std::string& text) const {
 void Job::warn(std::string text) {
   note(text);
   warnings_.push_back(std::move(text));
-}
-
-std::optional<Samples> Job::bind(const std::string& path, Data data, int64_t cache_bytes) const {
-  if (path.empty()) return std::nullopt;
-  return in_context([&] { return printable(path); },
-                    [&] {
-                      return Samples(std::move(data), input_ports(package_.graph),
-                                     sample_preprocessing(options_), cache_bytes);
-                    });
-}
-
-void Job::check_preprocessing() {
-  const Preprocessing wanted = sample_preprocessing(options_);
-  const PixelInput* pixels = nullptr;
-  for (const std::optional<Samples>* samples : {&data_, &calibration_, &validation_}) {
-    for (size_t i = 0; *samples && i < package_.graph.inputs.size(); ++i) {
-      if ((*samples)->pixel_input(i)) pixels = (*samples)->pixel_input(i);
-    }
-  }
-  if (!pixels && wanted != Preprocessing()) {
-    bad_input(
-        "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean "
-        "and "
-        "--std are also for uint8 arrays of pixels, and for --camera");
-  }
-  if (pixels && pixels->warning()) warn(*pixels->warning());
-  const auto is_small = [](double number) { return std::abs(number) < 1; };
-  const std::vector<double>& deviation = options_.preprocessing.deviation;
-  if (!deviation.empty() && std::ranges::all_of(deviation, is_small)) {
-    warn("--mean and --std are for pixels from 0 to 255; multiply figures for 0 to 1 by 255");
-  }
-}
-
-void Job::survey(const std::optional<Samples>& samples, const std::string& path) {
-  if (!samples) return;
-  const auto progress = [&](int64_t done, int64_t total) {
-    if (options_.progress) options_.progress("Reading samples", done, total);
-  };
-  for (const std::string& text : sample_warnings(*samples, input_ports(package_.graph), progress))
-    warn(printable(path) + ": " + text);
 }
 
 void Job::reshape_ports() {
@@ -163,7 +138,6 @@ void Job::reshape_ports() {
 }
 
 void Job::prepare(Needs needs) {
-  if (came_compiled()) return;
   Graph& graph = package_.graph;
   const std::optional<Npu>& npu = package_.target.npu;
   if (needs == Needs::Source) as_read_ = graph;
@@ -171,6 +145,8 @@ void Job::prepare(Needs needs) {
   planning.finds_gains = needs == Needs::Report;
   const passes::DriverOptions rewriting = pass_options(options_);
   passes::simplify(graph, rewriting);
+  if (needs < Needs::Model && (calibration_ || validation_ || !options_.plans.empty()))
+    source_ = graph;
   Preparation preparation(graph, calibration_ ? &*calibration_ : data_ ? &*data_ : nullptr, pool_);
   if (npu) preparation.legalise(*npu, options_.approximate, rewriting);
   const Vendor* vendor = package_.target.vendor.get();
@@ -180,6 +156,8 @@ void Job::prepare(Needs needs) {
     preparation.legalise(vendors::demands_of(*vendor, quantiser().recipe()), options_.approximate,
                          rewriting);
   }
+  if (!options_.contract_path.empty() && (!npu || vendor))
+    bad_input("--contract needs a target with an NPU that we compile for");
   const bool compiles = npu && needs < Needs::Model;
   const bool is_asked = calibration_ || needs == Needs::QuantisedModel ||
                         (vendor && needs < Needs::Model) ||
@@ -190,7 +168,9 @@ void Job::prepare(Needs needs) {
   if (!compiles) return;
   if (package_.target.is_described()) quant::store_bfloat16(graph);
   try {
-    compiled_ = compiler::compile(graph, package_.target, planning);
+    std::vector<std::string> warnings;
+    compiled_ = compile(planning, warnings);
+    for (std::string& warning : warnings) warn(std::move(warning));
   } catch (const Error& error) {
     if (needs != Needs::Layers || error.kind() != ErrorKind::Unsupported) throw;
     warnings_.push_back(fmt::format(
@@ -199,17 +179,40 @@ void Job::prepare(Needs needs) {
   }
 }
 
+compiler::Compiled Job::compile_with_on_cpu(const std::vector<std::string>& layers) const {
+  compiler::Options planning = compiler_options(options_, package_.target);
+  planning.finds_curve = false;
+  planning.pins.on_cpu.insert(planning.pins.on_cpu.end(), layers.begin(), layers.end());
+  for (const std::string& layer : layers) {
+    std::erase(planning.pins.on_npu, layer);
+    planning.units.engines.erase(layer);
+    planning.units.splits.erase(layer);
+  }
+  // Such a plan is bound to lack some of a contract's tensors.
+  std::vector<std::string> unheard;
+  return compile(planning, unheard);
+}
+
+compiler::Compiled Job::compile(const compiler::Options& planning,
+                                std::vector<std::string>& warnings) const {
+  if (options_.contract_path.empty())
+    return compiler::compile(package_.graph, package_.target, planning, *family_->constants);
+  return compile_to_contract(package_.graph, package_.target, planning, *family_->constants,
+                             options_.contract_path, warnings);
+}
+
 void Job::quantise(Preparation& preparation, Needs needs) {
   Graph& graph = package_.graph;
   const std::optional<Npu>& npu = package_.target.npu;
   Quantiser own = quantiser();
-  if (quant::states_encodings(graph)) preparation.quantise_as_stated();
+  preparation.quantise_as_stated(own.takes_branches());
   quantisation_ = own.convert(graph);
-  const bool is_float = !quantisation_ && quant::has_float_compute(graph);
+  const bool is_float =
+      !quantisation_ && (quant::has_float_compute(graph) || own.has_float_branches(graph));
   if (is_float && package_.target.vendor) {
     quantise_for_vendor(own, needs);
   } else if (is_float && calibration_) {
-    quantisation_ = own.quantise(graph);
+    quantisation_ = own.quantise(graph, family_->decisions);
   } else if (is_float && package_.target.is_described() &&
              !is_integer(own.recipe().format.activations)) {
     round_without_samples(own);
@@ -260,12 +263,15 @@ std::vector<std::string> Job::input_paths() const {
           options_.validation_path,
           options_.labels_path,
           options_.classes_path,
-          options_.quantising.recipe_path};
+          options_.quantising.recipe_path,
+          options_.contract_path,
+          options_.scenario_path};
 }
 
 cpu::Executor Job::take_executor() {
   Package& own = compiled_ ? compiled_->package : package_;
   Package given = own;
+  source_.reset();
   for (Value& value : own.graph.values) value.data.reset(), value.origin.reset();
   return make_executor(std::move(given), pool_, {checks(), options_.shuffle_seed});
 }

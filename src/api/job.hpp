@@ -16,6 +16,17 @@ namespace tg::api {
 
 using tensorglass::Options;
 
+/// What the jobs for several shapes of one model have in common.
+struct Family {
+  Family();
+
+  /// At the shape that was calibrated.
+  std::optional<Samples> calibration;
+  std::optional<Samples> validation;
+  std::optional<Decisions> decisions;
+  std::shared_ptr<compiler::ConstantPool> constants;
+};
+
 /// What every command starts with: the user's file, read and made ready for the target.
 class Job {
  public:
@@ -27,19 +38,33 @@ class Job {
     Model,           ///< The legalised graph, not compiled.
     QuantisedModel,  ///< Likewise, and a float model must come with samples.
     Source,          ///< The legalised graph, not even quantised.
+    Reading,         ///< Only the graph as it was read, and the data.
   };
 
   /// `data_path`, if not empty, has the samples that the model will run on. `dialect` counts only
-  /// for a target without an NPU.
+  /// for a target without an NPU. A job is for one shape; those for others share its `family`.
   Job(std::string path, const std::string& data_path, const Options& options, Needs needs,
-      quant::Dialect dialect = quant::Dialect::Tflite);
+      quant::Dialect dialect = quant::Dialect::Tflite, std::shared_ptr<Family> family = nullptr);
 
   const Package& package() const { return compiled_ ? compiled_->package : package_; }
   /// Set if this job compiled the model for an NPU.
   const std::optional<compiler::Compiled>& compiled() const { return compiled_; }
   /// For Needs::Source: the graph before it was simplified.
   const Graph& as_read() const { return as_read_; }
-  bool came_compiled() const { return package_.has_npu_calls(); }
+  bool came_compiled() const { return came_compiled_; }
+  /// Set if package() is the main plan of a variant of a bundle, as that came.
+  const std::shared_ptr<const Bundle>& bundle() const { return bundle_; }
+  size_t variant() const { return variant_; }
+  /// For Needs::Reading: takes what has been compiled from the graph earlier.
+  void adopt(std::shared_ptr<const Bundle> bundle);
+  /// If it is compiled(): what from.
+  const Graph& quantised() const { return package_.graph; }
+  /// The simplified graph, if there are samples to judge on or further plans to make.
+  const std::optional<Graph>& source() const { return source_; }
+  /// Compiles once more, with these layers on the CPU too.
+  compiler::Compiled compile_with_on_cpu(const std::vector<std::string>& layers) const;
+  const Family& family() const { return *family_; }
+  const Options& options() const { return options_; }
   const std::optional<Samples>& data() const { return data_; }
   const std::optional<Samples>& calibration() const { return calibration_; }
   const std::optional<Samples>& validation() const { return validation_; }
@@ -58,7 +83,10 @@ class Job {
   const std::vector<std::string>& warnings() const { return warnings_; }
   void warn(std::string text);
   ThreadPool& pool() { return pool_; }
-  Checks checks() const { return options_.strict ? Checks::Strict : Checks::BoundsOnly; }
+  Checks checks() const {
+    return options_.strict && !(bundle_ && bundle_->is_checked()) ? Checks::Strict
+                                                                  : Checks::BoundsOnly;
+  }
   /// The executor takes over the constants, so that it can free those that it has packed. After
   /// that, package() has none.
   cpu::Executor take_executor();
@@ -72,20 +100,34 @@ class Job {
 
  private:
   void note(const std::string& text) const;
+  void open(const Data& data);
+  // In job_samples.cpp.
+  Data read(const std::string& path) const;
   std::optional<Samples> bind(const std::string& path, Data data, int64_t cache_bytes) const;
+  void pad(Data& data) const;
+  void take_samples(Data calibration, Needs needs);
+  bool calibrate_at_their_shape(const Data& calibration);
   void check_preprocessing();
   void survey(const std::optional<Samples>& samples, const std::string& path);
+
   void reshape_ports();
   void prepare(Needs needs);
+  compiler::Compiled compile(const compiler::Options& planning,
+                             std::vector<std::string>& warnings) const;
   void quantise(Preparation& preparation, Needs needs);
   void round_without_samples(Quantiser& own);
   void quantise_for_vendor(Quantiser& own, Needs needs);  // In vendor.cpp.
 
   std::string path_;
-  const Options& options_;
+  Options options_;
   quant::Dialect dialect_;
   ThreadPool pool_;
+  std::shared_ptr<Family> family_;
   Package package_;
+  bool came_compiled_ = false;
+  std::shared_ptr<const Bundle> bundle_;
+  size_t variant_ = 0;
+  std::optional<Graph> source_;
   Graph as_read_;
   std::optional<Samples> data_;
   std::optional<Samples> calibration_;

@@ -83,7 +83,7 @@ bool changes_model(const Options& options) {
          !options.prefetch || !options.in_place || options.pareto ||
          options.quantising != tensorglass::Quantising() || !options.fuse.empty() ||
          !options.banks || !options.split.empty() || !options.layer_splits.empty() ||
-         !options.layer_engines.empty();
+         !options.layer_engines.empty() || !options.contract_path.empty();
 }
 
 }  // namespace tg::api

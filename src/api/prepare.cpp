@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cpu/executor.hpp"
+#include "quant/branches.hpp"
 #include "quant/difference.hpp"
 #include "quant/quantise.hpp"
 
@@ -61,9 +62,12 @@ void Preparation::legalise(const legalise::Demands& demands, bool may_approximat
   legalise_for(demands, may_approximate, options);
 }
 
-void Preparation::quantise_as_stated() {
+void Preparation::quantise_as_stated(bool with_branches) {
+  const bool in_branches = with_branches && quant::any_branch(graph_, quant::states_encodings);
+  if (!in_branches && !quant::states_encodings(graph_)) return;
   const Graph before = graph_;
   graph_ = quant::quantise_as_stated(before);
+  if (in_branches) quant::quantise_branches_as_stated(graph_);
   warn_of_change(before, "rounding as the NPU does, where the model rounds ties to even,");
 }
 

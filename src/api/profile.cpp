@@ -1,5 +1,4 @@
-#include "api/job.hpp"
-#include "base/file.hpp"
+#include "api/report_files.hpp"
 #include "report/profile/output.hpp"
 #include "report/reports.hpp"
 #include "target/vela_ini.hpp"
@@ -10,7 +9,8 @@ using namespace tg;
 
 Report profile(const std::string& path, const ProfileOptions& levels, const Options& options) {
   using namespace report::profile;
-  const api::Job job(path, "", options, api::Job::Needs::Structure);
+  api::check_report_path(options);
+  api::Job job(path, "", options, api::Job::Needs::Structure);
   std::string trace;
   Report result = job.naming_file([&] {
     if (job.package().target.vendor) {
@@ -22,10 +22,13 @@ Report profile(const std::string& path, const ProfileOptions& levels, const Opti
     if (!levels.trace_path.empty()) trace = trace_json(made);
     return Report{profile_text(made, findings, levels), profile_json(made, findings, levels)};
   });
-  if (!trace.empty()) {
-    write_files({{levels.trace_path, {trace.begin(), trace.end()}}},
-                {path, options.calibration_path, options.target});
+  std::vector<OutputFile> files;
+  if (!trace.empty()) files.push_back({levels.trace_path, {trace.begin(), trace.end()}});
+  if (!options.report_path.empty()) {
+    const std::string html = api::report_page(job, job.summary(), options, "profile").html;
+    files.push_back({options.report_path, {html.begin(), html.end()}});
   }
+  write_files(files, job.input_paths());
   if (options.target.empty() && !job.came_compiled() && options.note)
     options.note(
         "this is an estimate for a CPU alone; give --target to profile the model on an NPU");

@@ -12,6 +12,7 @@
 #include "compiler/assign.hpp"
 #include "cpu/executor.hpp"
 #include "passes/simplify.hpp"
+#include "quant/branches.hpp"
 #include "quant/budget.hpp"
 #include "quant/twin.hpp"
 #include "timing/host.hpp"
@@ -90,7 +91,7 @@ Samples part_of(const Samples& samples, bool held_out) {
 }
 
 Samples random_samples(const Graph& graph) {
-  std::vector<NamedTensor> arrays;
+  std::vector<NamedArray> arrays;
   const std::vector<Port> ports = input_ports(graph);
   for (const Tensor& tensor : random_inputs(graph))
     arrays.push_back({ports[arrays.size()].name, tensor});
@@ -187,6 +188,18 @@ Judged as_recipe_says(const Engine& engine, const Referee& referee) {
   return {std::move(graph), std::move(summary)};
 }
 
+/// Nothing if the decisions do not suit the graph, or miss the referee's budget on it.
+std::optional<Judged> as_decided(const Decisions& decisions, const Graph& graph,
+                                 const Samples& samples, const Referee& referee, ThreadPool& pool) {
+  std::optional<Graph> carried = carry(decisions.precedent, graph, samples.at(0), pool);
+  if (!carried) return std::nullopt;
+  QuantisationSummary summary = referee.judge(*carried);
+  if (referee.shortfall(summary)) return std::nullopt;
+  summary.recipe = decisions.summary.recipe;
+  summary.raising = decisions.summary.raising;
+  return Judged{std::move(*carried), std::move(summary)};
+}
+
 /// The engine's build, with layers raised if it misses the referee's budget.
 Judged within_budget(const Engine& engine, const Referee& referee, const Target& target) {
   Recipe recipe = engine.recipe();
@@ -206,6 +219,50 @@ Judged within_budget(const Engine& engine, const Referee& referee, const Target&
   }
   summary.recipe = std::move(recipe);
   return {std::move(graph), std::move(summary)};
+}
+
+/// Quantises the branches by `recipe`, which may also name layers outside them.
+std::vector<std::string> quantise_branches_by(const Recipe& recipe, Graph& graph,
+                                              const Samples& samples, const Target& target,
+                                              const Machine& machine) {
+  return quantise_branches(graph, samples, machine, [&](Graph branch, const Samples& own) {
+    Recipe its = recipe;
+    its.layers = own_layers(branch, recipe.layers);
+    return Engine(std::move(branch), own, its, target.numbers, Dialect::Tflite, machine)
+        .build(its.layers);
+  });
+}
+
+/// Adds the branches to what has been quantised around them. If that misses the budget, all their
+/// layers are raised together, at last to the floats with which it was met.
+std::vector<std::string> add_branches(Judged& judged, const Overrides& given,
+                                      const Samples& samples, const Referee& referee,
+                                      const Target& target, const Machine& machine) {
+  const Recipe& around = judged.second.recipe;
+  for (const Precision precision :
+       {around.format.activations, Precision::Int16, Precision::Float32}) {
+    if (precision < around.format.activations ||
+        (precision == Precision::Int16 && !target.numbers.offers(precision)))
+      continue;
+    Recipe recipe = around;
+    recipe.layers.insert(given.begin(), given.end());
+    const bool is_raised = precision != around.format.activations;
+    for (const std::string& layer :
+         is_raised ? branch_layers(judged.first) : std::vector<std::string>())
+      recipe.layers.try_emplace(layer, Format{precision});
+    Graph graph = judged.first;
+    std::vector<std::string> notes = quantise_branches_by(recipe, graph, samples, target, machine);
+    QuantisationSummary summary = referee.judge(graph);
+    if (referee.shortfall(summary)) continue;
+    if (is_raised)
+      notes.push_back(
+          fmt::format("to meet the budget, the branches of If are {}", word_for(precision)));
+    summary.recipe = std::move(recipe);
+    summary.raising = judged.second.raising;
+    judged = {std::move(graph), std::move(summary)};
+    return notes;
+  }
+  fault("the budget cannot be met with the formats that the recipe gives the branches of If");
 }
 
 }  // namespace
@@ -231,10 +288,19 @@ bool Quantiser::has_budget() const {
   return options_.quantising.min_sqnr_db || options_.quantising.max_drop;
 }
 
-Engine Quantiser::make_engine(const Graph& graph, const Recipe& recipe) const {
-  return {graph,    recipe.holds_out ? part_of(*data_.calibration, false) : *data_.calibration,
-          recipe,   target_.numbers,
-          dialect_, machine_};
+bool Quantiser::takes_branches() const { return target_.npu && !target_.vendor; }
+
+bool Quantiser::has_float_branches(const Graph& graph) const {
+  return takes_branches() && any_branch(graph, has_float_compute);
+}
+
+Samples Quantiser::calibrating_samples() const {
+  return recipe_.holds_out ? part_of(*data_.calibration, false) : *data_.calibration;
+}
+
+Engine Quantiser::make_engine(const Graph& graph, Recipe recipe) const {
+  for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
+  return {graph, calibrating_samples(), recipe, target_.numbers, dialect_, machine_};
 }
 
 Samples Quantiser::judging_samples() const {
@@ -250,15 +316,32 @@ std::string Quantiser::judging_samples_name() const {
                              : "calibration samples, which flatter it";
 }
 
-QuantisationSummary Quantiser::quantise(Graph& graph) {
+QuantisationSummary Quantiser::quantise(Graph& graph, std::optional<Decisions>& decisions) {
   // Before any long step, so that bad samples and labels are refused soon.
   require_finite(graph, *data_.calibration);
   if (data_.validation) require_finite(graph, *data_.validation);
   const Referee referee(graph, judging_samples(), options_, machine_);
-  const Engine engine = make_engine(graph, recipe_);
-  auto [result, summary] = within_budget(engine, referee, target_);
+  std::optional<Judged> judged;
+  if (decisions) judged = as_decided(*decisions, graph, *data_.calibration, referee, machine_.pool);
+  if (!judged) {
+    const Engine engine = make_engine(graph, recipe_);
+    judged = within_budget(engine, referee, target_);
+    notes = engine.notes();
+    if (decisions) {
+      notes.emplace_back(
+          "at this shape the model has other layers than at the one that was calibrated, or misses "
+          "its budget, so it is quantised apart and shares fewer weights");
+    } else {
+      decisions = {engine.precedent(judged->second.recipe.layers, judged->first), judged->second};
+    }
+  }
+  if (has_float_branches(judged->first)) {
+    const std::vector<std::string> more =
+        add_branches(*judged, recipe_.layers, calibrating_samples(), referee, target_, machine_);
+    notes.insert(notes.end(), more.begin(), more.end());
+  }
+  auto& [result, summary] = *judged;
   summary.judged_on = fmt::format("{} {}", referee.samples(), judging_samples_name());
-  notes = engine.notes();
   if (machine_.arithmetic.can_saturate()) {
     const Machine wide{machine_.pool, {machine_.arithmetic.rounding}, machine_.progress};
     const double loss =
@@ -272,7 +355,7 @@ QuantisationSummary Quantiser::quantise(Graph& graph) {
   }
   if (worst_of(summary) < kPoorDb) {
     notes.push_back(
-        fmt::format("quantising leaves an output only {:.1f} dB above its error; `tensorglass "
+        fmt::format("quantising leaves an output with an SQNR of only {:.1f} dB; `tensorglass "
                     "diagnose` names the layers",
                     worst_of(summary)));
   }
@@ -282,9 +365,11 @@ QuantisationSummary Quantiser::quantise(Graph& graph) {
 }
 
 void Quantiser::quantise_blindly(Graph& graph) {
-  const Recipe recipe = recipe_.plain();
-  graph = Engine(graph, random_samples(graph), recipe, target_.numbers, dialect_, machine_)
-              .build(recipe.layers);
+  Recipe recipe = recipe_.plain();
+  for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
+  const Samples samples = random_samples(graph);
+  graph = Engine(graph, samples, recipe, target_.numbers, dialect_, machine_).build(recipe.layers);
+  if (takes_branches()) quantise_branches_by(recipe_.plain(), graph, samples, target_, machine_);
   fidelity = {.is_known = false};
 }
 

@@ -1,9 +1,16 @@
 #pragma once
 
+#include "quant/precedent.hpp"
 #include "report/quantisation.hpp"
 #include "target/target.hpp"
 
 namespace tg::api {
+
+/// How a model was quantised, for its other shapes to follow.
+struct Decisions {
+  quant::Precedent precedent;
+  report::QuantisationSummary summary;
+};
 
 /// What the options, their recipe and a target ask of the quantiser. The arguments must outlive it.
 class Quantiser {
@@ -19,11 +26,15 @@ class Quantiser {
             Data data, ThreadPool& pool);
 
   const quant::Recipe& recipe() const { return recipe_; }
+  /// Whether the branches of an If are quantised too, as they are for an NPU that we compile for.
+  bool takes_branches() const;
+  bool has_float_branches(const Graph& graph) const;
   /// Unless the user's recipe names them.
   void keep_in_float(const std::vector<std::string>& layers);
 
-  /// Needs calibration samples. A budget that cannot be met is a Fault.
-  report::QuantisationSummary quantise(Graph& graph);
+  /// Needs calibration samples. A budget that cannot be met is a Fault. It follows `decisions`,
+  /// which are for another shape of the model, if it can. If there are none, it leaves its own.
+  report::QuantisationSummary quantise(Graph& graph, std::optional<Decisions>& decisions);
   /// On random inputs, for sizes alone.
   void quantise_blindly(Graph& graph);
   /// If an integer graph is not in the scheme that is wanted, brings it there.
@@ -44,7 +55,8 @@ class Quantiser {
   report::Fidelity fidelity;
 
  private:
-  quant::Engine make_engine(const Graph& graph, const quant::Recipe& recipe) const;
+  quant::Engine make_engine(const Graph& graph, quant::Recipe recipe) const;
+  Samples calibrating_samples() const;
   quant::MakeEngine engines_to_diagnose(const Graph& model) const;
   Samples judging_samples() const;
   bool has_budget() const;

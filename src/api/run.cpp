@@ -1,5 +1,5 @@
+#include "api/bundles.hpp"
 #include "api/expect.hpp"
-#include "api/job.hpp"
 #include "api/validation.hpp"
 #include "base/file.hpp"
 #include "report/reports.hpp"
@@ -14,7 +14,9 @@ using api::Job;
 std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
                                                 const std::string& input_path, const Job& judged,
                                                 const Options& options) {
-  if (judged.came_compiled() || (!judged.compiled() && !judged.calibration())) {
+  const Target& target = judged.package().target;
+  const bool is_changed = (target.npu && !target.vendor) || !options.calibration_path.empty();
+  if (judged.came_compiled() || !is_changed) {
     bad_input(
         "--metric needs --labels here. Without them it compares with the source model, so give "
         "that "
@@ -29,7 +31,9 @@ std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
                       .preprocessing = judged.data()->pixel_input(0) || options.camera
                                            ? options.preprocessing
                                            : Preprocessing(),
-                      .custom_operators = options.custom_operators};
+                      .custom_operators = options.custom_operators,
+                      .pad_to_bucket = options.pad_to_bucket,
+                      .arrays = options.arrays};
   Job source(path, input_path, plain, Job::Needs::Results);
   cpu::Executor executor = source.take_executor();
   executor.keep_state(options.keep_state);
@@ -40,27 +44,20 @@ std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
   });
 }
 
-/// The labels and the metric of a run are for its input, and not for the calibration samples.
-Options without_scoring(Options options) {
-  options.labels_path.clear();
-  options.classes_path.clear();
-  if (!options.quantising.max_drop) options.metric.clear(), options.custom_metric.reset();
-  return options;
-}
-
 }  // namespace
 
 Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
            const Options& options) {
-  const bool keeps = !output_path.empty() || !options.expected_path.empty();
+  const bool keeps =
+      options.return_outputs || !output_path.empty() || !options.expected_path.empty();
   const bool has_truth = !options.labels_path.empty() || options.custom_metric;
   if (input_path.empty() || (!keeps && !has_truth && options.metric.empty())) {
     bad_input(
         "running needs an input file, and a file to write (-o) or to compare with (--expect, "
         "--labels)");
   }
-  const Options preparing = without_scoring(options);
-  Job job(path, input_path, preparing, Job::Needs::Results);
+  const std::unique_ptr<Job> own = api::job_to_run(path, input_path, api::without_scoring(options));
+  Job& job = *own;
   const Samples& samples = *job.data();
   const Graph& graph = job.package().graph;
   cpu::Executor executor = job.naming_file([&] { return job.take_executor(); });
@@ -93,10 +90,13 @@ Report run(const std::string& path, const std::string& input_path, const std::st
   }
   if (metric) results.metric = metric->name(), results.score = metric->finish();
   if (keeps) results.outputs = samples.collect(output_ports(graph), by_sample);
-  if (!options.expected_path.empty())
-    results.comparisons = api::expect(results.outputs, options.expected_path, options.min_sqnr_db);
+  if (!options.expected_path.empty()) results.comparisons = api::expect(results.outputs, options);
   if (!output_path.empty()) write_files({{output_path, npz_bytes(results.outputs)}}, inputs);
-  return report::run_report(job.package(), results, output_path);
+  Report report = report::run_report(job.package(), results, output_path);
+  if (!options.return_outputs) return report;
+  for (const auto& [name, array] : with_distinct_names(results.outputs))
+    report.outputs.push_back(array.lent_as(name));
+  return report;
 }
 
 }  // namespace tensorglass

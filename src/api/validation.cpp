@@ -78,7 +78,9 @@ class MetricMaker {
 
  private:
   bool has_labels() const { return !options_.labels_path.empty(); }
-  labels::Source source() const { return {options_.labels_path, samples_, names_, note_}; }
+  labels::Source source() const {
+    return {options_.labels_path, samples_, names_, note_, options_.arrays};
+  }
   std::string title(const std::string& name) const {
     return has_labels() ? name : name + " agreement";
   }
@@ -211,6 +213,13 @@ std::unique_ptr<Metric> make_metric(const Options& options, const Graph& graph,
   if (!options.classes_path.empty() && options.labels_path.empty())
     bad_input("--classes names the classes of --labels, so give that too");
   return MetricMaker(options, graph, samples, run_float).make();
+}
+
+tensorglass::Options without_scoring(tensorglass::Options options) {
+  options.labels_path.clear();
+  options.classes_path.clear();
+  if (!options.quantising.max_drop) options.metric.clear(), options.custom_metric.reset();
+  return options;
 }
 
 }  // namespace tg::api

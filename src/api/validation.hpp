@@ -17,4 +17,7 @@ using RunModel = std::function<std::vector<Tensor>(const std::vector<Tensor>& in
 std::unique_ptr<quant::Metric> make_metric(const tensorglass::Options& options, const Graph& graph,
                                            const Samples& samples, const RunModel& run_float);
 
+/// For a job whose labels and metric are for its input, and not for the calibration samples.
+tensorglass::Options without_scoring(tensorglass::Options options);
+
 }  // namespace tg::api

@@ -24,7 +24,7 @@ void Job::quantise_for_vendor(Quantiser& own, Needs needs) {
     return own.keep(graph);
   own.keep_in_float(vendors::layers_to_keep_in_float(graph, *package_.target.vendor, own.recipe()));
   if (calibration_) {
-    quantisation_ = own.quantise(graph);
+    quantisation_ = own.quantise(graph, family_->decisions);
     return;
   }
   if (!is_integer(precision)) return round_without_samples(own);

@@ -104,18 +104,28 @@ MappedFile::MappedFile(const std::string& path) {
   constexpr int64_t kLeastMappedBytes = 4 << 20;
   std::error_code error;
   // Opening a pipe twice would lose its contents.
-  const File file(fs::is_regular_file(path, error) ? std::fopen(path.c_str(), "rb") : nullptr);
+  File file(fs::is_regular_file(path, error) ? std::fopen(path.c_str(), "rbe") : nullptr);
   struct stat status{};
   if (file && fstat(fileno(file.get()), &status) == 0 && status.st_size >= kLeastMappedBytes &&
       status.st_size <= kMaxFileBytes) {
     void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
     if (start != MAP_FAILED) mapped_ = ByteSpan(static_cast<const uint8_t*>(start), status.st_size);
   }
-  if (mapped_.empty()) read_ = read_file(path);
+  if (mapped_.empty()) {
+    read_ = read_file(path);
+  } else {
+    file_ = std::move(file);
+  }
 }
 
 MappedFile::~MappedFile() {
   if (!mapped_.empty()) munmap(const_cast<uint8_t*>(mapped_.data()), mapped_.size());
+}
+
+MappedFile::Revision MappedFile::revision() const {
+  struct stat status{};
+  if (!file_ || fstat(fileno(file_.get()), &status) != 0) return {std::ssize(bytes())};
+  return {status.st_size, status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec};
 }
 
 void MappedFile::evict() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdio>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -26,7 +28,16 @@ class MappedFile {
   /// reading one byte may have brought in megabytes around it.
   void evict() const;
 
+  /// Changes when the mapped file is written over. Reading past its new size ends the process.
+  struct Revision {
+    int64_t size = 0;
+    int64_t written_ns = 0;
+    bool operator==(const Revision&) const = default;
+  };
+  Revision revision() const;
+
  private:
+  std::shared_ptr<std::FILE> file_;  ///< Open while it is mapped.
   Bytes read_;
   ByteSpan mapped_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace tg {
@@ -35,15 +36,19 @@ size_t harmless_length(std::string_view text) {
 }
 
 /// The least insertions, deletions and substitutions that turn `a` into `b`.
+/// Two neighbours that have changed places count as one mistake.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> before;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const std::vector<size_t> earlier = std::exchange(before, row);
+    row[0] = i + 1;
     for (size_t j = 1; j < row.size(); ++j) {
-      const size_t substituted = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({substituted, row[j] + 1, row[j - 1] + 1});
+      row[j] =
+          std::min({before[j - 1] + (a[i] == b[j - 1] ? 0 : 1), before[j] + 1, row[j - 1] + 1});
+      if (i > 0 && j > 1 && a[i] == b[j - 2] && a[i - 1] == b[j - 1])
+        row[j] = std::min(row[j], earlier[j - 2] + 1);
     }
   }
   return row.back();

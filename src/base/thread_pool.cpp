@@ -15,6 +15,7 @@
 
 #include "base/aligned_bytes.hpp"
 #include "base/error.hpp"
+#include "base/poll.hpp"
 
 namespace tg {
 namespace {
@@ -144,6 +145,7 @@ ThreadPool::ThreadPool(int threads) : size_(threads) {
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::parallel_for(int64_t count, TaskRef task) {
+  poll_caller();
   if (size_ > 1 && count > 1) {
     workers_->run(count, task);
     return;

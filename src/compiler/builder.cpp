@@ -1,6 +1,7 @@
 #include "compiler/builder.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.hpp"
@@ -19,11 +20,6 @@ using ops::NpuCall;
 
 /// What Options::least_memory may cost.
 constexpr double kLeanSlowdown = 1.2;
-
-void fill(Value& value, Bytes contents) {
-  value.type.shape = {std::ssize(contents)};
-  value.data = std::make_shared<Bytes>(std::move(contents));
-}
 
 /// Such as "'a' (16 KiB), 'b' (2 KiB)", of the first few.
 std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& largest_first) {
@@ -68,6 +64,22 @@ std::string flash_message(const Plan& plan, int64_t least, const Memory& memory,
       "the target file, or make the model smaller",
       least, quote(memory.name), cap,
       sizes.empty() ? "" : fmt::format(" Its largest constants are {}.", sizes_text(sizes)));
+}
+
+void move_arena(Program& program, int64_t start) {
+  const auto move = [&](ByteRange& range) {
+    if (range.region == region::kArena) range.offset += start;
+  };
+  for (Instruction& instruction : program.instructions) {
+    for (FeatureMap* map : maps_of(instruction)) {
+      if (map->region != region::kArena) continue;
+      if (map->left_top_height < map->shape.height) map->base[2] += start;
+      map->base[0] += start;
+    }
+    for (ByteRange* stream : streams_of(instruction)) move(*stream);
+    if (auto* transfer = std::get_if<Transfer>(&instruction.what))
+      move(transfer->from), move(transfer->to);
+  }
 }
 
 }  // namespace
@@ -129,7 +141,7 @@ const Lowered& Builder::lowered(Style style) {
 
 Planner Builder::planner(const Techniques& techniques) {
   return {[this](Style style) -> const Workload& { return lowered(style).workload; }, costs_,
-          techniques};
+          techniques, options_.tensors};
 }
 
 std::variant<Plan, Builder::Shortfall> Builder::fastest(Planner& planner,
@@ -168,32 +180,58 @@ std::variant<Plan, Builder::Shortfall> Builder::within_flash(
 }
 
 int64_t Builder::file_bytes(const Plan& plan) const {
-  Graph graph = emit(plan);
+  ConstantPool constants;
+  Graph graph = emit(plan, constants, 0);
   drop_unused_values(graph);
-  if (!target_.is_described()) return std::ssize(tflite::write(std::move(graph)));
+  return stored_bytes(std::move(graph), target_);
+}
+
+int64_t stored_bytes(Graph board, const Target& target) {
+  if (!target.is_described()) return std::ssize(tflite::write(std::move(board)));
+  std::set<const Bytes*> seen;
   int64_t bytes = 0;
-  for (const Value& value : graph.values) bytes += value.is_constant() ? value.type.bytes() : 0;
+  for_each_graph(board, [&](const Graph& graph) {
+    for (const Value& value : graph.values)
+      bytes += value.is_constant() && seen.insert(value.data.get()).second ? value.type.bytes() : 0;
+  });
   return bytes;
 }
 
-Graph Builder::emit(const Plan& plan) const {
+std::vector<ByteRange> Builder::alive_at(size_t node) const {
+  const auto& [graph, buffers, steps] = plan().workload;
+  const Placement& placement = plan().placement;
+  const int64_t moment = placement.moments.of_step[node] - 1;
+  std::vector<ByteRange> alive;
+  for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
+    const std::optional<Lifetime>& lifetime = placement.moments.lifetimes[id];
+    if (buffers[id].region == region::kArena && lifetime && lifetime->first <= moment &&
+        moment <= lifetime->last)
+      alive.push_back({region::kArena, placement.offsets[id], buffers[id].bytes});
+  }
+  return alive;
+}
+
+Graph Builder::emit(const Plan& plan, ConstantPool& constants, int64_t arena_start) const {
   Graph graph = plan.workload.graph;
-  Bytes constants = constants_of(plan.workload.buffers, plan.placement);
-  // The interpreter takes a constant without contents for a tensor that it has to allocate.
-  constants.resize(std::max<size_t>(constants.size(), kAlignment));
-  const int64_t arena_bytes = plan.bytes(region::kArena);
+  for (Value& value : graph.values) {
+    if (value.arena_offset) *value.arena_offset += arena_start;
+  }
+  const ConstantPool::Moves moves = constants.add(plan.workload.buffers, plan.placement);
+  constants.bind(graph);
+  const int64_t arena_bytes = arena_start + plan.bytes(region::kArena);
   const int64_t fast_scratch_bytes = plan.bytes(region::kFastScratch) * costs_.stages();
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     Node& node = graph.nodes[index];
     if (!node.as<NpuCall>()) continue;
     Program program = plan.workload.steps[index].program;
+    ConstantPool::relocate(program, moves);
+    move_arena(program, arena_start);
     if (options_.force_barriers) serialise(program);
     encode_call(graph, node, program, target_);
 
     const auto operand = [&](int position) -> Value& {
       return graph.values[node.inputs[position]];
     };
-    if (!constants.empty()) fill(operand(NpuCall::kConstants), std::exchange(constants, {}));
     operand(NpuCall::kArena).type.shape = {arena_bytes};
     operand(NpuCall::kFastScratch).type.shape = {fast_scratch_bytes};
     operand(NpuCall::kArena).arena_offset = 0;

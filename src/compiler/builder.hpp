@@ -2,10 +2,14 @@
 
 #include <variant>
 
+#include "compiler/constant_pool.hpp"
 #include "compiler/link.hpp"
 #include "compiler/planner.hpp"
 
 namespace tg::compiler {
+
+/// What a cap on flash counts of a compiled graph.
+int64_t stored_bytes(Graph board, const Target& target);
 
 /// The plan for a board's graph with its nodes assigned, within the caps and for the goal of the
 /// options. The constructor's arguments must outlive it.
@@ -26,8 +30,13 @@ class Builder {
   const Plan& plan() const;
   /// By node of the board: see lower().
   const std::vector<std::string>& methods() { return lowered(plan().style).methods; }
-  /// The board's graph with its streams and constants.
-  Graph emit() const { return emit(plan()); }
+  /// The board's graph with its streams. Its constants are added to those given, and its tensors
+  /// lie from `arena_start`.
+  Graph emit(ConstantPool& constants, int64_t arena_start) const {
+    return emit(plan(), constants, arena_start);
+  }
+  /// The parts of the arena, from its start, that are in use while that graph's CPU node runs.
+  std::vector<ByteRange> alive_at(size_t node) const;
   /// For each technique in use, the fastest plan without it in the same SRAM, or else the smallest.
   std::vector<Gain> gains();
   /// From the smallest plan to the fastest under the cap.
@@ -48,7 +57,7 @@ class Builder {
                                              std::optional<int64_t> sram_cap) const;
   bool fits_flash(const Plan& plan) const { return !flash_cap_ || file_bytes(plan) <= *flash_cap_; }
   bool fits_arena(const Plan& plan) const { return plan.arena_excess(target_) == 0; }
-  Graph emit(const Plan& plan) const;
+  Graph emit(const Plan& plan, ConstantPool& constants, int64_t arena_start) const;
   int64_t file_bytes(const Plan& plan) const;
 
   const Graph& board_;

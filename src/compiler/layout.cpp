@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "compiler/tensor_pins.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -17,12 +18,11 @@ int64_t bytes_as_bricks(const Buffer& buffer) {
 /// change as well as single buffers.
 class LayoutSearch {
  public:
-  LayoutSearch(Workload& workload, Costs& costs, bool may_pad)
+  LayoutSearch(Workload& workload, Costs& costs, bool may_pad, std::span<const TensorPin> pins)
       : buffers_(workload.buffers), costs_(costs), users_(buffers_.end()), free_(buffers_.end()) {
     for (BufferId id = kFirstBuffer; id < buffers_.end(); ++id) {
       const Buffer& buffer = buffers_[id];
-      free_[id] = buffer.role == Buffer::Role::Internal && buffer.bytes > 0 &&
-                  2 * bytes_as_bricks(buffer) <= (may_pad ? 3 : 2) * buffer.bytes;
+      free_[id] = buffer.role == Buffer::Role::Internal && buffer.bytes > 0;
     }
     for (Step& step : workload.steps) {
       for (Task& task : step.tasks) {
@@ -35,6 +35,14 @@ class LayoutSearch {
       }
     }
     known_.resize(tasks_.size());
+    pinned_bricks_.resize(free_.size());
+    const std::vector<const TensorPin*> pinned = pins_by_buffer(workload, pins);
+    for (BufferId id = kFirstBuffer; id < buffers_.end(); ++id) {
+      const bool is_pinned = pinned[id] && pinned[id]->layout;
+      pinned_bricks_[id] = free_[id] && is_pinned && pinned[id]->layout == Layout::Bricks;
+      free_[id] = free_[id] && !is_pinned && costs.has_use_for_bricks() &&
+                  2 * bytes_as_bricks(buffers_[id]) <= (may_pad ? 3 : 2) * buffers_[id].bytes;
+    }
   }
 
   void run() {
@@ -93,6 +101,7 @@ class LayoutSearch {
     constexpr int kMostSweeps = 4;
     constexpr size_t kMostUsers = 8;
     bricks_ = std::move(start);
+    for (size_t id = 0; id < bricks_.size(); ++id) bricks_[id] = bricks_[id] || pinned_bricks_[id];
     bool improved = true;
     for (int sweep = 0; improved && sweep < kMostSweeps; ++sweep) {
       improved = false;
@@ -117,8 +126,9 @@ class LayoutSearch {
   Buffers& buffers_;
   Costs& costs_;
   std::vector<Task*> tasks_;
-  std::vector<std::vector<size_t>> users_;  ///< By buffer, as the next two.
+  std::vector<std::vector<size_t>> users_;  ///< By buffer, as the next three.
   std::vector<bool> free_;                  ///< It may be either.
+  std::vector<bool> pinned_bricks_;
   std::vector<bool> bricks_;
   std::vector<std::array<double, 16>> known_;  ///< By task, and by which of its maps are bricks.
 };
@@ -137,8 +147,10 @@ std::optional<FeatureMap> as_bricks(const FeatureMap& map, const Buffer& buffer,
       .crop(*origin, map.shape);
 }
 
-void choose_layouts(Workload& workload, Costs& costs, bool may_pad) {
-  if (costs.has_use_for_bricks()) LayoutSearch(workload, costs, may_pad).run();
+void choose_layouts(Workload& workload, Costs& costs, bool may_pad,
+                    std::span<const TensorPin> pins) {
+  if (costs.has_use_for_bricks() || !pins.empty())
+    LayoutSearch(workload, costs, may_pad, pins).run();
 }
 
 }  // namespace tg::compiler

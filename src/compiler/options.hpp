@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "target/engine_kinds.hpp"
+#include "program/program.hpp"
 
 // What the compiler is asked for, and how its plans are measured.
 namespace tg::compiler {
@@ -29,6 +29,19 @@ struct Techniques {
   bool in_place = true;  ///< Outputs written over what is left of their inputs.
   bool banks = true;     ///< Buffers that are used together kept in different banks of the SRAM.
   Fuse fuse = Fuse::Graph;
+};
+
+/// What a contract fixes of the buffers that bear one name.
+struct TensorPin {
+  enum class Kind : uint8_t {
+    Written,  ///< By the layer of that name, for the NPU alone.
+    Staged,   ///< That layer's weights, in SRAM.
+  };
+
+  std::string name;  ///< As printable() gives it.
+  Kind kind = Kind::Written;
+  std::optional<Layout> layout;
+  std::optional<std::pair<int64_t, int64_t>> banks;  ///< The first and last of a banked SRAM.
 };
 
 /// Where the user wants layers, whatever they cost there. Names are those of the source model.
@@ -55,6 +68,7 @@ struct Options {
   Pins pins;
   Units units;
   Techniques techniques;
+  std::vector<TensorPin> tensors;
 
   // Each of these takes further searches.
   bool finds_gains = false;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/math.hpp"
+#include "base/poll.hpp"
 #include "compiler/banks.hpp"
 #include "compiler/batches.hpp"
 #include "compiler/copies.hpp"
@@ -11,6 +12,7 @@
 #include "compiler/layout.hpp"
 #include "compiler/schedule/prefetch.hpp"
 #include "compiler/sync.hpp"
+#include "compiler/tensor_pins.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "timing/host.hpp"
@@ -106,8 +108,9 @@ struct Planner::Attempt {
   double cycles;  ///< Estimated.
 };
 
-Planner::Planner(Lower lower, Costs& costs, const Techniques& techniques)
-    : lower_(std::move(lower)), costs_(costs), techniques_(techniques) {}
+Planner::Planner(Lower lower, Costs& costs, const Techniques& techniques,
+                 std::span<const TensorPin> pins)
+    : lower_(std::move(lower)), costs_(costs), techniques_(techniques), pins_(pins) {}
 
 Planner::~Planner() = default;
 
@@ -138,7 +141,7 @@ const Planner::Variant& Planner::variant(Style style, int64_t largest_in_sram) {
     if (buffer.may_lie_anywhere() && buffer.bytes <= largest && may_stay(moments.lifetimes[id]))
       buffer.region = costs_.sram_region();
   }
-  choose_layouts(workload, costs_, !style.is_frugal);
+  choose_layouts(workload, costs_, !style.is_frugal, pins_);
   return *(known = std::make_unique<Variant>(style, std::move(workload), costs_, techniques_));
 }
 
@@ -282,6 +285,7 @@ std::optional<Plan> Planner::realise(const Variant& variant, Terms terms,
   constexpr int kMostTries = 6;
   const int64_t budget = terms.sram_bytes;
   for (int tries = 0; tries < kMostTries; ++tries) {
+    poll_caller();
     const std::optional<Route> route = fastest_route(variant.ways, costs_, terms);
     if (!route) break;
     Schedule schedule = cut_along(*route, variant.workload, variant.moments, costs_);
@@ -304,9 +308,13 @@ std::optional<Plan> Planner::realise(const Variant& variant, Terms terms,
     }
     add_transfers(schedule.workload, placement, costs_,
                   terms.may_prefetch ? std::optional(std::max(room, bytes)) : std::nullopt);
-    if (assigns_banks)
-      assign_banks(schedule, placement, costs_.target().sram(), cap.value_or(bytes));
+    const Memory& sram = costs_.target().sram();
+    if (assigns_banks) assign_banks(schedule, placement, sram, cap.value_or(bytes));
+    if (cap && !keeps_banks(schedule.workload, pins_, sram, placement))
+      keep_to_banks(schedule.workload, pins_, sram, *cap, placement);
+    const bool has_kept = keeps_banks(schedule.workload, pins_, sram, placement);
     Plan plan = finish(std::move(schedule), std::move(placement));
+    plan.keeps_banks = has_kept;
     plan.style = variant.style;
     plan.price = terms.cycles_per_command_byte;
     return plan;
@@ -339,14 +347,16 @@ std::optional<Plan> Planner::fastest(std::optional<int64_t> cap, double price) {
   const bool is_tight =
       cap && !costs_.target().fast_scratch && *cap < times(least_bytes(false), 1.3);
   if (is_tight && *cap < smallest().figures.sram_bytes) return std::nullopt;
-  const auto excess = [&](const Plan& plan) { return plan.arena_excess(costs_.target()); };
+  const auto excess = [&](const Plan& plan) {
+    return std::pair(plan.arena_excess(costs_.target()), !plan.keeps_banks);
+  };
   // The attempts on a batch differ widely in size.
   const double slack = !cap && has_batches(lower_({})) ? kUncappedSlack : kNearlyEqual;
   std::optional<Plan> best;
   std::optional<Attempt> winner;
   // A variant that just fits by its estimate may not pack. A smaller budget calls up others.
   for (const double share : {1.0, 0.92, 0.8, 0.6}) {
-    if (best) break;
+    if (best && best->keeps_banks) break;
     for (const Attempt& attempt : attempts(cap && share < 1 ? times(*cap, share) : cap, price)) {
       std::optional<Plan> plan = realise(*attempt.variant, attempt.terms, cap);
       if (!plan) continue;
@@ -359,7 +369,8 @@ std::optional<Plan> Planner::fastest(std::optional<int64_t> cap, double price) {
   }
   if (winner && techniques_.banks && costs_.target().sram().banks > 1) {
     std::optional<Plan> plan = realise(*winner->variant, winner->terms, cap, true);
-    if (plan && is_better(plan->figures, best->figures, slack)) best = std::move(plan);
+    if (plan && excess(*plan) <= excess(*best) && is_better(plan->figures, best->figures, slack))
+      best = std::move(plan);
   }
   if (!best && smallest().figures.sram_bytes <= cap.value()) return smallest();
   return best;
@@ -383,7 +394,7 @@ Plan Planner::leanest(Plan known, double most_cycles,
           (plan->figures.cycles <= most_cycles || plan->figures.cycles > 1.05 * most_cycles))
         break;
     }
-    if (plan && plan->figures.cycles <= most_cycles && fits(*plan)) {
+    if (plan && plan->figures.cycles <= most_cycles && plan->keeps_banks && fits(*plan)) {
       known = std::move(*plan);
     } else {
       too_few = cap;

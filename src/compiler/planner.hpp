@@ -13,6 +13,7 @@ struct Plan {
   Style style;       ///< Of the lowering that it came from.
   double price = 0;  ///< That it was searched with.
   Figures figures;
+  bool keeps_banks = true;  ///< Those that its tensors are pinned to.
 
   int64_t bytes(int region) const { return placement.bytes(workload.buffers, region); }
   /// By how much spilled tensors overfill an arena that is not the SRAM.
@@ -26,7 +27,8 @@ class Planner {
   /// Gives the model's tasks.
   using Lower = std::function<const Workload&(Style)>;
 
-  Planner(Lower lower, Costs& costs, const Techniques& techniques);
+  Planner(Lower lower, Costs& costs, const Techniques& techniques,
+          std::span<const TensorPin> pins = {});
   ~Planner();
 
   /// The fastest plan within `cap`; of nearly equal ones the smallest. Nothing if the cap is below
@@ -60,6 +62,7 @@ class Planner {
   Lower lower_;
   Costs& costs_;
   Techniques techniques_;
+  std::span<const TensorPin> pins_;
   std::map<std::pair<Style, int64_t>, std::unique_ptr<Variant>> variants_;
   std::optional<Plan> smallest_;
 };

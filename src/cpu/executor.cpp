@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cpu/stages.hpp"
+#include "graph/ops/rules.hpp"
 #include "graph/ops/scratch.hpp"
-#include "graph/ops/trim.hpp"
 
 namespace tg::cpu {
 namespace {
@@ -47,16 +47,32 @@ void check_specialised(const Value& input, ByteSpan given) {
       quote(input.name), text(given), text(*input.required));
 }
 
+std::vector<double> node_costs(const Graph& graph, const Watcher* watcher) {
+  std::vector<double> costs;
+  for (const Node& node : graph.nodes) costs.push_back(watcher ? watcher->cost(graph, node) : 0);
+  return costs;
+}
+
+/// Deals the nodes out to the stages, evenly and in order.
+std::vector<double> stage_costs(const std::vector<double>& by_node, size_t stages) {
+  std::vector<double> costs(stages);
+  for (size_t i = 0; i < by_node.size() && stages > 0; ++i)
+    costs[i * stages / by_node.size()] += by_node[i];
+  return costs;
+}
+
 }  // namespace
 
 Executor::Executor(Graph graph, ThreadPool& pool, const StepProvider& provider, Plan plan,
-                   const kernels::KernelTable& table)
+                   const kernels::KernelTable& table, Watcher* watcher)
     : graph_(std::move(graph)),
       workers_(std::make_unique<kernels::Workers>(pool)),
-      stages_(plan_stages(graph_, plan, provider, *workers_, table)),
-      dead_after_(stages_.size()),
+      watcher_(watcher),
+      costs_(node_costs(graph_, watcher)),
+      stages_(plan_stages(graph_, plan, provider, *workers_, table, watcher)),
       memory_(graph_.values.size()),
       is_in_arena_(graph_.values.size()) {
+  costs_ = stage_costs(costs_, stages_.size());
   int64_t board_bytes = 0;
   for (const Value& value : graph_.values) {
     if (value.arena_offset && !value.is_constant())
@@ -78,20 +94,20 @@ Executor::Executor(Graph graph, ThreadPool& pool, const StepProvider& provider, 
 
 void Executor::plan_arenas() {
   const std::vector<int64_t> last = last_uses(graph_, stages_);
+  const std::vector<bool> holds_state = state_values(graph_);
   std::vector<Lifetime> items;
   std::map<ValueId, size_t> item_of;
   for (int64_t index = 0; index < std::ssize(stages_); ++index) {
     Stage& stage = stages_[index];
     operands_.reserve(stage.node.inputs.size() + stage.node.outputs.size());
     stage.is_view = stage.is_view && item_of.contains(stage.node.inputs[0]) &&
-                    !is_in_arena_[stage.node.outputs[0]];
+                    !holds_state[stage.node.inputs[0]] && !is_in_arena_[stage.node.outputs[0]];
+    if (const auto* trim = stage.node.as<ops::Trim>())
+      trimmed_[stage.node.outputs[0]] = {trim->axis};
     for (const ValueId id : stage.node.outputs) {
       if (is_in_arena_[id] || item_of.contains(id)) continue;
-      if (!stage.step || stage.is_foreign) {
-        if (last[id] < std::ssize(stages_)) dead_after_[last[id]].push_back(id);
-        continue;
-      }
-      if (!stage.is_view) items.push_back({graph_.type(id).bytes(), index, index});
+      if (!stage.is_view)
+        items.push_back({graph_.type(id).bytes(), holds_state[id] ? 0 : index, index});
       const size_t item = stage.is_view ? item_of[stage.node.inputs[0]] : items.size() - 1;
       items[item].last = std::max(items[item].last, last[id]);
       item_of[id] = item;
@@ -119,31 +135,42 @@ std::vector<Tensor> Executor::run(Tensors inputs, const Observer& observer) {
   for (size_t index = 0; index < stages_.size(); ++index) {
     run_stage(index);
     show(stages_[index].node.outputs);
-    finish_stage(index);
   }
   has_run_ = true;
   std::vector<Tensor> outputs;
-  for (const ValueId id : graph_.outputs)
-    outputs.push_back(trimmed_.contains(id) ? trimmed_.at(id) : tensor(id));
+  for (const ValueId id : graph_.outputs) {
+    Tensor& output = outputs.emplace_back(tensor(id));
+    const auto trim = trimmed_.find(id);
+    if (trim == trimmed_.end()) continue;
+    output.storage->resize(trim->second.pack(output.type, *output.storage));
+    output.type.shape[trim->second.axis] = trim->second.count;
+  }
   return outputs;
 }
 
-void Executor::run_into(Buffers inputs, Buffers outputs, std::span<double> seconds) {
+bool Executor::run_into(Buffers inputs, Buffers outputs, std::span<double> seconds) {
   using Clock = std::chrono::steady_clock;
   TG_ASSERT(inputs.size() == graph_.inputs.size() && outputs.size() == graph_.outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) take_input(graph_.inputs[i], inputs[i]);
   for (size_t index = 0; index < stages_.size(); ++index) {
+    if (watcher_ && !watcher_->allows_stage(costs_[index])) return false;
     const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
     run_stage(index);
-    finish_stage(index);
     if (!seconds.empty())
       seconds[index] = std::chrono::duration<double>(Clock::now() - start).count();
   }
+  if (watcher_ && !watcher_->allows_stage(0)) return false;
   has_run_ = true;
   for (size_t i = 0; i < outputs.size(); ++i) {
     TG_ASSERT(outputs[i].size() == memory_[graph_.outputs[i]].size());
     std::ranges::copy(memory_[graph_.outputs[i]], outputs[i].begin());
   }
+  return true;
+}
+
+const ops::Trimmed* Executor::trimmed(size_t output) const {
+  const auto found = trimmed_.find(graph_.outputs[output]);
+  return found == trimmed_.end() ? nullptr : &found->second;
 }
 
 void Executor::take_input(ValueId id, std::span<uint8_t> bytes) {
@@ -160,36 +187,26 @@ void Executor::take_input(ValueId id, std::span<uint8_t> bytes) {
 void Executor::run_stage(size_t index) {
   const Stage& stage = stages_[index];
   const Node& node = stage.node;
-  if (stage.is_view) return;
-  if (stage.step) {
-    operands_.clear();
-    for (const ValueId id : node.inputs) operands_.push_back(memory_[id]);
-    for (const ValueId id : node.outputs) {
-      // Fresh memory, since the caller may still hold the last run's results.
-      if (!is_in_arena_[id]) assign(id, Tensor::zeros(graph_.type(id)));
-      operands_.push_back(memory_[id]);
-    }
-    const Buffers all = operands_;
-    return in_context(
-        [&] { return describe(node); },
-        [&] { stage.step(all.first(node.inputs.size()), all.last(node.outputs.size())); });
+  if (stage.is_view || (keeps_state_ && has_run_ && is_state(node))) return;
+  operands_.clear();
+  for (const ValueId id : node.inputs) operands_.push_back(memory_[id]);
+  for (const ValueId id : node.outputs) {
+    // What such a step leaves unwritten must not depend on what lay there before.
+    if (stage.is_foreign && !graph_.values[id].arena_offset) std::ranges::fill(memory_[id], 0);
+    operands_.push_back(memory_[id]);
   }
-  if (keeps_state_ && has_run_ && is_state(node)) {
-    // A copy, for the same reason.
-    if (const ValueId id = node.outputs[0]; storage_[id])
-      assign(id, Tensor::from_bytes(graph_.type(id), *storage_[id]));
-    return;
-  }
-  std::vector<Tensor> inputs;
-  for (const ValueId id : node.inputs) inputs.push_back(tensor(id));
-  if (const auto* trim = node.as<ops::Trim>())
-    trimmed_[node.outputs[0]] = trim->trimmed(inputs[0], inputs[1].ints()[0]);
-  const std::vector<Tensor> outputs = evaluate(graph_, node, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) assign(node.outputs[i], outputs[i]);
+  const Buffers all = operands_;
+  in_context([&] { return describe(node); },
+             [&] {
+               stage.step(all.first(node.inputs.size()), all.last(node.outputs.size()));
+               if (stage.is_reference && node.as<ops::Trim>()) note_count(node);
+             });
 }
 
-void Executor::finish_stage(size_t index) {
-  for (const ValueId id : dead_after_[index]) storage_[id].reset();
+void Executor::note_count(const Node& trim) {
+  ops::Trimmed& part = trimmed_.at(trim.outputs[0]);
+  part.count = load_integer(graph_.type(trim.inputs[1]).dtype, memory_[trim.inputs[1]].data());
+  ops::expect_range("count", part.count, 0, graph_.type(trim.inputs[0]).shape[part.axis]);
 }
 
 Tensor Executor::tensor(ValueId id) const {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cpu/step.hpp"
+#include "graph/ops/trim.hpp"
 #include "kernels/kernel_table.hpp"
 #include "kernels/workers.hpp"
 
@@ -14,12 +15,14 @@ using Observer = std::function<void(ValueId, const Tensor&)>;
 
 /// Runs a verified graph. Values that have an arena offset share one arena just as on the board, so
 /// a wrong memory plan gives wrong results here too. The other results of steps share an arena that
-/// is planned here, so only stages that fall to the reference evaluation allocate.
+/// is planned here, and with a watcher, run_into() allocates nothing.
 class Executor {
  public:
-  /// Throws Unsupported, listing the nodes that nothing can run. `pool` must outlive the executor.
+  /// Throws Unsupported, listing the nodes that nothing can run. `pool` and `watcher` must
+  /// outlive the executor. `provider` is also asked for the nodes within If and Loop.
   Executor(Graph graph, ThreadPool& pool, const StepProvider& provider = {},
-           Plan plan = Plan::Fused, const kernels::KernelTable& table = kernels::active_kernels());
+           Plan plan = Plan::Fused, const kernels::KernelTable& table = kernels::active_kernels(),
+           Watcher* watcher = nullptr);
 
   /// Without the weights that kernels have packed.
   const Graph& graph() const { return graph_; }
@@ -35,34 +38,37 @@ class Executor {
   std::vector<Tensor> run(Tensors inputs, const Observer& observer = {});
 
   /// Likewise on the caller's memory, where outputs have their full size. If `seconds` are given,
-  /// they get the time of each stage.
-  void run_into(Buffers inputs, Buffers outputs, std::span<double> seconds = {});
+  /// they get the time of each stage. Returns false, with no output written, if the watcher has
+  /// ended the run.
+  bool run_into(Buffers inputs, Buffers outputs, std::span<double> seconds = {});
+
+  /// What counts of the last run's output, if that comes from a Trim; else null.
+  const ops::Trimmed* trimmed(size_t output) const;
 
  private:
   void plan_arenas();
   void take_input(ValueId id, std::span<uint8_t> bytes);
   void run_stage(size_t index);
-  void finish_stage(size_t index);
+  void note_count(const Node& trim);
   Tensor tensor(ValueId id) const;
   void assign(ValueId id, const Tensor& tensor);
 
   Graph graph_;
   std::unique_ptr<kernels::Workers> workers_;
+  Watcher* watcher_;
+  std::vector<double> costs_;  ///< By stage, if there is a watcher.
   std::vector<Stage> stages_;
-  /// By stage: the values outside the arenas that nothing after it reads.
-  std::vector<std::vector<ValueId>> dead_after_;
   // By value.
   std::vector<std::span<uint8_t>> memory_;
   std::vector<bool> is_in_arena_;
-  std::vector<std::shared_ptr<Bytes>> storage_;  ///< What owns the memory, outside the arenas.
+  std::vector<std::shared_ptr<Bytes>> storage_;  ///< Of constants, and of the inputs of run().
   Bytes board_arena_;
   AlignedBytes arena_;
   /// Of the stage that is running: its inputs', then its outputs'.
   std::vector<std::span<uint8_t>> operands_;
   bool keeps_state_ = false;
   bool has_run_ = false;
-  /// By value: what this run's Trim nodes gave.
-  std::map<ValueId, Tensor> trimmed_;
+  std::map<ValueId, ops::Trimmed> trimmed_;  ///< For each Trim's result.
 };
 
 }  // namespace tg::cpu

@@ -84,6 +84,38 @@ std::optional<LineFunction> float_function(const Context& context, const Work& w
       {[kernel, f = *formula](const Lines& lines) { kernel(f, lines); }, is_slow ? kSlow : kQuick}};
 }
 
+template <class From, class To, class Formula>
+LineFunction element_by_element(Formula formula) {
+  const auto run = [formula](const Lines& lines) {
+    for (int64_t row = 0; row < lines.rows; ++row) {
+      const uint8_t* from = lines.a.data + row * lines.a.row_step;
+      uint8_t* to = lines.output + row * lines.output_row_step;
+      for (int64_t i = 0; i < lines.count; ++i)
+        store<To>(to + i * sizeof(To),
+                  static_cast<To>(formula(load<From>(from + i * sizeof(From)))));
+    }
+  };
+  return {run, 10 * kSlow};
+}
+
+/// Between floats and int16, as at the ends of a 16-bit model.
+std::optional<LineFunction> wide_conversion(const TensorType& in, const TensorType& out,
+                                            ops::Convert::Ties ties) {
+  const bool widens = out.dtype == DType::F32;
+  const TensorType& stored = widens ? in : out;
+  if ((!widens && in.dtype != DType::F32) || stored.dtype != DType::I16 || !stored.quant ||
+      stored.quant->is_per_axis())
+    return std::nullopt;
+  const float scale = stored.quant->scale();
+  const int32_t zero = stored.quant->zero_point();
+  if (widens)
+    return element_by_element<int16_t, float>(
+        [=](int16_t number) { return double{scale} * (number - zero); });
+  const auto range = ops::Bounds{}.stored(out);
+  return element_by_element<float, int16_t>(
+      [=](float real) { return range.clamp(ops::steps_in(real, scale, ties) + zero); });
+}
+
 std::optional<LineFunction> conversion(const Context& context, const Work& work) {
   const kernels::FloatKernels& floats = context.table.floats;
   const TensorType& in = context.in(work);
@@ -104,7 +136,7 @@ std::optional<LineFunction> conversion(const Context& context, const Work& work)
     return coding(floats.dequantise, in, *in.quant);
   if (is_scaled_byte(out) && in.dtype == DType::F32)
     return coding(floats.quantise, out, *out.quant);
-  return std::nullopt;
+  return wide_conversion(in, out, convert->ties);
 }
 
 /// Sets the requantisers of `f`, whose other fields are set.
@@ -120,8 +152,8 @@ bool fit_arithmetic(const std::vector<TensorType>& in, const TensorType& out, By
     return fit(2, {-largest, 2 * largest, scale, Rounding::Double, f.zero_points[2], 0, f.min});
   };
   if (f.kind == ByteArithmetic::Kind::Mul)
-    return fit_result(int64_t{UINT8_MAX} * UINT8_MAX, ops::mul_scale(in, out));
-  const ops::AddScales scales = ops::add_scales(in, out);
+    return fit_result(int64_t{UINT8_MAX} * UINT8_MAX, ops::mul_scale(in[0], in[1], out));
+  const ops::AddScales scales = ops::add_scales(in[0], in[1], out);
   // Each operand's scale is at most a half.
   return fit(0, {-f.zero_points[0], UINT8_MAX, scales.a, Rounding::Double, 0, scales.left_shift}) &&
          fit(1, {-f.zero_points[1], UINT8_MAX, scales.b, Rounding::Double, 0, scales.left_shift}) &&

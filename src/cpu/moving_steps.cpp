@@ -74,16 +74,17 @@ Step copying(const Context& context, const TensorType& out, std::vector<Copy> co
 }
 
 /// Output positions along one axis of a Pad, with the input positions that they copy.
-struct Stretch {
+struct PadStretch {
   int64_t first, count;
   std::optional<int64_t> source;
   int64_t step;
 };
 
 /// Empty if the padding would mirror the input more than once.
-std::vector<Stretch> stretches(ops::Pad::Mode mode, int64_t before, int64_t extent, int64_t after) {
+std::vector<PadStretch> stretches(ops::Pad::Mode mode, int64_t before, int64_t extent,
+                                  int64_t after) {
   using enum ops::Pad::Mode;
-  std::vector<Stretch> all{{0, before}, {before, extent, 0, 1}, {before + extent, after}};
+  std::vector<PadStretch> all{{0, before}, {before, extent, 0, 1}, {before + extent, after}};
   if (mode == Edge) all[0].source = 0, all[2].source = extent - 1;
   if (mode == Reflect || mode == Symmetric) {
     const int64_t skipped = mode == Reflect;
@@ -92,7 +93,7 @@ std::vector<Stretch> stretches(ops::Pad::Mode mode, int64_t before, int64_t exte
     all[2].source = extent - 1 - skipped;
     all[0].step = all[2].step = -1;
   }
-  std::erase_if(all, [](const Stretch& stretch) { return stretch.count == 0; });
+  std::erase_if(all, [](const PadStretch& stretch) { return stretch.count == 0; });
   return all;
 }
 
@@ -104,7 +105,7 @@ Step pad_step(const Context& context, const Work& work, const ops::Pad& pad) {
   const Tensor value = work.inputs.size() > 1 ? context.graph.values[work.inputs[1]].constant()
                                               : Tensor::from_ints({out.dtype, {}}, {&zero, 1});
   if (!value.storage || out.rank() == 0) return {};
-  std::vector<std::vector<Stretch>> axes;
+  std::vector<std::vector<PadStretch>> axes;
   size_t boxes = 1;
   for (int axis = 0; axis < in.rank(); ++axis) {
     if (pad.before[axis] < 0 || pad.after[axis] < 0) return {};
@@ -121,7 +122,7 @@ Step pad_step(const Context& context, const Work& work, const ops::Pad& pad) {
     StridedWalk<2>::Offsets start{};
     size_t input = 0;
     for (size_t axis = 0, rest = box; axis < axes.size(); rest /= axes[axis++].size()) {
-      const Stretch& stretch = axes[axis][rest % axes[axis].size()];
+      const PadStretch& stretch = axes[axis][rest % axes[axis].size()];
       if (!stretch.source) input = Copy::kFromFill;
       shape.push_back(stretch.count);
       strides.push_back(stretch.step * in_strides[axis]);

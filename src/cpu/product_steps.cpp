@@ -76,7 +76,7 @@ Step byte_matmul_step(const Context& context, const Work& work) {
                                       static_cast<int32_t>(highest(out.dtype)),
                                       Rounding::Double,
                                       {},
-                                      {ops::matmul_scale(std::vector{a, b}, out)}},
+                                      {ops::matmul_scale(a, b, out)}},
                                      b.dtype, b.quant->zero_point(), context.table);
   if (!product) return {};
   context.workers.reserve(product->scratch_bytes());

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cpu/convolutions.hpp"
 #include "cpu/fusion.hpp"
+#include "cpu/reference_step.hpp"
 #include "graph/ops/attention.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
@@ -31,6 +32,8 @@ std::map<size_t, Step> foreign_steps(const Graph& graph, const StepProvider& pro
       step = [](Buffers, Buffers) {};
     if (step) {
       steps.emplace(index, std::move(step));
+    } else if (provider && has_own_executors(node)) {
+      continue;  // Those know what the provider takes, and refuse the rest.
     } else if (const auto why =
                    node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs))) {
       obstacles.push_back(fmt::format("{}: {}", describe(node), *why));
@@ -44,20 +47,24 @@ void release(Value& value) {
   if (value.is_constant()) value = {value.name, value.type};
 }
 
-Stage single_stage(const Context& context, const Work& work) {
+Stage single_stage(const Context& context, const Work& work, const std::vector<bool>& is_state) {
   Stage stage{work, {}, work.table ? "table" : short_name(*work.op), macs_of(context.graph, work)};
   const auto is_empty = [&](ValueId id) { return context.graph.type(id).elements() == 0; };
   stage.step = control_step(context, work);
   if (!work.inputs.empty() && work.outputs.size() == 1 && !is_empty(work.outputs[0]) &&
       std::ranges::none_of(work.inputs, is_empty)) {
     for (const auto make : {moving_step, picking_step, elementwise_step, row_step, window_step,
-                            product_step, hybrid_step}) {
+                            product_step, hybrid_step, half_step}) {
       if (!stage.step) stage.step = make(context, work);
     }
     stage.is_view = keeps_bytes(context, work);
     stage.is_integer = !is_float(context.in(work).dtype) || work.as<ops::Hybrid>();
   }
-  if (!stage.step) stage.kernel += " (reference)";
+  if (stage.step) return stage;
+  stage.step = reference_step(context.graph, work, is_state,
+                              context.watcher ? &context.watcher->reference_memory() : nullptr);
+  stage.kernel += " (reference)";
+  stage.is_reference = true;
   return stage;
 }
 
@@ -86,13 +93,23 @@ int64_t macs_of(const Graph& graph, const Node& node) {
          (in(0).shape.back() + in(2).shape.back());
 }
 
+std::vector<bool> state_values(const Graph& graph) {
+  std::vector<bool> is_state(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (const auto* scratch = node.as<ops::Scratch>())
+      is_state[node.outputs[0]] = scratch->is_state;
+  }
+  return is_state;
+}
+
 std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& provider,
-                               kernels::Workers& workers, const kernels::KernelTable& table) {
+                               kernels::Workers& workers, const kernels::KernelTable& table,
+                               Watcher* watcher) {
   std::map<size_t, Step> foreign = foreign_steps(graph, provider);
   const auto is_placed = [](const Value& value) { return value.arena_offset.has_value(); };
   if (!foreign.empty() || std::ranges::any_of(graph.values, is_placed)) plan = Plan::NodeByNode;
   if (plan == Plan::Fused) prepare_for_fusion(graph);
-  const Context context{graph, workers, table, plan};
+  const Context context{graph, workers, table, plan, provider, watcher};
   const std::vector<Work> works = plan == Plan::Fused ? merged_works(graph) : plain_works(graph);
 
   std::vector<int64_t> readers(graph.values.size());
@@ -112,6 +129,7 @@ std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& prov
     chain_ending_at.emplace(chain.last(), chain);
   }
 
+  const std::vector<bool> is_state = state_values(graph);
   std::vector<Stage> stages;
   for (size_t index = 0; index < works.size(); ++index) {
     const Work& work = works[index];
@@ -131,7 +149,7 @@ std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& prov
       if (placed->second.size() < work.inputs.size())
         stages.push_back(rest_of_concat(context, work, placed->second));
     } else if (!is_chained[index]) {
-      stages.push_back(single_stage(context, work));
+      stages.push_back(single_stage(context, work, is_state));
     }
   }
   for (size_t id = 0; id < readers.size(); ++id) {

@@ -8,6 +8,10 @@ namespace tg::cpu {
 /// constants that only kernels read, as soon as those have packed them. Throws Unsupported, listing
 /// the nodes that nothing can run.
 std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& provider,
-                               kernels::Workers& workers, const kernels::KernelTable& table);
+                               kernels::Workers& workers, const kernels::KernelTable& table,
+                               Watcher* watcher);
+
+/// By value, whether it is state, which operators change in place.
+std::vector<bool> state_values(const Graph& graph);
 
 }  // namespace tg::cpu

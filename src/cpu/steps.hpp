@@ -12,6 +12,8 @@ struct Context {
   kernels::Workers& workers;
   const kernels::KernelTable& table;
   Plan plan;
+  const StepProvider& provider;  ///< For the graphs within this one, as is the watcher.
+  Watcher* watcher;
 
   const TensorType& in(const Node& node, size_t index = 0) const {
     return graph.type(node.inputs[index]);
@@ -52,7 +54,13 @@ Step row_step(const Context& context, const Work& work);
 /// Matrix products of float32 or 8-bit activations, narrow ones, and float32 attention.
 Step product_step(const Context& context, const Work& work);
 
-/// For any work: an If or a Loop, whose graphs get executors of their own.
+/// In a graph that is run node by node: one that gives float16, computed in float32 by those above.
+Step half_step(const Context& context, const Work& work);
+
+/// Whether a node is an If or a Loop, whose graphs get executors of their own.
+bool has_own_executors(const Node& node);
+
+/// For any work: such an If or Loop.
 Step control_step(const Context& context, const Work& work);
 
 /// Whether its output has just the bytes of its input.

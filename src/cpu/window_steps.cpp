@@ -165,7 +165,7 @@ Step reduce_step(const Context& context, const ops::Reduce& op, const TensorType
 template <class Weight>
 Step blending(const Context& context, const ops::Resize& op, const TensorType& in,
               const TensorType& out,
-              std::vector<Neighbours<Weight>> (*neighbours)(ops::Resize::Grid, int64_t, int64_t),
+              WorkVector<Neighbours<Weight>> (*neighbours)(ops::Resize::Grid, int64_t, int64_t),
               void (*kernel)(const kernels::BlendJob<Weight>&)) {
   context.workers.reserve(2 * in.shape[2] * in.shape[3] * kWord + 2 * kCacheLine);
   return

@@ -18,7 +18,7 @@
 namespace tg::cpu {
 namespace {
 
-constexpr int64_t kByteValues = 256;
+constexpr int64_t kTableEntries = 256;
 
 bool is_elementwise(const Graph& graph, const Node& node) {
   const auto is_plain = [&](ValueId id) {
@@ -52,7 +52,7 @@ class Tables {
       operands.push_back(function->entries);
     }
     if (!source) return;
-    const Tensor entries = Tensor::zeros(out.with_shape({kByteValues}));
+    const Tensor entries = Tensor::zeros(out.with_shape({kTableEntries}));
     try {
       work.op->evaluate(operands, {&entries, 1});
     } catch (const Error& error) {
@@ -77,7 +77,7 @@ class Tables {
   std::optional<Function> function_of(ValueId id) const {
     if (const auto known = known_.find(id); known != known_.end()) return known->second;
     if (!is_byte(graph_.type(id))) return std::nullopt;
-    const Tensor all = Tensor::zeros(graph_.type(id).with_shape({kByteValues}));
+    const Tensor all = Tensor::zeros(graph_.type(id).with_shape({kTableEntries}));
     std::iota(all.storage->begin(), all.storage->end(), 0);
     return Function{id, all};
   }

@@ -42,7 +42,7 @@ class ShapeFixer {
 
   Shape fix(const DeclaredInput& input) const {
     if (options_.shapes.contains(input.name)) return options_.shapes.at(input.name);
-    const Tensor* data =
+    const ArrayView* data =
         options_.samples ? find_array(*options_.samples, input.name, inputs_.size()) : nullptr;
     if (input.axes && !options_.image_size.empty()) return fix_image_axes(input);
     if (input.axes) return fix_axes(input, data ? data->type.shape : Shape{});

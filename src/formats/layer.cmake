@@ -16,6 +16,10 @@ add_custom_command(
   OUTPUT ${generated}/schema_generated.h
   COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${schema}
   DEPENDS ${schema})
-target_sources(tensorglass_formats PRIVATE ${generated}/schema_generated.h)
-target_include_directories(tensorglass_formats SYSTEM PRIVATE ${generated})
-target_link_libraries(tensorglass_formats PRIVATE flatbuffers::flatbuffers)
+add_library(tensorglass_schema INTERFACE ${generated}/schema_generated.h)
+target_include_directories(tensorglass_schema SYSTEM INTERFACE ${generated})
+# Its headers are enough, but for parsing numbers. Debian's archive cannot go into a shared library.
+get_target_property(headers flatbuffers::flatbuffers INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(tensorglass_schema SYSTEM INTERFACE ${headers})
+target_compile_definitions(tensorglass_schema INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
+target_link_libraries(tensorglass_formats PRIVATE tensorglass_schema)

@@ -14,7 +14,7 @@ struct ReadOptions {
   std::map<std::string, Shape> shapes;
   /// The data that the model will run on. It gives the open axes that `shapes` does not, and the
   /// values of inputs that decide shapes.
-  const std::vector<NamedTensor>* samples = nullptr;
+  const std::vector<NamedArray>* samples = nullptr;
   /// In place of `samples`: the height and width of the images that it will run on.
   Shape image_size;
   /// Told of each assumption that the reader makes.

@@ -64,12 +64,15 @@ std::vector<std::string> evaluation_obstacles(const Graph& graph) {
   return lines;
 }
 
+bool gives_nothing(const Graph& graph, const Node& node) {
+  const auto is_empty = [&](ValueId id) { return graph.type(id).elements() == 0; };
+  return !node.outputs.empty() && std::ranges::all_of(node.outputs, is_empty);
+}
+
 std::vector<Tensor> evaluate(const Graph& graph, const Node& node, Tensors inputs) {
   std::vector<Tensor> outputs;
   for (const ValueId id : node.outputs) outputs.push_back(Tensor::zeros(graph.type(id)));
-  // An empty tensor's other extents may be huge, and operators take time by extent.
-  const auto is_empty = [](const Tensor& output) { return output.bytes().empty(); };
-  if (!outputs.empty() && std::all_of(outputs.begin(), outputs.end(), is_empty)) return outputs;
+  if (gives_nothing(graph, node)) return outputs;
   in_context([&] { return describe(node); }, [&] { node.op->evaluate(inputs, outputs); });
   return outputs;
 }

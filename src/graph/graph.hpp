@@ -92,6 +92,10 @@ void verify(const Graph& graph);
 /// A line for each node of a verified graph that has no reference evaluation.
 std::vector<std::string> evaluation_obstacles(const Graph& graph);
 
+/// Whether a node has outputs, all empty. It is then not evaluated: an empty tensor's other extents
+/// may be huge, and operators take time by extent.
+bool gives_nothing(const Graph& graph, const Node& node);
+
 /// Evaluates one node of a verified graph with the reference code.
 std::vector<Tensor> evaluate(const Graph& graph, const Node& node, Tensors inputs);
 

@@ -73,7 +73,9 @@ class Op {
   virtual Region input_region(Types inputs, int index, const Region& output) const;
 
   /// The definition of the result, in plain scalar code. Quantised results equal those of TFLite's
-  /// reference kernels bit for bit. `outputs` are allocated; the types have no obstacle.
+  /// reference kernels bit for bit. `outputs` hold zeros; the types have no obstacle. So that
+  /// sessions allocate nothing, temporaries are WorkVectors whose sizes and order follow from the
+  /// types alone. Sessions run the graphs of If and Loop themselves.
   virtual void evaluate(Tensors inputs, Tensors outputs) const = 0;
 };
 

@@ -52,6 +52,41 @@ T saturating_cast(double value) {
   return static_cast<T>(value);
 }
 
+/// Calls `take(index, number)` for each stored number.
+template <class Take>
+void for_each_number(const Tensor& tensor, const Take& take) {
+  const auto each = [&](auto elements, auto widen) {
+    for (size_t i = 0; i < elements.size(); ++i) take(i, static_cast<double>(widen(elements[i])));
+  };
+  if (tensor.type.dtype == DType::F16)
+    return each(tensor.as<uint16_t>(), [](uint16_t bits) { return half_to_float(bits); });
+  if (tensor.type.dtype == DType::BF16)
+    return each(tensor.as<uint16_t>(), [](uint16_t bits) { return bfloat_to_float(bits); });
+  with_elements(tensor, [&](auto elements) { each(elements, [](auto x) { return x; }); });
+}
+
+template <class Number>
+void set_numbers(const Tensor& tensor, std::span<const Number> values) {
+  TG_ASSERT(std::ssize(values) == tensor.type.elements());
+  const auto each = [&](auto elements, auto narrow) {
+    for (size_t i = 0; i < values.size(); ++i) elements[i] = narrow(values[i]);
+  };
+  const auto single = [](Number x) { return static_cast<float>(static_cast<double>(x)); };
+  if (tensor.type.dtype == DType::F16)
+    return each(tensor.as<uint16_t>(), [&](Number x) { return float_to_half(single(x)); });
+  if (tensor.type.dtype == DType::BF16)
+    return each(tensor.as<uint16_t>(), [&](Number x) { return float_to_bfloat(single(x)); });
+  if (tensor.type.dtype == DType::Bool)
+    return each(tensor.as<uint8_t>(), [](Number x) { return x != 0; });
+  with_elements(tensor, [&]<class T>(std::span<T> elements) {
+    if constexpr (std::is_integral_v<Number>) {
+      each(elements, [](Number x) { return static_cast<T>(x); });
+    } else {
+      each(elements, [](Number x) { return saturating_cast<T>(x); });
+    }
+  });
+}
+
 void verify_quantisation(const TensorType& type) {
   const Quantisation& quant = *type.quant;
   if (is_float(type.dtype)) bad_input("a {} tensor has a scale", dtype_name(type.dtype));
@@ -96,6 +131,18 @@ Shape strides_of(std::span<const int64_t> shape) {
   return strides;
 }
 
+int64_t stride_of(std::span<const int64_t> shape, int64_t axis) {
+  return element_count(shape.subspan(axis + 1));
+}
+
+int64_t load_integer(DType dtype, const uint8_t* at) {
+  TG_ASSERT(!is_float(dtype));
+  uint64_t bits = 0;
+  std::memcpy(&bits, at, byte_width(dtype));
+  const int spare = is_signed(dtype) ? 64 - 8 * byte_width(dtype) : 0;
+  return static_cast<int64_t>(bits << spare) >> spare;
+}
+
 std::string describe(const TensorType& type) {
   return fmt::format("{}{}", dtype_name(type.dtype), list_text(type.shape));
 }
@@ -116,8 +163,14 @@ Tensor Tensor::zeros(TensorType type) {
   return {std::move(type), std::move(storage)};
 }
 
+void normalise_bools(DType dtype, std::span<uint8_t> elements) {
+  if (dtype != DType::Bool) return;
+  for (uint8_t& byte : elements) byte = byte != 0;
+}
+
 Tensor Tensor::from_bytes(TensorType type, Bytes bytes) {
   TG_ASSERT(std::ssize(bytes) == type.bytes());
+  normalise_bools(type.dtype, bytes);
   return {std::move(type), std::make_shared<Bytes>(std::move(bytes))};
 }
 
@@ -135,67 +188,54 @@ Tensor Tensor::from_ints(TensorType type, std::span<const int64_t> values) {
 }
 
 std::vector<int64_t> Tensor::ints() const {
-  TG_ASSERT(!is_float(type.dtype));
-  std::vector<int64_t> values;
-  with_elements(*this, [&](auto elements) { values.assign(elements.begin(), elements.end()); });
+  std::vector<int64_t> values(type.elements());
+  get_ints(values);
   return values;
 }
 
 std::vector<double> Tensor::doubles() const {
-  std::vector<double> values;
-  with_elements(*this, [&](auto elements) { values.assign(elements.begin(), elements.end()); });
-  if (type.dtype == DType::F16) {
-    for (double& value : values) value = half_to_float(static_cast<uint16_t>(value));
-  } else if (type.dtype == DType::BF16) {
-    for (double& value : values) value = bfloat_to_float(static_cast<uint16_t>(value));
-  }
+  std::vector<double> values(type.elements());
+  get_doubles(values);
   return values;
 }
 
 std::vector<float> Tensor::reals() const {
   if (type.dtype == DType::F32) return {as<float>().begin(), as<float>().end()};
-  const std::vector<double> stored = doubles();
-  std::vector<float> values(stored.begin(), stored.end());
-  if (!type.quant) return values;
-  const Quantisation& quant = *type.quant;
-  const int64_t run = quant.is_per_axis() ? strides_of(type.shape)[quant.axis] : std::ssize(values);
-  for (int64_t start = 0; start < std::ssize(values); start += run) {
-    const int64_t index = start / run % std::ssize(quant.scales);
-    const double scale = quant.scale(index);
-    const double zero_point = quant.zero_point(index);
-    for (int64_t i = start; i < start + run; ++i) {
-      values[i] = static_cast<float>(scale * (stored[i] - zero_point));
-    }
-  }
+  std::vector<float> values(type.elements());
+  get_reals(values);
   return values;
 }
 
-void Tensor::set_ints(std::span<const int64_t> values) const {
-  TG_ASSERT(std::ssize(values) == type.elements());
-  if (is_half(type.dtype) || type.dtype == DType::Bool) {
-    return set_doubles(std::vector<double>(values.begin(), values.end()));
-  }
-  with_elements(*this, [&]<class T>(std::span<T> elements) {
-    for (size_t i = 0; i < values.size(); ++i) elements[i] = static_cast<T>(values[i]);
+void Tensor::get_ints(std::span<int64_t> values) const {
+  TG_ASSERT(!is_float(type.dtype) && values.size() * byte_width(type.dtype) == bytes().size());
+  with_elements(*this, [&](auto from) { std::copy(from.begin(), from.end(), values.begin()); });
+}
+
+void Tensor::get_doubles(std::span<double> values) const {
+  TG_ASSERT(values.size() * byte_width(type.dtype) == bytes().size());
+  for_each_number(*this, [&](size_t i, double number) { values[i] = number; });
+}
+
+void Tensor::get_reals(std::span<float> values) const {
+  TG_ASSERT(values.size() * byte_width(type.dtype) == bytes().size());
+  if (type.dtype == DType::F32) return void(std::ranges::copy(as<float>(), values.begin()));
+  if (!type.quant)
+    return for_each_number(*this, [&](size_t i, double x) { values[i] = static_cast<float>(x); });
+  const Quantisation& quant = *type.quant;
+  const size_t run = quant.is_per_axis() ? stride_of(type.shape, quant.axis) : values.size();
+  with_elements(*this, [&](auto stored) {
+    for (size_t start = 0; start < values.size(); start += run) {
+      const auto index = static_cast<int64_t>(start / run % quant.scales.size());
+      const double scale = quant.scale(index);
+      const double zero_point = quant.zero_point(index);
+      for (size_t i = start; i < start + run; ++i)
+        values[i] = static_cast<float>(scale * (static_cast<double>(stored[i]) - zero_point));
+    }
   });
 }
 
-void Tensor::set_doubles(std::span<const double> values) const {
-  TG_ASSERT(std::ssize(values) == type.elements());
-  if (type.dtype == DType::F16) {
-    std::transform(values.begin(), values.end(), as<uint16_t>().begin(),
-                   [](double value) { return float_to_half(static_cast<float>(value)); });
-  } else if (type.dtype == DType::BF16) {
-    std::transform(values.begin(), values.end(), as<uint16_t>().begin(),
-                   [](double value) { return float_to_bfloat(static_cast<float>(value)); });
-  } else if (type.dtype == DType::Bool) {
-    std::transform(values.begin(), values.end(), as<uint8_t>().begin(),
-                   [](double value) { return value != 0; });
-  } else {
-    with_elements(*this, [&]<class T>(std::span<T> elements) {
-      for (size_t i = 0; i < values.size(); ++i) elements[i] = saturating_cast<T>(values[i]);
-    });
-  }
-}
+void Tensor::set_ints(std::span<const int64_t> values) const { set_numbers(*this, values); }
+
+void Tensor::set_doubles(std::span<const double> values) const { set_numbers(*this, values); }
 
 }  // namespace tg

@@ -21,6 +21,13 @@ int64_t element_count(std::span<const int64_t> shape);
 
 /// Row-major strides, in elements.
 Shape strides_of(std::span<const int64_t> shape);
+int64_t stride_of(std::span<const int64_t> shape, int64_t axis);
+
+/// One stored number of an integer or Bool type. `at` may be unaligned.
+int64_t load_integer(DType dtype, const uint8_t* at);
+
+/// Makes each true of a Bool tensor 1, which logic on its bits needs. Pillow's true is 255.
+void normalise_bools(DType dtype, std::span<uint8_t> elements);
 
 /// real = scale * (stored - zero_point), with one pair for the tensor or one per index of `axis`.
 struct Quantisation {
@@ -65,7 +72,7 @@ struct Tensor {
   std::shared_ptr<Bytes> storage;
 
   static Tensor zeros(TensorType type);
-  /// `bytes` must have the type's size.
+  /// `bytes` must have the type's size. Any byte but 0 is a true Bool.
   static Tensor from_bytes(TensorType type, Bytes bytes);
   static Tensor from_floats(Shape shape, std::span<const float> values);
   static Tensor from_ints(TensorType type, std::span<const int64_t> values);
@@ -82,6 +89,10 @@ struct Tensor {
   std::vector<double> doubles() const;
   /// The real numbers: dequantised if there is a quantisation.
   std::vector<float> reals() const;
+  /// The same three, into room for all elements.
+  void get_ints(std::span<int64_t> values) const;
+  void get_doubles(std::span<double> values) const;
+  void get_reals(std::span<float> values) const;
 
   /// Stores numbers as they are. Integer types wrap; doubles go to integers towards zero,
   /// saturating, with NaN as 0.

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "graph/graph.hpp"
 
@@ -29,10 +30,29 @@ bool same_operator(const Op& one, const Op& other);
 /// For people: constants of more than 16 elements show as `...`.
 std::string to_text(const Graph& graph);
 
-/// For storage: constants are appended to `blob`, and the text gives their offsets.
-std::string to_text(const Graph& graph, Bytes& blob);
+/// The contents of stored constants by number. Equal ones have one number.
+class Blobs {
+ public:
+  int64_t add(const std::shared_ptr<Bytes>& contents);
+  const std::vector<std::shared_ptr<Bytes>>& all() const { return all_; }
+
+ private:
+  std::vector<std::shared_ptr<Bytes>> all_;
+  std::unordered_map<std::string_view, int64_t> numbers_;
+};
+
+/// For storage: constants and long lists of scales are added to `blobs`, and the text gives their
+/// numbers.
+std::string to_text(const Graph& graph, Blobs& blobs);
+
+/// Each tensor copies its scales, so one blob may serve only so many tensors of a text: a small
+/// file must not ask for much memory.
+inline constexpr int kMostUsesOfScales = 4;
+
+/// Gives the blob of a number, or null if there is none.
+using FindBlob = std::function<std::shared_ptr<Bytes>(int64_t number)>;
 
 /// Reads either form, unless constants were left out, and verifies the result.
-Graph parse_graph(std::string_view text, ByteSpan blob = {});
+Graph parse_graph(std::string_view text, const FindBlob& find_blob = {});
 
 }  // namespace tg

@@ -74,16 +74,56 @@ bool accept_key(Scanner& scanner, std::string_view key) {
   return true;
 }
 
-TensorType parse_type(Scanner& scanner) {
+/// What the parsers of a graph and its sub-graphs share.
+class Storage {
+ public:
+  explicit Storage(const FindBlob& find_blob) : find_blob_(find_blob) {}
+
+  std::shared_ptr<Bytes> contents(int64_t number, const TensorType& type) const {
+    std::shared_ptr<Bytes> blob = find(number);
+    if (std::ssize(*blob) != type.bytes())
+      bad_input("blob {} has {} bytes, but {} takes {}", number, blob->size(), describe(type),
+                type.bytes());
+    return blob;
+  }
+
+  std::vector<float> scales(int64_t number) {
+    const std::shared_ptr<Bytes> blob = find(number);
+    if (++uses_of_scales_[number] > kMostUsesOfScales)
+      bad_input("blob {} holds the scales of more than {} tensors", number, kMostUsesOfScales);
+    const TensorType type{DType::F32, {std::ssize(*blob) / byte_width(DType::F32)}};
+    return Tensor{type, contents(number, type)}.reals();
+  }
+
+ private:
+  std::shared_ptr<Bytes> find(int64_t number) const {
+    std::shared_ptr<Bytes> blob = find_blob_ ? find_blob_(number) : nullptr;
+    if (!blob) bad_input("there is no blob {}", number);
+    return blob;
+  }
+
+  const FindBlob& find_blob_;
+  std::unordered_map<int64_t, int> uses_of_scales_;
+};
+
+TensorType parse_type(Scanner& scanner, Storage& storage) {
   const std::string_view name = scanner.word();
   const std::optional<DType> dtype = dtype_from_name(name);
   if (!dtype) bad_input("{} is no element type", quote(name));
   TensorType type{*dtype, scanner.integers()};
   if (accept_key(scanner, "scale")) {
     Quantisation& quant = type.quant.emplace();
-    scanner.list("[", "]", [&] { quant.scales.push_back(scanner.float32()); });
+    if (scanner.accept("blob")) {
+      quant.scales = storage.scales(scanner.integer());
+    } else {
+      scanner.list("[", "]", [&] { quant.scales.push_back(scanner.float32()); });
+    }
     if (!accept_key(scanner, "zero_point")) scanner.fail("'zero_point'");
-    for (const int64_t value : scanner.integers()) quant.zero_points.push_back(narrow(value));
+    if (scanner.peek('[')) {
+      for (const int64_t value : scanner.integers()) quant.zero_points.push_back(narrow(value));
+    } else {
+      quant.zero_points.assign(quant.scales.size(), narrow(scanner.integer()));
+    }
     if (accept_key(scanner, "axis")) quant.axis = narrow(scanner.integer());
   }
   verify(type);
@@ -93,7 +133,7 @@ TensorType parse_type(Scanner& scanner) {
 /// Reads the statements of one graph.
 class Parser {
  public:
-  Parser(ByteSpan blob, int64_t& blob_used) : blob_(blob), blob_used_(blob_used) {}
+  explicit Parser(Storage& storage) : storage_(storage) {}
 
   void statement(Scanner& scanner) {
     if (scanner.accept("input")) {
@@ -123,7 +163,7 @@ class Parser {
     const std::string label(scanner.word());
     std::string name = scanner.peek('"') ? scanner.string() : label;
     scanner.expect(":");
-    const ValueId id = graph_.add_value(std::move(name), parse_type(scanner));
+    const ValueId id = graph_.add_value(std::move(name), parse_type(scanner, storage_));
     if (accept_key(scanner, "arena")) graph_.values[id].arena_offset = scanner.integer();
     if (!ids_.emplace(label, id).second) bad_input("%{} is declared twice", label);
     return id;
@@ -138,17 +178,8 @@ class Parser {
   }
 
   std::shared_ptr<Bytes> contents(Scanner& scanner, const TensorType& type) {
-    return scanner.accept("blob") ? stored_contents(scanner.integer(), type.bytes())
+    return scanner.accept("blob") ? storage_.contents(scanner.integer(), type)
                                   : listed_contents(scanner, type);
-  }
-
-  /// Constants lie in the blob in order, so a small file cannot ask for much memory.
-  std::shared_ptr<Bytes> stored_contents(int64_t offset, int64_t size) {
-    if (offset < blob_used_ || offset > std::ssize(blob_) - size) {
-      bad_input("a constant of {} bytes cannot lie at offset {}", size, offset);
-    }
-    blob_used_ = offset + size;
-    return std::make_shared<Bytes>(blob_.begin() + offset, blob_.begin() + blob_used_);
   }
 
   static std::shared_ptr<Bytes> listed_contents(Scanner& scanner, const TensorType& type) {
@@ -192,8 +223,7 @@ class Parser {
     graph_.nodes.push_back(std::move(node));
   }
 
-  ByteSpan blob_;
-  int64_t& blob_used_;
+  Storage& storage_;
   /// Those that the next node will take.
   std::deque<Subgraph> inner_;
   Graph graph_;
@@ -202,14 +232,14 @@ class Parser {
 
 }  // namespace
 
-Graph parse_graph(std::string_view text, ByteSpan blob) {
-  int64_t blob_used = 0;
+Graph parse_graph(std::string_view text, const FindBlob& find_blob) {
+  Storage storage(find_blob);
   std::deque<Parser> open;
-  open.emplace_back(blob, blob_used);
+  open.emplace_back(storage);
   for_each_statement(text, [&](Scanner& scanner) {
     if (scanner.accept("{")) {
       if (open.size() > kMaxNesting) bad_input("graphs nest past the limit of {}", kMaxNesting);
-      open.emplace_back(blob, blob_used);
+      open.emplace_back(storage);
     } else if (open.size() > 1 && scanner.accept("}")) {
       open[open.size() - 2].add_inner(open.back().finish());
       open.pop_back();

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "base/math.hpp"
 #include "base/scanner.hpp"
 #include "base/text.hpp"
 #include "graph/ops/custom.hpp"
@@ -11,7 +10,6 @@ namespace tg {
 namespace {
 
 constexpr int64_t kMostElementsShown = 16;
-constexpr size_t kBlobAlignment = 16;
 constexpr std::string_view kKind = "kind=";
 
 template <class Numbers>
@@ -70,10 +68,16 @@ std::string attributes_text(const Op& op) {
   return text;
 }
 
+/// What the writers of a graph and its sub-graphs share.
+struct WrittenStorage {
+  Blobs& blobs;
+  std::unordered_map<int64_t, int> uses_of_scales;
+};
+
 class Writer {
  public:
-  Writer(const Graph& graph, Bytes* blob)
-      : graph_(graph), blob_(blob), labels_(graph.values.size()) {}
+  Writer(const Graph& graph, WrittenStorage* storage)
+      : graph_(graph), storage_(storage), labels_(graph.values.size()) {}
 
   std::string run() {
     for (const ValueId id : graph_.inputs) {
@@ -96,14 +100,14 @@ class Writer {
     std::vector<std::string> outputs;
     for (const ValueId id : node.inputs) inputs.push_back(use(id));
     for (const ValueId id : node.outputs) outputs.push_back(declare(id));
-    if (blob_ && node.as<ops::Custom>()) {
+    if (storage_ && node.as<ops::Custom>()) {
       unsupported(
           "{} is a callback, which a file cannot hold; supply the operator as an ONNX function "
           "instead",
           describe(node));
     }
     for (const Subgraph& inner : subgraphs(*node.op))
-      text_ += "{\n" + Writer(*inner, blob_).run() + "}\n";
+      text_ += "{\n" + Writer(*inner, storage_).run() + "}\n";
     text_ += fmt::format("{} = {}({}){}", join(outputs, ", "), node.op->name(), join(inputs, ", "),
                          attributes_text(*node.op));
     if (node.sources != default_sources(node)) {
@@ -137,34 +141,40 @@ class Writer {
     if (!name_is_label) text += " " + string_literal(name);
     text += ": " + describe(value.type);
     if (const auto& quant = value.type.quant) {
-      text += " scale=" + quantisation_list(quant->scales);
-      text += " zero_point=" + quantisation_list(quant->zero_points);
+      text += fmt::format(" scale={} zero_point={}", scales_text(quant->scales),
+                          zero_points_text(quant->zero_points));
       if (quant->axis != 0) text += fmt::format(" axis={}", quant->axis);
     }
     if (value.arena_offset) text += fmt::format(" arena={}", *value.arena_offset);
     return text;
   }
 
-  template <class Numbers>
-  std::string quantisation_list(const Numbers& numbers) const {
-    return blob_ || std::ssize(numbers) <= kMostElementsShown ? numbers_text(numbers) : "...";
+  std::string scales_text(const std::vector<float>& scales) {
+    if (std::ssize(scales) <= kMostElementsShown) return numbers_text(scales);
+    if (!storage_) return "...";
+    const int64_t number =
+        storage_->blobs.add(Tensor::from_floats({std::ssize(scales)}, scales).storage);
+    return ++storage_->uses_of_scales[number] <= kMostUsesOfScales ? fmt::format("blob {}", number)
+                                                                   : numbers_text(scales);
+  }
+
+  std::string zero_points_text(const std::vector<int32_t>& points) const {
+    if (std::ssize(points) <= kMostElementsShown) return numbers_text(points);
+    if (!storage_) return "...";
+    return std::ranges::count(points, points[0]) == std::ssize(points) ? std::to_string(points[0])
+                                                                       : numbers_text(points);
   }
 
   std::string contents(const Tensor& tensor) {
     TG_ASSERT(tensor.storage != nullptr);
-    if (blob_) {
-      const size_t offset = round_up(blob_->size(), kBlobAlignment);
-      blob_->resize(offset);
-      append_bytes(*blob_, tensor.bytes());
-      return fmt::format("blob {}", offset);
-    }
+    if (storage_) return fmt::format("blob {}", storage_->blobs.add(tensor.storage));
     if (tensor.type.elements() > kMostElementsShown) return "...";
     if (tensor.type.dtype == DType::F64) return numbers_text(tensor.doubles());
     return is_float(tensor.type.dtype) ? numbers_text(tensor.reals()) : list_text(tensor.ints());
   }
 
   const Graph& graph_;
-  Bytes* blob_;
+  WrittenStorage* storage_;
   std::vector<std::string> labels_;
   std::unordered_set<std::string> taken_;
   int numbered_ = 0;
@@ -196,6 +206,15 @@ std::string short_name(const Op& op) {
 
 std::string to_text(const Graph& graph) { return Writer(graph, nullptr).run(); }
 
-std::string to_text(const Graph& graph, Bytes& blob) { return Writer(graph, &blob).run(); }
+int64_t Blobs::add(const std::shared_ptr<Bytes>& contents) {
+  const auto [known, is_new] = numbers_.try_emplace(as_text(*contents), all_.size());
+  if (is_new) all_.push_back(contents);
+  return known->second;
+}
+
+std::string to_text(const Graph& graph, Blobs& blobs) {
+  WrittenStorage storage{blobs};
+  return Writer(graph, &storage).run();
+}
 
 }  // namespace tg

@@ -136,6 +136,7 @@ struct IntegerKernels {
 extern const IntegerKernels kPortableIntegers;
 extern const IntegerKernels kAvx2Integers;
 extern const IntegerKernels kAvxVnniIntegers;
+extern const IntegerKernels kAvx512Integers;
 extern const IntegerKernels kAvx512VnniIntegers;
 extern const IntegerKernels kNeonIntegers;
 extern const IntegerKernels kNeonDotIntegers;

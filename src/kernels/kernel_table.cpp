@@ -30,7 +30,7 @@ std::vector<KernelTable> detect_kernels() {
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
     return tables;
   }
-  tables.push_back({"avx512", kAvx512Floats, kAvx2Integers});
+  tables.push_back({"avx512", kAvx512Floats, kAvx512Integers});
   if (__builtin_cpu_supports("avx512vnni"))
     tables.push_back({"avx512-vnni", kAvx512Floats, kAvx512VnniIntegers});
 #elif defined(__aarch64__)

@@ -18,7 +18,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 kernels_for(${x86} ${avx2} avx2/floats.cpp avx2/integers.cpp)
 kernels_for(${x86} "${avx2} -mavxvnni" vnni/avx.cpp)
-kernels_for(${x86} ${avx512} avx512/floats.cpp)
+kernels_for(${x86} ${avx512} avx512/floats.cpp avx512/integers.cpp)
 kernels_for(${x86} "${avx512} -mavx512vnni" vnni/avx512.cpp)
 
 set(arm "aarch64|arm64")

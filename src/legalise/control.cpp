@@ -31,8 +31,11 @@ bool is_small_and_harmless(const Graph& branch) {
            const std::string_view name = node.op->name();
            const bool may_divide_by_zero =
                name == "Binary" && !is_float(branch.type(node.outputs[0]).dtype);
-           return subgraphs(*node.op).empty() && !may_divide_by_zero && name != "Gather" &&
-                  name != "Scatter" && name != "Custom" && name != "Foreign" && name != "Scratch";
+           const bool multiplies = name.starts_with("Conv") || name == "FullyConnected" ||
+                                   name == "MatMul" || name == "Attention";
+           return subgraphs(*node.op).empty() && !multiplies && !may_divide_by_zero &&
+                  name != "Gather" && name != "Scatter" && name != "Custom" && name != "Foreign" &&
+                  name != "Scratch";
          });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/alone.hpp"
 #include "passes/driver.hpp"
 #include "target/target.hpp"
 
@@ -29,7 +30,7 @@ struct Applied {
 std::vector<Applied> legalise(Graph& graph, const Npu& npu, bool may_approximate,
                               const passes::DriverOptions& options = {});
 
-using ValueOf = std::function<const Value&(ValueId)>;
+using tg::ValueOf;
 
 /// The same for a device that is no Npu.
 struct Demands {
@@ -41,8 +42,5 @@ struct Demands {
 };
 std::vector<Applied> legalise(Graph& graph, const Demands& demands, bool may_approximate,
                               const passes::DriverOptions& options = {});
-
-/// A graph of just `node`.
-Graph node_alone(Node node, const ValueOf& value);
 
 }  // namespace tg::legalise

@@ -4,9 +4,10 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/poll.hpp"
+#include "graph/nested.hpp"
 #include "graph/ops/custom.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/ops/trim.hpp"
@@ -210,6 +211,7 @@ class Driver {
       if (!patch) continue;
       ++counts_[std::string(rewrite.name)];
       ++total_;
+      poll_caller();
       TG_ASSERT(total_ < limit_);
       const auto line = [&] {
         return fmt::format("patch {}: {} at {}", total_, rewrite.name, describe(node));
@@ -231,8 +233,7 @@ class Driver {
 }  // namespace
 
 PatchCounts run_passes(Graph& graph, std::span<const Pass> passes, const DriverOptions& options) {
-  const auto calls_npu = [](const Node& node) { return node.as<ops::NpuCall>() != nullptr; };
-  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), calls_npu)) return {};
+  if (has_npu_calls(graph)) return {};
   for (Value& value : graph.values) value.arena_offset.reset();
   for (Node& node : graph.nodes) {
     if (subgraphs(*node.op).empty()) continue;

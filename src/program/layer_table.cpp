@@ -8,12 +8,12 @@
 namespace tg {
 namespace {
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kLayerTableVersion = 1;
 
 }  // namespace
 
 std::string LayerTable::write(const Program& program) {
-  std::string table = fmt::format("layers {}\n", kVersion);
+  std::string table = fmt::format("layers {}\n", kLayerTableVersion);
   const std::vector<Instruction>& instructions = program.instructions;
   std::unordered_map<std::string_view, size_t> numbers;
   for (size_t start = 0, end = 0; start < instructions.size(); start = end) {
@@ -33,7 +33,7 @@ LayerTable::LayerTable(std::string_view text) {
   std::unordered_map<std::string, int> known;
   const auto read_line = [&](Scanner& scanner) {
     if (scanner.accept("layers")) {
-      if (scanner.integer() != kVersion) bad_input("it is from a newer release");
+      if (scanner.integer() != kLayerTableVersion) bad_input("it is from a newer release");
       return;
     }
     const int64_t count = scanner.integer();

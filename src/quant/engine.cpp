@@ -16,15 +16,16 @@ std::string recipe_name(const Node& node) { return printable(node.layer()); }
 
 Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
                Dialect dialect, const Machine& machine)
-    : exact_(std::move(graph)),
+    : form_dialect_(numbers.has_layer_norm ? Dialect::Onnx : dialect),
+      exact_(std::move(graph)),
       samples_(std::move(calibration)),
       recipe_(recipe),
       numbers_(numbers),
       machine_(machine),
       safeguards_(numbers, recipe.format.activations) {
   const bool rounds_to_integers = is_integer(recipe.format.activations);
-  const std::vector<std::string> norms =
-      to_float_form(exact_, numbers.has_layer_norm ? Dialect::Onnx : dialect);
+  const std::vector<std::string> norms = to_float_form(exact_, form_dialect_);
+  form_ = exact_;
   require_finite(exact_, samples_);
   Statistics statistics = observe(exact_, samples_, machine);
   doubt_ = doubt_preprocessing(exact_, statistics);
@@ -91,6 +92,10 @@ Graph Engine::build(const Overrides& layers) const {
   Draft result = sketch(chosen);
   tune(result, exact_, chosen, recipe_, samples_, machine_);
   return std::move(result).finish();
+}
+
+Precedent Engine::precedent(const Overrides& layers, Graph result) const {
+  return {form_dialect_, form_, exact_, calibration_, choices(layers), std::move(result)};
 }
 
 }  // namespace tg::quant

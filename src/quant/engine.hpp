@@ -1,7 +1,7 @@
 #pragma once
 
 #include "quant/float_form.hpp"
-#include "quant/quantise.hpp"
+#include "quant/precedent.hpp"
 #include "quant/safeguards.hpp"
 
 namespace tg::quant {
@@ -29,8 +29,12 @@ class Engine {
   /// With weights rounded to the nearest.
   Draft sketch(const Choices& choices) const { return draft(exact_, calibration_, choices); }
   Graph build(const Overrides& layers) const;
+  /// For `result`, which build() gave for `layers`.
+  Precedent precedent(const Overrides& layers, Graph result) const;
 
  private:
+  Dialect form_dialect_;
+  Graph form_;
   Graph exact_;
   Samples samples_;
   Recipe recipe_;

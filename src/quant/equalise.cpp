@@ -17,7 +17,7 @@ namespace tg::quant {
 namespace {
 
 using Role = ChannelClasses::Role;
-using Numbers = std::vector<double>;
+using Doubles = std::vector<double>;
 
 constexpr int kRounds = 60;
 constexpr double kPace = 1.0 / 14;
@@ -49,15 +49,15 @@ struct Filters {
   int64_t first_input(int64_t out) const { return out / taps.channels_per_group() * taps.depth; }
 
   Taps taps;
-  Numbers peaks;
+  Doubles peaks;
   Matrix powers;  ///< Of the largest tap over the channel's peak.
 };
 
 /// The pushes on some slots' factors.
 struct Pushes {
   explicit Pushes(size_t count) : up(count), down(count) {}
-  Numbers up;
-  Numbers down;
+  Doubles up;
+  Doubles down;
 };
 
 class Equaliser {
@@ -89,8 +89,8 @@ class Equaliser {
  private:
   struct Activation {
     ValueId id;
-    Numbers highs;
-    Numbers lows;  ///< Negated.
+    Doubles highs;
+    Doubles lows;  ///< Negated.
   };
   struct Layer {
     const Node& node;
@@ -98,7 +98,7 @@ class Equaliser {
     double noise;  ///< Of a weight, if the largest is 1.
   };
 
-  std::span<double> of(Numbers& by_slot, ValueId id) const {
+  std::span<double> of(Doubles& by_slot, ValueId id) const {
     return std::span(by_slot).subspan(classes_.first_slot(id), classes_.channels(id));
   }
 
@@ -206,7 +206,7 @@ class Equaliser {
       term.highs.push_back(channel.range.with_zero().max);
       term.lows.push_back(-channel.range.with_zero().min);
     }
-    Numbers doubts;
+    Doubles doubts;
     for (const Channel& channel : seen.channels) {
       // After a ReLU, only the numbers that got past it tell of the range.
       const double active =
@@ -214,8 +214,8 @@ class Equaliser {
       doubts.push_back(
           std::min(0.05 + 8 / std::sqrt(active * static_cast<double>(seen.rows) + 1), 2.0));
     }
-    for (Numbers* ends : {&term.highs, &term.lows}) {
-      Numbers shown = *ends;
+    for (Doubles* ends : {&term.highs, &term.lows}) {
+      Doubles shown = *ends;
       std::erase(shown, 0.0);
       if (shown.empty()) continue;
       const auto middle = shown.begin() + std::ssize(shown) / 2;
@@ -231,7 +231,7 @@ class Equaliser {
     const std::span<const double> matters = of(matters_, term.id);
     Pushes pushes(factors.size());
     double width = 0;
-    for (const Numbers* ends : {&term.highs, &term.lows}) {
+    for (const Doubles* ends : {&term.highs, &term.lows}) {
       double sum = 0;
       for (size_t i = 0; i < factors.size(); ++i) sum += eighth_power(factors[i] * (*ends)[i]);
       const double end = eighth_root(sum);
@@ -256,24 +256,24 @@ class Equaliser {
     const bool is_shared = choices_.scheme.weights == Granularity::PerTensor;
     Pushes pushes(in.size() + out.size());
     if (!is_shared && taps.depth == 1) return pushes;
-    Numbers inverse_powers(in.size());
-    Numbers energies(in.size());
-    Numbers group_energies(taps.groups);
+    Doubles inverse_powers(in.size());
+    Doubles energies(in.size());
+    Doubles group_energies(taps.groups);
     for (int64_t i = 0; i < std::ssize(in); ++i) {
       inverse_powers[i] = eighth_power(1 / in[i]);
       energies[i] = static_cast<double>(taps.taps) * energy(x, i) * square(in[i]);
       group_energies[i / taps.depth] += energies[i];
     }
     // By output channel, the 8-norm of its scaled weights to the 8th.
-    Numbers norms(out.size());
+    Doubles norms(out.size());
     double shared_norm = 0;
     for (int64_t o = 0; o < taps.channels; ++o) {
       for (int64_t i = 0; i < taps.depth; ++i)
         norms[o] += filters.powers[o][i] * inverse_powers[filters.first_input(o) + i];
       shared_norm += norms[o] *= eighth_power(filters.peaks[o] * out[o]);
     }
-    Numbers noises(out.size());
-    Numbers group_noises(taps.groups);
+    Doubles noises(out.size());
+    Doubles group_noises(taps.groups);
     double all_noise = 0;
     for (int64_t o = 0; o < taps.channels; ++o) {
       const int64_t group = o / taps.channels_per_group();
@@ -387,8 +387,8 @@ class Equaliser {
   const ChannelClasses classes_;
   const std::vector<std::vector<int>> readers_ = Uses(graph_).readers;
   // By slot.
-  Numbers factors_;
-  Numbers matters_;
+  Doubles factors_;
+  Doubles matters_;
   std::vector<Activation> activations_;
   std::vector<Layer> layers_;
 };

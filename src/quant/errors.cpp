@@ -173,7 +173,8 @@ void Comparison::measure(const Machine& machine) {
     const TensorType& type = quantised_.type(id);
     const bool has_constants = exact.nodes[place].inputs != stored_.nodes[place].inputs;
     const bool is_rounded = rounds(quantised_, exact, node, exact.nodes[place]);
-    if (!(has_constants || is_rounded) || type.elements() == 0 ||
+    // A comparison has no error that could be passed on as a number.
+    if (!(has_constants || is_rounded) || type.elements() == 0 || !is_float(exact.type(id).dtype) ||
         !wanted.is_needed_from(id, place + 1))
       continue;
 

@@ -17,7 +17,7 @@ constexpr double kProbeWork = 4e11;
 constexpr float kWideHeadroom = 1.25F;
 
 /// Values that share a range.
-struct Group {
+struct RangeGroup {
   Range whole;
   /// Those whose numbers are first rounded to it.
   std::vector<ValueId> origins;
@@ -82,7 +82,7 @@ class Chooser {
       const bool is_written = is_ours(producer) && !choices.has_float_sums;
       if (ranges[id].is_empty() || !(is_written || std::ranges::any_of(uses.readers[id], is_ours)))
         continue;
-      Group& group = groups_[sets_.leader(id)];
+      RangeGroup& group = groups_[sets_.leader(id)];
       group.whole.include(ranges[id].with_zero());
       const Node* node = is_written ? &graph.nodes[producer] : nullptr;
       if (!node || !shares_encoding(treatment_of(graph, *node))) group.origins.push_back(id);
@@ -98,7 +98,7 @@ class Chooser {
     propose(method, samples, machine);
     if (method == RangeMethod::Measured && can_walk(graph_)) measure(samples, machine);
     for (ValueId id = 0; id < std::ssize(ranges_); ++id) {
-      const Group* group = group_of(id);
+      const RangeGroup* group = group_of(id);
       if (!group) continue;
       const Range best = best_of(*group);
       ranges_[id] = best.width() > group->whole.width() ? best : ranges_[id].within(best);
@@ -114,12 +114,12 @@ class Chooser {
  private:
   Scales scales() const { return choices_.scheme.scales; }
 
-  Group* group_of(ValueId id) {
+  RangeGroup* group_of(ValueId id) {
     const auto found = groups_.find(sets_.leader(id));
     return found == groups_.end() ? nullptr : &found->second;
   }
 
-  static Range best_of(const Group& group) {
+  static Range best_of(const RangeGroup& group) {
     return group.candidates[std::ranges::min_element(group.harms) - group.harms.begin()];
   }
 
@@ -159,7 +159,8 @@ class Chooser {
     }
   }
 
-  Range widened(const Group& group, const std::vector<Ranges>& by_lane, int64_t samples) const {
+  Range widened(const RangeGroup& group, const std::vector<Ranges>& by_lane,
+                int64_t samples) const {
     double elements = 0;
     for (const ValueId id : group.origins)
       elements += static_cast<double>(graph_.type(id).elements());
@@ -179,7 +180,7 @@ class Chooser {
             group.whole.max + headroom(highs, noise_per_unit, tails)};
   }
 
-  void add_candidate(Group& group, const Range& range) const {
+  void add_candidate(RangeGroup& group, const Range& range) const {
     constexpr float kAlike = 0.04F;
     const auto held = [&](const Range& one) {
       return Range::held_by(activation_encoding(one, dtype_, scales()).type({}));
@@ -213,7 +214,7 @@ class Chooser {
     for (const auto& [position, id] : places) {
       walk.advance_to(position);
       Probe probe(walk, id, kProbeWork / runs / static_cast<double>(taken.count()));
-      Group& group = *group_of(id);
+      RangeGroup& group = *group_of(id);
       const Batch& exact = walk.at(id);
       for (size_t i = 0; i < group.candidates.size(); ++i) {
         const Encoding encoding = activation_encoding(group.candidates[i], dtype_, scales());
@@ -229,7 +230,7 @@ class Chooser {
   DType dtype_;
   Ranges& ranges_;
   Sets sets_;
-  std::map<ValueId, Group> groups_;  ///< By leader.
+  std::map<ValueId, RangeGroup> groups_;  ///< By leader.
 };
 
 }  // namespace

@@ -33,12 +33,12 @@ struct Rescaled {
 
 /// `exact` with the factors for output and input channels that bring it closest to `rounded`.
 Rescaled rescaled_to(const Tensor& rounded, const Tensor& exact, const Taps& taps) {
-  constexpr int kRounds = 8;
+  constexpr int kFittingRounds = 8;
   const Reals wanted(rounded);
   const Tensor result = Tensor::from_floats(exact.type.shape, Reals(exact));
   const std::span<float> weights = result.as<float>();
   std::vector<double> factors(taps.channels, 1);
-  for (int round = 0; round < 2 * kRounds; ++round) {
+  for (int round = 0; round < 2 * kFittingRounds; ++round) {
     const auto for_each = [&](const auto& body) {
       size_t index = 0;
       for (int64_t row = 0; row < taps.channels * taps.taps; ++row) {

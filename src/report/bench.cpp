@@ -17,15 +17,6 @@ double sum(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-/// The standard deviation over the mean.
-double jitter(const std::vector<double>& times) {
-  const auto count = static_cast<double>(times.size());
-  const double mean = sum(times) / count;
-  double squares = 0;
-  for (const double time : times) squares += (time - mean) * (time - mean);
-  return mean > 0 ? std::sqrt(squares / count) / mean : 0;
-}
-
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 Table layer_table(const cpu::Executor& executor, const Timings& timings, Json& rows) {
@@ -54,6 +45,14 @@ Table layer_table(const cpu::Executor& executor, const Timings& timings, Json& r
 }
 
 }  // namespace
+
+double jitter(const std::vector<double>& times) {
+  const auto count = static_cast<double>(times.size());
+  const double mean = sum(times) / count;
+  double squares = 0;
+  for (const double time : times) squares += (time - mean) * (time - mean);
+  return mean > 0 ? std::sqrt(squares / count) / mean : 0;
+}
 
 double quantile(std::vector<double> values, double share) {
   std::sort(values.begin(), values.end());

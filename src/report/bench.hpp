@@ -19,6 +19,9 @@ struct Timings {
 tensorglass::Report bench_report(const Package& package, const cpu::Executor& executor,
                                  Timings timings);
 
+/// Standard deviation over mean.
+double jitter(const std::vector<double>& times);
+
 /// The value that this share of `values` does not exceed, between neighbours where need be.
 double quantile(std::vector<double> values, double share);
 

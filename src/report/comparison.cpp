@@ -22,11 +22,6 @@ std::string figure(const std::optional<double>& value) {
   return fmt::format("{:.{}f}", *value, *value >= 100 ? 0 : *value >= 10 ? 1 : *value >= 1 ? 2 : 3);
 }
 
-std::string label(const Standing& row) {
-  return row.settings.empty() ? row.target
-                              : fmt::format("{} {}", row.target, join(row.settings, " "));
-}
-
 std::string accuracy_text(const Standing& row) {
   if (!row.fidelity.is_known) return "-";
   if (!row.fidelity.sqnr_db) return "as it came";
@@ -123,6 +118,11 @@ constexpr const char* kLegend =
     "  vendor profile, whose times are a least value from peak rates. Nothing here is measured.\n";
 
 }  // namespace
+
+std::string label(const Standing& row) {
+  return row.settings.empty() ? row.target
+                              : fmt::format("{} {}", row.target, join(row.settings, " "));
+}
 
 Standing standing_of(const profile::Profile& profile, const Graph& source) {
   const Target& target = profile.target();

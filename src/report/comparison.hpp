@@ -29,6 +29,9 @@ struct Standing {
   std::optional<double> cpu_millijoules;
 };
 
+/// The target, with its settings.
+std::string label(const Standing& row);
+
 /// `source` is the graph that the profile's package was compiled from.
 Standing standing_of(const profile::Profile& profile, const Graph& source);
 Standing standing_of(const vendors::Forecast& forecast);

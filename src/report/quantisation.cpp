@@ -14,7 +14,7 @@ using namespace quant;
 using Outputs = std::vector<std::pair<std::string, double>>;
 
 std::string db(double decibels) { return fmt::format("{:.1f}", decibels); }
-std::string percent(double share) { return fmt::format("{:.2f}", 100 * share); }
+std::string percent_cell(double share) { return fmt::format("{:.2f}", 100 * share); }
 
 void add_outputs(Table& table, const Outputs& outputs) {
   for (const auto& [name, decibels] : outputs)
@@ -106,8 +106,8 @@ std::vector<Table> tables(const Diagnosis& diagnosis, const std::string& judged_
       {"layer", "operator", "type", "own", "accumulated", "clipped %", "effect", "share %"}};
   for (const LayerDiagnosis& layer : diagnosis.layers) {
     layers.rows.push_back({layer.name, layer.op, layer.dtype, db(layer.own_db),
-                           db(layer.accumulated_db), percent(layer.clipped), db(layer.effect_db),
-                           fmt::format("{:.1f}", 100 * layer.share)});
+                           db(layer.accumulated_db), percent_cell(layer.clipped),
+                           db(layer.effect_db), fmt::format("{:.1f}", 100 * layer.share)});
   }
   Table repairs{"Repaired: what plain rounding would have broken"};
   for (const auto& [plain, effect_db] : diagnosis.repairs) {

@@ -69,6 +69,11 @@ Json figures_json(const compiler::Figures& figures) {
 void add_schedule(Json& json, const Summary& summary) {
   Json& schedule = json["schedule"] = figures_json(summary.figures.value());
   schedule["basis"] = "simulated";
+  for (const auto& [layer, then_cycles, else_cycles] : summary.choices) {
+    schedule["branches"].push_back({{"name", layer},
+                                    {"then_cycles", std::llround(then_cycles)},
+                                    {"else_cycles", std::llround(else_cycles)}});
+  }
   for (const auto& [technique, without] : summary.gains)
     schedule["without"][technique] = figures_json(without);
   for (const auto& [cap, figures] : summary.curve) {
@@ -171,9 +176,9 @@ Report run_report(const Package& package, const RunResults& results,
                           simulated ? package.target.name : "the CPU",
                           output_path.empty() ? "" : ", written to " + output_path)};
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto& [name, tensor] = outputs[i];
-    Json& entry = list.emplace_back(port_json(name, tensor.type));
-    table.rows.push_back({name, describe(tensor.type)});
+    const auto& [name, array] = outputs[i];
+    Json& entry = list.emplace_back(port_json(name, array.type));
+    table.rows.push_back({name, describe(array.type)});
     if (comparisons.empty()) continue;
     const quant::Difference& difference = comparisons[i].difference;
     add_difference(entry, difference);

@@ -25,7 +25,7 @@ struct RunResults {
   /// The images, in the order of the outputs' rows; empty for arrays.
   std::vector<std::string> files;
   /// Empty if they were only scored.
-  std::vector<NamedTensor> outputs;
+  std::vector<NamedArray> outputs;
   /// One for each output, or none.
   std::vector<Comparison> comparisons;
   /// Empty if there is no score.

@@ -85,8 +85,7 @@ void add_micro_operators(const Graph& board, Summary& summary) {
 Summary start_summary(const std::string& file, const Package& package) {
   const Graph& graph = package.graph;
   Summary summary{file, package.target.name, input_ports(graph), output_ports(graph)};
-  summary.npu_calls = std::count_if(graph.nodes.begin(), graph.nodes.end(),
-                                    [](const Node& node) { return node.as<NpuCall>(); });
+  summary.npu_calls = count_npu_calls(graph);
   return summary;
 }
 
@@ -112,6 +111,13 @@ Table verdict(const Summary& summary) {
     table.rows.push_back(
         {"cycles", fmt::format("{:.0f}: simulated for the NPU, estimated for the CPU",
                                summary.figures->cycles)});
+  }
+  for (const auto& [layer, then_cycles, else_cycles] : summary.choices) {
+    table.rows.push_back(
+        {"branches",
+         fmt::format(
+             "{} takes {:.0f} cycles if it holds, and {:.0f} if not; the slower counts above",
+             quote(layer), then_cycles, else_cycles)});
   }
   if (const auto& memory = summary.memory) {
     table.rows.push_back(
@@ -171,24 +177,26 @@ int64_t Summary::count_on(std::string_view device) const {
                        [&](const LayerRow& row) { return row.device == device; });
 }
 
-MemoryUse memory_use(const Graph& graph, const Target& target) {
+MemoryUse memory_use(const Graph& whole, const Target& target) {
   MemoryUse use;
-  std::set<ValueId> constants;
-  for (const Node& node : graph.nodes) {
-    if (!node.as<NpuCall>()) continue;
-    use.commands += graph.type(node.inputs[NpuCall::kProgram]).bytes();
-    constants.insert(node.inputs[NpuCall::kConstants]);
-    if (target.fast_scratch)
-      use.fast_scratch =
-          std::max(use.fast_scratch, graph.type(node.inputs[NpuCall::kFastScratch]).bytes());
-  }
-  for (const ValueId id : constants) use.constants += graph.type(id).bytes();
-  for (const Value& value : graph.values) {
-    if (value.arena_offset)
-      use.arena = std::max(use.arena, *value.arena_offset + value.type.bytes());
-  }
+  std::set<const Bytes*> constants;
+  for_each_graph(whole, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (!node.as<NpuCall>()) continue;
+      use.commands += graph.type(node.inputs[NpuCall::kProgram]).bytes();
+      const Value& weights = graph.values[node.inputs[NpuCall::kConstants]];
+      if (constants.insert(weights.data.get()).second) use.constants += weights.type.bytes();
+      if (target.fast_scratch)
+        use.fast_scratch =
+            std::max(use.fast_scratch, graph.type(node.inputs[NpuCall::kFastScratch]).bytes());
+    }
+    for (const Value& value : graph.values) {
+      if (value.arena_offset)
+        use.arena = std::max(use.arena, *value.arena_offset + value.type.bytes());
+    }
+    if (!target.is_described()) use.interpreter_estimate += estimate_interpreter_bytes(graph);
+  });
   use.sram = target.fast_scratch ? use.fast_scratch : use.arena;
-  if (!target.is_described()) use.interpreter_estimate = estimate_interpreter_bytes(graph);
   return use;
 }
 
@@ -214,13 +222,14 @@ Summary summarise(const std::string& file, const Package& package) {
     add_forecast(summary, graph, package.target);
     return summary;
   }
-  const std::vector<Program> programs = decode_calls(package, Checks::BoundsOnly);
+  const Package flat{with_branches_inline(graph), package.target};
+  const std::vector<Program> programs = decode_calls(flat, Checks::BoundsOnly);
   auto next = programs.begin();
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : flat.graph.nodes) {
     if (node.as<NpuCall>()) {
       add_stream_rows(*next++, summary.layers);
     } else if (!node.as<ops::Scratch>()) {
-      summary.layers.push_back(off_npu_row(package, node, summary.npu_calls > 0));
+      summary.layers.push_back(off_npu_row(flat, node, summary.npu_calls > 0));
     }
   }
   if (summary.npu_calls > 0) summary.memory = memory_use(graph, package.target);
@@ -232,11 +241,16 @@ Summary summarise(const std::string& file, const compiler::Compiled& compiled) {
   Summary summary = start_summary(file, compiled.package);
   summary.board_inputs = input_ports(compiled.board);
   summary.board_outputs = output_ports(compiled.board);
-  for (const auto& [node, device, reason, lowering] : compiled.assignments) {
-    summary.layers.push_back(
-        node_row(compiled.board_source, node, kDevices[static_cast<int>(device)], reason));
-    if (!lowering.empty()) summary.layers.back().rewrites = {lowering + " (exact)"};
-  }
+  compiler::for_each_assignment(
+      compiled.board_source, compiled.assignments,
+      [&](const Graph& graph, const compiler::Assignment& one) {
+        summary.layers.push_back(
+            node_row(graph, one.node, kDevices[static_cast<int>(one.device)], one.reason));
+        if (!one.lowering.empty()) summary.layers.back().rewrites = {one.lowering + " (exact)"};
+        if (!one.branches.empty())
+          summary.choices.push_back(
+              {one.node.layer(), one.branches[0].cycles, one.branches[1].cycles});
+      });
   summary.memory = memory_use(compiled.board, compiled.package.target);
   summary.figures = compiled.figures;
   summary.gains = compiled.gains;

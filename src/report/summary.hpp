@@ -38,6 +38,13 @@ struct Comparison {
   quant::Difference difference;
 };
 
+/// An If, and what each of its branches takes.
+struct Choice {
+  std::string layer;
+  double then_cycles = 0;
+  double else_cycles = 0;
+};
+
 /// What `compile` and `inspect` say about a model.
 struct Summary {
   std::string file;
@@ -50,7 +57,8 @@ struct Summary {
   int64_t npu_calls = 0;
   std::optional<MemoryUse> memory;
   std::vector<tflite::MicroOperator> micro_operators;  ///< Each once.
-  std::optional<compiler::Figures> figures;  ///< If it was compiled just now, as the next two.
+  std::optional<compiler::Figures> figures;  ///< If it was compiled just now, as the next three.
+  std::vector<Choice> choices;
   std::vector<compiler::Gain> gains;
   std::vector<compiler::Point> curve;
   std::optional<QuantisationSummary> quantisation;

@@ -58,31 +58,6 @@ std::string table_text(const Table& table) {
   return text;
 }
 
-std::string escaped(std::string_view text) {
-  std::string html;
-  for (const char c : printable(text)) {
-    const bool is_markup = c == '<' || c == '>' || c == '&' || c == '"' || c == '\'';
-    html += is_markup ? fmt::format("&#{};", int{c}) : std::string(1, c);
-  }
-  return html;
-}
-
-std::string table_html(const Table& table) {
-  std::string html = fmt::format("<h2>{}</h2>\n<table>\n", escaped(table.title));
-  std::vector<const char*> classes;
-  for (size_t i = 0; i < table.rows[0].size(); ++i)
-    classes.push_back(is_numeric(table, i) ? " class=\"number\"" : "");
-  const auto add_row = [&](const Row& row, std::string_view tag) {
-    html += "<tr>";
-    for (size_t i = 0; i < row.size(); ++i)
-      html += fmt::format("<{0}{1}>{2}</{0}>", tag, classes[i], escaped(row[i]));
-    html += "</tr>\n";
-  };
-  if (!table.columns.empty()) add_row(table.columns, "th");
-  for (const Row& row : table.rows) add_row(row, "td");
-  return html + "</table>\n";
-}
-
 }  // namespace
 
 std::string to_text(const std::vector<Table>& tables) {
@@ -93,20 +68,13 @@ std::string to_text(const std::vector<Table>& tables) {
   return join(parts, "\n");
 }
 
-std::string to_html(std::string_view title, const std::vector<Table>& tables) {
-  constexpr std::string_view kStyle =
-      ":root{color-scheme:light dark}body{font:15px/1.4 system-ui,sans-serif;margin:2em}"
-      "table{border-collapse:collapse}th{text-align:left}.number{text-align:right}"
-      "td,th{padding:.2em .8em;border-bottom:1px solid "
-      "#8884;vertical-align:top;max-width:48em;overflow-wrap:anywhere}";
-  std::string html = fmt::format(
-      "<!DOCTYPE html>\n<html lang=\"en\">\n<meta "
-      "charset=\"utf-8\">\n<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n",
-      escaped(title), kStyle);
-  for (const Table& table : tables) {
-    if (!table.rows.empty()) html += table_html(table);
+std::string xml_text(std::string_view text) {
+  std::string html;
+  for (const char c : printable(text)) {
+    const bool is_markup = c == '<' || c == '>' || c == '&' || c == '"' || c == '\'';
+    html += is_markup ? fmt::format("&#{};", int{c}) : std::string(1, c);
   }
-  return html + "</html>\n";
+  return html;
 }
 
 }  // namespace tg::report

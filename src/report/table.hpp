@@ -15,7 +15,7 @@ struct Table {
 /// Aligned columns; those that hold only numbers go to the right. Tables without rows are left out.
 std::string to_text(const std::vector<Table>& tables);
 
-/// A page that needs no other file.
-std::string to_html(std::string_view title, const std::vector<Table>& tables);
+/// `text`, printable, as it may stand in an element or an attribute of HTML or SVG.
+std::string xml_text(std::string_view text);
 
 }  // namespace tg::report

@@ -1,9 +1,13 @@
 #include "runtime/npu_call.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "runtime/call_checker.hpp"
+#include "sim/registers.hpp"
 #include "sim/simulator.hpp"
 
 namespace tg {
@@ -25,6 +29,67 @@ Bound bind(size_t inputs, size_t outputs, const OfInput& of_input, const OfOutpu
   return bound;
 }
 
+/// Constants are shared between plans and threads, so no operand that is one may be written.
+void refuse_writes_to_constants(const Graph& graph, const Node& call, const Program& program) {
+  const auto is_constant = bind<std::array<bool, region::kLocal + 1>>(
+      call.inputs.size(), call.outputs.size(),
+      [&](size_t i) { return i >= ops::NpuCall::kArena && graph.values[call.inputs[i]].data; },
+      [](size_t) { return false; });
+  if (std::ranges::count(is_constant, true) == 0) return;
+  for (const Instruction& instruction : program.instructions) {
+    for (const ByteRange& range : write_ranges(instruction)) {
+      if (is_constant[range.region]) fault("it writes to region {}, a constant", range.region);
+    }
+  }
+}
+
+/// Shows each call and its program to `take`, in the order of decode_calls().
+void decode_each(const Graph& whole, const Target& target, Checks checks,
+                 const std::function<void(const Node&, Program)>& take) {
+  for_each_graph(whole, [&](const Graph& graph) {
+    CallChecker checker(graph);
+    for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+      const Node& node = graph.nodes[index];
+      if (!node.as<ops::NpuCall>()) continue;
+      in_context([&] { return describe(node); },
+                 [&] {
+                   Program program = decode_call(graph, node, target);
+                   if (checks == Checks::Strict) checker.check(index, program, *target.npu);
+                   take(node, std::move(program));
+                 });
+    }
+  });
+}
+
+void run_watched(sim::Simulator& simulator, const sim::Regions& regions,
+                 const SimulationOptions& options) {
+  const Program& program = simulator.program();
+  Bytes dense;
+  for (size_t index = 0; index < program.instructions.size(); ++index) {
+    simulator.run(regions, index, index + 1);
+    const Kernel* kernel = program.instructions[index].kernel();
+    if (!kernel || kernel->output.region == region::kLocal) continue;
+    sim::gather(regions, kernel->output, dense);
+    options.watch(program, program.instructions[index], dense);
+  }
+}
+
+cpu::Step simulated_step(Program program, const Npu& npu, const RegionSizes& sizes,
+                         ThreadPool& pool, const SimulationOptions& options) {
+  const std::optional<uint64_t>& seed = options.shuffle_seed;
+  auto simulator = std::make_shared<sim::Simulator>(std::move(program), npu, sizes, pool);
+  auto random = seed ? std::make_shared<std::mt19937_64>(*seed) : nullptr;
+  return [simulator, random, options](cpu::Buffers inputs, cpu::Buffers outputs) {
+    const auto regions = bind<sim::Regions>(
+        inputs.size(), outputs.size(), [&](size_t i) { return inputs[i]; },
+        [&](size_t i) { return outputs[i]; });
+    if (options.watch) return run_watched(*simulator, regions, options);
+    random ? simulator->run_shuffled(regions, *random) : simulator->run(regions);
+  };
+}
+
+}  // namespace
+
 Program decode_call(const Graph& graph, const Node& call, const Target& target) {
   const auto& op = *call.as<ops::NpuCall>();
   if (!target.npu || target.npu->instruction_set != op.instruction_set) {
@@ -38,38 +103,30 @@ Program decode_call(const Graph& graph, const Node& call, const Target& target) 
   RegionSizes sizes = region_sizes(graph, call);
   sizes[region::kLocal] = target.npu->local_memory.bytes();
   verify(program, sizes);
+  refuse_writes_to_constants(graph, call, program);
   return program;
 }
 
-cpu::Step simulated_step(Program program, const Npu& npu, const RegionSizes& sizes,
-                         ThreadPool& pool, std::optional<uint64_t> seed) {
-  auto simulator = std::make_shared<sim::Simulator>(std::move(program), npu, sizes, pool);
-  auto random = seed ? std::make_shared<std::mt19937_64>(*seed) : nullptr;
-  return [simulator, random](cpu::Buffers inputs, cpu::Buffers outputs) {
-    const auto regions = bind<sim::Regions>(
-        inputs.size(), outputs.size(), [&](size_t i) { return inputs[i]; },
-        [&](size_t i) { return outputs[i]; });
-    random ? simulator->run_shuffled(regions, *random) : simulator->run(regions);
-  };
+std::vector<Program> decode_calls(const Package& package, Checks checks) {
+  std::vector<Program> programs;
+  decode_each(package.graph, package.target, checks,
+              [&](const Node&, Program program) { programs.push_back(std::move(program)); });
+  return programs;
 }
 
-}  // namespace
+void check_calls(const Graph& graph, const Target& target, Checks checks) {
+  decode_each(graph, target, checks, [](const Node&, const Program&) {});
+}
 
-std::vector<Program> decode_calls(const Package& package, Checks checks) {
-  const Graph& graph = package.graph;
-  std::vector<Program> programs;
-  CallChecker checker(graph);
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    if (!node.as<ops::NpuCall>()) continue;
-    in_context([&] { return describe(node); },
-               [&] {
-                 programs.push_back(decode_call(graph, node, package.target));
-                 if (checks == Checks::Strict)
-                   checker.check(static_cast<int>(index), programs.back(), *package.target.npu);
-               });
-  }
-  return programs;
+void unplace_fast_scratch(Graph& graph) {
+  change_each_graph(graph, [](Graph& own) {
+    for (const Node& node : own.nodes) {
+      if (!node.as<ops::NpuCall>()) continue;
+      const ValueId fast_scratch = node.inputs[ops::NpuCall::kFastScratch];
+      if (fast_scratch != node.inputs[ops::NpuCall::kArena])
+        own.values[fast_scratch].arena_offset.reset();
+    }
+  });
 }
 
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target) {
@@ -83,6 +140,11 @@ void encode_call(Graph& graph, Node& call, const Program& program, const Target&
       graph.add_constant(graph.values[operand].name, Tensor::from_bytes(type, std::move(stream)));
 }
 
+ethos_u::Payload payload_of(ByteSpan stream, const Npu& npu) {
+  if (!npu.engines) return ethos_u::parse_payload(stream);
+  return {sim::config_word(npu), stream, sim::id_word(npu)};
+}
+
 RegionSizes region_sizes(const Graph& graph, const Node& call) {
   return bind<RegionSizes>(
       call.inputs.size(), call.outputs.size(),
@@ -91,20 +153,19 @@ RegionSizes region_sizes(const Graph& graph, const Node& call) {
 }
 
 cpu::Executor make_executor(Package package, ThreadPool& pool, const SimulationOptions& options) {
-  std::vector<Program> programs = decode_calls(package, options.checks);
-  auto next = programs.begin();
-  Graph& graph = package.graph;
-  for (const Node& node : graph.nodes) {
-    if (!node.as<ops::NpuCall>()) continue;
-    // The file lays the fast scratch over the arena, but the driver moves it to its own memory.
-    const ValueId fast_scratch = node.inputs[ops::NpuCall::kFastScratch];
-    if (fast_scratch != node.inputs[ops::NpuCall::kArena])
-      graph.values[fast_scratch].arena_offset.reset();
-  }
-  return cpu::Executor(std::move(graph), pool, [&](const Graph& own, const Node& node) {
+  // Copies of a graph share its operators, so these stand for their nodes.
+  std::map<const Op*, Program> programs;
+  decode_each(package.graph, package.target, options.checks,
+              [&](const Node& call, Program program) {
+                programs.emplace(call.op.get(), std::move(program));
+              });
+  if (programs.empty()) return {std::move(package.graph), pool};
+  unplace_fast_scratch(package.graph);
+  return cpu::Executor(std::move(package.graph), pool, [&](const Graph& own, const Node& node) {
     if (!node.as<ops::NpuCall>()) return cpu::Step();
-    return simulated_step(std::move(*next++), *package.target.npu, region_sizes(own, node), pool,
-                          options.shuffle_seed);
+    TG_ASSERT(programs.contains(node.op.get()));
+    return simulated_step(std::move(programs.extract(node.op.get()).mapped()), *package.target.npu,
+                          region_sizes(own, node), pool, options);
   });
 }
 

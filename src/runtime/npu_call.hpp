@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/executor.hpp"
+#include "isa/ethos_u/payload.hpp"
 #include "program/program.hpp"
 #include "runtime/package.hpp"
 
@@ -10,12 +11,26 @@ namespace tg {
 /// memory.
 enum class Checks : uint8_t { Strict, BoundsOnly };
 
-/// The verified program of each NpuCall node, in their order, with its layers' names if the file
-/// has them. Errors name the node.
+/// The verified program of an NpuCall node of `graph`, with its layers' names if the file has them.
+Program decode_call(const Graph& graph, const Node& call, const Target& target);
+
+/// Those of all calls: first the graph's own in their order, then those of its sub-graphs, in the
+/// order of for_each_graph(). Errors name the node.
 std::vector<Program> decode_calls(const Package& package, Checks checks = Checks::Strict);
+
+/// Likewise, only to check them.
+void check_calls(const Graph& graph, const Target& target, Checks checks);
+
+/// A board's file lays the fast scratch over the arena, but the driver moves it to its own memory.
+/// This does so for an executor, in sub-graphs too.
+void unplace_fast_scratch(Graph& graph);
 
 /// Makes `program` the stream of the NpuCall node `call`.
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target);
+
+/// A call's stream as the driver takes it. A described NPU's has no head, and suits the `npu` as it
+/// is.
+ethos_u::Payload payload_of(ByteSpan stream, const Npu& npu);
 
 /// The sizes of the regions that a call binds: its inputs after the stream, then its outputs, as
 /// TFLite Micro passes them to the driver.
@@ -24,6 +39,8 @@ RegionSizes region_sizes(const Graph& graph, const Node& call);
 struct SimulationOptions {
   Checks checks = Checks::Strict;
   std::optional<uint64_t> shuffle_seed;  ///< Run in random legal orders.
+  /// If set, kernels run in stream order, and it sees the dense result of each.
+  std::function<void(const Program&, const Instruction&, ByteSpan)> watch;
 };
 
 /// An executor that runs the package's NpuCall nodes on the simulator. `pool` must outlive it.

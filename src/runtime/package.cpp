@@ -1,164 +1,120 @@
 #include "runtime/package.hpp"
 
-#include <xxhash.h>
-
 #include <algorithm>
-#include <utility>
+#include <filesystem>
+#include <fstream>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
-#include "base/math.hpp"
 #include "base/text.hpp"
-#include "graph/ops/convert.hpp"
+#include "formats/samples/samples.hpp"
 #include "graph/ops/npu_call.hpp"
-#include "graph/text.hpp"
 #include "isa/instruction_set.hpp"
+#include "runtime/sections.hpp"
+#include "runtime/shapes.hpp"
 
 namespace tg {
 namespace {
 
-constexpr std::string_view kMagic = "\x89TGX\r\n\x1A\n";
-constexpr uint32_t kVersion = 1;
-constexpr size_t kSectionAlignment = 64;
-
-struct Header {
-  char magic[8];
-  uint32_t version;
-  uint32_t sections;
-  uint64_t file_bytes;
-  uint64_t checksum;  ///< XXH3, of all that follows the header.
-};
-
-struct SectionEntry {
-  char name[16];  ///< Padded with zeros.
-  uint64_t offset;
-  uint64_t size;
-};
-
-uint64_t checksum(ByteSpan file) {
-  return XXH3_64bits(file.data() + sizeof(Header), file.size() - sizeof(Header));
-}
-
-Header checked_header(ByteSpan file) {
-  if (!as_text(file).starts_with(kMagic)) bad_input("it is not a Tensorglass package");
-  if (file.size() < sizeof(Header)) bad_input("the package is cut short");
-  const auto header = load<Header>(file.data());
-  if (header.version != kVersion) {
-    bad_input(
-        "the package has format version {}, and this release reads version {}; update Tensorglass, "
-        "or compile the model again",
-        header.version, kVersion);
-  }
-  if (header.file_bytes != file.size()) {
-    bad_input("the package should have {} bytes, but has {}", header.file_bytes, file.size());
-  }
-  if (header.checksum != checksum(file) ||
-      header.sections > (file.size() - sizeof(Header)) / sizeof(SectionEntry)) {
-    bad_input("the package is damaged: its checksum does not match");
-  }
-  return header;
-}
-
-ByteSpan find_section(ByteSpan file, const Header& header, std::string_view name) {
-  for (size_t i = 0; i < header.sections; ++i) {
-    const auto entry = load<SectionEntry>(&file[sizeof(Header) + i * sizeof(SectionEntry)]);
-    if (std::string_view(entry.name, strnlen(entry.name, sizeof entry.name)) != name) continue;
-    if (entry.offset > file.size() || entry.size > file.size() - entry.offset) {
-      bad_input("the package's section {} lies outside the file", quote(name));
-    }
-    return file.subspan(entry.offset, entry.size);
-  }
-  bad_input("the package has no section {}", quote(name));
-}
-
-const Node* first_npu_call(const Graph& graph) {
-  const auto found = std::find_if(graph.nodes.begin(), graph.nodes.end(),
-                                  [](const Node& node) { return node.as<ops::NpuCall>(); });
-  return found == graph.nodes.end() ? nullptr : &*found;
-}
-
-/// Constants that the model stores quantised become Converts of those numbers again, which are
-/// folded when the package is run. So the CPU computes it just as it does the model.
-Graph with_origins(Graph graph) {
-  std::vector<Node> converts;
-  for (ValueId id = 0, end = static_cast<ValueId>(graph.values.size()); id < end; ++id) {
-    const std::optional<Tensor> origin = std::exchange(graph.values[id].origin, std::nullopt);
-    if (!origin) continue;
-    graph.values[id].data.reset();
-    const std::string name = graph.values[id].name;
-    converts.push_back(
-        {std::make_shared<ops::Convert>(), {graph.add_constant(name, *origin)}, {id}, {name}});
-  }
-  graph.nodes.insert(graph.nodes.begin(), converts.begin(), converts.end());
-  return graph;
-}
-
 Target target_of(const Graph& graph) {
-  const Node* call = first_npu_call(graph);
-  if (!call) return load_target("cpu");
-  const Value& stream = graph.values[call->inputs[ops::NpuCall::kProgram]];
-  if (!stream.is_constant()) bad_input("its NPU program is not a constant");
-  return target_of_stream(call->as<ops::NpuCall>()->instruction_set, *stream.data);
+  std::optional<Target> target;
+  any_node(graph, [&](const Graph& own, const Node& node) {
+    const auto* call = node.as<ops::NpuCall>();
+    if (!call) return false;
+    const Value& stream = own.values[node.inputs[ops::NpuCall::kProgram]];
+    if (!stream.is_constant()) bad_input("its NPU program is not a constant");
+    target = target_of_stream(call->instruction_set, *stream.data);
+    return true;
+  });
+  return target ? *target : load_target("cpu");
+}
+
+/// The shapes that the options ask for, if the data is read as samples for inputs like `own`. An
+/// input that they say nothing of keeps its own.
+std::vector<Shape> wanted_shapes(const std::vector<std::string>& names, std::vector<Shape> own,
+                                 const ReadOptions& options) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (options.shapes.contains(names[i])) {
+      own[i] = options.shapes.at(names[i]);
+    } else if (const ArrayView* array = options.samples
+                                            ? find_array(*options.samples, names[i], names.size())
+                                            : nullptr) {
+      Shape shape = array->type.shape;
+      if (shape.size() == own[i].size() + 1) {
+        shape.erase(shape.begin());
+      } else if (!shape.empty() && shape.size() == own[i].size() && own[i][0] == 1) {
+        shape[0] = 1;
+      }
+      own[i] = std::move(shape);
+    }
+  }
+  return own;
+}
+
+size_t variant_for(const Bundle& bundle, const ReadOptions& options, bool may_pad) {
+  const std::vector<std::string>& names = bundle.input_names();
+  for (const auto& [name, shape] : options.shapes) {
+    if (std::ranges::count(names, name) > 0) continue;
+    std::vector<std::string> quoted;
+    for (const std::string& known : names) quoted.push_back(quote(known));
+    bad_input("--shape names {}, but the model's inputs are {}", quote(name), join(quoted, ", "));
+  }
+  const auto wanted = [&](size_t index) {
+    return wanted_shapes(names, bundle.input_shapes(index), options);
+  };
+  // Data of N rows is one sample for a batch of N, sooner than N samples.
+  std::optional<size_t> exact;
+  const auto leading = [&](size_t index) {
+    const std::vector<Shape>& shapes = bundle.input_shapes(index);
+    return options.samples && !shapes.empty() && !shapes[0].empty() ? shapes[0][0] : 0;
+  };
+  for (size_t index = 0; index < bundle.size(); ++index) {
+    if (wanted(index) == bundle.input_shapes(index) && (!exact || leading(index) > leading(*exact)))
+      exact = index;
+  }
+  if (exact) return *exact;
+  // The reader of samples knows more ways in which they can fit, or fail to.
+  if (bundle.size() == 1 && options.shapes.empty() && !find_variant(bundle, wanted(0), true))
+    return 0;
+  return choose_variant(bundle, wanted(0), may_pad);
 }
 
 }  // namespace
 
-bool Package::has_npu_calls() const { return first_npu_call(graph) != nullptr; }
-
 Bytes write_package(const Package& package) {
-  Bytes constants;
-  const std::string graph =
-      to_text(package.has_npu_calls() ? package.graph : with_origins(package.graph), constants);
-  const std::pair<std::string_view, ByteSpan> sections[] = {
-      {"target.name", as_bytes(package.target.name)},
-      {"target", as_bytes(package.target.text)},
-      {"graph", as_bytes(graph)},
-      {"constants", constants}};
-  Bytes file(sizeof(Header) + std::size(sections) * sizeof(SectionEntry));
-  for (size_t i = 0; i < std::size(sections); ++i) {
-    const auto& [name, contents] = sections[i];
-    file.resize(round_up(file.size(), kSectionAlignment));
-    SectionEntry entry{{}, file.size(), contents.size()};
-    name.copy(entry.name, sizeof entry.name);
-    store(&file[sizeof(Header) + i * sizeof entry], entry);
-    append_bytes(file, contents);
-  }
-  Header header{{}, kVersion, std::size(sections), file.size(), checksum(file)};
-  kMagic.copy(header.magic, sizeof header.magic);
-  store(file.data(), header);
-  return file;
+  return Bundle(package.target, {sole_plan(package.graph)}).to_bytes();
 }
 
 Package read_package(ByteSpan file) {
-  const Header header = checked_header(file);
-  const auto section = [&](std::string_view name) { return find_section(file, header, name); };
-  return {in_context([] { return "its graph"; },
-                     [&] { return parse_graph(as_text(section("graph")), section("constants")); }),
-          in_context([] { return "its target"; },
-                     [&] {
-                       return parse_target(std::string(as_text(section("target.name"))),
-                                           as_text(section("target")));
-                     })};
+  const std::shared_ptr<const Bundle> bundle = Bundle::from_bytes({file.begin(), file.end()});
+  return {bundle->main_plan(0).graph, bundle->target()};
 }
 
 bool is_package(const std::string& path, ByteSpan file) {
-  return as_text(file).starts_with(kMagic.substr(0, 4)) || path.ends_with(".tgx");
+  return starts_as_package(file) || path.ends_with(".tgx");
 }
 
-Package open_file(const std::string& path, const ReadOptions& options) {
-  const MappedFile mapped(path);
-  const ByteSpan file = mapped.bytes();
+bool names_package(const std::string& path) {
+  std::error_code error;
+  std::string start(4, '\0');
+  if (std::filesystem::is_regular_file(path, error))
+    std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return is_package(path, as_bytes(start));
+}
+
+Opened open_file(const std::string& path, const ReadOptions& options, bool may_pad) {
+  const auto mapped = std::make_shared<MappedFile>(path);
   const auto name = [&] { return printable(path); };
-  if (is_package(path, file)) {
-    if (!options.shapes.empty())
-      bad_input("{}: a package's shapes are fixed; leave out --shape", name());
-    return in_context(name, [&] { return read_package(file); });
+  if (is_package(path, mapped->bytes())) {
+    const std::shared_ptr<const Bundle> bundle = Bundle::open(path, mapped);
+    const size_t variant = in_context(name, [&] { return variant_for(*bundle, options, may_pad); });
+    return {{bundle->main_plan(variant).graph, bundle->target()}, bundle, variant};
   }
   ReadOptions evicting = options;
-  evicting.copied = [&] { mapped.evict(); };
-  Graph graph = read_model(path, file, evicting);
+  evicting.copied = [&] { mapped->evict(); };
+  Graph graph = read_model(path, mapped->bytes(), evicting);
   Target target = in_context(name, [&] { return target_of(graph); });
-  return {std::move(graph), std::move(target)};
+  return {{std::move(graph), std::move(target)}};
 }
 
 }  // namespace tg

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "formats/model.hpp"
-#include "graph/graph.hpp"
-#include "target/target.hpp"
+#include "runtime/bundle.hpp"
 
 namespace tg {
 
@@ -12,18 +11,32 @@ struct Package {
   Graph graph;
   Target target;
 
-  bool has_npu_calls() const;
+  /// In the branches of an If too.
+  bool has_npu_calls() const { return tg::has_npu_calls(graph); }
 };
 
-/// The .tgx format, which docs/formats.md describes.
+/// A .tgx of one shape and one plan.
 Bytes write_package(const Package& package);
+/// The main plan of its first shape.
 Package read_package(ByteSpan file);
 
 /// Whether a file is meant to be a package, be it damaged.
 bool is_package(const std::string& path, ByteSpan file);
 
+/// Likewise, from its name and its first bytes. A pipe is left unread.
+bool names_package(const std::string& path);
+
+/// What a file holds for given options.
+struct Opened {
+  Package package;
+  /// Set if the file is a package. The graph is then the main plan of `variant`.
+  std::shared_ptr<const Bundle> bundle;
+  size_t variant = 0;
+};
+
 /// A package or a model, told apart by content. A model's target is the NPU that it was compiled
-/// for, or else the CPU.
-Package open_file(const std::string& path, const ReadOptions& options);
+/// for, or else the CPU. A package's variant is the one for `options.shapes` and the samples, by
+/// choose_variant(), and without those the first.
+Opened open_file(const std::string& path, const ReadOptions& options, bool may_pad = false);
 
 }  // namespace tg

@@ -163,7 +163,8 @@ void scale_and_clamp(const Kernel& kernel, Scale scale, Numbers& results) {
   for (int64_t& result : results) result = std::clamp(result, min, max) + range.zero_point;
 }
 
-void apply_function(const Kernel& kernel, const Regions& regions, Numbers& results) {
+void apply_function(const Kernel& kernel, const Regions& regions, Numbers& table,
+                    Numbers& results) {
   const OutputStage& stage = kernel.stage;
   if (stage.function == OutputStage::Function::None) return;
   if (stage.function != OutputStage::Function::Table) {
@@ -176,7 +177,6 @@ void apply_function(const Kernel& kernel, const Regions& regions, Numbers& resul
     }
     return;
   }
-  Numbers table;
   widen(bytes_of(regions, stage.table), kernel.output.type, 0, table);
   const int64_t first = lowest(stage.index_type);
   for (int64_t& result : results) {

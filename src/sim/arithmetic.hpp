@@ -28,7 +28,7 @@ void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results)
 
 void scale_and_clamp(const Kernel& kernel, Scale scale, Numbers& results);
 
-/// Applies the output stage's function, if it has one, to clamped results.
-void apply_function(const Kernel& kernel, const Regions& regions, Numbers& results);
+/// Applies the output stage's function, if it has one, to clamped results. `table` is scratch.
+void apply_function(const Kernel& kernel, const Regions& regions, Numbers& table, Numbers& results);
 
 }  // namespace tg::sim

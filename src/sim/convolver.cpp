@@ -38,11 +38,12 @@ kernels::FloatConv float_kernel(const Matrix& matrix, std::span<const float> wei
 }
 
 void run_floats(const kernels::Convolution& kernel, const Matrix& matrix, ByteSpan input,
-                Bytes& output, kernels::Workers& workers) {
-  std::vector<float> results(matrix.output.shape.elements());
-  kernel.run(bytes_in(to_floats(input, matrix.input.type)).data(),
-             reinterpret_cast<uint8_t*>(results.data()), workers);
-  finish_reals(matrix, results, output);
+                Bytes& output, Workspace& space) {
+  to_floats(input, matrix.input.type, space.real_inputs);
+  space.real_sums.resize(matrix.output.shape.elements());
+  kernel.run(bytes_in(space.real_inputs).data(), reinterpret_cast<uint8_t*>(space.real_sums.data()),
+             space.workers);
+  finish_reals(matrix, space.real_sums, output);
 }
 
 /// `bias` plus the products, for inputs that are `offset` more than they stand for.
@@ -94,7 +95,9 @@ Convolver::Convolver(const Matrix& matrix, Weights weights, const Arithmetic& ar
     std::vector<float> bias;
     for (const int64_t bits : weights.bias)
       bias.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
-    kernel_ = float_kernel(matrix, to_floats(bytes_in(weights.values), matrix.input.type), bias);
+    std::vector<float> values;
+    to_floats(bytes_in(weights.values), matrix.input.type, values);
+    kernel_ = float_kernel(matrix, values, bias);
     return;
   }
   const auto is_large = [](int16_t weight) { return std::abs(weight) > kLargestKernelWeight; };
@@ -111,24 +114,26 @@ Convolver::Convolver(const Matrix& matrix, Weights weights, const Arithmetic& ar
       weights.values);
 }
 
-void Convolver::run(ByteSpan input, Bytes& output, kernels::Workers& workers) const {
-  if (!kernel_) return run_plainly(input, output);
-  if (is_float(matrix_.input.type)) return run_floats(*kernel_, matrix_, input, output, workers);
+void Convolver::run(ByteSpan input, Bytes& output, Workspace& space) const {
+  if (!kernel_) return run_plainly(input, output, space);
+  if (is_float(matrix_.input.type)) return run_floats(*kernel_, matrix_, input, output, space);
   output.resize(matrix_.output.shape.elements() * byte_width(output_range(matrix_).type));
-  kernel_->run(input.data(), output.data(), workers);
+  kernel_->run(input.data(), output.data(), space.workers);
 }
 
-void Convolver::run_plainly(ByteSpan input, Bytes& output) const {
+void Convolver::run_plainly(ByteSpan input, Bytes& output, Workspace& space) const {
   const Matrix& m = matrix_;
   const Extent in = upscaled_shape(m);
   const Extent& out = m.output.shape;
   const int64_t depth = m.sums_channels() ? in.channels : 1;
   const int64_t offset =
       arithmetic_.unsigned_inputs ? m.input.zero_point - lowest(m.input.type) : 0;
-  Numbers numbers;
+  Numbers& numbers = space.inputs;
+  Numbers& window = space.window;
+  Numbers& results = space.sums;
   widen(input, m.input.type, m.input.zero_point, numbers);
-  Numbers window(m.y.taps * m.x.taps * depth);
-  Numbers results;
+  window.resize(m.y.taps * m.x.taps * depth);
+  results.clear();
   for (int64_t i = 0; i < out.elements(); ++i) {
     const int64_t channel = i % out.channels;
     const int64_t pixel = i / out.channels;
@@ -157,7 +162,7 @@ void Convolver::run_plainly(ByteSpan input, Bytes& output) const {
 }
 
 void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arithmetic& arithmetic,
-              Bytes& output, kernels::Workers& workers) {
+              Bytes& output, Workspace& space) {
   const int64_t rows = product.output.shape.height;
   const int64_t outputs = product.output.shape.channels;
   const DType type = product.input.type;
@@ -166,13 +171,15 @@ void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arit
   output.clear();
   Bytes results;
   Numbers numbers;
+  std::vector<float> reals;
   for (int64_t row = 0; row < rows; ++row) {
     const auto part = [&](ByteSpan all) {
       return all.subspan(all.size() / rows * row, all.size() / rows);
     };
     if (is_float(type)) {
-      run_floats(float_kernel(one, filters_of(product, to_floats(part(factor), type).data()), {}),
-                 one, part(input), results, workers);
+      to_floats(part(factor), type, reals);
+      run_floats(float_kernel(one, filters_of(product, reals.data()), {}), one, part(input),
+                 results, space);
     } else {
       widen(part(factor), type, product.factor.zero_point, numbers);
       const std::vector<int16_t> centred(numbers.begin(), numbers.end());
@@ -180,7 +187,7 @@ void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arit
                 {filters_of(product, centred.data()), std::vector<int64_t>(outputs),
                  std::vector<Scale>(outputs, product.stage.scale)},
                 arithmetic)
-          .run(part(input), results, workers);
+          .run(part(input), results, space);
     }
     append_bytes(output, results);
   }

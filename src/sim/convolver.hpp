@@ -2,8 +2,16 @@
 
 #include "isa/instruction_set.hpp"
 #include "kernels/convolution.hpp"
+#include "sim/arithmetic.hpp"
 
 namespace tg::sim {
+
+/// Threads, and memory that kernels keep between them so that a second run allocates none.
+struct Workspace {
+  kernels::Workers workers;
+  Numbers inputs, window, sums;
+  std::vector<float> real_inputs, real_sums;
+};
 
 /// The size of the input that a matrix kernel's window moves over.
 Extent upscaled_shape(const Matrix& matrix);
@@ -15,10 +23,10 @@ class Convolver {
   /// `arithmetic` counts only for a kernel with narrow sums.
   Convolver(const Matrix& matrix, Weights weights, const Arithmetic& arithmetic);
 
-  void run(ByteSpan input, Bytes& output, kernels::Workers& workers) const;
+  void run(ByteSpan input, Bytes& output, Workspace& space) const;
 
  private:
-  void run_plainly(ByteSpan input, Bytes& output) const;
+  void run_plainly(ByteSpan input, Bytes& output, Workspace& space) const;
 
   Matrix matrix_;
   std::optional<kernels::Convolution> kernel_;
@@ -27,8 +35,8 @@ class Convolver {
   Arithmetic arithmetic_;
 };
 
-/// Likewise for a Product, from its dense input and factor.
+/// Likewise for a Product, from its dense input and factor. It packs the factor, and allocates.
 void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arithmetic& arithmetic,
-              Bytes& output, kernels::Workers& workers);
+              Bytes& output, Workspace& space);
 
 }  // namespace tg::sim

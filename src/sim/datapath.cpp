@@ -3,29 +3,12 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "sim/reals.hpp"
 
 namespace tg::sim {
 namespace {
 
-void upscale(const Matrix& matrix, const Bytes& stored, Bytes& upscaled) {
-  const FeatureMap& input = matrix.input;
-  const Extent shape = upscaled_shape(matrix);
-  Bytes zero(shape.channels * byte_width(input.type));
-  if (!is_float(input.type)) narrow(Numbers(shape.channels, input.zero_point), input.type, zero);
-  upscaled.clear();
-  for (int64_t y = 0; y < shape.height; ++y) {
-    for (int64_t x = 0; x < shape.width; ++x) {
-      const bool inserted = matrix.upscale == Matrix::Upscale::Zeros && (y % 2 || x % 2);
-      const size_t at = (y / 2 * input.shape.width + x / 2) * zero.size();
-      append_bytes(upscaled, inserted ? ByteSpan(zero) : ByteSpan(stored).subspan(at, zero.size()));
-    }
-  }
-}
-
 Matrix unplaced(Matrix matrix) {
-  for (FeatureMap* map : {&matrix.input, &matrix.output})
-    *map = {0, map->type, Layout::Linear, map->shape, map->zero_point};
+  for (FeatureMap* map : {&matrix.input, &matrix.output}) *map = sim::unplaced(*map);
   matrix.weights = matrix.channel_scales = {};
   matrix.stage.table = {};
   matrix.overlap = 0;
@@ -38,7 +21,8 @@ Datapath::Datapath(const Program& program, const Npu& npu, ThreadPool& pool)
     : program_(program),
       instruction_set_(make_instruction_set(npu)),
       arithmetic_(npu.arithmetic),
-      workers_(pool),
+      space_{kernels::Workers(pool)},
+      reals_(program, pool),
       prepared_(program.instructions.size()) {}
 
 const Bytes& Datapath::compute(size_t index, const Regions& regions) {
@@ -47,7 +31,7 @@ const Bytes& Datapath::compute(size_t index, const Regions& regions) {
              [&] {
                const auto* matrix = instruction.as<Matrix>();
                matrix ? run_matrix(index, *matrix, regions)
-                      : run_vector(*instruction.as<Vector>(), regions);
+                      : run_vector(index, *instruction.as<Vector>(), regions);
              });
   return output_;
 }
@@ -56,27 +40,41 @@ void Datapath::run_matrix(size_t index, const Matrix& matrix, const Regions& reg
   if (matrix.resumes_accumulators || matrix.keeps_accumulators)
     fault("this NPU's accumulators do not outlive an instruction");
   gather(regions, matrix.input, input_);
-  if (matrix.upscale != Matrix::Upscale::None) {
-    upscale(matrix, input_, spare_);
-    input_.swap(spare_);
-  }
+  if (matrix.upscale != Matrix::Upscale::None) upscale(matrix);
   if (!matrix.multiplies()) return run_pool(matrix, regions);
   if (matrix.has_weights()) {
-    prepare(index, matrix, regions).run(input_, output_, workers_);
+    prepare(index, matrix, regions).run(input_, output_, space_);
   } else {
     gather(regions, matrix.factor, spare_);
-    multiply(matrix, input_, spare_, arithmetic_, output_, workers_);
+    multiply(matrix, input_, spare_, arithmetic_, output_, space_);
   }
   if (matrix.stage.function == OutputStage::Function::None) return;
   widen(output_, output_range(matrix).type, 0, results_);
   finish(matrix, regions);
 }
 
+void Datapath::upscale(const Matrix& matrix) {
+  const FeatureMap& input = matrix.input;
+  const Extent shape = upscaled_shape(matrix);
+  zero_.assign(shape.channels * byte_width(input.type), 0);
+  a_.assign(shape.channels, input.zero_point);
+  if (!is_float(input.type)) narrow(a_, input.type, zero_);
+  spare_ = input_;
+  input_.clear();
+  for (int64_t y = 0; y < shape.height; ++y) {
+    for (int64_t x = 0; x < shape.width; ++x) {
+      const bool inserted = matrix.upscale == Matrix::Upscale::Zeros && (y % 2 || x % 2);
+      const size_t at = (y / 2 * input.shape.width + x / 2) * zero_.size();
+      append_bytes(input_, inserted ? ByteSpan(zero_) : ByteSpan(spare_).subspan(at, zero_.size()));
+    }
+  }
+}
+
 void Datapath::run_pool(const Matrix& matrix, const Regions& regions) {
   if (is_float(matrix.input.type)) {
-    std::vector<float> results;
-    pool(matrix, upscaled_shape(matrix), to_floats(input_, matrix.input.type), results);
-    return finish_reals(matrix, results, output_);
+    to_floats(input_, matrix.input.type, space_.real_inputs);
+    pool(matrix, upscaled_shape(matrix), space_.real_inputs, space_.real_sums);
+    return finish_reals(matrix, space_.real_sums, output_);
   }
   widen(input_, matrix.input.type, matrix.input.zero_point, a_);
   pool(matrix, upscaled_shape(matrix), a_, results_);
@@ -85,7 +83,8 @@ void Datapath::run_pool(const Matrix& matrix, const Regions& regions) {
 }
 
 const Convolver& Datapath::prepare(size_t index, const Matrix& matrix, const Regions& regions) {
-  std::vector<ByteSpan> streams;
+  std::vector<ByteSpan>& streams = streams_;
+  streams.clear();
   for (const ByteRange& range : matrix.weights) streams.emplace_back(bytes_of(regions, range));
   for (const ByteRange& range : matrix.channel_scales)
     streams.emplace_back(bytes_of(regions, range));
@@ -121,8 +120,8 @@ const Convolver& Datapath::prepare(size_t index, const Matrix& matrix, const Reg
   return conv->kernel;
 }
 
-void Datapath::run_vector(const Vector& vector, const Regions& regions) {
-  if (vector.is_real()) return run_real(vector, regions, workers_.pool(), output_);
+void Datapath::run_vector(size_t index, const Vector& vector, const Regions& regions) {
+  if (vector.is_real()) return reals_.run(index, regions, output_);
   for (size_t i = 0; i < vector.operands.size(); ++i) {
     const Vector::Operand& operand = vector.operands[i];
     Numbers& numbers = i == 0 ? a_ : b_;
@@ -140,7 +139,7 @@ void Datapath::run_vector(const Vector& vector, const Regions& regions) {
 }
 
 void Datapath::finish(const Kernel& kernel, const Regions& regions) {
-  apply_function(kernel, regions, results_);
+  apply_function(kernel, regions, a_, results_);
   narrow(results_, kernel.output.type, output_);
 }
 

@@ -15,6 +15,11 @@ inline std::span<uint8_t> bytes_of(const Regions& regions, const ByteRange& rang
   return regions[range.region].subspan(range.offset, range.size);
 }
 
+/// A map's type, shape and zero point, without its place in memory.
+inline FeatureMap unplaced(const FeatureMap& map) {
+  return {0, map.type, Layout::Linear, map.shape, map.zero_point};
+}
+
 void copy(const Regions& regions, const Transfer& transfer);
 
 /// Fills local memory below `end` with what no table would hold, as a kernel's blocks do.

@@ -58,25 +58,45 @@ TensorType type_of(const FeatureMap& map, float step) {
   return {map.type, shape, Quantisation::per_tensor(step, map.zero_point)};
 }
 
-Tensor read(const FeatureMap& map, float step, const Regions& regions) {
-  Bytes dense;
-  gather(regions, map, dense);
-  const TensorType type = type_of(map, step);
-  return is_half(map.type) ? Tensor::from_floats(type.shape, to_floats(dense, map.type))
-                           : Tensor::from_bytes(type, std::move(dense));
+Graph graph_of(const Vector& vector) {
+  TensorType type = type_of(vector.output, vector.step);
+  if (vector.kind == Vector::Kind::Softmax && type.quant) {
+    type.quant->scales[0] = 1 / static_cast<float>(std::max<int64_t>(
+                                    highest(type.dtype) + 1 - vector.output.zero_point, 1));
+  }
+  Graph graph;
+  for (const Vector::Operand& operand : vector.operands) {
+    TensorType given = type_of(operand.map, vector.step);
+    if (vector.kind == Vector::Kind::LayerNorm && !graph.inputs.empty())
+      given.shape = {operand.map.shape.channels};
+    graph.add_input("operand", given);
+  }
+  graph.outputs = {graph.add_value("result", type)};
+  graph.nodes.push_back({operator_of(vector), graph.inputs, graph.outputs});
+  return graph;
+}
+
+/// All that graph_of() looks at.
+Vector unplaced(Vector vector) {
+  static_cast<Kernel&>(vector) = {sim::unplaced(vector.output)};
+  for (Vector::Operand& operand : vector.operands) operand.map = sim::unplaced(operand.map);
+  return vector;
+}
+
+std::span<uint8_t> bytes_in(std::vector<float>& floats) {
+  return {reinterpret_cast<uint8_t*>(floats.data()), floats.size() * sizeof(float)};
 }
 
 }  // namespace
 
-std::vector<float> to_floats(ByteSpan dense, DType type) {
-  std::vector<float> floats(dense.size() / byte_width(type));
+void to_floats(ByteSpan dense, DType type, std::vector<float>& floats) {
+  floats.resize(dense.size() / byte_width(type));
   if (type == DType::F32) {
     std::memcpy(floats.data(), dense.data(), dense.size());
-    return floats;
+    return;
   }
   const auto widen_half = type == DType::F16 ? half_to_float : bfloat_to_float;
   for (size_t i = 0; i < floats.size(); ++i) floats[i] = widen_half(load<uint16_t>(&dense[2 * i]));
-  return floats;
 }
 
 void finish_reals(const Kernel& kernel, std::span<float> results, Bytes& dense) {
@@ -93,34 +113,40 @@ void finish_reals(const Kernel& kernel, std::span<float> results, Bytes& dense) 
   for (size_t i = 0; i < results.size(); ++i) store(&dense[2 * i], round(results[i]));
 }
 
-void run_real(const Vector& vector, const Regions& regions, ThreadPool& pool, Bytes& dense) {
-  TensorType type = type_of(vector.output, vector.step);
-  if (vector.kind == Vector::Kind::Softmax && type.quant) {
-    type.quant->scales[0] = 1 / static_cast<float>(std::max<int64_t>(
-                                    highest(type.dtype) + 1 - vector.output.zero_point, 1));
+RealKernels::RealKernels(const Program& program, ThreadPool& pool)
+    : program_(program), pool_(pool), executors_(program.instructions.size()) {}
+
+RealKernels::~RealKernels() = default;
+
+cpu::Executor& RealKernels::executor_for(size_t index) {
+  // Like kernels come close together, and a longer search would grow with the square.
+  constexpr int64_t kSearched = 256;
+  cpu::Executor*& executor = executors_[index];
+  if (executor) return *executor;
+  Vector essence = unplaced(*program_.instructions[index].as<Vector>());
+  for (const auto& [other, made] : std::span(made_).last(std::min(std::ssize(made_), kSearched))) {
+    if (other == essence) return *(executor = made.get());
   }
-  Graph graph;
-  std::vector<Tensor> inputs;
-  std::vector<ValueId> operands;
-  for (const Vector::Operand& operand : vector.operands) {
-    Tensor tensor = read(operand.map, vector.step, regions);
-    if (vector.kind == Vector::Kind::LayerNorm && !operands.empty()) {
-      tensor.type.shape = {operand.map.shape.channels};
-      operands.push_back(graph.add_constant("parameter", std::move(tensor)));
-    } else {
-      operands.push_back(graph.add_input("operand", tensor.type));
-      inputs.push_back(std::move(tensor));
-    }
+  auto made = std::make_unique<cpu::Executor>(graph_of(essence), pool_, cpu::StepProvider(),
+                                              cpu::Plan::NodeByNode);
+  return *(executor = made_.emplace_back(std::move(essence), std::move(made)).second.get());
+}
+
+void RealKernels::run(size_t index, const Regions& regions, Bytes& dense) {
+  const Vector& vector = *program_.instructions[index].as<Vector>();
+  std::array<std::span<uint8_t>, kMostOperands> inputs;
+  for (size_t i = 0; i < vector.operands.size(); ++i) {
+    const FeatureMap& map = vector.operands[i].map;
+    gather(regions, map, operands_[i]);
+    if (is_half(map.type)) to_floats(operands_[i], map.type, widened_[i]);
+    inputs[i] = is_half(map.type) ? bytes_in(widened_[i]) : operands_[i];
   }
-  graph.outputs = {graph.add_value("result", type)};
-  graph.nodes.push_back({operator_of(vector), operands, graph.outputs});
-  const Tensor result =
-      cpu::Executor(std::move(graph), pool, {}, cpu::Plan::NodeByNode).run(inputs)[0];
-  if (type.quant) {
-    dense = *result.storage;
-  } else {
-    finish_reals(vector, result.as<float>(), dense);
-  }
+  const bool gives_reals = is_float(vector.output.type);
+  const int64_t elements = vector.output.shape.elements();
+  gives_reals ? results_.resize(elements) : dense.resize(elements * byte_width(vector.output.type));
+  const std::span<uint8_t> output = gives_reals ? bytes_in(results_) : dense;
+  executor_for(index).run_into(std::span(inputs).first(vector.operands.size()), {&output, 1});
+  if (gives_reals) finish_reals(vector, results_, dense);
 }
 
 }  // namespace tg::sim

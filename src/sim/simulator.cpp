@@ -10,18 +10,18 @@ Simulator::Simulator(Program program, const Npu& npu, RegionSizes sizes, ThreadP
   verify(program_, sizes_);
 }
 
-Regions Simulator::with_local_memory(Regions regions) {
+Regions Simulator::with_local_memory(Regions regions, bool starts) {
   local_.resize(sizes_[region::kLocal]);
   regions[region::kLocal] = local_;
   for (size_t i = 0; i < regions.size(); ++i) TG_ASSERT(std::ssize(regions[i]) == sizes_[i]);
   // Nothing in it survives from one call to the next.
-  clobber_local_memory(regions, sizes_[region::kLocal]);
+  if (starts) clobber_local_memory(regions, sizes_[region::kLocal]);
   return regions;
 }
 
-void Simulator::run(const Regions& given) {
-  const Regions regions = with_local_memory(given);
-  for (size_t index = 0; index < program_.instructions.size(); ++index) {
+void Simulator::run(const Regions& given, size_t first, size_t end) {
+  const Regions regions = with_local_memory(given, first == 0);
+  for (size_t index = first; index < end; ++index) {
     const Instruction& instruction = program_.instructions[index];
     if (const auto* transfer = instruction.as<Transfer>()) {
       copy(regions, *transfer);

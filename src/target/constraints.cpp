@@ -489,6 +489,7 @@ int64_t linear_resize_factor(int64_t inputs, int64_t outputs, bool align_corners
 std::optional<std::string> npu_obstacle(const Graph& graph, const Node& node, const Npu& npu) {
   const std::string name = fmt::format(" {} ", node.op->name());
   if (const auto* foreign = node.as<ops::Foreign>()) return foreign->reason;
+  if (node.op->name() == "If") return "the CPU chooses the branch, whose layers are listed apart";
   const std::string kind = short_name(*node.op);
   const auto is_this = [&](const std::string& lacking) {
     return lacking == kind || lacking == node.op->name();

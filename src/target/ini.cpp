@@ -9,7 +9,7 @@
 namespace tg {
 namespace {
 
-constexpr size_t kMaxTextBytes = 1 << 20;
+constexpr size_t kMaxIniBytes = 1 << 20;
 
 /// Text that was copied from a web page has no-break spaces.
 std::string with_plain_spaces(std::string_view text) {
@@ -25,7 +25,7 @@ std::string with_plain_spaces(std::string_view text) {
 }  // namespace
 
 IniFile parse_ini(std::string_view text) {
-  if (text.size() > kMaxTextBytes) bad_input("it is larger than {}", size_text(kMaxTextBytes));
+  if (text.size() > kMaxIniBytes) bad_input("it is larger than {}", size_text(kMaxIniBytes));
   if (text.find('\0') != std::string_view::npos)
     bad_input("it is not text, or is saved as UTF-16; save it as UTF-8");
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);

@@ -28,6 +28,15 @@ class Section {
   int64_t integer(const std::string& key, int64_t least, int64_t most);
   int64_t power_of_two(const std::string& key, int64_t least, int64_t most);
   double number(const std::string& key, double least, double most);
+  /// Each of these two sets `value` if the key is there. The integer has at most 32 bits.
+  template <class Number>
+  void take_number(const std::string& key, Number& value, double least, double most) {
+    if (has(key)) value = number(key, least, most);
+  }
+  template <class Integer>
+  void take_integer(const std::string& key, Integer& value, int64_t least, int64_t most) {
+    if (has(key)) value = static_cast<int32_t>(integer(key, least, most));
+  }
   bool boolean(const std::string& key);
   bool is_text(const std::string& key, std::string_view value) const;
   std::string text(const std::string& key);

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "target/firmware.hpp"
 #include "target/units.hpp"
 
 namespace tg {
@@ -43,7 +44,8 @@ std::optional<std::string> only_match(const std::vector<std::string>& paths,
 std::string path_of(const toml::table& table, const std::string& field) {
   std::vector<std::string> paths;
   list_paths(table, "", paths);
-  const std::vector<std::string> rare(std::begin(kRareKeys), std::end(kRareKeys));
+  std::vector<std::string> rare = firmware_keys();
+  rare.insert(rare.end(), std::begin(kRareKeys), std::end(kRareKeys));
   for (const std::string& start : {field, field.substr(0, field.rfind('.'))}) {
     std::optional<std::string> path = only_match(paths, start);
     if (!path) path = only_match(rare, start);

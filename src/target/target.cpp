@@ -10,6 +10,7 @@
 #include "graph/text.hpp"
 #include "target/constraints.hpp"
 #include "target/fields.hpp"
+#include "target/firmware.hpp"
 #include "target/section.hpp"
 #include "target/settings.hpp"
 #include "target/vendor.hpp"
@@ -191,6 +192,8 @@ void read_npu(Section& top, Target& target) {
   if (section.has("idle_milliwatts"))
     npu.idle_milliwatts = section.number("idle_milliwatts", 0, 1e6);
   section.finish();
+  target.firmware = std::make_shared<Firmware>(
+      top.has("firmware") ? read_firmware(top.section("firmware")) : Firmware());
 }
 
 Target read_target(const std::string& name, const toml::table& table) {

@@ -131,6 +131,7 @@ struct Host {
   double milliwatts = 0;  ///< While it works.
 };
 
+struct Firmware;
 struct Vendor;
 
 struct Target {
@@ -145,6 +146,7 @@ struct Target {
   Memory constants;
   Memory arena;
   std::optional<Memory> fast_scratch;
+  std::shared_ptr<const Firmware> firmware;  ///< Set if there is an NPU.
   /// A target file that gives this target without referring to another.
   std::string text;
 

@@ -43,6 +43,7 @@ constexpr Unit kUnits[] = {
     {Time, "ps", "ps", 1e-12},
     {Time, "us", "us", 1e-6},
     {Time, "ms", "ms", 1e-3},
+    {Time, "s", "s", 1},
     {Cycles, "cycles", "cycles", 1},
     {Energy, "pJ", "picojoules", 1e-12},
     {Energy, "fJ", "femtojoules", 1e-15},

@@ -7,6 +7,7 @@
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/if.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
@@ -39,6 +40,13 @@ bool copies_runs(const Node& node) {
          node.as<ops::Pad>() || node.as<ops::Gather>();
 }
 
+double port_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const ValueId id : graph.inputs) bytes += graph.type(id).bytes();
+  for (const ValueId id : graph.outputs) bytes += graph.type(id).bytes();
+  return static_cast<double>(bytes);
+}
+
 }  // namespace
 
 HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
@@ -63,6 +71,8 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
     cycles = std::max(cycles, elements(graph, node.outputs[0]) *
                                   static_cast<double>(pool->kernel_height * pool->kernel_width) /
                                   host.integer_macs_per_cycle);
+  } else if (const auto* choice = node.as<ops::If>()) {
+    cycles = port_bytes(*choice->then_graph) / host.copied_bytes_per_cycle;
   } else if (copies_runs(node)) {
     cycles = written / host.copied_bytes_per_cycle;
   }

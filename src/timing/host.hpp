@@ -13,6 +13,7 @@ struct HostCost {
   double cycles = 0;
 };
 
+/// An If costs the copies into its branch and out of it, and not what the branch does.
 HostCost host_cost(const Graph& graph, const Node& node, const Target& target);
 
 /// Starting one NPU call, and learning that it has finished. `tensor_bytes` are those of the call's

@@ -100,7 +100,8 @@ TEST(Executor, HasExactStepsForMovesTablesAndPools) {
     output %flat)");
   ThreadPool pool(1);
   const Executor executor(graph, pool);
-  for (const Stage& stage : executor.stages()) EXPECT_TRUE(stage.step) << describe(stage.node);
+  for (const Stage& stage : executor.stages())
+    EXPECT_FALSE(stage.is_reference) << describe(stage.node);
   std::mt19937 random(0);
   std::vector<Tensor> inputs;
   for (const ValueId id : graph.inputs) {

@@ -1,4 +1,3 @@
-#include <atomic>
 #include <cmath>
 
 #include "cpu/cpu_support.hpp"
@@ -9,22 +8,7 @@
 #include "graph/ops/pool.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/text.hpp"
-
-namespace {
-std::atomic<int64_t> allocations;
-}
-
-// These count for the whole test program.
-void* operator new(size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(size ? size : 1)) return memory;
-  throw std::bad_alloc();
-}
-void* operator new(size_t size, const std::nothrow_t&) noexcept {
-  return ++allocations, std::malloc(size ? size : 1);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#include "support/allocations.hpp"
 
 namespace tg::cpu {
 namespace {
@@ -123,9 +107,9 @@ class FusionTest : public RandomTensors {
       for (const Stage& stage : fused.stages()) seen += stage.kernel + "\n";
       Bytes found(expected.size());
       const std::span<uint8_t> from[] = {*inputs[0].storage}, to[] = {found};
-      const int64_t before = allocations;
+      const int64_t before = allocations();
       fused.run_into(from, to);
-      EXPECT_EQ(allocations, before);
+      EXPECT_EQ(allocations(), before);
       ASSERT_TRUE(found == expected) << table.name << "\n" << to_text(graph_);
     }
     for (const std::string& kernel : kernels)
@@ -170,7 +154,7 @@ TEST_F(FusionTest, ComputesHalvesInSinglePrecisionAndRunsBranchesAsSteps) {
     %y: float16[2] = If(%flag, %back) then=graph else=graph
     output %y)");
   Executor executor(graph, one_thread_);
-  for (const Stage& stage : executor.stages()) EXPECT_TRUE(stage.step) << stage.kernel;
+  for (const Stage& stage : executor.stages()) EXPECT_FALSE(stage.is_reference) << stage.kernel;
   const Tensor x = Tensor::zeros({DType::F16, {2}});
   x.set_doubles(std::vector{0.25, 3.0});
   for (const int64_t flag : {0, 1}) {
@@ -205,9 +189,9 @@ TEST_F(FusionTest, RunsALoopThatSwapsItsValuesAsAStepThatAllocatesNothing) {
   const auto stacked = [&](int64_t limit) {
     const std::span<uint8_t> from[] = {{reinterpret_cast<uint8_t*>(&limit), sizeof limit}};
     const std::span<uint8_t> to[] = {*all.storage};
-    const int64_t before = allocations;
+    const int64_t before = allocations();
     executor.run_into(from, to);
-    EXPECT_EQ(allocations, before);
+    EXPECT_EQ(allocations(), before);
     return all.reals();
   };
   EXPECT_EQ(stacked(5), (std::vector<float>{2, 1, 3, 4, 7}));

@@ -64,7 +64,7 @@ class StepTest : public RandomTensors {
       const Executor executor(graph, coin() ? one_thread_ : three_threads_, {}, Plan::NodeByNode,
                               table);
       const Stage& stage = executor.stages().at(0);
-      ASSERT_TRUE(stage.step) << to_text(graph);
+      ASSERT_FALSE(stage.is_reference) << to_text(graph);
       std::vector<Misaligned> inputs;
       for (const ValueId id : stage.node.inputs) inputs.emplace_back(given.operands[id].bytes());
       std::vector<std::span<uint8_t>> from;
@@ -252,6 +252,9 @@ TEST_F(StepTest, ConversionsAndTables) {
     convert.ties = static_cast<ops::Convert::Ties>(i % 2);
     check(convert, {{i < 4 ? hard_floats() : floats(extents, 9)}, {}, type(byte_type(), {})});
     check(convert, {{tensor(type(byte_type(), extents))}, {}, type(float_or_byte(), {})});
+    const TensorType wide{DType::I16, extents, Quantisation::per_tensor(real(1e-4F, 1e-3F), 0)};
+    check(convert, {{i < 4 ? hard_floats() : floats(extents, 9)}, {}, wide});
+    check(convert, {{tensor(wide)}, {}, TensorType{DType::F32}});
     check(ops::Cast(), {{tensor({byte_type(), extents})}, {}, TensorType{DType::F32}});
     check(ops::Cast(), {{i == 0 ? hard_floats() : floats(extents)}, {}, TensorType{DType::F16}});
     check(ops::Cast(), {{tensor({DType::F16, extents}, 99)}, {}, TensorType{DType::F32}});

@@ -57,9 +57,9 @@ TEST(OnnxCallback, RunsButCannotBeStored) {
   passes::simplify(graph);
   const Tensor x = Tensor::from_floats({}, std::vector{1.5F});
   EXPECT_EQ(evaluate(graph, {&x, 1})[0].reals(), std::vector{4.5F});
-  Bytes blob;
+  Blobs blobs;
   EXPECT_TRUE(
-      fails_with(ErrorKind::Unsupported, "a file cannot hold", [&] { to_text(graph, blob); }));
+      fails_with(ErrorKind::Unsupported, "a file cannot hold", [&] { to_text(graph, blobs); }));
 }
 
 }  // namespace

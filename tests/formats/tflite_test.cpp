@@ -265,5 +265,18 @@ TEST(TFLite, DamageIsRefusedOrHarmless) {
   EXPECT_GT(refusals, 300);
 }
 
+TEST(Tflite, AnyByteButZeroOfABoolConstantIsTrue) {
+  const TensorType flags{DType::Bool, {3}};
+  Graph graph;
+  const ValueId x = graph.add_input("x", flags);
+  const ValueId c = graph.add_constant("c", {flags, std::make_shared<Bytes>(Bytes{0, 2, 255})});
+  auto both = std::make_shared<Binary>();
+  both->kind = Binary::Kind::And;
+  graph.outputs = {graph.add_node(both, {x, c}, "y")};
+  const Tensor found =
+      run(tflite::read(tflite::write(graph)), Tensor::from_bytes(flags, {1, 1, 1}));
+  EXPECT_THAT(found.ints(), testing::ElementsAre(0, 1, 1));
+}
+
 }  // namespace
 }  // namespace tg::ops_test

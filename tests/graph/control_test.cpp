@@ -38,9 +38,9 @@ std::vector<Tensor> run(const Graph& graph, const std::vector<Tensor>& inputs) {
 TEST(ControlFlow, LoopStopsAtItsConditionOrLimit) {
   Graph graph = parse_graph(kDoubling);
   EXPECT_EQ(to_text(graph), kDoubling);
-  Bytes blob;
-  const std::string stored = to_text(graph, blob);
-  graph = parse_graph(stored, blob);
+  Blobs blobs;
+  const std::string stored = to_text(graph, blobs);
+  graph = parse_graph(stored, [&](int64_t number) { return blobs.all().at(number); });
   passes::simplify(graph);
   const Tensor yes = number(1, DType::Bool);
   EXPECT_EQ(run(graph, {number(50), yes, number(20)})[0].ints(), Shape{160});

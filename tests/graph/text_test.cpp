@@ -19,12 +19,12 @@ TEST(GraphText, ReadsBackAsItWasWritten) {
   EXPECT_EQ(graph.nodes[0].sources, (std::vector<std::string>{"c", "r"}));
   EXPECT_EQ(to_text(graph), kText);
 
-  Bytes blob;
-  const std::string stored = to_text(graph, blob);
-  EXPECT_EQ(blob, (Bytes{7, 249}));
-  EXPECT_EQ(to_text(parse_graph(stored, blob)), kText);
-  EXPECT_TRUE(
-      fails_with(ErrorKind::BadInput, "cannot lie at offset", [&] { parse_graph(stored); }));
+  Blobs blobs;
+  const std::string stored = to_text(graph, blobs);
+  ASSERT_EQ(blobs.all().size(), 1);
+  EXPECT_EQ(*blobs.all()[0], (Bytes{7, 249}));
+  EXPECT_EQ(to_text(parse_graph(stored, [&](int64_t) { return blobs.all()[0]; })), kText);
+  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "there is no blob 0", [&] { parse_graph(stored); }));
 }
 
 TEST(GraphText, NamesTheLineAndTheCause) {

@@ -111,6 +111,7 @@ constexpr DotKernels kBytes = simd::Dots<Isa, 4>::kernels();
 }  // namespace
 
 extern constinit const FloatKernels kEmulatedAvx512Floats = simd::float_kernels<Isa>(&kAvx2Floats);
+extern constinit const IntegerKernels kEmulatedAvx512Integers = simd::integer_kernels<Isa>();
 extern constinit const IntegerKernels kEmulatedAvx512VnniIntegers =
     simd::integer_kernels<Isa>(&kBytes);
 

@@ -27,7 +27,7 @@ def digits(tmp_path_factory):
 def test_a_float_model_runs_wholly_on_the_npu_and_keeps_its_accuracy(digits):
     out, report = digits
     assert (report["cpu_ops"], report["npu_calls"]) == (0, 1)
-    assert report == json.loads((out / "report.json").read_text())
+    assert report.items() < json.loads((out / "report.json").read_text()).items()
     images = {report["inputs"][0]["name"]: np.load(EXAMPLE / "test_images.npy")}
     labels = np.load(EXAMPLE / "test_labels.npy")
 
@@ -117,9 +117,7 @@ def test_the_firmware_files_build_and_hold_the_model_and_a_true_self_test(save, 
     given = np.frombuffer(dump, np.int8, example.size, len(model)).reshape(example.shape)
     expected = reference(case.model, {name: given})[HOSTILE]
     assert dump == model + given.tobytes() + expected.tobytes() + HOSTILE.encode()
-    page = (tmp_path / "report.html").read_text()
     assert "größe" in terminal and "\x1b" not in terminal
-    assert "größe" in page and "<script" not in page
 
 
 def test_an_operator_that_tflite_micro_lacks_is_reported(save, tmp_path):

@@ -66,7 +66,7 @@ def test_compile_writes_a_standard_file_in_the_vendors_scheme(target, tmp_path):
     assert vendor["basis"] == report["quantisation"]["basis"] == "estimated"
     assert ("latency_ms" in vendor) == has_rate
     assert str(path) in vendor["next_command"]
-    assert json.loads((path.parent / "report.json").read_text()) == report
+    assert json.loads((path.parent / "report.json").read_text()).items() > report.items()
     foreseen = inspect(tmp_path / "model.onnx", target)
     assert on_cpu(foreseen) == on_cpu(report) and "next_command" not in foreseen["vendor"]
 

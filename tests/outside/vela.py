@@ -8,9 +8,14 @@ U55 = ("Ethos_U55_High_End_Embedded", "Shared_Sram")
 U65 = ("Ethos_U65_High_End", "Dedicated_Sram_384KB")
 
 
-def compile_with_vela(model_path, target, out_dir, optimise="Performance"):
+def compile_with_vela(model_path, target, out_dir, optimise="Performance", program=None):
     system, memory = U65 if "u65" in target else U55
-    command = [Path(sys.executable).with_name("vela"), model_path, "--output-dir", out_dir]
+    command = [
+        program or Path(sys.executable).with_name("vela"),
+        model_path,
+        "--output-dir",
+        out_dir,
+    ]
     command += ["--accelerator-config", target, "--optimise", optimise, "--config", "Arm/vela.ini"]
     command += ["--system-config", system, "--memory-mode", memory]
     subprocess.run(command, check=True, capture_output=True)

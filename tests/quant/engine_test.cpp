@@ -10,6 +10,7 @@
 #include "quant/accumulator.hpp"
 #include "quant/errors.hpp"
 #include "quant/histogram.hpp"
+#include "support/allocations.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"
 
@@ -164,10 +165,17 @@ TEST_F(Quantising, SumsOfTwoActivationsThatNeverSaturateAreTheReferences) {
       for (uint8_t& byte : *inputs.emplace_back(Tensor::zeros(graph.type(id))).storage)
         byte = static_cast<uint8_t>(random());
     }
-    Runner narrow(
-        graph, {pool, {.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true}});
-    EXPECT_EQ(narrow.run(1, [&](int64_t) { return inputs; })[0][0].ints(),
-              reference_results(graph, inputs)[0].ints());
+    const cpu::Step step =
+        steps_for({.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true})(
+            graph, graph.nodes[0]);
+    const Tensor found = Tensor::zeros(graph.type(graph.outputs[0]));
+    std::vector<std::span<uint8_t>> from;
+    for (const ValueId id : graph.nodes[0].inputs) from.emplace_back(*inputs[id].storage);
+    const std::span<uint8_t> to[] = {*found.storage};
+    const int64_t before = allocations();
+    step(from, to);
+    EXPECT_EQ(allocations(), before);
+    EXPECT_EQ(found.ints(), reference_results(graph, inputs)[0].ints());
   }
 }
 

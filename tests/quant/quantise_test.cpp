@@ -27,7 +27,7 @@ struct Trial {
     return graph;
   }
 
-  static std::vector<NamedTensor> draw(const Graph& graph) {
+  static std::vector<NamedArray> draw(const Graph& graph) {
     std::mt19937 random(1);
     Shape shape = graph.type(graph.inputs[0]).shape;
     shape.insert(shape.begin(), 20);

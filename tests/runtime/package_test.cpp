@@ -1,7 +1,11 @@
 #include "runtime/package.hpp"
 
+#include <fstream>
+
+#include "base/file.hpp"
 #include "graph/text.hpp"
 #include "runtime/npu_call.hpp"
+#include "support/deployment.hpp"
 #include "support/errors.hpp"
 
 namespace tg {
@@ -28,6 +32,45 @@ TEST(Package, ReadsBackAndNoticesEveryChangedOrMissingByte) {
       read_package(ByteSpan(file).first(at));
     })) << at;
   }
+}
+
+/// Large enough to be mapped. Its one constant holds `weight` throughout.
+Bytes large_package(float weight) {
+  constexpr int64_t kCount = 1 << 20;
+  Graph graph = parse_graph(fmt::format(R"(input %x: float32[{0}]
+const %c: float32[1] = [0]
+%y: float32[{0}] = Binary(%x, %c) kind=add
+output %y
+)",
+                                        kCount));
+  Value& constant = graph.values[graph.nodes[0].inputs[1]];
+  const Tensor weights = Tensor::from_floats({kCount}, std::vector(kCount, weight));
+  constant.type = weights.type;
+  constant.data = weights.storage;
+  return write_package({std::move(graph), load_target("cpu")});
+}
+
+TEST(Package, ThatIsWrittenOverWhileOpenGivesAnErrorAndNoOtherWeights) {
+  const TemporaryFolder folder;
+  const std::string path = folder.path / "model.tgx";
+  const Bytes first = large_package(1), second = large_package(2);
+  ASSERT_EQ(first.size(), second.size());
+  auto date = std::filesystem::file_time_type::clock::now();
+  const auto write_over = [&](ByteSpan contents) {
+    std::ofstream(path, std::ios::binary) << as_text(contents);
+    std::filesystem::last_write_time(path, date += std::chrono::seconds(2));
+  };
+  write_over(first);
+  const std::shared_ptr<const Bundle> bundle = Bundle::open(path);
+
+  for (const ByteSpan other : {ByteSpan(second), ByteSpan(first).first(100)}) {
+    write_over(other);
+    EXPECT_TRUE(fails_with(ErrorKind::BadInput, "written over", [&] { bundle->variant(0); }));
+  }
+  write_over(first);
+  EXPECT_TRUE(bundle->to_bytes() == first);
+  write_files({{path, second}});
+  EXPECT_TRUE(bundle->to_bytes() == first);
 }
 
 TEST(Executor, AWrongMemoryPlanShowsInTheResults) {

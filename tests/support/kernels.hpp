@@ -10,6 +10,7 @@ namespace tg::kernels {
 
 extern const IntegerKernels kEmulatedAvxVnniIntegers;
 extern const FloatKernels kEmulatedAvx512Floats;
+extern const IntegerKernels kEmulatedAvx512Integers;
 extern const IntegerKernels kEmulatedAvx512VnniIntegers;
 
 /// The tables that this processor has and, if it has AVX2, the later ones in emulation.
@@ -18,6 +19,8 @@ inline std::vector<KernelTable> tested_kernels() {
 #ifdef __x86_64__
   if (tables.size() > 1) {
     tables.push_back({"emulated avx-vnni", kAvx2Floats, kEmulatedAvxVnniIntegers});
+    if (!__builtin_cpu_supports("avx512bw"))
+      tables.push_back({"emulated avx512", kAvx2Floats, kEmulatedAvx512Integers});
     tables.push_back({"emulated avx512-vnni", kEmulatedAvx512Floats, kEmulatedAvx512VnniIntegers});
   }
 #endif

@@ -115,19 +115,20 @@ void lower_binary(Emitter& e) {
   switch (op.kind) {
     case Kind::Add:
     case Kind::Sub: {
-      const ops::AddScales scales = ops::add_scales(types, e.output_type());
+      const ops::AddScales scales = ops::add_scales(types[0], types[1], e.output_type());
       return binary(e, op.kind == Kind::Add ? Add : Sub, false,
                     Finish::scaled(scales.output).within(range),
                     {scales.left_shift, scales.a, scales.b});
     }
     case Kind::Mul:
-      return binary(e, Mul, false,
-                    Finish::scaled(ops::mul_scale(types, e.output_type())).within(range));
+      return binary(
+          e, Mul, false,
+          Finish::scaled(ops::mul_scale(types[0], types[1], e.output_type())).within(range));
     case Kind::Min:
     case Kind::Max:
       return binary(e, op.kind == Kind::Min ? Min : Max, true, Finish::scaled({}).within(range));
     case Kind::Prelu: {
-      const ops::PreluScales scales = ops::prelu_scales(types, e.output_type());
+      const ops::PreluScales scales = ops::prelu_scales(types[0], types[1], e.output_type());
       std::set<int64_t> slopes;
       if (const Value& given = e.graph.values[e.node.inputs[1]]; given.is_constant()) {
         for (const int64_t slope : given.constant().ints())
@@ -137,7 +138,8 @@ void lower_binary(Emitter& e) {
     }
     default:  // Division and power are tables, and later kinds take no quantised types.
       TG_ASSERT(op.kind == Kind::SquaredDifference);
-      return squared_difference(e, ops::squared_difference_scales(types, e.output_type()), range);
+      return squared_difference(
+          e, ops::squared_difference_scales(types[0], types[1], e.output_type()), range);
   }
 }
 

@@ -86,7 +86,7 @@ void multiply_by_made_weights(Emitter& e, const View& a, const View& b, const We
 
 void lower_matmul(Emitter& e) {
   const View out = e.output();
-  const Scale scale = ops::matmul_scale(e.graph.types(e.node.inputs), e.output_type());
+  const Scale scale = ops::matmul_scale(e.input_type(0), e.input_type(1), e.output_type());
   const auto with_all_batches = [&](const View& view) {
     Shape shape = out.shape;
     std::copy(view.shape.end() - 2, view.shape.end(), shape.end() - 2);

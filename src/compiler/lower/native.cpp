@@ -111,7 +111,7 @@ void product(Emitter& e) {
   };
   Finish finish = Finish::scaled({});
   if (e.output_type().quant) {
-    finish = Finish::scaled(ops::matmul_scale(e.graph.types(e.node.inputs), e.output_type()),
+    finish = Finish::scaled(ops::matmul_scale(e.input_type(0), e.input_type(1), e.output_type()),
                             factor.type == DType::I16 ? Rounding::HalfUp : Rounding::Double)
                  .summed_in(e.npu.arithmetic, factor.type);
   }

@@ -51,7 +51,7 @@ void softmax8(Emitter& e, float beta, const View& in, const View& out) {
   constexpr int kSumIntegerBits = 12;
   const int64_t most_shift = kSumIntegerBits + 31 - 8 * byte_width(out.type);
   e.load_numbers({kSumIntegerBits, 1, kGuessSlope, kGuessOffset, kOne, 4, 31, most_shift});
-  const std::vector<int32_t> table = ops::softmax_exp_table(beta, e.input_type());
+  const ops::ExpTable table = ops::softmax_exp_table(beta, e.input_type());
   const Tensor entries =
       Tensor::from_ints({DType::I32, {std::ssize(table)}}, Shape(table.begin(), table.end()));
   // The zero point puts the differences, -255 to 0, onto the int8 index.
@@ -99,8 +99,7 @@ void softmax_of_two(Emitter& e, const View& in, const View& out) {
 }
 
 void softmax16(Emitter& e, float beta, const View& in, const View& out) {
-  const auto add_and_look_up = [&](const View& x, int64_t offset,
-                                   const std::vector<int16_t>& table) {
+  const auto add_and_look_up = [&](const View& x, int64_t offset, const ops::Table16& table) {
     View result = e.temporary(DType::I16, x.shape);
     e.binary(Add, x, e.number(offset), result, e.table16(table));
     return result;

@@ -191,8 +191,8 @@ std::vector<Objects> from_coco(const Json& json, const Source& source,
 
 std::vector<Objects> read_boxes(const Source& source, std::optional<int64_t> classes) {
   if (classes) source.names.require_count(*classes);
-  if (is_folder(source.path)) return read_yolo(source, classes);
-  const Bytes contents = read_file(source.path);
+  if (!source.is_lent() && is_folder(source.path)) return read_yolo(source, classes);
+  const Bytes contents = source.is_lent() ? Bytes() : read_file(source.path);
   return in_context(
       [&] { return printable(source.path); },
       [&] {

@@ -28,7 +28,9 @@ std::vector<Written> from_folders(const Source& source) {
   return labels;
 }
 
-std::vector<Written> from_array(const Tensor& array, const Source& source, int64_t classes) {
+std::vector<Written> from_array(const std::vector<NamedArray>& arrays, const Source& source,
+                                int64_t classes) {
+  const ArrayView array = label_array(arrays);
   Shape shape = array.type.shape;
   std::erase(shape, 1);
   const int64_t rows = source.samples.rows();
@@ -39,7 +41,7 @@ std::vector<Written> from_array(const Tensor& array, const Source& source, int64
   }
   if (!is_one_hot) require_one_each(array.type.elements(), "label", source.samples);
   if (source.samples.files()) note_order(source.samples.files()->names, source.note);
-  const std::vector<double> numbers = array.doubles();
+  const std::vector<double> numbers = array.copy().doubles();
   std::vector<Written> labels;
   for (int64_t row = 0; row < rows; ++row) {
     std::optional<double> number = numbers[row];
@@ -110,14 +112,17 @@ std::vector<int64_t> resolve(const std::vector<Written>& labels, const Source& s
 
 std::vector<int64_t> read_classes(const Source& source, int64_t classes) {
   source.names.require_count(classes);
-  const bool are_folders = is_folder(source.path);
-  const Bytes contents = are_folders ? Bytes() : read_file(source.path);
+  const bool is_file = !source.is_lent() && !is_folder(source.path);
+  const Bytes contents = is_file ? read_file(source.path) : Bytes();
+  const auto lent =
+      source.is_lent() ? read_arrays(source.path, source.lent) : std::vector<NamedArray>();
   const std::vector<int64_t> by_row = in_context(
       [&] { return printable(source.path); },
       [&] {
         const std::vector<Written> labels =
-            are_folders          ? from_folders(source)
-            : is_numpy(contents) ? from_array(label_array(contents), source, classes)
+            source.is_lent()     ? from_array(lent, source, classes)
+            : !is_file           ? from_folders(source)
+            : is_numpy(contents) ? from_array(parse_arrays(contents), source, classes)
                                  : parse_class_table(decode_text(contents), source, classes);
         return resolve(labels, source, classes);
       });

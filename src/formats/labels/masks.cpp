@@ -87,14 +87,14 @@ class MaskReader {
   std::vector<Mask> masks_;
 };
 
-Tensor read_mask_file(const std::string& path) {
+ArrayView read_mask_file(const std::string& path) {
   if (has_image_ending(path)) return read_png_numbers(path);
   const Bytes contents = read_file(path);
   return in_context([&] { return printable(path); },
                     [&] {
                       if (!is_numpy(contents))
                         bad_input("holds no masks; they are .npy or PNG files");
-                      return label_array(contents);
+                      return label_array(parse_arrays(contents));
                     });
 }
 
@@ -111,36 +111,34 @@ void add_folder(const Source& source, MaskReader& reader) {
       bad_input("{}: has no PNG or .npy mask that is named as the image {}", printable(source.path),
                 source.samples.name(i));
     }
-    const Tensor numbers = read_mask_file(*path);
+    const Tensor numbers = read_mask_file(*path).copy();
     in_context([&] { return printable(*path); }, [&] { reader.add(numbers); });
   }
 }
 
-void add_stack(const Tensor& stack, const Source& source, MaskReader& reader) {
+void add_stack(const ArrayView& stack, const Source& source, MaskReader& reader) {
   const Samples& samples = source.samples;
   const Shape& shape = stack.type.shape;
-  if (samples.rows() == 1 && shape.size() == 2) return reader.add(stack);
+  if (samples.rows() == 1 && shape.size() == 2) return reader.add(stack.copy());
   if (shape.size() < 3) {
     bad_input("has shape {}, but masks for the data have shape [{}, height, width]",
               list_text(shape), samples.rows());
   }
   require_one_each(shape[0], "mask", samples);
   if (samples.files()) note_order(samples.files()->names, source.note);
-  const TensorType one = stack.type.with_shape({shape.begin() + 1, shape.end()});
-  for (int64_t i = 0; i < samples.count(); ++i) {
-    const ByteSpan bytes = stack.bytes().subspan(samples.row(i) * one.bytes(), one.bytes());
-    reader.add(Tensor::from_bytes(one, Bytes(bytes.begin(), bytes.end())));
-  }
+  for (int64_t i = 0; i < samples.count(); ++i)
+    reader.add(stack.part({shape.begin() + 1, shape.end()}, samples.row(i)));
 }
 
 }  // namespace
 
 std::vector<Mask> read_masks(const Source& source, int64_t classes, ImageSize grid) {
   MaskReader reader(source.samples, classes, grid);
-  if (is_folder(source.path)) {
+  if (!source.is_lent() && is_folder(source.path)) {
     add_folder(source, reader);
   } else {
-    const Tensor stack = read_mask_file(source.path);
+    const ArrayView stack = source.is_lent() ? label_array(read_arrays(source.path, source.lent))
+                                             : read_mask_file(source.path);
     in_context([&] { return printable(source.path); }, [&] { add_stack(stack, source, reader); });
   }
   return reader.finish();

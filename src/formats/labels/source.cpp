@@ -15,10 +15,9 @@ bool is_numpy(ByteSpan contents) {
   return is_npy(contents) || (text.starts_with("PK") && text.find(".npy") != text.npos);
 }
 
-Tensor label_array(ByteSpan contents) {
-  const std::vector<NamedTensor> arrays = parse_arrays(contents);
+ArrayView label_array(const std::vector<NamedArray>& arrays) {
   for (const char* name : {"labels", "label", "masks", "y"}) {
-    if (const Tensor* found = find_array(arrays, name, 1)) return *found;
+    if (const ArrayView* found = find_array(arrays, name, 1)) return *found;
   }
   bad_input("has {}, but none that is called 'labels'", count_text(std::ssize(arrays), "array"));
 }

@@ -12,13 +12,16 @@ struct Source {
   const Samples& samples;
   const ClassNames& names;
   const Note& note;
+  const LentArrays& lent;
+
+  bool is_lent() const { return lent.contains(path); }
 };
 
 /// Whether this is an .npy or .npz file.
 bool is_numpy(ByteSpan contents);
 
-/// A NumPy file's only array, or the one that is named as labels are.
-Tensor label_array(ByteSpan contents);
+/// The only array, or the one that is named as labels are.
+ArrayView label_array(const std::vector<NamedArray>& arrays);
 
 /// Refuses, as bad input, `found` things that go by position if the data has another number.
 void require_one_each(int64_t found, std::string_view noun, const Samples& samples);

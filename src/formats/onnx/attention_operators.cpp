@@ -240,7 +240,7 @@ Results einsum(Builder& builder, const Call& call) {
   return {arranged(builder, simplified(builder, result, output), output)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     // Softmax computes in at least single precision, whatever softmax_precision says.
     {"Attention", attention, 7,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
@@ -250,6 +250,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> attention_operators() { return kOperators; }
+std::span<const Operator> attention_operators() { return kAttentionOperators; }
 
 }  // namespace tg::onnx

@@ -92,7 +92,7 @@ Results has_element(Builder& builder, const Call& call) {
 
 Results get_element(Builder&, const Call& call) { return {call.input(0)}; }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConstantOperators[] = {
     {"Constant", constant, 0, "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, 1, "value"},
     {"Shape", shape, 1, "end start"},
@@ -105,6 +105,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> constant_operators() { return kOperators; }
+std::span<const Operator> constant_operators() { return kConstantOperators; }
 
 }  // namespace tg::onnx

@@ -266,7 +266,7 @@ Results scan(Builder& builder, const Call& call) {
   return outputs;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"If", if_operator, 1, "else_branch then_branch"},
     {"Loop", loop_operator, kAnyCount, "body"},
     {"Scan", scan, kAnyCount,
@@ -276,6 +276,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> control_operators() { return kOperators; }
+std::span<const Operator> control_operators() { return kControlOperators; }
 
 }  // namespace tg::onnx

@@ -214,7 +214,7 @@ Results shrink(Builder& builder, const Call& call) {
 }
 
 // `saturate` and `round_mode` concern only 8-bit floats, which are declined by type.
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Add", binary<Add>, 2},
     {"Sub", binary<Sub>, 2},
     {"Mul", binary<Mul>, 2},
@@ -291,6 +291,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace tg::onnx

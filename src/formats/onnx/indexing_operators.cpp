@@ -189,7 +189,7 @@ Results trilu(Builder& builder, const Call& call) {
   return {builder.select(stays, x, builder.scalar(0, x))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"GatherElements", gather_elements_operator, 2, "axis"},
     {"GatherND", gather_nd, 2, "batch_dims"},
     {"Scatter", scatter_elements, 3, "axis"},
@@ -208,6 +208,6 @@ ValueId gather_elements(Builder& builder, ValueId x, int64_t axis, ValueId indic
   return builder.gather(flattened(builder, x), 0, offsets);
 }
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace tg::onnx

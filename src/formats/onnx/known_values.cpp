@@ -37,8 +37,9 @@ std::shared_ptr<Bytes> Builder::specialise(ValueId input, std::string_view role)
     return parent_->known(*outer, role).storage;
   Value& value = graph_.values[input];
   if (value.required) return value.required;
-  const std::vector<NamedTensor>* samples = import_.options.samples;
-  const Tensor* array = samples ? find_array(*samples, value.name, graph_.inputs.size()) : nullptr;
+  const std::vector<NamedArray>* samples = import_.options.samples;
+  const ArrayView* array =
+      samples ? find_array(*samples, value.name, graph_.inputs.size()) : nullptr;
   if (!array) {
     unsupported(
         "its {} comes from input {}, whose value we need in advance; give data that holds it with "

@@ -286,7 +286,7 @@ Results space_to_depth(Builder& builder, const Call& call) {
   return {to_channels_first(builder, x, 4)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMovementOperators[] = {
     {"Reshape", reshape, 2, "allowzero"},
     {"Flatten", flatten, 1, "axis"},
     {"Squeeze", squeeze, 2, "axes"},
@@ -306,6 +306,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> movement_operators() { return kOperators; }
+std::span<const Operator> movement_operators() { return kMovementOperators; }
 
 }  // namespace tg::onnx

@@ -177,7 +177,7 @@ Results local_response_normalization(Builder& builder, const Call& call) {
                          builder.binary(Pow, energy, builder.scalar(call.real("beta", 0.75F), x)))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalisationOperators[] = {
     {"BatchNormalization", batch_normalization, 5, "epsilon momentum spatial training_mode"},
     {"InstanceNormalization", instance_normalization, 3, "epsilon"},
     {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type"},
@@ -190,6 +190,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> normalisation_operators() { return kOperators; }
+std::span<const Operator> normalisation_operators() { return kNormalisationOperators; }
 
 }  // namespace tg::onnx

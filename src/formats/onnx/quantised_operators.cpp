@@ -292,7 +292,7 @@ Results matmul_nbits(Builder& builder, const Call& call) {
                   call.has_input(5) ? std::optional(call.input(5)) : std::nullopt)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantisedOperators[] = {
     // `saturate` concerns only 8-bit floats, which are declined by type.
     {"QuantizeLinear", quantize_linear, 3, "axis block_size output_dtype precision saturate"},
     {"DequantizeLinear", dequantize_linear, 3, "axis block_size output_dtype"},
@@ -323,6 +323,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> quantised_operators() { return kOperators; }
+std::span<const Operator> quantised_operators() { return kQuantisedOperators; }
 
 }  // namespace tg::onnx

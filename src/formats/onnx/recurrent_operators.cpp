@@ -243,7 +243,7 @@ Results recurrent(Builder& builder, const Call& call) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"RNN", recurrent<Cell::Rnn>, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout"},
     {"GRU", recurrent<Cell::Gru>, 6,
@@ -255,6 +255,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> recurrent_operators() { return kOperators; }
+std::span<const Operator> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace tg::onnx

@@ -228,7 +228,7 @@ Results softmax_cross_entropy(Builder& builder, const Call& call) {
 
 constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"MatMul", matmul, 2},
     {"Gemm", gemm, 3, "alpha beta transA transB"},
     {"ReduceMean", reduce<Reduce::Kind::Mean>, 2, kReduceAttributes},
@@ -269,6 +269,6 @@ ValueId product(Builder& builder, ValueId a, ValueId b, bool b_is_transposed,
   return bias ? builder.binary(Binary::Kind::Add, result, *bias) : result;
 }
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
 
 }  // namespace tg::onnx

@@ -135,13 +135,13 @@ Results affine_grid(Builder& builder, const Call& call) {
                           shape)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSamplingOperators[] = {
     {"GridSample", grid_sample, 2, "align_corners mode padding_mode"},
     {"AffineGrid", affine_grid, 2, "align_corners"},
 };
 
 }  // namespace
 
-std::span<const Operator> sampling_operators() { return kOperators; }
+std::span<const Operator> sampling_operators() { return kSamplingOperators; }
 
 }  // namespace tg::onnx

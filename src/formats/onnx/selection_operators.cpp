@@ -104,7 +104,7 @@ Results compress(Builder& builder, const Call& call) {
                          true_offsets(builder, call.input(1)))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSelectionOperators[] = {
     // Sorted results are also valid where the node does not ask for them.
     {"TopK", top_k, 2, "axis k largest sorted"},
     {"NonMaxSuppression", non_max_suppression, 5, "center_point_box"},
@@ -114,6 +114,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> selection_operators() { return kOperators; }
+std::span<const Operator> selection_operators() { return kSelectionOperators; }
 
 }  // namespace tg::onnx

@@ -89,7 +89,7 @@ Results stft(Builder& builder, const Call& call) {
   return {transform(builder, frames, length, call.flag("onesided", true), /*inverse=*/false)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"HannWindow", cosine_window, 1, "output_datatype periodic"},
     {"HammingWindow", cosine_window, 1, "output_datatype periodic"},
     {"BlackmanWindow", cosine_window, 1, "output_datatype periodic"},
@@ -99,6 +99,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> signal_operators() { return kOperators; }
+std::span<const Operator> signal_operators() { return kSignalOperators; }
 
 }  // namespace tg::onnx

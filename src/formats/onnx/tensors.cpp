@@ -174,9 +174,6 @@ DecodedTensor TensorDecoder::decode(std::string_view message) {
   if (std::ssize(bytes) != size)
     bad_input("a {} tensor holds {} bytes", describe(type), bytes.size());
   if (bits) return {unpack(type, bytes, bits), bits};
-  if (type.dtype == DType::Bool) {
-    for (uint8_t& byte : bytes) byte = byte != 0;
-  }
   return {is_bfloat16 ? widen_bfloat16(type, bytes) : Tensor::from_bytes(type, std::move(bytes))};
 }
 

@@ -293,7 +293,7 @@ Results global_lp_pool(Builder& builder, const Call& call) {
                   [&](ValueId x) { return reduce_space(builder, Reduce::Kind::Sum, x); })};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"Conv", conv, 3, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", conv_transpose, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
@@ -328,6 +328,6 @@ ValueId exact_convolution(Builder& builder, const Call& call, ValueId x, ValueId
   return builder.reshape(y, with_positions({shape[0], channels}, axes));
 }
 
-std::span<const Operator> window_operators() { return kOperators; }
+std::span<const Operator> window_operators() { return kWindowOperators; }
 
 }  // namespace tg::onnx

@@ -55,7 +55,7 @@ Bytes unpack(zip_t* archive, const zip_stat_t& entry) {
   }
 }
 
-std::vector<NamedTensor> parse_npz(ByteSpan contents) {
+std::vector<NamedArray> parse_npz(ByteSpan contents) {
   const Source source = memory_source(contents);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   std::vector<zip_stat_t> entries;
@@ -78,7 +78,7 @@ std::vector<NamedTensor> parse_npz(ByteSpan contents) {
     bad_input("is a zip file without arrays; save them with numpy.savez");
   }
 
-  std::vector<NamedTensor> arrays;
+  std::vector<NamedArray> arrays;
   for (const zip_stat_t& entry : entries) {
     const std::string name(entry.name, std::strlen(entry.name) - kSuffix.size());
     in_context([&] { return "array " + quote(name); },
@@ -87,7 +87,7 @@ std::vector<NamedTensor> parse_npz(ByteSpan contents) {
   return arrays;
 }
 
-std::vector<NamedTensor> parse_owned(Bytes contents) {
+std::vector<NamedArray> parse_owned(Bytes contents) {
   if (is_npy(contents)) return {{"", parse_npy(std::move(contents))}};
   const std::string_view text = as_text(contents);
   if (text.starts_with("PK")) return parse_npz(contents);
@@ -112,17 +112,58 @@ void add_entry(zip_t* archive, const std::string& name, ByteSpan contents) {
 
 }  // namespace
 
-std::vector<NamedTensor> read_arrays(const std::string& path) {
+ArrayView::ArrayView(const tensorglass::Array& lent) : owner_(lent.owner) {
+  const std::optional<DType> dtype = dtype_from_name(lent.element);
+  if (!dtype || dtype == DType::BF16)
+    bad_input("has the unknown element type {}", quote(lent.element));
+  type = {*dtype, lent.shape};
+  verify(type);
+  if (!lent.data && type.bytes() > 0) bad_input("is {}, but has no data", describe(type));
+  bytes_ = {static_cast<const uint8_t*>(lent.data), static_cast<size_t>(type.bytes())};
+}
+
+Tensor ArrayView::part(Shape shape, int64_t index) const {
+  TensorType own{type.dtype, std::move(shape)};
+  const ByteSpan stretch = bytes_.subspan(index * own.bytes(), own.bytes());
+  return Tensor::from_bytes(std::move(own), Bytes(stretch.begin(), stretch.end()));
+}
+
+Tensor ArrayView::copy() const {
+  return Tensor::from_bytes(type, Bytes(bytes_.begin(), bytes_.end()));
+}
+
+tensorglass::Array ArrayView::lent_as(std::string name) const {
+  return {std::move(name), std::string(dtype_name(type.dtype)), type.shape, bytes_.data(), owner_};
+}
+
+std::vector<NamedArray> read_arrays(const std::string& path, const LentArrays& lent) {
+  if (const auto found = lent.find(path); found != lent.end()) {
+    std::vector<NamedArray> arrays;
+    for (const tensorglass::Array& array : found->second) {
+      in_context([&] { return fmt::format("{}: array {}", printable(path), quote(array.name)); },
+                 [&] { arrays.push_back({array.name, ArrayView(array)}); });
+    }
+    return arrays;
+  }
   Bytes contents = read_file(path);
   return in_context([&] { return printable(path); },
                     [&] { return parse_owned(std::move(contents)); });
 }
 
-std::vector<NamedTensor> parse_arrays(ByteSpan contents) {
+std::vector<NamedArray> parse_arrays(ByteSpan contents) {
   return parse_owned(Bytes(contents.begin(), contents.end()));
 }
 
-Bytes npz_bytes(const std::vector<NamedTensor>& arrays) {
+std::vector<NamedArray> with_distinct_names(std::vector<NamedArray> arrays) {
+  std::set<std::string> taken;
+  for (auto& [name, array] : arrays) {
+    const std::string stem = name = name.substr(0, name.find('\0'));
+    for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", stem, copy);
+  }
+  return arrays;
+}
+
+Bytes npz_bytes(const std::vector<NamedArray>& arrays) {
   if (arrays.empty()) {
     // libzip writes nothing for an empty archive, which is its end record alone.
     Bytes end_record{'P', 'K', 5, 6};
@@ -132,12 +173,9 @@ Bytes npz_bytes(const std::vector<NamedTensor>& arrays) {
   std::vector<Bytes> files;
   const Source source = memory_source({});
   Archive archive = open_archive(source, ZIP_TRUNCATE);
-  std::set<std::string> taken;
-  for (const NamedTensor& array : arrays) {
-    const std::string stem = array.name.substr(0, array.name.find('\0'));
-    std::string name = stem;
-    for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", stem, copy);
-    add_entry(archive.get(), name.append(kSuffix), files.emplace_back(npy_bytes(array.tensor)));
+  for (const auto& [name, array] : with_distinct_names(arrays)) {
+    add_entry(archive.get(), name + std::string(kSuffix),
+              files.emplace_back(npy_bytes(array.type, array.bytes())));
   }
   TG_ASSERT(zip_close(archive.get()) == 0);
   static_cast<void>(archive.release());

@@ -51,7 +51,8 @@ bool starts_as_image(const std::string& path) {
 
 }  // namespace
 
-Data read_data(const std::string& path, const Note& note) {
+Data read_data(const std::string& path, const Note& note, const LentArrays& lent) {
+  if (lent.contains(path)) return {.arrays = read_arrays(path, lent)};
   if (is_folder(path)) return {.images = images_in(path, note), .is_folder = true};
   if (!has_image_ending(path) && !starts_as_image(path)) return {.arrays = read_arrays(path)};
   return {.images = {fs::path(path).parent_path(), {fs::path(path).filename()}}};

@@ -141,18 +141,15 @@ Tensor parse_npy(Bytes contents) {
     for (auto at = contents.begin(); at != contents.end(); at += width)
       std::reverse(at, at + width);
   }
-  if (type.dtype == DType::Bool) {
-    for (uint8_t& byte : contents) byte = byte != 0;
-  }
   if (column_major) contents = to_row_major(contents, type);
   return Tensor::from_bytes(type, std::move(contents));
 }
 
-Bytes npy_bytes(const Tensor& tensor) {
+Bytes npy_bytes(const TensorType& type, ByteSpan elements) {
   std::string extents;
-  for (const int64_t extent : tensor.type.shape) extents += fmt::format("{}, ", extent);
+  for (const int64_t extent : type.shape) extents += fmt::format("{}, ", extent);
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
-                                   type_code(tensor.type.dtype), extents);
+                                   type_code(type.dtype), extents);
   constexpr size_t kPrefix = kMagic.size() + 4;
   header.resize(round_up(kPrefix + header.size() + 1, kDataAlignment) - kPrefix, ' ');
   header.back() = '\n';
@@ -161,7 +158,7 @@ Bytes npy_bytes(const Tensor& tensor) {
   append<uint16_t>(bytes, 1);  // Version 1.0.
   append(bytes, static_cast<uint16_t>(header.size()));
   append_bytes(bytes, as_bytes(header));
-  append_bytes(bytes, tensor.bytes());
+  append_bytes(bytes, elements);
   return bytes;
 }
 

@@ -10,6 +10,6 @@ bool is_npy(ByteSpan contents);
 /// memory of `contents`.
 Tensor parse_npy(Bytes contents);
 
-Bytes npy_bytes(const Tensor& tensor);
+Bytes npy_bytes(const TensorType& type, ByteSpan elements);
 
 }  // namespace tg

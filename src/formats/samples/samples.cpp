@@ -69,14 +69,14 @@ void require_lossless(const Tensor& sample, const TensorType& type) {
   }
 }
 
-[[noreturn]] void refuse_missing(const std::vector<NamedTensor>& arrays,
+[[noreturn]] void refuse_missing(const std::vector<NamedArray>& arrays,
                                  const std::vector<Port>& inputs) {
   std::vector<std::string> missing;
   for (const Port& input : inputs) {
     if (!find_array(arrays, input.name, inputs.size())) missing.push_back(quote(input.name));
   }
   std::vector<std::string> present;
-  for (const NamedTensor& array : arrays) {
+  for (const NamedArray& array : arrays) {
     present.push_back(array.name.empty() ? "one unnamed array" : quote(array.name));
   }
   bad_input("the data has no array for input {}; it holds {}. Save an .npz keyed by input name",
@@ -100,22 +100,19 @@ Image interleaved(const Tensor& pixels, const ImageLayout& layout) {
 std::vector<Port> input_ports(const Graph& graph) { return ports(graph, graph.inputs); }
 std::vector<Port> output_ports(const Graph& graph) { return ports(graph, graph.outputs); }
 
-const Tensor* find_array(const std::vector<NamedTensor>& arrays, const std::string& name,
-                         size_t input_count) {
-  for (const NamedTensor& array : arrays) {
-    if (array.name == name) return &array.tensor;
+const ArrayView* find_array(const std::vector<NamedArray>& arrays, const std::string& name,
+                            size_t input_count) {
+  for (const NamedArray& array : arrays) {
+    if (array.name == name) return &array.array;
   }
-  return arrays.size() == 1 && input_count == 1 ? &arrays[0].tensor : nullptr;
+  return arrays.size() == 1 && input_count == 1 ? &arrays[0].array : nullptr;
 }
 
 Tensor Samples::Feed::sample(int64_t index) const {
-  const TensorType stored{array.type.dtype, type.shape};
-  const ByteSpan bytes =
-      array.bytes().subspan(layout == Layout::Shared ? 0 : index * stored.bytes(), stored.bytes());
-  return Tensor::from_bytes(stored, Bytes(bytes.begin(), bytes.end()));
+  return array.part(type.shape, layout == Layout::Shared ? 0 : index);
 }
 
-Samples::Feed Samples::make_feed(const Tensor& array, const TensorType& type) {
+Samples::Feed Samples::make_feed(const ArrayView& array, const TensorType& type) {
   const Shape& found = array.type.shape;
   Feed feed{type, array, Layout::Shared};
   if (found != type.shape) {
@@ -139,7 +136,7 @@ Samples::Feed Samples::make_feed(const Tensor& array, const TensorType& type) {
   return feed;
 }
 
-Samples::Feed Samples::make_pixel_feed(const Tensor& array, const TensorType& type,
+Samples::Feed Samples::make_pixel_feed(const ArrayView& array, const TensorType& type,
                                        const Preprocessing& preprocessing) {
   PixelInput pixels(type, preprocessing);
   const auto [size, channels, is_channels_first] = pixels.layout();
@@ -162,7 +159,7 @@ Samples::Feed Samples::make_pixel_feed(const Tensor& array, const TensorType& ty
   return feed;
 }
 
-Samples::Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& inputs)
+Samples::Samples(std::vector<NamedArray> arrays, const std::vector<Port>& inputs)
     : Samples(Data{std::move(arrays)}, inputs, {}, 0) {}
 
 Samples::Samples(Data data, const std::vector<Port>& inputs, const Preprocessing& preprocessing,
@@ -188,11 +185,11 @@ Samples::Samples(Data data, const std::vector<Port>& inputs, const Preprocessing
                        });
 }
 
-void Samples::take_arrays(const std::vector<NamedTensor>& arrays, const std::vector<Port>& inputs,
+void Samples::take_arrays(const std::vector<NamedArray>& arrays, const std::vector<Port>& inputs,
                           const Preprocessing& preprocessing) {
   const Port* counted = nullptr;
   for (const Port& input : inputs) {
-    const Tensor* array = find_array(arrays, input.name, inputs.size());
+    const ArrayView* array = find_array(arrays, input.name, inputs.size());
     if (!array) refuse_missing(arrays, inputs);
     const bool is_pixels = normalises_ && array->type.dtype == DType::U8 &&
                            input.type.dtype != DType::U8 && image_layout(input.type.shape);
@@ -253,11 +250,11 @@ const PixelInput* Samples::pixel_input(size_t input) const {
   return feeds_[input].pixels ? &*feeds_[input].pixels : nullptr;
 }
 
-std::vector<NamedTensor> Samples::collect(
+std::vector<NamedArray> Samples::collect(
     const std::vector<Port>& outputs,
     const std::vector<std::vector<Tensor>>& results_by_sample) const {
   TG_ASSERT(std::ssize(results_by_sample) == count());
-  std::vector<NamedTensor> arrays;
+  std::vector<NamedArray> arrays;
   for (size_t i = 0; i < outputs.size(); ++i) {
     TensorType type{outputs[i].type.dtype, results_by_sample[0][i].type.shape};
     const auto differs = [&](const std::vector<Tensor>& results) {

@@ -19,8 +19,8 @@ std::vector<Port> output_ports(const Graph& graph);
 
 /// The array for the input `name` of a model with `input_count` inputs, or null. A single array of
 /// any name serves a single input.
-const Tensor* find_array(const std::vector<NamedTensor>& arrays, const std::string& name,
-                         size_t input_count);
+const ArrayView* find_array(const std::vector<NamedArray>& arrays, const std::string& name,
+                            size_t input_count);
 
 class ImageSet;
 
@@ -31,7 +31,7 @@ class Samples {
  public:
   /// Refuses, as bad input, arrays that do not fit. Floats may be rounded to a narrower float type;
   /// any other change of type must keep every value.
-  Samples(std::vector<NamedTensor> arrays, const std::vector<Port>& inputs);
+  Samples(std::vector<NamedArray> arrays, const std::vector<Port>& inputs);
 
   /// Likewise. `preprocessing` applies to images and, if it normalises, to uint8 arrays in either
   /// layout for an image input of another type. Images are decoded when they are asked for; up to
@@ -71,8 +71,8 @@ class Samples {
 
   /// The results of all samples as arrays, with a sample axis like the one that the data had.
   /// An output whose size differs between samples gives an array for each, as NAME/0, NAME/1...
-  std::vector<NamedTensor> collect(const std::vector<Port>& outputs,
-                                   const std::vector<std::vector<Tensor>>& results_by_sample) const;
+  std::vector<NamedArray> collect(const std::vector<Port>& outputs,
+                                  const std::vector<std::vector<Tensor>>& results_by_sample) const;
 
  private:
   /// Where an array keeps its samples. Outputs follow the last of these that any array uses.
@@ -80,7 +80,7 @@ class Samples {
 
   struct Feed {
     TensorType type;
-    Tensor array;
+    ArrayView array;
     Layout layout;
     /// Set if the array holds pixels; `type` then has the shape that they are stored in.
     std::optional<PixelInput> pixels;
@@ -90,10 +90,10 @@ class Samples {
     Tensor sample(int64_t index) const;
   };
 
-  static Feed make_feed(const Tensor& array, const TensorType& type);
-  static Feed make_pixel_feed(const Tensor& array, const TensorType& type,
+  static Feed make_feed(const ArrayView& array, const TensorType& type);
+  static Feed make_pixel_feed(const ArrayView& array, const TensorType& type,
                               const Preprocessing& preprocessing);
-  void take_arrays(const std::vector<NamedTensor>& arrays, const std::vector<Port>& inputs,
+  void take_arrays(const std::vector<NamedArray>& arrays, const std::vector<Port>& inputs,
                    const Preprocessing& preprocessing);
 
   // One or the other.

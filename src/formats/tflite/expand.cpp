@@ -316,7 +316,7 @@ class Expansion {
     const int64_t last = in_[0].rank() - 1;
     if (op.axis == last && op.largest && out_[1].dtype == DType::I32) return false;
     ops::Transpose swap;
-    swap.order = ops::progression(last + 1, 0, 1);
+    swap.order = ops::progression<Shape>(last + 1, 0, 1);
     std::swap(swap.order[op.axis], swap.order[last]);
     ops::Unary negate;
     negate.kind = ops::Unary::Kind::Neg;

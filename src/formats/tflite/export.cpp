@@ -240,7 +240,7 @@ class Exporter {
       needs_version(4, is_long);
       result_.set_options(fb::CreateSubOptions, activation(op.bounds), false);
     } else if (code == Code::MUL) {
-      needs_version(3, out_[0].quant && ops::mul_scale(in_, out_[0]).shift < 31);
+      needs_version(3, out_[0].quant && ops::mul_scale(in_[0], in_[1], out_[0]).shift < 31);
       needs_version(5, is_long);
       result_.set_options(fb::CreateMulOptions, activation(op.bounds));
     } else if (code == Code::DIV) {

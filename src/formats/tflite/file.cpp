@@ -331,7 +331,9 @@ int32_t FileWriter::add_tensor(const Value& value, bool is_variable) {
   const auto name = builder_.CreateString(value.name);
   tensors_.push_back(fb::CreateTensor(builder_, shape, file_type(value.type.dtype), buffer, name,
                                       quantisation, is_variable, 0, 0, /*has_rank=*/true));
-  ++tensor_count_;
+  if (value.arena_offset > INT32_MAX)
+    unsupported("tensor {} lies past TFLite's 2 GiB arena", quote(value.name));
+  arena_offsets_[subgraph_].push_back(static_cast<int32_t>(value.arena_offset.value_or(-1)));
   return static_cast<int32_t>(tensors_.size() - 1);
 }
 
@@ -339,13 +341,15 @@ int32_t FileWriter::add_resource(const std::string& name) {
   const std::vector<int32_t> scalar;
   tensors_.push_back(
       fb::CreateTensorDirect(builder_, &scalar, fb::TensorType::RESOURCE, 0, name.c_str()));
-  ++tensor_count_;
+  arena_offsets_[subgraph_].push_back(-1);
   return static_cast<int32_t>(tensors_.size() - 1);
 }
 
 int32_t FileWriter::add_subgraph(const std::function<Ports()>& fill) {
   const int32_t index = subgraph_count();
   subgraphs_.emplace_back();
+  arena_offsets_.emplace_back();
+  const int32_t outer = std::exchange(subgraph_, index);
   auto outer_tensors = std::exchange(tensors_, {});
   auto outer_operators = std::exchange(operators_, {});
   const Ports ports = fill();
@@ -353,7 +357,19 @@ int32_t FileWriter::add_subgraph(const std::function<Ports()>& fill) {
                                                &operators_, fmt::format("part{}", index).c_str());
   tensors_ = std::move(outer_tensors);
   operators_ = std::move(outer_operators);
+  subgraph_ = outer;
   return index;
+}
+
+void FileWriter::add_arena_plan() {
+  std::vector<int32_t> words;
+  for (const std::vector<int32_t>& offsets : arena_offsets_)
+    words.insert(words.end(), offsets.begin(), offsets.end());
+  if (std::ranges::count(words, -1) == std::ssize(words)) return;
+  words.insert(words.begin(), {0, subgraph_count(), static_cast<int32_t>(words.size())});
+  Bytes plan;
+  for (const int32_t word : words) append(plan, word);
+  add_metadata(kArenaPlan, plan);
 }
 
 void FileWriter::add_operator(const Operator& op, const std::vector<int32_t>& inputs,

@@ -158,8 +158,8 @@ class FileWriter {
   /// Returns the index of a further subgraph, to which `fill` adds.
   int32_t add_subgraph(const std::function<Ports()>& fill);
   int32_t subgraph_count() const { return static_cast<int32_t>(subgraphs_.size()); }
-  /// Of all subgraphs.
-  int32_t tensor_count() const { return tensor_count_; }
+  /// Gives each tensor its value's arena offset, if any value has one.
+  void add_arena_plan();
   /// `inputs` are tensor indices, and stand for those of `op`.
   void add_operator(const Operator& op, const std::vector<int32_t>& inputs,
                     const std::vector<int32_t>& outputs);
@@ -172,7 +172,9 @@ class FileWriter {
 
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<flatbuffers::Offset<fb::Tensor>> tensors_;
-  int32_t tensor_count_ = 0;
+  int32_t subgraph_ = 0;  ///< That is being filled.
+  std::vector<std::vector<int32_t>> arena_offsets_ =
+      std::vector<std::vector<int32_t>>(1);  ///< By subgraph and tensor; -1 for none.
   std::vector<flatbuffers::Offset<fb::SubGraph>> subgraphs_;
   std::vector<flatbuffers::Offset<fb::Buffer>> buffers_;
   std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;

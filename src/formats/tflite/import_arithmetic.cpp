@@ -179,7 +179,7 @@ void lstm(Importer& in) {
 void batch_matmul(Importer& in) {
   const auto* options = in.optional_options<fb::BatchMatMulOptions>();
   const auto operand = [&](size_t index, bool is_transposed) {
-    std::vector<int64_t> order = ops::progression(in.input_type(index).rank(), 0, 1);
+    std::vector<int64_t> order = ops::progression<Shape>(in.input_type(index).rank(), 0, 1);
     if (!is_transposed || order.size() < 2) return in.input(index);
     std::swap(order.back(), order.end()[-2]);
     return transposed(in, in.input(index), order);
@@ -306,7 +306,7 @@ void resize(Importer& in, ops::Resize::Mode mode) {
 
 using Import = void (*)(Importer&);
 
-constexpr std::pair<Code, Import> kImports[] = {
+constexpr std::pair<Code, Import> kArithmeticImports[] = {
     {Code::CONV_2D, conv},
     {Code::DEPTHWISE_CONV_2D, depthwise_conv},
     {Code::TRANSPOSE_CONV, transpose_conv},
@@ -337,7 +337,7 @@ constexpr std::pair<Code, Import> kImports[] = {
 }  // namespace
 
 bool import_arithmetic(Importer& in) {
-  if (const auto function = kind_of(kImports, in.code())) {
+  if (const auto function = kind_of(kArithmeticImports, in.code())) {
     (*function)(in);
   } else if (const auto binary_kind = kind_of(kBinaryCodes, in.code())) {
     binary(in, *binary_kind, in.input(1));

@@ -31,7 +31,7 @@ void branch(Importer& in, const std::vector<int64_t>& subgraphs) {
     std::vector<ValueId> arguments;
     for (size_t i = 1; i < in.input_count(); ++i)
       arguments.push_back(hand_in(in.graph().values[in.input(i)], branches[side]));
-    branches[side].outputs = in.surroundings().call(subgraphs[side], branches[side], arguments);
+    branches[side].outputs = in.surroundings().branch(subgraphs[side], branches[side], arguments);
     if (branches[side].outputs.size() != in.output_count())
       bad_input("its branch has {} outputs", branches[side].outputs.size());
   }

@@ -58,7 +58,8 @@ ValueId comparable(Importer& in, ValueId x) {
     unsupported("it compares int16, or numbers whose scale is 1 or more");
   const int64_t least = lowest(type.dtype);
   const Scale scale = to_scale(type.quant->scale());
-  std::vector<int64_t> table = ops::progression(256, least - type.quant->zero_point(), 1);
+  std::vector<int64_t> table =
+      ops::progression<std::vector<int64_t>>(256, least - type.quant->zero_point(), 1);
   for (int64_t& entry : table) entry = rescale(entry * 256, scale, Rounding::Double);
   const ValueId places = apply(in, Binary::Kind::Sub, in.add(ops::Cast{}, {x}, {DType::I32}),
                                in.scalar(static_cast<double>(least), DType::I32));
@@ -187,7 +188,7 @@ void embedding_lookup(Importer& in) {
   in.finish(ops::Gather{}, {in.add(ops::Convert{}, {in.input(1)}, {DType::F32}), in.input(0)});
 }
 
-constexpr std::pair<Code, void (*)(Importer&)> kImports[] = {
+constexpr std::pair<Code, void (*)(Importer&)> kLogicImports[] = {
     {Code::LOGICAL_NOT, logical_not},
     {Code::SELECT, select},
     {Code::SELECT_V2, select},
@@ -209,7 +210,7 @@ bool import_logic(Importer& in) {
               {comparable(in, in.input(0)), comparable(in, in.input(1))});
     return true;
   }
-  const auto function = kind_of(kImports, in.code());
+  const auto function = kind_of(kLogicImports, in.code());
   if (function) (*function)(in);
   return function.has_value();
 }

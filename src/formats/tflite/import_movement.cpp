@@ -378,7 +378,7 @@ void batch_to_space(Importer& in) {
             {in.reshape(in.add(transpose_by(order), {in.reshape(in.input(0), parts)}), shape)});
 }
 
-constexpr std::pair<Code, void (*)(Importer&)> kImports[] = {
+constexpr std::pair<Code, void (*)(Importer&)> kMovementImports[] = {
     {Code::RESHAPE, reshape},
     {Code::SQUEEZE, squeeze},
     {Code::EXPAND_DIMS, expand_dims},
@@ -410,7 +410,7 @@ constexpr std::pair<Code, void (*)(Importer&)> kImports[] = {
 }  // namespace
 
 bool import_movement(Importer& in) {
-  const auto function = kind_of(kImports, in.code());
+  const auto function = kind_of(kMovementImports, in.code());
   if (function) (*function)(in);
   return function.has_value();
 }

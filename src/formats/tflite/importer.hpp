@@ -15,6 +15,9 @@ class Surroundings {
   /// Adds to `graph` what a subgraph computes from `arguments`, and returns its results.
   virtual std::vector<ValueId> call(int64_t subgraph, Graph& graph,
                                     const std::vector<ValueId>& arguments) = 0;
+  /// Likewise for a `graph` that is nothing but that subgraph, and so takes over its memory plan.
+  virtual std::vector<ValueId> branch(int64_t subgraph, Graph& graph,
+                                      const std::vector<ValueId>& arguments) = 0;
   /// Whether a subgraph's output at `place` is its input at that place.
   virtual bool passes_on(int64_t subgraph, size_t place) const = 0;
 };

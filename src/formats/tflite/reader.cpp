@@ -25,8 +25,10 @@ struct Source {
 
   FileReader file;
   int64_t fold_budget;
-  std::map<std::pair<const uint8_t*, int64_t>, std::shared_ptr<Bytes>> constants;
+  /// By start, size and whether they are Bool, whose bytes may differ from the file's.
+  std::map<std::tuple<const uint8_t*, int64_t, bool>, std::shared_ptr<Bytes>> constants;
   Variables variables;
+  ByteSpan layer_tables;  ///< Those not yet read.
   /// Operators that we can neither evaluate nor carry along.
   std::vector<std::string> obstacles;
 };
@@ -37,6 +39,7 @@ class Reader final : public Surroundings {
   Reader(Source& source, int64_t subgraph, Graph& graph, int depth = 0)
       : source_(source),
         file_(source.file),
+        number_(subgraph),
         subgraph_(file_.subgraph(subgraph)),
         graph_(graph),
         depth_(depth),
@@ -67,15 +70,14 @@ class Reader final : public Surroundings {
 
   std::vector<ValueId> call(int64_t subgraph, Graph& graph,
                             const std::vector<ValueId>& arguments) override {
+    return Reader(source_, subgraph, graph, depth_ + 1).read_called(arguments);
+  }
+
+  std::vector<ValueId> branch(int64_t subgraph, Graph& graph,
+                              const std::vector<ValueId>& arguments) override {
     Reader inner(source_, subgraph, graph, depth_ + 1);
-    const std::vector<int64_t> inputs = indices(inner.subgraph_.inputs());
-    if (inputs.size() != arguments.size())
-      bad_input("subgraph {} takes {} inputs, not {}", subgraph, inputs.size(), arguments.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      inner.is_resized_ |= inner.declared(inputs[i]).type.shape != graph.type(arguments[i]).shape;
-      inner.define(inputs[i], arguments[i]);
-    }
-    return inner.read_body();
+    if (!arena_offsets_.empty()) inner.arena_offsets_ = inner.own_arena_offsets();
+    return inner.read_called(arguments);
   }
 
   bool passes_on(int64_t subgraph, size_t place) const override {
@@ -91,6 +93,22 @@ class Reader final : public Surroundings {
   const fb::Tensor& tensor(int64_t index) const { return FileReader::tensor(subgraph_, index); }
   std::string name(int64_t index) const { return file_.tensor_name(subgraph_, index); }
 
+  std::vector<ValueId> read_called(const std::vector<ValueId>& arguments) {
+    const std::vector<int64_t> inputs = indices(subgraph_.inputs());
+    if (inputs.size() != arguments.size())
+      bad_input("subgraph {} takes {} inputs, not {}", number_, inputs.size(), arguments.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      is_resized_ |= declared(inputs[i]).type.shape != graph_.type(arguments[i]).shape;
+      define(inputs[i], arguments[i]);
+    }
+    if (is_resized_) arena_offsets_ = {};
+    for (size_t i = 0; i < inputs.size() && !arena_offsets_.empty(); ++i) {
+      Value& argument = graph_.values[arguments[i]];
+      if (!argument.is_constant()) argument.arena_offset = declared(inputs[i]).arena_offset;
+    }
+    return read_body();
+  }
+
   std::vector<ValueId> read_body() {
     file_.for_each_operator(subgraph_, [&](const fb::Operator& op, const std::string& label) {
       read_operator(op, label);
@@ -104,25 +122,36 @@ class Reader final : public Surroundings {
     return outputs;
   }
 
+  /// The plan lists the tensors of all subgraphs in turn. Some writers end it after the first.
+  ByteSpan own_arena_offsets() const {
+    const std::optional<ByteSpan> plan = file_.metadata(kArenaPlan);
+    if (!plan) return {};
+    size_t first = kArenaPlanHeader;
+    file_.charge(number_);
+    for (int64_t earlier = 0; earlier < number_; ++earlier)
+      first += size_of(file_.subgraph(earlier).tensors());
+    if (plan->size() >= (first + values_.size()) * sizeof(int32_t))
+      return plan->subspan(first * sizeof(int32_t));
+    if (number_ > 0) return {};
+    bad_input("its {} has {} bytes, too few for {} tensors", kArenaPlan, plan->size(),
+              values_.size());
+  }
+
   void read_metadata() {
-    if (const std::optional<ByteSpan> plan = file_.metadata(kArenaPlan)) {
-      if (plan->size() < (kArenaPlanHeader + values_.size()) * sizeof(int32_t)) {
-        bad_input("its {} has {} bytes, too few for {} tensors", kArenaPlan, plan->size(),
-                  values_.size());
-      }
-      arena_offsets_ = plan->subspan(kArenaPlanHeader * sizeof(int32_t));
-    }
+    arena_offsets_ = own_arena_offsets();
     if (const std::optional<ByteSpan> tables = file_.metadata(kLayerTables)) {
-      layer_tables_ = *tables;
+      source_.layer_tables = *tables;
       // Layer names are an aid: a file from a later release still runs without them.
-      if (load<uint32_t>(take_layer_bytes(4).data()) != kLayerTablesVersion) layer_tables_ = {};
+      if (load<uint32_t>(take_layer_bytes(4).data()) != kLayerTablesVersion)
+        source_.layer_tables = {};
     }
   }
 
   ByteSpan take_layer_bytes(size_t count) {
-    if (count > layer_tables_.size()) bad_input("its {} metadata is truncated", kLayerTables);
-    const ByteSpan taken = layer_tables_.first(count);
-    layer_tables_ = layer_tables_.subspan(count);
+    if (count > source_.layer_tables.size())
+      bad_input("its {} metadata is truncated", kLayerTables);
+    const ByteSpan taken = source_.layer_tables.first(count);
+    source_.layer_tables = source_.layer_tables.subspan(count);
     return taken;
   }
 
@@ -206,10 +235,11 @@ class Reader final : public Surroundings {
     if (data.empty() && size > 0) bad_input("is read before anything writes it");
     if (std::ssize(data) < size)
       bad_input("holds {} bytes, but {} takes {}", data.size(), describe(type), size);
-    std::shared_ptr<Bytes>& shared = source_.constants[{data.data(), size}];
+    std::shared_ptr<Bytes>& shared =
+        source_.constants[{data.data(), size, type.dtype == DType::Bool}];
     if (!shared) {
       file_.charge(size);
-      shared = std::make_shared<Bytes>(data.begin(), data.begin() + size);
+      shared = Tensor::from_bytes(type, Bytes(data.begin(), data.begin() + size)).storage;
     }
     return shared;
   }
@@ -368,7 +398,7 @@ class Reader final : public Surroundings {
     }
     auto call = std::make_shared<ops::NpuCall>();
     call->instruction_set = kEthosU;
-    if (!layer_tables_.empty()) {
+    if (!source_.layer_tables.empty()) {
       call->layer_table = as_text(take_layer_bytes(load<uint32_t>(take_layer_bytes(4).data())));
     }
     add_as_declared(call, op, std::move(inputs));
@@ -376,6 +406,7 @@ class Reader final : public Surroundings {
 
   Source& source_;
   const FileReader& file_;
+  int64_t number_;
   const fb::SubGraph& subgraph_;
   Graph& graph_;
   int depth_;
@@ -384,7 +415,6 @@ class Reader final : public Surroundings {
   std::set<ValueId> states_;
   std::map<int64_t, std::string> handles_;  ///< The names of variables, by tensor index.
   ByteSpan arena_offsets_;
-  ByteSpan layer_tables_;  ///< Those not yet read.
   bool is_resized_ = false;
   bool is_initialiser_ = false;
 };

@@ -41,7 +41,7 @@ std::vector<Level> levels_of(const FileReader& file, const fb::SparsityParameter
   const Shape order = file.indices(layout.traversal_order());
   const Shape blocked = file.indices(layout.block_map());
   const int64_t rank = std::ssize(extents);
-  const Shape all = ops::progression(rank + std::ssize(blocked), 0, 1);
+  const Shape all = ops::progression<Shape>(rank + std::ssize(blocked), 0, 1);
   expect(std::ssize(blocked) <= rank && size_of(layout.dim_metadata()) == order.size() &&
          std::is_permutation(order.begin(), order.end(), all.begin(), all.end()));
   Shape strides = strides_of(extents);

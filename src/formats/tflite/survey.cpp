@@ -24,7 +24,7 @@ class Survey {
   }
 
  private:
-  enum class Place : uint8_t { Main, Initialiser, ControlFlow };
+  enum class Place : uint8_t { Main, Initialiser, Branch, Loop };
 
   void enqueue(int64_t index, Place place) {
     if (visited_.emplace(index, place).second) waiting_.emplace_back(index, place);
@@ -62,12 +62,15 @@ class Survey {
         code == Code::RESHAPE || code == Code::SQUEEZE || code == Code::VAR_HANDLE;
     if (!knows_lists && !FileReader::has_plain_options(op))
       lines_.push_back(label + " has options that Tensorglass does not know");
-    if (place == Place::ControlFlow && (is_variable_code(code) || code == Code::CALL_ONCE))
+    if (place >= Place::Branch && (is_variable_code(code) || code == Code::CALL_ONCE))
       lines_.push_back(label + " uses a variable within IF or WHILE");
-    if (place != Place::Main && file_.identify(op).custom_name == kEthosU)
-      lines_.push_back(label + " calls the NPU from within a subgraph");
-    for (const int64_t index : called_subgraphs(op, code))
-      enqueue(index, code == Code::CALL_ONCE ? Place::Initialiser : Place::ControlFlow);
+    const bool may_call_npu = place == Place::Main || place == Place::Branch;
+    if (!may_call_npu && file_.identify(op).custom_name == kEthosU)
+      lines_.push_back(label + " calls the NPU from within WHILE or CALL_ONCE");
+    const Place inner = code == Code::CALL_ONCE            ? Place::Initialiser
+                        : code == Code::IF && may_call_npu ? Place::Branch
+                                                           : Place::Loop;
+    for (const int64_t index : called_subgraphs(op, code)) enqueue(index, inner);
   }
 
   const FileReader& file_;

@@ -13,16 +13,17 @@ namespace {
 
 class Writer {
  public:
-  Writer(const Graph& graph, FileWriter& file)
+  Writer(const Graph& graph, FileWriter& file, std::vector<std::string>& layer_tables)
       : graph_(graph),
         file_(file),
+        layer_tables_(layer_tables),
         indices_(graph.values.size(), kAbsent),
         is_state_(graph.values.size()) {}
 
   Bytes run() {
     const Ports ports = add_graph();
     add_layer_tables();
-    add_arena_plan();
+    file_.add_arena_plan();
     return file_.finish(ports.inputs, ports.outputs);
   }
 
@@ -76,7 +77,8 @@ class Writer {
   void add_subgraphs(Operator& op) {
     std::vector<int32_t> numbers;
     for (const Graph& inner : op.subgraphs)
-      numbers.push_back(file_.add_subgraph([&] { return Writer(inner, file_).add_graph(); }));
+      numbers.push_back(
+          file_.add_subgraph([&] { return Writer(inner, file_, layer_tables_).add_graph(); }));
     if (op.code == Code::IF) return op.set_options(fb::CreateIfOptions, numbers[0], numbers[1]);
     op.set_options(fb::CreateWhileOptions, numbers[0], numbers[1]);
   }
@@ -96,6 +98,7 @@ class Writer {
   void add_operator(const Node& node) {
     Operator op = to_operator(graph_, node);
     if (!op.subgraphs.empty()) add_subgraphs(op);
+    if (const auto* call = node.as<ops::NpuCall>()) layer_tables_.push_back(call->layer_table);
     std::vector<int32_t> inputs;
     for (const Operand& operand : op.inputs) {
       if (const auto& tensor = operand.constant) {
@@ -119,38 +122,18 @@ class Writer {
   void add_layer_tables() {
     Bytes tables;
     append(tables, kLayerTablesVersion);
-    bool has_any = false;
-    for (const Node& node : graph_.nodes) {
-      const auto* call = node.as<ops::NpuCall>();
-      if (!call) continue;
-      has_any |= !call->layer_table.empty();
-      append(tables, static_cast<uint32_t>(call->layer_table.size()));
-      append_bytes(tables, as_bytes(call->layer_table));
+    for (const std::string& table : layer_tables_) {
+      append(tables, static_cast<uint32_t>(table.size()));
+      append_bytes(tables, as_bytes(table));
     }
-    if (has_any) file_.add_metadata(kLayerTables, tables);
-  }
-
-  void add_arena_plan() {
-    std::vector<int32_t> offsets(file_.tensor_count(), -1);
-    bool has_any = false;
-    for (size_t id = 0; id < indices_.size(); ++id) {
-      const Value& value = graph_.values[id];
-      if (indices_[id] == kAbsent || !value.arena_offset) continue;
-      if (*value.arena_offset > INT32_MAX)
-        unsupported("tensor {} lies past TFLite's 2 GiB arena", quote(value.name));
-      offsets[indices_[id]] = static_cast<int32_t>(*value.arena_offset);
-      has_any = true;
-    }
-    if (!has_any) return;
-    offsets.insert(offsets.begin(), {0, file_.subgraph_count(), file_.tensor_count()});
-    Bytes plan;
-    for (const int32_t word : offsets) append(plan, word);
-    file_.add_metadata(kArenaPlan, plan);
+    if (!std::ranges::all_of(layer_tables_, &std::string::empty))
+      file_.add_metadata(kLayerTables, tables);
   }
 
   const Graph& graph_;
   FileWriter& file_;
-  std::vector<int32_t> indices_;  ///< Of each value's tensor, once it is written.
+  std::vector<std::string>& layer_tables_;  ///< Of all calls so far; a branch's come at its If.
+  std::vector<int32_t> indices_;            ///< Of each value's tensor, once it is written.
   std::vector<bool> is_state_;
 };
 
@@ -159,7 +142,8 @@ class Writer {
 Bytes write(Graph graph) {
   expand(graph);
   FileWriter file;
-  return Writer(graph, file).run();
+  std::vector<std::string> layer_tables;
+  return Writer(graph, file, layer_tables).run();
 }
 
 }  // namespace tg::tflite

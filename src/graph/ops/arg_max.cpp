@@ -1,5 +1,6 @@
 #include "graph/ops/arg_max.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -7,8 +8,8 @@ namespace {
 
 /// `values` is [outer, extent, inner].
 template <class T>
-std::vector<int64_t> first_largest(const std::vector<T>& values, int64_t extent, int64_t inner) {
-  std::vector<int64_t> indices(values.size() / extent);
+WorkVector<int64_t> first_largest(const WorkVector<T>& values, int64_t extent, int64_t inner) {
+  WorkVector<int64_t> indices(values.size() / extent);
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     const T* line = &values[i / inner * extent * inner + i % inner];
     for (int64_t candidate = 1; candidate < extent; ++candidate) {
@@ -41,9 +42,9 @@ std::optional<std::string> ArgMax::obstacle(Types inputs, Types outputs) const {
 void ArgMax::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& x = inputs[0];
   const int64_t extent = x.type.shape[axis];
-  const int64_t inner = strides_of(x.type.shape)[axis];
-  outputs[0].set_ints(is_float(x.type.dtype) ? first_largest(x.doubles(), extent, inner)
-                                             : first_largest(x.ints(), extent, inner));
+  const int64_t inner = stride_of(x.type.shape, axis);
+  outputs[0].set_ints(is_float(x.type.dtype) ? first_largest(doubles(x), extent, inner)
+                                             : first_largest(ints(x), extent, inner));
 }
 
 }  // namespace tg::ops

@@ -1,19 +1,49 @@
 #include "graph/ops/attention.hpp"
 
 #include "base/error.hpp"
+#include "base/half.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/convert.hpp"
+#include "graph/ops/elements.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/softmax.hpp"
 
 namespace tg::ops {
 namespace {
 
-Tensor result_of(const Op& op, const std::vector<Tensor>& operands) {
-  std::vector<TensorType> types;
-  for (const Tensor& operand : operands) types.push_back(operand.type);
-  Tensor result = Tensor::zeros(op.infer(types)[0]);
-  op.evaluate(operands, {&result, 1});
-  return result;
+/// The shape of queries times keys.
+WorkVector<int64_t> scores_shape(Extents queries, Extents keys) {
+  WorkVector<int64_t> shape(std::max(queries.size(), keys.size()), 1);
+  for (const Extents operand : {queries, keys}) {
+    for (size_t back = 1; back <= operand.size(); ++back) {
+      const int64_t extent = operand[operand.size() - back];
+      if (extent != 1) shape[shape.size() - back] = extent;
+    }
+  }
+  shape.end()[-2] = queries.end()[-2];
+  shape.back() = keys.back();
+  return shape;
+}
+
+/// Products are summed in `Sum`. `stored` rounds what each operator in turn would store.
+template <class Sum, class Round>
+WorkVector<Sum> attend(float scale, Tensors inputs, const Shape& output,
+                       WorkVector<Sum> (*read)(const Tensor&), const Round& stored) {
+  const auto shape_of = [&](size_t index) { return Extents(inputs[index].type.shape); };
+  const WorkVector<int64_t> shape = scores_shape(shape_of(0), shape_of(1));
+  const WorkVector<Sum> products =
+      matrix_product(read(inputs[0]), shape_of(0), read(inputs[1]), shape_of(1), shape);
+  WorkVector<float> scores(products.size());
+  for (size_t i = 0; i < scores.size(); ++i)
+    scores[i] = stored(double{stored(products[i])} * scale);
+  if (inputs.size() == 4) {
+    const WorkVector<double> mask = broadcast(doubles(inputs[3]), shape_of(3), shape);
+    for (size_t i = 0; i < scores.size(); ++i) scores[i] = stored(scores[i] + mask[i]);
+  }
+  real_softmax<float>(scores, shape.back(), 1);
+  WorkVector<Sum> weights(scores.size());
+  std::ranges::transform(scores, weights.begin(), stored);
+  return matrix_product(weights, shape, read(inputs[2]), shape_of(2), output);
 }
 
 }  // namespace
@@ -43,12 +73,12 @@ std::optional<std::string> Attention::obstacle(Types inputs, Types outputs) cons
 }
 
 void Attention::evaluate(Tensors inputs, Tensors outputs) const {
-  Tensor scores = result_of(MatMul(), {inputs[0], inputs[1]});
-  std::vector<double> numbers = scores.doubles();
-  for (double& number : numbers) number *= scale;
-  scores.set_doubles(numbers);
-  if (inputs.size() == 4) scores = result_of(Binary(), {scores, inputs[3]});
-  MatMul().evaluate(std::vector{result_of(Softmax(), {scores}), inputs[2]}, outputs);
+  const Tensor& output = outputs[0];
+  const auto single = [](double x) { return static_cast<float>(x); };
+  if (output.type.dtype == DType::F32)
+    return store_reals(attend(scale, inputs, output.type.shape, reals, single), output);
+  const auto half = [&](double x) { return half_to_float(float_to_half(single(x))); };
+  output.set_doubles(attend(scale, inputs, output.type.shape, doubles, half));
 }
 
 }  // namespace tg::ops

@@ -52,17 +52,18 @@ struct AddScales {
   Scale b;
   Scale output;
 };
-AddScales add_scales(Types inputs, const TensorType& output);
-AddScales squared_difference_scales(Types inputs, const TensorType& output);
+AddScales add_scales(const TensorType& left, const TensorType& right, const TensorType& output);
+AddScales squared_difference_scales(const TensorType& left, const TensorType& right,
+                                    const TensorType& output);
 
 /// Mul is rescale(a * b, scale).
-Scale mul_scale(Types inputs, const TensorType& output);
+Scale mul_scale(const TensorType& left, const TensorType& right, const TensorType& output);
 
 /// Prelu is rescale(a, positive) where a >= 0, and rescale(a * b, negative) elsewhere.
 struct PreluScales {
   Scale positive;
   Scale negative;
 };
-PreluScales prelu_scales(Types inputs, const TensorType& output);
+PreluScales prelu_scales(const TensorType& left, const TensorType& right, const TensorType& output);
 
 }  // namespace tg::ops

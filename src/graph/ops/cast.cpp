@@ -1,5 +1,6 @@
 #include "graph/ops/cast.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -15,9 +16,9 @@ Region Cast::input_region(Types, int, const Region& output) const { return outpu
 
 void Cast::evaluate(Tensors inputs, Tensors outputs) const {
   if (is_float(inputs[0].type.dtype) || is_float(outputs[0].type.dtype)) {
-    outputs[0].set_doubles(inputs[0].doubles());
+    outputs[0].set_doubles(doubles(inputs[0]));
   } else {
-    outputs[0].set_ints(inputs[0].ints());
+    outputs[0].set_ints(ints(inputs[0]));
   }
 }
 

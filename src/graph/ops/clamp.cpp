@@ -27,13 +27,10 @@ Region Clamp::input_region(Types, int, const Region& output) const { return outp
 
 void Clamp::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
-  if (is_float(type.dtype)) return store_bounded(inputs[0].doubles(), outputs[0], bounds);
+  if (is_float(type.dtype)) return store_bounded(doubles(inputs[0]), outputs[0], bounds);
   const Scale scale = type.quant ? clamp_scale(type, outputs[0].type) : Scale{};
-  map_elements(inputs[0], outputs[0], [&](const Tensor& input, const Tensor& output) {
-    std::vector<int64_t> values = centred(input);
-    for (int64_t& value : values) value = rescale(value, scale, Rounding::Double);
-    store_centred(std::move(values), output, bounds);
-  });
+  map_centred(inputs[0], outputs[0], bounds,
+              [&](int64_t x) { return rescale(x, scale, Rounding::Double); });
 }
 
 }  // namespace tg::ops

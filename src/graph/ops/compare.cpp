@@ -6,39 +6,37 @@
 namespace tg::ops {
 namespace {
 
-using Kind = Compare::Kind;
-
-constexpr const char* kKinds[] = {"equal",      "not_equal", "less",
-                                  "less_equal", "greater",   "greater_equal"};
+constexpr const char* kCompareKinds[] = {"equal",      "not_equal", "less",
+                                         "less_equal", "greater",   "greater_equal"};
 
 template <class T>
-bool holds(Kind kind, T a, T b) {
+bool holds(Compare::Kind kind, T a, T b) {
   switch (kind) {
-    case Kind::Equal:
+    case Compare::Kind::Equal:
       return a == b;
-    case Kind::NotEqual:
+    case Compare::Kind::NotEqual:
       return a != b;
-    case Kind::Less:
+    case Compare::Kind::Less:
       return a < b;
-    case Kind::LessEqual:
+    case Compare::Kind::LessEqual:
       return a <= b;
-    case Kind::Greater:
+    case Compare::Kind::Greater:
       return a > b;
-    case Kind::GreaterEqual:
+    case Compare::Kind::GreaterEqual:
       break;
   }
   return a >= b;
 }
 
 template <class T>
-void compare_all(Kind kind, const std::vector<T>& a, const std::vector<T>& b,
+void compare_all(Compare::Kind kind, const WorkVector<T>& a, const WorkVector<T>& b,
                  const Tensor& output) {
   for (size_t i = 0; i < a.size(); ++i) (*output.storage)[i] = holds(kind, a[i], b[i]);
 }
 
 }  // namespace
 
-void Compare::fields(FieldVisitor& visitor) { visitor.field("kind", kind, kKinds); }
+void Compare::fields(FieldVisitor& visitor) { visitor.field("kind", kind, kCompareKinds); }
 
 std::vector<TensorType> Compare::infer(Types inputs) const {
   expect_inputs(inputs, 2);
@@ -50,17 +48,19 @@ std::optional<std::string> Compare::obstacle(Types inputs, Types outputs) const 
 }
 
 void Compare::evaluate(Tensors inputs, Tensors outputs) const {
-  const auto operand = [&](const Tensor& input) {
-    return broadcast(
-        input.type.quant ? Tensor::from_floats(input.type.shape, input.reals()) : input,
-        outputs[0].type.shape);
+  const auto compare = [&](auto read) {
+    const auto operand = [&](const Tensor& input) {
+      return broadcast(read(input), input.type.shape, outputs[0].type.shape);
+    };
+    compare_all(kind, operand(inputs[0]), operand(inputs[1]), outputs[0]);
   };
-  const Tensor a = operand(inputs[0]);
-  const Tensor b = operand(inputs[1]);
-  if (is_float(a.type.dtype) || is_float(b.type.dtype)) {
-    return compare_all(kind, a.doubles(), b.doubles(), outputs[0]);
-  }
-  compare_all(kind, ordered_ints(a), ordered_ints(b), outputs[0]);
+  if (is_plain_integer(inputs[0].type) && is_plain_integer(inputs[1].type))
+    return compare(ordered_ints);
+  compare([](const Tensor& input) {
+    if (!input.type.quant) return doubles(input);
+    const WorkVector<float> values = reals(input);
+    return WorkVector<double>(values.begin(), values.end());
+  });
 }
 
 }  // namespace tg::ops

@@ -3,26 +3,33 @@
 #include <algorithm>
 
 #include "graph/ops/convert.hpp"
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
 namespace {
 
-Tensor encoded_as(const Tensor& input, const TensorType& output) {
-  if (!input.type.quant || !output.quant || input.type.same_encoding(output)) return input;
-  Tensor result = Tensor::zeros(output.with_shape(input.type.shape));
-  if (input.type.dtype != DType::U8 || output.dtype != DType::U8) {
-    Convert{}.evaluate({&input, 1}, {&result, 1});
-    return result;
+/// The bytes of a quantised tensor in another encoding.
+WorkVector<uint8_t> encoded_as(const Tensor& input, const TensorType& output) {
+  const Quantisation& from = *input.type.quant;
+  const Quantisation& to = *output.quant;
+  // TFLite joins uint8 tensors in floats.
+  const bool is_real = input.type.dtype == DType::U8 && output.dtype == DType::U8;
+  const float gain = from.scale() * (1 / to.scale());
+  const float offset = static_cast<float>(-from.zero_point()) * gain;
+  const Scale scale = requantise_scale(input.type, output);
+  const IntRange range = Bounds{}.stored(output);
+  const int width = byte_width(output.dtype);
+  WorkVector<uint8_t> bytes(input.type.elements() * width);
+  uint8_t* next = bytes.data();
+  for (const int64_t x : ints(input)) {
+    const int64_t steps =
+        is_real ? steps_in(static_cast<float>(x) * gain + offset, 1, Convert::Ties::AwayFromZero)
+                : rescale(x - from.zero_point(), scale, Rounding::Double);
+    const int64_t stored = range.clamp(steps + to.zero_point());
+    next = std::copy_n(reinterpret_cast<const uint8_t*>(&stored), width, next);
   }
-  const float gain = input.type.quant->scale() * (1 / output.quant->scale());
-  const float offset = static_cast<float>(-input.type.quant->zero_point()) * gain;
-  std::vector<float> steps(input.bytes().begin(), input.bytes().end());
-  for (float& value : steps) value = value * gain + offset;
-  Tensor in_steps = result;
-  in_steps.type.quant->scales = {1};
-  store_reals(steps, in_steps);
-  return result;
+  return bytes;
 }
 
 }  // namespace
@@ -67,14 +74,16 @@ Region Concat::input_region(Types inputs, int index, const Region& output) const
 
 void Concat::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = outputs[0].type;
-  const int64_t slab = strides_of(type.shape)[axis] * byte_width(type.dtype);
+  const int64_t slab = stride_of(type.shape, axis) * byte_width(type.dtype);
   int64_t first = 0;
   for (const Tensor& input : inputs) {
-    const Tensor part = encoded_as(input, type);
-    const int64_t run = part.type.shape[axis] * slab;
-    for (int64_t i = 0; i * run < std::ssize(part.bytes()); ++i) {
+    WorkVector<uint8_t> encoded;
+    ByteSpan part = input.bytes();
+    if (!input.type.same_encoding(type)) part = encoded = encoded_as(input, type);
+    const int64_t run = input.type.shape[axis] * slab;
+    for (int64_t i = 0; i * run < std::ssize(part); ++i) {
       std::memcpy(outputs[0].storage->data() + i * type.shape[axis] * slab + first,
-                  part.bytes().data() + i * run, run);
+                  part.data() + i * run, run);
     }
     first += run;
   }

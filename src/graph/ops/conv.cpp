@@ -1,5 +1,6 @@
 #include "graph/ops/conv.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/products.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
@@ -9,9 +10,9 @@ namespace {
 
 /// [O, rest] becomes [rest, O], so that the inner loops run along the output channels.
 template <class T>
-std::vector<T> channels_last(const std::vector<T>& weights, int64_t channels) {
+WorkVector<T> channels_last(const WorkVector<T>& weights, int64_t channels) {
   const int64_t rest = std::ssize(weights) / channels;
-  std::vector<T> result(weights.size());
+  WorkVector<T> result(weights.size());
   for (int64_t channel = 0; channel < channels; ++channel) {
     for (int64_t i = 0; i < rest; ++i) result[i * channels + channel] = weights[channel * rest + i];
   }
@@ -34,13 +35,13 @@ void add_tap(const T* pixel, const T* tap, int64_t groups, int64_t depth, int64_
 }
 
 template <class Sum, class T>
-std::vector<Sum> convolve(const Conv& conv, Tensors inputs, const std::vector<T>& x,
-                          const std::vector<T>& weights, const Shape& out) {
+WorkVector<Sum> convolve(const Conv& conv, Tensors inputs, const WorkVector<T>& x,
+                         const WorkVector<T>& weights, const Shape& out) {
   const Shape& in = inputs[0].type.shape;
   const Shape& kernel = inputs[1].type.shape;
   const Window& window = conv.window;
-  const std::vector<T> taps = channels_last(weights, out[3]);
-  std::vector<Sum> sums(element_count(out));
+  const WorkVector<T> taps = channels_last(weights, out[3]);
+  WorkVector<Sum> sums(element_count(out));
   Sum* next = sums.data();
   for (int64_t line = 0; line < out[0] * out[1]; ++line) {
     const int64_t image = line / out[1];
@@ -101,16 +102,20 @@ Region Conv::input_region(Types inputs, int index, const Region& output) const {
   return region;
 }
 
+WorkVector<float> Conv::sums(Tensors inputs, const WorkVector<float>& x,
+                             const WorkVector<float>& weights, const Shape& output) const {
+  return convolve<float>(*this, inputs, x, weights, output);
+}
+
 void Conv::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& out = outputs[0].type.shape;
   if (inputs[0].type.quant) {
     finish_sums(*this, inputs,
-                convolve<int64_t>(*this, inputs, centred_weights(inputs[0]),
-                                  centred_weights(inputs[1]), out),
+                convolve<int64_t>(*this, inputs, centred_weights<WorkVector<int16_t>>(inputs[0]),
+                                  centred_weights<WorkVector<int16_t>>(inputs[1]), out),
                 bounds, outputs[0]);
   } else {
-    finish_sums(*this, inputs,
-                convolve<float>(*this, inputs, inputs[0].reals(), inputs[1].reals(), out), bounds,
+    finish_sums(*this, inputs, sums(inputs, reals(inputs[0]), reals(inputs[1]), out), bounds,
                 outputs[0]);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/work_memory.hpp"
 #include "graph/op.hpp"
 #include "graph/ops/bounds.hpp"
 #include "graph/ops/window.hpp"
@@ -20,6 +21,9 @@ struct Conv final : OpBase<Conv> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
+  /// The sums of products alone, of these numbers in the shapes of `inputs`.
+  WorkVector<float> sums(Tensors inputs, const WorkVector<float>& x,
+                         const WorkVector<float>& weights, const Shape& output) const;
 };
 
 }  // namespace tg::ops

@@ -1,5 +1,6 @@
 #include "graph/ops/conv_transpose.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/products.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
@@ -12,12 +13,12 @@ int64_t output_extent(const WindowAxis& axis, int64_t input, int64_t kernel) {
 }
 
 template <class Sum, class T>
-std::vector<Sum> scatter(const Window& window, Tensors inputs, const std::vector<T>& x,
-                         const std::vector<T>& weights, const Shape& out) {
+WorkVector<Sum> scatter(const Window& window, Tensors inputs, const WorkVector<T>& x,
+                        const WorkVector<T>& weights, const Shape& out) {
   const Shape& in = inputs[0].type.shape;
   const Shape& kernel = inputs[1].type.shape;
   const int64_t channel_stride = kernel[1] * kernel[2] * kernel[3];
-  std::vector<Sum> sums(element_count(out));
+  WorkVector<Sum> sums(element_count(out));
   for (int64_t pixel = 0; pixel < in[0] * in[1] * in[2]; ++pixel) {
     const int64_t image = pixel / (in[1] * in[2]);
     const int64_t row = pixel / in[2] % in[1];
@@ -67,12 +68,12 @@ void ConvTranspose::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& out = outputs[0].type.shape;
   if (inputs[0].type.quant) {
     finish_sums(*this, inputs,
-                scatter<int64_t>(window, inputs, centred_weights(inputs[0]),
-                                 centred_weights(inputs[1]), out),
+                scatter<int64_t>(window, inputs, centred_weights<WorkVector<int16_t>>(inputs[0]),
+                                 centred_weights<WorkVector<int16_t>>(inputs[1]), out),
                 bounds, outputs[0]);
   } else {
     finish_sums(*this, inputs,
-                scatter<float>(window, inputs, inputs[0].reals(), inputs[1].reals(), out), bounds,
+                scatter<float>(window, inputs, reals(inputs[0]), reals(inputs[1]), out), bounds,
                 outputs[0]);
   }
 }

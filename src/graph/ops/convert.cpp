@@ -24,6 +24,11 @@ int64_t nearest(float value, Convert::Ties ties) {
 
 }  // namespace
 
+int64_t steps_in(float real, float scale, Convert::Ties ties) {
+  const float steps = limit(real / scale, -0x1p61F, 0x1p61F);
+  return std::isnan(steps) ? 0 : nearest(steps, ties);
+}
+
 Scale requantise_scale(const TensorType& input, const TensorType& output) {
   return to_scale(double{input.quant->scale()} / output.quant->scale());
 }
@@ -34,18 +39,17 @@ void store_reals(std::span<const float> reals, const Tensor& output, Convert::Ti
     std::copy(reals.begin(), reals.end(), output.as<float>().begin());
     return;
   }
-  if (!type.quant) return output.set_doubles(std::vector<double>(reals.begin(), reals.end()));
+  if (!type.quant) return output.set_doubles(WorkVector<double>(reals.begin(), reals.end()));
   const Quantisation& quant = *type.quant;
   const IntRange range = Bounds{}.stored(type);
-  const int64_t run = quant.is_per_axis() ? strides_of(type.shape)[quant.axis] : std::ssize(reals);
-  std::vector<int64_t> values(reals.size());
+  const int64_t run = quant.is_per_axis() ? stride_of(type.shape, quant.axis) : std::ssize(reals);
+  WorkVector<int64_t> values(reals.size());
   for (int64_t start = 0; start < std::ssize(reals); start += run) {
     const int64_t index = start / run % std::ssize(quant.scales);
     const float scale = quant.scale(index);
     const int64_t zero_point = quant.zero_point(index);
     for (int64_t i = start; i < start + run; ++i) {
-      const float steps = limit(reals[i] / scale, -0x1p61F, 0x1p61F);
-      values[i] = range.clamp((std::isnan(steps) ? 0 : nearest(steps, ties)) + zero_point);
+      values[i] = range.clamp(steps_in(reals[i], scale, ties) + zero_point);
     }
   }
   output.set_ints(values);
@@ -72,19 +76,12 @@ void Convert::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& to = outputs[0].type;
   if (is_per_tensor(from) && is_per_tensor(to)) {
     const Scale scale = requantise_scale(from, to);
-    map_elements(inputs[0], outputs[0], [&](const Tensor& input, const Tensor& output) {
-      std::vector<int64_t> values = centred(input);
-      for (int64_t& value : values) value = rescale(value, scale, Rounding::Double);
-      store_centred(std::move(values), output);
-    });
-  } else if (is_per_tensor(from) && !to.quant) {
-    map_elements(inputs[0], outputs[0], [](const Tensor& input, const Tensor& output) {
-      store_reals(input.reals(), output);
-    });
+    map_centred(inputs[0], outputs[0], {},
+                [&](int64_t x) { return rescale(x, scale, Rounding::Double); });
   } else if (!from.quant && !to.quant) {
-    outputs[0].set_doubles(inputs[0].doubles());
+    outputs[0].set_doubles(doubles(inputs[0]));
   } else {
-    store_reals(inputs[0].reals(), outputs[0], ties);
+    store_reals(reals(inputs[0]), outputs[0], ties);
   }
 }
 

@@ -24,6 +24,9 @@ struct Convert final : OpBase<Convert> {
 /// plus the output's zero point.
 Scale requantise_scale(const TensorType& input, const TensorType& output);
 
+/// The nearest multiple of `scale`; 0 for NaN.
+int64_t steps_in(float real, float scale, Convert::Ties ties);
+
 /// The inverse of Tensor::reals(): stores real numbers in a float or quantised tensor, saturating.
 void store_reals(std::span<const float> reals, const Tensor& output,
                  Convert::Ties ties = Convert::Ties::AwayFromZero);

@@ -1,5 +1,6 @@
 #include "graph/ops/cumulative_sum.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -7,8 +8,8 @@ namespace {
 
 /// Sums are taken as `Arithmetic`, so that integers wrap.
 template <class Arithmetic, class T>
-std::vector<T> summed(std::vector<T> values, const Shape& shape, int64_t axis) {
-  const int64_t inner = strides_of(shape)[axis];
+WorkVector<T> summed(WorkVector<T> values, const Shape& shape, int64_t axis) {
+  const int64_t inner = stride_of(shape, axis);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     if (i / inner % shape[axis] == 0) continue;
     values[i] = static_cast<T>(static_cast<Arithmetic>(values[i]) + values[i - inner]);
@@ -34,8 +35,8 @@ std::optional<std::string> CumulativeSum::obstacle(Types inputs, Types outputs) 
 void CumulativeSum::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& x = inputs[0];
   if (is_float(x.type.dtype))
-    return outputs[0].set_doubles(summed<double>(x.doubles(), x.type.shape, axis));
-  outputs[0].set_ints(summed<uint64_t>(x.ints(), x.type.shape, axis));
+    return outputs[0].set_doubles(summed<double>(doubles(x), x.type.shape, axis));
+  outputs[0].set_ints(summed<uint64_t>(ints(x), x.type.shape, axis));
 }
 
 }  // namespace tg::ops

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -16,13 +17,14 @@ struct Hit {
   int64_t box;
   int64_t label;
   float score;
+  int64_t place = 0;  ///< Before sorting.
 };
 
-std::vector<Box> decode(const Detections& op, const Tensor& encoded, const Tensor& anchored) {
-  const std::vector<float> offsets = encoded.reals();
-  const std::vector<float> anchors = anchored.reals();
+WorkVector<Box> decode(const Detections& op, const Tensor& encoded, const Tensor& anchored) {
+  const WorkVector<float> offsets = reals(encoded);
+  const WorkVector<float> anchors = reals(anchored);
   const double scales[] = {op.y_scale, op.x_scale, op.height_scale, op.width_scale};
-  std::vector<Box> boxes(anchors.size() / 4);
+  WorkVector<Box> boxes(anchors.size() / 4);
   for (size_t i = 0; i < boxes.size(); ++i) {
     const float* offset = &offsets[i * encoded.type.shape[2]];
     for (const int axis : {0, 1}) {
@@ -47,17 +49,21 @@ float overlap(const Box& a, const Box& b) {
   return shared / (area(a) + area(b) - shared);
 }
 
-void sort_best_first(std::vector<Hit>& hits) {
+void sort_best_first(WorkVector<Hit>& hits) {
   const auto key = [](const Hit& hit) { return std::isnan(hit.score) ? -HUGE_VALF : hit.score; };
-  std::stable_sort(hits.begin(), hits.end(),
-                   [&](const Hit& a, const Hit& b) { return key(a) > key(b); });
+  // std::stable_sort allocates.
+  for (int64_t i = 0; i < std::ssize(hits); ++i) hits[i].place = i;
+  std::sort(hits.begin(), hits.end(), [&](const Hit& a, const Hit& b) {
+    return key(a) == key(b) ? a.place < b.place : key(a) > key(b);
+  });
 }
 
-std::vector<Hit> suppress(const Detections& op, const std::vector<Box>& boxes,
-                          std::vector<Hit> hits, int64_t most) {
+WorkVector<Hit> suppress(const Detections& op, const WorkVector<Box>& boxes, WorkVector<Hit> hits,
+                         int64_t most) {
   std::erase_if(hits, [&](const Hit& hit) { return !(hit.score >= op.score_threshold); });
   sort_best_first(hits);
-  std::vector<Hit> kept;
+  WorkVector<Hit> kept;
+  kept.reserve(std::min(most, std::ssize(boxes)));
   for (const Hit& hit : hits) {
     if (std::ssize(kept) == most) break;
     const auto hides = [&](const Hit& better) {
@@ -71,23 +77,22 @@ std::vector<Hit> suppress(const Detections& op, const std::vector<Box>& boxes,
 class Scores {
  public:
   Scores(const Tensor& scores, int64_t classes)
-      : all_(scores.reals()), shape_(scores.type.shape), classes_(classes) {}
+      : all_(reals(scores)), shape_(scores.type.shape), classes_(classes) {}
 
-  std::vector<Hit> of_class(int64_t label) const {
-    std::vector<Hit> hits;
+  WorkVector<Hit> of_class(int64_t label) const {
+    WorkVector<Hit> hits;
     for (int64_t box = 0; box < shape_[1]; ++box) hits.push_back(at(box, label));
     return hits;
   }
 
-  std::vector<Hit> ranked(int64_t box) const {
-    std::vector<Hit> hits;
-    for (int64_t label = 0; label < classes_; ++label) hits.push_back(at(box, label));
+  /// `hits` has room for each class.
+  void rank(int64_t box, WorkVector<Hit>& hits) const {
+    for (int64_t label = 0; label < classes_; ++label) hits[label] = at(box, label);
     sort_best_first(hits);
-    return hits;
   }
 
-  std::vector<Hit> best_of_each_box() const {
-    std::vector<Hit> best = of_class(0);
+  WorkVector<Hit> best_of_each_box() const {
+    WorkVector<Hit> best = of_class(0);
     for (Hit& hit : best) {
       for (int64_t label = 1; label < classes_; ++label) {
         if (const Hit other = at(hit.box, label); other.score > hit.score) hit = other;
@@ -101,8 +106,8 @@ class Scores {
     return {box, label, all_[(box + 1) * shape_[2] - classes_ + label]};
   }
 
-  std::vector<float> all_;
-  Shape shape_;
+  WorkVector<float> all_;
+  const Shape& shape_;
   int64_t classes_;
 };
 
@@ -157,15 +162,16 @@ std::optional<std::string> Detections::obstacle(Types inputs, Types outputs) con
 }
 
 void Detections::evaluate(Tensors inputs, Tensors outputs) const {
-  const std::vector<Box> boxes = decode(*this, inputs[0], inputs[2]);
+  const WorkVector<Box> boxes = decode(*this, inputs[0], inputs[2]);
   const Scores scores(inputs[1], classes);
   const auto put = [&](int64_t row, const Hit& hit) {
     std::copy_n(boxes[hit.box].begin(), 4, &outputs[0].as<float>()[4 * row]);
     outputs[1].as<float>()[row] = static_cast<float>(hit.label);
     outputs[2].as<float>()[row] = hit.score;
   };
-  std::vector<Hit> hits;
+  WorkVector<Hit> hits;
   if (is_per_class) {
+    hits.reserve(classes * std::min({most, most_per_class, std::ssize(boxes)}));
     for (int64_t label = 0; label < classes; ++label) {
       for (const Hit& hit :
            suppress(*this, boxes, scores.of_class(label), std::min(most, most_per_class)))
@@ -176,8 +182,9 @@ void Detections::evaluate(Tensors inputs, Tensors outputs) const {
     for (int64_t i = 0; i < std::ssize(hits); ++i) put(i, hits[i]);
   } else {
     hits = suppress(*this, boxes, scores.best_of_each_box(), most);
+    WorkVector<Hit> ranked(classes);
     for (int64_t i = 0; i < std::ssize(hits); ++i) {
-      const std::vector<Hit> ranked = scores.ranked(hits[i].box);
+      scores.rank(hits[i].box, ranked);
       for (int64_t j = 0; j < std::min(classes, classes_per_box); ++j)
         put(i * classes_per_box + j, ranked[j]);
     }

@@ -1,8 +1,5 @@
 #include "graph/ops/elements.hpp"
 
-#include <algorithm>
-#include <numeric>
-
 namespace tg::ops {
 namespace {
 
@@ -37,64 +34,40 @@ struct Taker {
 
 }  // namespace
 
-std::vector<int64_t> progression(int64_t count, int64_t start, int64_t step) {
-  std::vector<int64_t> numbers(count);
-  for (int64_t i = 0; i < count; ++i) numbers[i] = start + i * step;
-  return numbers;
+WorkVector<int64_t> ints(const Tensor& tensor) {
+  WorkVector<int64_t> values(tensor.type.elements());
+  tensor.get_ints(values);
+  return values;
 }
 
-void take(const Tensor& source, const AxisOffsets& offsets, const Tensor& output,
-          const uint8_t* fill) {
-  if (output.storage->empty()) return;
-  const int width = byte_width(source.type.dtype);
-  if (offsets.empty()) return copy_element(output.storage->data(), source.storage->data(), width);
-  Taker{source.storage->data(), offsets, fill, width, output.storage->data()}.walk(0, 0);
+WorkVector<double> doubles(const Tensor& tensor) {
+  WorkVector<double> values(tensor.type.elements());
+  tensor.get_doubles(values);
+  return values;
 }
 
-Tensor broadcast(const Tensor& tensor, const Shape& shape) {
-  if (tensor.type.shape == shape) return tensor;
-  if (element_count(shape) == 0) return Tensor::zeros(tensor.type.with_shape(shape));
-  Shape own = tensor.type.shape;
-  own.insert(own.begin(), shape.size() - own.size(), 1);
-  const Shape strides = strides_of(own);
-  AxisOffsets offsets;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    offsets.push_back(progression(shape[axis], 0, own[axis] == 1 ? 0 : strides[axis]));
-  }
-  Tensor result = Tensor::zeros(tensor.type.with_shape(shape));
-  take(tensor, offsets, result);
-  return result;
+WorkVector<float> reals(const Tensor& tensor) {
+  WorkVector<float> values(tensor.type.elements());
+  tensor.get_reals(values);
+  return values;
 }
 
-Tensor permute(const Tensor& tensor, const std::vector<int64_t>& order) {
-  const Shape strides = strides_of(tensor.type.shape);
-  Shape shape;
-  AxisOffsets offsets;
-  for (const int64_t axis : order) {
-    shape.push_back(tensor.type.shape[axis]);
-    offsets.push_back(progression(tensor.bytes().empty() ? 0 : shape.back(), 0, strides[axis]));
-  }
-  Tensor result = Tensor::zeros({tensor.type.dtype, shape});
-  take(tensor, offsets, result);
-  return result;
-}
-
-std::vector<int64_t> ordered_ints(const Tensor& tensor) {
-  std::vector<int64_t> values = tensor.ints();
+WorkVector<int64_t> ordered_ints(const Tensor& tensor) {
+  WorkVector<int64_t> values = ints(tensor);
   if (tensor.type.dtype == DType::U64) {
     for (int64_t& value : values) value ^= INT64_MIN;
   }
   return values;
 }
 
-std::vector<int64_t> centred(const Tensor& tensor) {
-  std::vector<int64_t> values = tensor.ints();
+WorkVector<int64_t> centred(const Tensor& tensor) {
+  WorkVector<int64_t> values = ints(tensor);
   const int64_t zero_point = tensor.type.quant ? tensor.type.quant->zero_point() : 0;
   for (int64_t& value : values) value -= zero_point;
   return values;
 }
 
-void store_centred(std::vector<int64_t> values, const Tensor& output, const Bounds& bounds) {
+void store_centred(WorkVector<int64_t> values, const Tensor& output, const Bounds& bounds) {
   const int64_t zero_point = output.type.quant ? output.type.quant->zero_point() : 0;
   const IntRange stored = bounds.stored(output.type);
   const IntRange range{stored.min - zero_point, stored.max - zero_point};
@@ -102,30 +75,57 @@ void store_centred(std::vector<int64_t> values, const Tensor& output, const Boun
   output.set_ints(values);
 }
 
-void store_bounded(std::vector<double> values, const Tensor& output, const Bounds& bounds) {
+void store_bounded(WorkVector<double> values, const Tensor& output, const Bounds& bounds) {
   if (!bounds.is_open()) {
     for (double& value : values) value = limit<double>(value, bounds.min, bounds.max);
   }
   output.set_doubles(values);
 }
 
-void map_elements(const Tensor& input, const Tensor& output,
-                  const std::function<void(const Tensor&, const Tensor&)>& function) {
-  constexpr int64_t kValues = 256;
-  if (byte_width(input.type.dtype) != 1 || input.type.elements() <= kValues) {
-    return function(input, output);
+AxisOffsets broadcast_offsets(Extents from, Extents to) {
+  AxisOffsets offsets(to.size());
+  // An empty tensor's other extents may be huge.
+  if (element_count(to) == 0) return offsets;
+  for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
+    const int64_t own = axis - (std::ssize(to) - std::ssize(from));
+    offsets[axis] = progression(to[axis], 0, own < 0 || from[own] == 1 ? 0 : stride_of(from, own));
   }
-  const Tensor all = Tensor::zeros(input.type.with_shape({kValues}));
-  std::iota(all.storage->begin(), all.storage->end(), uint8_t{0});
-  const Tensor table = Tensor::zeros(output.type.with_shape({kValues}));
-  function(all, table);
-  const int width = byte_width(output.type.dtype);
-  const uint8_t* entries = table.storage->data();
-  uint8_t* next = output.storage->data();
-  for (const uint8_t index : input.bytes()) {
-    copy_element(next, entries + index * width, width);
-    next += width;
-  }
+  return offsets;
+}
+
+AxisOffsets permute_offsets(Extents shape, Extents order) {
+  AxisOffsets offsets(order.size());
+  if (element_count(shape) == 0) return offsets;
+  for (size_t axis = 0; axis < order.size(); ++axis)
+    offsets[axis] = progression(shape[order[axis]], 0, stride_of(shape, order[axis]));
+  return offsets;
+}
+
+void take(const uint8_t* source, int width, const AxisOffsets& offsets, std::span<uint8_t> output,
+          const uint8_t* fill) {
+  if (output.empty()) return;
+  if (offsets.empty()) return copy_element(output.data(), source, width);
+  Taker{source, offsets, fill, width, output.data()}.walk(0, 0);
+}
+
+void take(const Tensor& source, const AxisOffsets& offsets, const Tensor& output,
+          const uint8_t* fill) {
+  take(source.bytes().data(), byte_width(source.type.dtype), offsets, *output.storage, fill);
+}
+
+Tensor broadcast(const Tensor& tensor, const Shape& shape) {
+  if (tensor.type.shape == shape) return tensor;
+  Tensor result = Tensor::zeros(tensor.type.with_shape(shape));
+  take(tensor, broadcast_offsets(tensor.type.shape, shape), result);
+  return result;
+}
+
+Tensor permute(const Tensor& tensor, const std::vector<int64_t>& order) {
+  Shape shape;
+  for (const int64_t axis : order) shape.push_back(tensor.type.shape[axis]);
+  Tensor result = Tensor::zeros({tensor.type.dtype, shape});
+  take(tensor, permute_offsets(tensor.type.shape, order), result);
+  return result;
 }
 
 }  // namespace tg::ops

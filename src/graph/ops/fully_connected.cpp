@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/products.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
@@ -10,12 +11,12 @@ namespace tg::ops {
 namespace {
 
 template <class Sum, class T>
-std::vector<Sum> multiply(std::span<const T> x, std::span<const T> weights, int64_t depth) {
+WorkVector<Sum> multiply(std::span<const T> x, std::span<const T> weights, int64_t depth) {
   const int64_t rows = std::ssize(x) / depth;
   const int64_t units = std::ssize(weights) / depth;
   // All rows meet a few units' weights while those are in the cache.
   constexpr int64_t kUnitsAtOnce = 16;
-  std::vector<Sum> sums(rows * units);
+  WorkVector<Sum> sums(rows * units);
   for (int64_t first = 0; first < units; first += kUnitsAtOnce) {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t unit = first; unit < std::min(first + kUnitsAtOnce, units); ++unit) {
@@ -53,20 +54,23 @@ Region FullyConnected::input_region(Types inputs, int index, const Region& outpu
   return region;
 }
 
+WorkVector<float> FullyConnected::sums(std::span<const float> x, std::span<const float> weights,
+                                       int64_t depth) {
+  return multiply<float, float>(x, weights, depth);
+}
+
 void FullyConnected::evaluate(Tensors inputs, Tensors outputs) const {
   const int64_t depth = inputs[1].type.shape[1];
   if (inputs[0].type.quant) {
-    finish_sums(
-        *this, inputs,
-        multiply<int64_t, int16_t>(centred_weights(inputs[0]), centred_weights(inputs[1]), depth),
-        bounds, outputs[0]);
-  } else if (inputs[0].type.dtype == DType::F32 && inputs[1].type.dtype == DType::F32) {
     finish_sums(*this, inputs,
-                multiply<float, float>(inputs[0].as<float>(), inputs[1].as<float>(), depth), bounds,
+                multiply<int64_t, int16_t>(centred_weights<WorkVector<int16_t>>(inputs[0]),
+                                           centred_weights<WorkVector<int16_t>>(inputs[1]), depth),
+                bounds, outputs[0]);
+  } else if (inputs[0].type.dtype == DType::F32 && inputs[1].type.dtype == DType::F32) {
+    finish_sums(*this, inputs, sums(inputs[0].as<float>(), inputs[1].as<float>(), depth), bounds,
                 outputs[0]);
   } else {
-    finish_sums(*this, inputs, multiply<float, float>(inputs[0].reals(), inputs[1].reals(), depth),
-                bounds, outputs[0]);
+    finish_sums(*this, inputs, sums(reals(inputs[0]), reals(inputs[1]), depth), bounds, outputs[0]);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/work_memory.hpp"
 #include "graph/op.hpp"
 #include "graph/ops/bounds.hpp"
 
@@ -16,6 +17,9 @@ struct FullyConnected final : OpBase<FullyConnected> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
+  /// The sums of products alone.
+  static WorkVector<float> sums(std::span<const float> x, std::span<const float> weights,
+                                int64_t depth);
 };
 
 }  // namespace tg::ops

@@ -28,8 +28,8 @@ int64_t gathered_index(int64_t index, int64_t extent) {
 void Gather::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& shape = inputs[0].type.shape;
   const int64_t extent = shape[axis];
-  const int64_t inner = strides_of(shape)[axis];
-  std::vector<int64_t> picks = inputs[1].ints();
+  const int64_t inner = stride_of(shape, axis);
+  WorkVector<int64_t> picks = ints(inputs[1]);
   for (int64_t& index : picks) index = gathered_index(index, extent) * inner;
   const int64_t outer = element_count(std::span(shape).first(axis));
   take(inputs[0], {progression(outer, 0, extent * inner), picks, progression(inner, 0, 1)},

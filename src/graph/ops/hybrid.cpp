@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
 namespace {
 
-constexpr const char* kKinds[] = {"conv", "depthwise", "fully_connected"};
+constexpr const char* kHybridKinds[] = {"conv", "depthwise", "fully_connected"};
 
 /// std::round() for numbers under 2^23, in a form that compilers vectorise.
 float rounded(float x) {
@@ -46,7 +47,7 @@ bool is_hybrid_weight(const TensorType& type) {
 }
 
 void Hybrid::fields(FieldVisitor& visitor) {
-  visitor.field("kind", kind, kKinds);
+  visitor.field("kind", kind, kHybridKinds);
   conv.fields(visitor);
   visitor.field("is_symmetric", is_symmetric);
 }
@@ -69,26 +70,23 @@ void Hybrid::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& shape = inputs[0].type.shape;
   const Shape& kernel = inputs[1].type.shape;
   const int64_t parts = kind == Kind::FullyConnected ? std::ssize(sums) / kernel[0] : shape[0];
-  std::vector<float> x = inputs[0].reals();
+  WorkVector<float> x = reals(inputs[0]);
   const size_t length = x.size() / parts;
-  std::vector<float> steps;
+  WorkVector<float> steps;
   for (int64_t part = 0; part < parts; ++part)
     steps.push_back(
         quantise_over_own_range(std::span(x).subspan(part * length, length), is_symmetric));
 
   // Floats hold these sums exactly up to 2^24, and TFLite rounds larger ones to floats too.
-  const std::span<int8_t> weights = inputs[1].as<int8_t>();
-  const Tensor whole[] = {
-      Tensor::from_floats(shape, x),
-      Tensor::from_floats(kernel, std::vector<float>(weights.begin(), weights.end()))};
-  Conv unbounded = conv;
-  unbounded.bounds = {};
-  kind == Kind::FullyConnected ? FullyConnected{}.evaluate(whole, outputs)
-                               : unbounded.evaluate(whole, outputs);
-
-  const std::vector<float> bias =
-      inputs.size() > 2 ? inputs[2].reals() : std::vector<float>(kernel[0]);
-  std::vector<float> scales;
+  const std::span<int8_t> stored = inputs[1].as<int8_t>();
+  const WorkVector<float> weights(stored.begin(), stored.end());
+  std::ranges::copy(kind == Kind::FullyConnected
+                        ? FullyConnected::sums(x, weights, kernel[1])
+                        : conv.sums(inputs, x, weights, outputs[0].type.shape),
+                    sums.begin());
+  const WorkVector<float> bias =
+      inputs.size() > 2 ? reals(inputs[2]) : WorkVector<float>(kernel[0]);
+  WorkVector<float> scales;
   for (int64_t c = 0; c < kernel[0]; ++c) scales.push_back(inputs[1].type.quant->scale(c));
   const std::span<uint8_t> results = *outputs[0].storage;
   const size_t size = results.size() / parts;

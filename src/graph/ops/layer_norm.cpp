@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "graph/ops/elements.hpp"
 
 namespace tg::ops {
 
@@ -25,9 +26,9 @@ std::optional<std::string> LayerNorm::obstacle(Types inputs, Types outputs) cons
 }
 
 void LayerNorm::evaluate(Tensors inputs, Tensors outputs) const {
-  std::vector<double> numbers = inputs[0].doubles();
-  const std::vector<double> scale = inputs[1].doubles();
-  const std::vector<double> shift = inputs[2].doubles();
+  WorkVector<double> numbers = doubles(inputs[0]);
+  const WorkVector<double> scale = doubles(inputs[1]);
+  const WorkVector<double> shift = doubles(inputs[2]);
   const auto count = static_cast<double>(scale.size());
   for (size_t start = 0; start < numbers.size(); start += scale.size()) {
     const std::span<double> row = std::span(numbers).subspan(start, scale.size());

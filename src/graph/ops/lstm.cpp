@@ -6,6 +6,7 @@
 
 #include "base/fixed_point.hpp"
 #include "base/text.hpp"
+#include "graph/ops/elements.hpp"
 #include "graph/ops/hybrid.hpp"
 #include "graph/ops/products.hpp"
 #include "graph/ops/q15.hpp"
@@ -35,13 +36,13 @@ std::optional<int> cell_integer_bits(const TensorType& cell) {
 /// One step of one sequence on floats.
 class FloatCell {
  public:
-  using Vector = std::vector<float>;
+  using Vector = WorkVector<float>;
 
   FloatCell(const Lstm& op, Tensors inputs) : op_(op), inputs_(inputs) {
     for (size_t i = 1; i < inputs.size(); ++i) {
       Vector& values = operands_[op.roles[i]];
       if (inputs[i].type.dtype == DType::F32) {
-        values = inputs[i].reals();
+        values = reals(inputs[i]);
         continue;
       }
       const float scale = is_matrix(op.roles[i]) ? 1 : inputs[i].type.quant->scale();
@@ -133,7 +134,7 @@ class FloatCell {
 /// One step of one sequence on stored integers. Gates are summed in Q3.12.
 class IntegerCell {
  public:
-  using Vector = std::vector<int64_t>;
+  using Vector = WorkVector<int64_t>;
 
   IntegerCell(const Lstm& op, Tensors inputs, const TensorType& output)
       : op_(op),
@@ -142,7 +143,7 @@ class IntegerCell {
         cell_limit_(steps(op.cell_limit, quant(Lstm::kCellState).scale(), INT16_MAX)),
         projection_limit_(steps(op.projection_limit, output.quant->scale(), INT8_MAX)) {
     for (size_t i = 1; i < inputs.size(); ++i) {
-      if (!is_matrix(op.roles[i])) operands_[op.roles[i]] = inputs[i].ints();
+      if (!is_matrix(op.roles[i])) operands_[op.roles[i]] = ints(inputs[i]);
     }
   }
 
@@ -191,7 +192,7 @@ class IntegerCell {
   const Quantisation& quant(int role) const { return *op_.find(inputs_, role)->type.quant; }
 
   /// In pieces whose sums fit 32 bits, which compilers vectorise well.
-  static int64_t byte_dot(const int8_t* weights, const std::vector<int16_t>& x) {
+  static int64_t byte_dot(const int8_t* weights, const WorkVector<int16_t>& x) {
     constexpr size_t kPiece = 1 << 15;
     int64_t total = 0;
     for (size_t first = 0; first < x.size(); first += kPiece) {
@@ -203,7 +204,7 @@ class IntegerCell {
   }
 
   Vector product(int role, const Vector& bytes, int64_t zero_point, Vector sums, float gain) const {
-    std::vector<int16_t> x(bytes.size());
+    WorkVector<int16_t> x(bytes.size());
     for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<int16_t>(bytes[i] - zero_point);
     const std::span<int8_t> weights = op_.find(inputs_, role)->as<int8_t>();
     sums.resize(weights.size() / x.size());

@@ -2,33 +2,12 @@
 
 #include "graph/ops/convert.hpp"
 #include "graph/ops/elements.hpp"
-#include "graph/ops/products.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
 namespace {
 
-/// `tensor` with the leading axes of `output`.
-Tensor with_all_batches(const Tensor& tensor, Shape output) {
-  std::copy(tensor.type.shape.end() - 2, tensor.type.shape.end(), output.end() - 2);
-  return broadcast(tensor, output);
-}
-
-template <class T>
-std::vector<T> multiply(const std::vector<T>& a, const std::vector<T>& b, int64_t depth,
-                        const Shape& out) {
-  const int64_t rows = out.end()[-2];
-  const int64_t columns = out.back();
-  std::vector<T> sums(element_count(out));
-  for (int64_t row = 0; row * columns < std::ssize(sums); ++row) {
-    add_products(a.data() + row * depth, b.data() + row / rows * depth * columns, depth, columns,
-                 columns, &sums[row * columns]);
-  }
-  return sums;
-}
-
-/// Unsigned, so that products of plain integers wrap.
-std::vector<uint64_t> wrapping(const std::vector<int64_t>& values) {
+WorkVector<uint64_t> wrapping(const WorkVector<int64_t>& values) {
   return {values.begin(), values.end()};
 }
 
@@ -55,27 +34,32 @@ std::optional<std::string> MatMul::obstacle(Types inputs, Types outputs) const {
 
 void MatMul::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& out = outputs[0].type;
-  const Tensor a = with_all_batches(inputs[0], out.shape);
-  const Tensor b = with_all_batches(inputs[1], out.shape);
-  const int64_t depth = a.type.shape.back();
-  if (out.dtype == DType::F32)
-    return store_reals(multiply(a.reals(), b.reals(), depth, out.shape), outputs[0]);
-  if (is_float(out.dtype)) {
-    return outputs[0].set_doubles(multiply(a.doubles(), b.doubles(), depth, out.shape));
-  }
-  const auto wrapped = multiply(wrapping(centred(a)), wrapping(centred(b)), depth, out.shape);
-  std::vector<int64_t> sums(wrapped.begin(), wrapped.end());
+  const Tensor& a = inputs[0];
+  const Tensor& b = inputs[1];
+  const auto product = [&](auto read) {
+    return matrix_product(read(a), a.type.shape, read(b), b.type.shape, out.shape);
+  };
+  if (out.dtype == DType::F32) return store_reals(product(reals), outputs[0]);
+  if (is_float(out.dtype)) return outputs[0].set_doubles(product(doubles));
+  const auto wrapped = product([](const Tensor& operand) { return wrapping(centred(operand)); });
+  WorkVector<int64_t> sums(wrapped.begin(), wrapped.end());
   if (!out.quant) return outputs[0].set_ints(sums);
-  const Scale scale = matmul_scale(std::vector{a.type, b.type}, out);
+  const Scale scale = matmul_scale(a.type, b.type, out);
   const Rounding rounding = a.type.dtype == DType::I16 ? Rounding::HalfUp : Rounding::Double;
   for (int64_t& sum : sums) sum = rescale(sum, scale, rounding);
   store_centred(std::move(sums), outputs[0]);
 }
 
-Scale matmul_scale(Types inputs, const TensorType& output) {
-  const float product = inputs[0].quant->scale() * inputs[1].quant->scale();
+WorkVector<int64_t> matrix_starts(Extents operand, Extents output) {
+  const Extents own = operand.first(operand.size() - 2);
+  const int64_t size = element_count(operand.last(2));
+  return broadcast(progression(element_count(own), 0, size), own, output.first(output.size() - 2));
+}
+
+Scale matmul_scale(const TensorType& left, const TensorType& right, const TensorType& output) {
+  const float product = left.quant->scale() * right.quant->scale();
   const Scale scale = to_scale(double{product} / output.quant->scale());
-  return inputs[0].dtype == DType::I16 ? to_short_scale(scale) : scale;
+  return left.dtype == DType::I16 ? to_short_scale(scale) : scale;
 }
 
 }  // namespace tg::ops

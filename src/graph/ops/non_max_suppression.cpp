@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -22,24 +23,26 @@ float overlap(const float* a, const float* b) {
   return shared / (area(a) + area(b) - shared);
 }
 
-std::vector<int64_t> survivors(const NonMaxSuppression& op, const float* corners,
-                               std::span<const float> scores) {
-  std::vector<int64_t> candidates;
+WorkVector<int64_t> survivors(const NonMaxSuppression& op, const float* corners,
+                              std::span<const float> scores) {
+  WorkVector<int64_t> candidates;
+  candidates.reserve(scores.size());
   for (int64_t box = 0; box < std::ssize(scores); ++box) {
     if (scores[box] > op.score_threshold) candidates.push_back(box);
   }
   std::sort(candidates.begin(), candidates.end(), [&](int64_t a, int64_t b) {
     return scores[a] == scores[b] ? a < b : scores[a] > scores[b];
   });
-  std::vector<int64_t> taken;
+  WorkVector<int64_t> kept;
+  kept.reserve(op.most);
   for (const int64_t box : candidates) {
-    if (std::ssize(taken) == op.most) break;
+    if (std::ssize(kept) == op.most) break;
     const auto hides = [&](int64_t other) {
       return overlap(corners + 4 * box, corners + 4 * other) > op.iou_threshold;
     };
-    if (std::none_of(taken.begin(), taken.end(), hides)) taken.push_back(box);
+    if (std::none_of(kept.begin(), kept.end(), hides)) kept.push_back(box);
   }
-  return taken;
+  return kept;
 }
 
 }  // namespace
@@ -66,10 +69,11 @@ std::optional<std::string> NonMaxSuppression::obstacle(Types inputs, Types outpu
 }
 
 void NonMaxSuppression::evaluate(Tensors inputs, Tensors outputs) const {
-  const std::vector<float> corners = inputs[0].reals();
-  const std::vector<float> scores = inputs[1].reals();
+  const WorkVector<float> corners = reals(inputs[0]);
+  const WorkVector<float> scores = reals(inputs[1]);
   const Shape& shape = inputs[1].type.shape;
-  std::vector<int64_t> rows;
+  WorkVector<int64_t> rows;
+  rows.reserve(outputs[0].type.elements());
   for (int64_t line = 0; most > 0 && line < shape[0] * shape[1]; ++line) {
     const int64_t image = line / shape[1];
     const std::span line_scores = std::span(scores).subspan(line * shape[2], shape[2]);
@@ -77,7 +81,7 @@ void NonMaxSuppression::evaluate(Tensors inputs, Tensors outputs) const {
       rows.insert(rows.end(), {image, line % shape[1], box});
     }
   }
-  outputs[1].set_ints(std::vector<int64_t>{std::ssize(rows) / 3});
+  outputs[1].set_ints(WorkVector<int64_t>{std::ssize(rows) / 3});
   rows.resize(outputs[0].type.elements());
   outputs[0].set_ints(rows);
 }

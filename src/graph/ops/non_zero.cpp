@@ -1,5 +1,6 @@
 #include "graph/ops/non_zero.hpp"
 
+#include "graph/ops/elements.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -17,7 +18,7 @@ std::optional<std::string> NonZero::obstacle(Types inputs, Types outputs) const 
 
 void NonZero::evaluate(Tensors inputs, Tensors outputs) const {
   const ByteSpan flags = inputs[0].bytes();
-  std::vector<int64_t> indices(flags.size());
+  WorkVector<int64_t> indices(flags.size());
   int64_t count = 0;
   for (int64_t i = 0; i < std::ssize(flags); ++i) {
     if (flags[i]) indices[count++] = i;

@@ -8,7 +8,7 @@
 namespace tg::ops {
 namespace {
 
-constexpr const char* kModes[] = {"constant", "reflect", "symmetric", "edge"};
+constexpr const char* kPadModes[] = {"constant", "reflect", "symmetric", "edge"};
 
 /// The index that position `at`, counted from the input's first element, copies; or kNoSource.
 int64_t source_index(Pad::Mode mode, int64_t at, int64_t extent) {
@@ -24,7 +24,7 @@ int64_t source_index(Pad::Mode mode, int64_t at, int64_t extent) {
 }  // namespace
 
 void Pad::fields(FieldVisitor& visitor) {
-  visitor.field("mode", mode, kModes);
+  visitor.field("mode", mode, kPadModes);
   visitor.field("before", before);
   visitor.field("after", after);
 }
@@ -67,18 +67,17 @@ Region Pad::input_region(Types inputs, int index, const Region& output) const {
 void Pad::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& shape = inputs[0].type.shape;
   const TensorType& type = outputs[0].type;
-  const Shape strides = strides_of(shape);
   AxisOffsets offsets;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    const int64_t stride = stride_of(shape, axis);
     for (int64_t& at : offsets.emplace_back(progression(type.shape[axis], -before[axis], 1))) {
       const int64_t index = source_index(mode, at, shape[axis]);
-      at = index == kNoSource ? kNoSource : index * strides[axis];
+      at = index == kNoSource ? kNoSource : index * stride;
     }
   }
   const int64_t zero = type.quant ? type.quant->zero_point() : 0;
-  const Tensor fill =
-      inputs.size() > 1 ? inputs[1] : Tensor::from_ints({type.dtype, {}}, {&zero, 1});
-  take(inputs[0], offsets, outputs[0], fill.bytes().data());
+  take(inputs[0], offsets, outputs[0],
+       inputs.size() > 1 ? inputs[1].bytes().data() : reinterpret_cast<const uint8_t*>(&zero));
 }
 
 }  // namespace tg::ops

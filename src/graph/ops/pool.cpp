@@ -9,18 +9,18 @@
 namespace tg::ops {
 namespace {
 
-constexpr const char* kKinds[] = {"max", "average"};
+constexpr const char* kPoolKinds[] = {"max", "average"};
 
 double mean(double sum, int64_t count) { return sum / static_cast<double>(count); }
 int64_t mean(int64_t sum, int64_t count) { return divide_half_away(sum, count); }
 
 /// A window that holds only padding gives `empty`.
 template <class T>
-std::vector<T> pool(const Pool& op, const std::vector<T>& x, const Shape& in, const Shape& out,
-                    T empty) {
+WorkVector<T> pool(const Pool& op, const WorkVector<T>& x, const Shape& in, const Shape& out,
+                   T empty) {
   const Window& window = op.window;
   const int64_t depth = in[3];
-  std::vector<T> result(element_count(out), empty);
+  WorkVector<T> result(element_count(out), empty);
   for (int64_t pixel = 0; pixel * depth < std::ssize(result); ++pixel) {
     const int64_t image = pixel / (out[1] * out[2]);
     const int64_t row = pixel / out[2] % out[1];
@@ -52,7 +52,7 @@ std::vector<T> pool(const Pool& op, const std::vector<T>& x, const Shape& in, co
 }  // namespace
 
 void Pool::fields(FieldVisitor& visitor) {
-  visitor.field("kind", kind, kKinds);
+  visitor.field("kind", kind, kPoolKinds);
   visitor.field("kernel_height", kernel_height);
   visitor.field("kernel_width", kernel_width);
   window.fields(visitor);
@@ -85,10 +85,10 @@ void Pool::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& in = inputs[0].type.shape;
   const TensorType& type = outputs[0].type;
   if (is_float(type.dtype)) {
-    return store_bounded(pool(*this, inputs[0].doubles(), in, type.shape, 0.0), outputs[0], bounds);
+    return store_bounded(pool(*this, doubles(inputs[0]), in, type.shape, 0.0), outputs[0], bounds);
   }
   const int64_t zero = type.quant ? type.quant->zero_point() : 0;
-  std::vector<int64_t> values = pool(*this, inputs[0].ints(), in, type.shape, zero);
+  WorkVector<int64_t> values = pool(*this, ints(inputs[0]), in, type.shape, zero);
   const IntRange range = bounds.stored(type);
   for (int64_t& value : values) value = range.clamp(value);
   outputs[0].set_ints(values);

@@ -5,11 +5,12 @@
 #include <cmath>
 
 namespace tg::ops {
-namespace {
 
 int64_t fixed(double real, int fraction_bits) {
   return std::llround(std::ldexp(real, fraction_bits));
 }
+
+namespace {
 
 int64_t shift_left_saturating(int64_t value, int bits) {
   return std::clamp<int64_t>(value << bits, INT32_MIN, INT32_MAX);

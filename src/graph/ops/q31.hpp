@@ -9,6 +9,9 @@ namespace tg::ops {
 // Elementary functions in 32-bit fixed point. Every rounding step is where TFLite's kernels have
 // one, since results must agree in the last bit. Qm.n has m integer and n fraction bits.
 
+/// The nearest number with that many fraction bits.
+int64_t fixed(double real, int fraction_bits);
+
 /// a * b / 2^31, half up.
 constexpr int64_t q31_multiply(int64_t a, int64_t b) {
   return round_shift(a * b, 31, Rounding::HalfUp);

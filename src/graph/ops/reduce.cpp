@@ -9,9 +9,7 @@
 namespace tg::ops {
 namespace {
 
-using Kind = Reduce::Kind;
-
-constexpr const char* kKinds[] = {"mean", "sum", "max", "min", "product"};
+constexpr const char* kReduceKinds[] = {"mean", "sum", "max", "min", "product"};
 
 bool reduces(const Reduce& reduce, int64_t axis) {
   return std::binary_search(reduce.axes.begin(), reduce.axes.end(), axis);
@@ -31,18 +29,19 @@ int64_t times(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<ui
 
 /// Folds `values`, which are [count, results], along the first axis. Mean gives the sum.
 template <class T>
-std::vector<T> fold(Kind kind, const std::vector<T>& values, int64_t results, T least, T most) {
-  std::vector<T> folded(results, kind == Kind::Max       ? least
-                                 : kind == Kind::Min     ? most
-                                 : kind == Kind::Product ? 1
-                                                         : 0);
+WorkVector<T> fold(Reduce::Kind kind, const WorkVector<T>& values, int64_t results, T least,
+                   T most) {
+  WorkVector<T> folded(results, kind == Reduce::Kind::Max       ? least
+                                : kind == Reduce::Kind::Min     ? most
+                                : kind == Reduce::Kind::Product ? 1
+                                                                : 0);
   for (int64_t start = 0; start < std::ssize(values); start += results) {
     for (int64_t i = 0; i < results; ++i) {
       const T value = values[start + i];
-      folded[i] = kind == Kind::Max       ? std::max(folded[i], value)
-                  : kind == Kind::Min     ? std::min(folded[i], value)
-                  : kind == Kind::Product ? times(folded[i], value)
-                                          : add(folded[i], value);
+      folded[i] = kind == Reduce::Kind::Max       ? std::max(folded[i], value)
+                  : kind == Reduce::Kind::Min     ? std::min(folded[i], value)
+                  : kind == Reduce::Kind::Product ? times(folded[i], value)
+                                                  : add(folded[i], value);
     }
   }
   return folded;
@@ -53,7 +52,7 @@ std::vector<T> fold(Kind kind, const std::vector<T>& values, int64_t results, T 
 Scale reduce_scale(const Reduce& reduce, const TensorType& input, const TensorType& output) {
   const Scale scale = to_scale(double{input.quant->scale()} / output.quant->scale());
   const int64_t count = reduced_count(reduce, input);
-  if (reduce.kind != Kind::Mean || count == 0) return scale;
+  if (reduce.kind != Reduce::Kind::Mean || count == 0) return scale;
   // The division truncates, after a shift that keeps about 31 bits.
   const int log2 = static_cast<int>(std::bit_width(static_cast<uint64_t>(count))) - 1;
   const int extra = std::min(log2, 62 - scale.shift);
@@ -61,7 +60,7 @@ Scale reduce_scale(const Reduce& reduce, const TensorType& input, const TensorTy
 }
 
 void Reduce::fields(FieldVisitor& visitor) {
-  visitor.field("kind", kind, kKinds);
+  visitor.field("kind", kind, kReduceKinds);
   visitor.field("axes", axes);
   visitor.field("keep_axes", keep_axes);
 }
@@ -84,11 +83,12 @@ std::vector<TensorType> Reduce::infer(Types inputs) const {
 }
 
 std::optional<std::string> Reduce::obstacle(Types inputs, Types outputs) const {
-  if (kind == Kind::Max || kind == Kind::Min) return copy_obstacle(inputs, outputs);
-  return obstacle_unless(all_float(inputs, outputs) ||
-                             (kind != Kind::Product && all_are(is_quantised, inputs, outputs)) ||
-                             all_are(is_plain_integer, inputs, outputs),
-                         inputs, outputs);
+  if (kind == Reduce::Kind::Max || kind == Reduce::Kind::Min) return copy_obstacle(inputs, outputs);
+  return obstacle_unless(
+      all_float(inputs, outputs) ||
+          (kind != Reduce::Kind::Product && all_are(is_quantised, inputs, outputs)) ||
+          all_are(is_plain_integer, inputs, outputs),
+      inputs, outputs);
 }
 
 Region Reduce::input_region(Types inputs, int, const Region& output) const {
@@ -107,30 +107,32 @@ Region Reduce::input_region(Types inputs, int, const Region& output) const {
 void Reduce::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
   const Tensor& output = outputs[0];
-  std::vector<int64_t> order = axes;
+  WorkVector<int64_t> order(axes.begin(), axes.end());
   for (int axis = 0; axis < type.rank(); ++axis) {
     if (!reduces(*this, axis)) order.push_back(axis);
   }
-  const Tensor x = permute(inputs[0], order);
+  const auto permuted = [&](auto read) {
+    return taken(read(inputs[0]), permute_offsets(type.shape, order), type.elements());
+  };
   const int64_t count = reduced_count(*this, type);
   const int64_t results = output.type.elements();
   if (is_float(type.dtype)) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    std::vector<double> values = fold(kind, x.doubles(), results, -kInfinity, kInfinity);
-    if (kind == Kind::Mean) {
+    WorkVector<double> values = fold(kind, permuted(doubles), results, -kInfinity, kInfinity);
+    if (kind == Reduce::Kind::Mean) {
       for (double& value : values) value /= static_cast<double>(count);
     }
     return output.set_doubles(values);
   }
-  std::vector<int64_t> values =
-      fold(kind, x.ints(), results, lowest(type.dtype), highest(type.dtype));
-  if (type.quant && (kind == Kind::Mean || kind == Kind::Sum)) {
+  WorkVector<int64_t> values =
+      fold(kind, permuted(ints), results, lowest(type.dtype), highest(type.dtype));
+  if (type.quant && (kind == Reduce::Kind::Mean || kind == Reduce::Kind::Sum)) {
     const Scale scale = reduce_scale(*this, type, output.type);
     const int64_t zeros = count * type.quant->zero_point();
     for (int64_t& value : values) value = rescale(value - zeros, scale, Rounding::Double);
     return store_centred(std::move(values), output);
   }
-  if (kind == Kind::Mean && count > 0) {
+  if (kind == Reduce::Kind::Mean && count > 0) {
     for (int64_t& value : values) value /= count;
   }
   output.set_ints(values);

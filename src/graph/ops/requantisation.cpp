@@ -7,46 +7,54 @@
 
 namespace tg::ops {
 
-Requantisation requantisation(const Op& op, Tensors inputs, const TensorType& output) {
-  const TensorType& x = inputs[0].type;
-  const Quantisation& weights = *inputs[1].type.quant;
-  const int64_t channels = inputs[1].type.shape[0];
-  const bool has_bias = inputs.size() > 2;
-  const bool wide_sums = x.dtype == DType::I16 && !(has_bias && inputs[2].type.dtype == DType::I32);
-  // TFLite's kernels from before per-channel scales multiply the two scales in single precision.
-  const bool single_precision =
-      !weights.is_per_axis() && (x.dtype == DType::U8 || op.name() == FullyConnected::kName);
+SumScales::SumScales(const Op& op, const TensorType& x, const TensorType& weights,
+                     const TensorType* bias, const TensorType& output)
+    : x_(x.quant->scale()),
+      weights_(*weights.quant),
+      output_(output.quant->scale()),
+      has_wide_sums_(x.dtype == DType::I16 && !(bias && bias->dtype == DType::I32)),
+      // TFLite's kernels from before per-channel scales multiply the two scales in single
+      // precision.
+      is_single_(!weights_.is_per_axis() &&
+                 (x.dtype == DType::U8 || op.name() == FullyConnected::kName)) {}
 
+SumScales::SumScales(const Op& op, Tensors inputs, const TensorType& output)
+    : SumScales(op, inputs[0].type, inputs[1].type, inputs.size() > 2 ? &inputs[2].type : nullptr,
+                output) {}
+
+Scale SumScales::of(int64_t channel) const {
+  const double product = is_single_ ? x_ * weights_.scale() : double{x_} * weights_.scale(channel);
+  const Scale scale = to_scale(product / output_);
+  return has_wide_sums_ ? to_short_scale(scale) : scale;
+}
+
+Requantisation requantisation(const Op& op, Tensors inputs, const TensorType& output) {
+  const int64_t channels = inputs[1].type.shape[0];
+  const SumScales scales(op, inputs, output);
   Requantisation result;
-  result.bias = has_bias ? inputs[2].ints() : std::vector<int64_t>(channels);
-  result.rounding = wide_sums ? Rounding::HalfUp : Rounding::Double;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const double product = single_precision ? x.quant->scale() * weights.scale()
-                                            : double{x.quant->scale()} * weights.scale(channel);
-    const Scale scale = to_scale(product / output.quant->scale());
-    result.scales.push_back(wide_sums ? to_short_scale(scale) : scale);
-  }
+  result.bias = inputs.size() > 2 ? inputs[2].ints() : std::vector<int64_t>(channels);
+  result.rounding = scales.rounding();
+  for (int64_t channel = 0; channel < channels; ++channel)
+    result.scales.push_back(scales.of(channel));
   return result;
 }
 
-std::vector<int16_t> centred_weights(const Tensor& weights) {
-  const TensorType& type = weights.type;
+void centre(const TensorType& type, ByteSpan stored, std::span<int16_t> values) {
   const Quantisation& quant = *type.quant;
-  std::vector<int16_t> values;
-  if (type.dtype == DType::U8) {
-    values.assign(weights.bytes().begin(), weights.bytes().end());
+  if (type.dtype == DType::I16) {
+    std::ranges::copy(stored, reinterpret_cast<uint8_t*>(values.data()));
   } else if (type.dtype == DType::I8) {
-    values.assign(weights.as<int8_t>().begin(), weights.as<int8_t>().end());
+    std::ranges::transform(stored, values.begin(),
+                           [](uint8_t x) { return static_cast<int8_t>(x); });
   } else {
-    TG_ASSERT(type.dtype == DType::I16);
-    values.assign(weights.as<int16_t>().begin(), weights.as<int16_t>().end());
+    TG_ASSERT(type.dtype == DType::U8);
+    std::ranges::copy(stored, values.begin());
   }
-  const int64_t run = quant.is_per_axis() ? strides_of(type.shape)[quant.axis] : std::ssize(values);
+  const int64_t run = quant.is_per_axis() ? stride_of(type.shape, quant.axis) : std::ssize(values);
   for (int64_t start = 0; start < std::ssize(values); start += run) {
     const int32_t zero_point = quant.zero_point(start / run % std::ssize(quant.scales));
     for (int64_t i = start; i < start + run; ++i) values[i] = int16_t(values[i] - zero_point);
   }
-  return values;
 }
 
 void expect_weights_and_bias(Types inputs, int weight_rank) {
@@ -85,24 +93,28 @@ Region channel_region(const TensorType& operand, const Region& output) {
   return region;
 }
 
-void finish_sums(const Op& op, Tensors inputs, std::vector<int64_t> sums, const Bounds& bounds,
+void finish_sums(const Op& op, Tensors inputs, WorkVector<int64_t> sums, const Bounds& bounds,
                  const Tensor& output) {
-  const Requantisation rule = requantisation(op, inputs, output.type);
-  for (size_t start = 0; start < sums.size(); start += rule.scales.size()) {
-    for (size_t channel = 0; channel < rule.scales.size(); ++channel) {
+  const int64_t channels = inputs[1].type.shape[0];
+  const WorkVector<int64_t> bias =
+      inputs.size() > 2 ? ints(inputs[2]) : WorkVector<int64_t>(channels);
+  const SumScales rule(op, inputs, output.type);
+  WorkVector<Scale> scales(channels);
+  for (int64_t channel = 0; channel < channels; ++channel) scales[channel] = rule.of(channel);
+  for (size_t start = 0; start < sums.size(); start += channels) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
       int64_t& sum = sums[start + channel];
-      // An int64 bias from a file may be anything, so the addition wraps.
-      sum = static_cast<int64_t>(static_cast<uint64_t>(sum) + rule.bias[channel]);
-      sum = rescale(sum, rule.scales[channel], rule.rounding);
+      sum = static_cast<int64_t>(static_cast<uint64_t>(sum) + bias[channel]);
+      sum = rescale(sum, scales[channel], rule.rounding());
     }
   }
   store_centred(std::move(sums), output, bounds);
 }
 
-void finish_sums(const Op&, Tensors inputs, std::vector<float> sums, const Bounds& bounds,
+void finish_sums(const Op&, Tensors inputs, WorkVector<float> sums, const Bounds& bounds,
                  const Tensor& output) {
-  const std::vector<float> bias =
-      inputs.size() > 2 ? inputs[2].reals() : std::vector<float>(inputs[1].type.shape[0]);
+  const WorkVector<float> bias =
+      inputs.size() > 2 ? reals(inputs[2]) : WorkVector<float>(inputs[1].type.shape[0]);
   const auto [min, max] = bounds;
   for (size_t start = 0; start < sums.size(); start += bias.size()) {
     float* row = &sums[start];

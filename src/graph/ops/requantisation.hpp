@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fixed_point.hpp"
+#include "base/work_memory.hpp"
 #include "graph/op.hpp"
 #include "graph/ops/bounds.hpp"
 
@@ -18,12 +19,38 @@ struct Requantisation {
   Rounding rounding = Rounding::Double;
 };
 
-/// Only the bias needs storage. As in TFLite, the last bits of a scale depend on `op` and on the
-/// element type: take it from the operator as the model states it, before any rewrite.
+/// The scales and rounding of a Requantisation. As in TFLite, the last bits of a scale depend on
+/// `op` and on the element type: take it from the operator as the model states it, before any
+/// rewrite. The weights' type must outlive this.
+class SumScales {
+ public:
+  SumScales(const Op& op, const TensorType& x, const TensorType& weights, const TensorType* bias,
+            const TensorType& output);
+  SumScales(const Op& op, Tensors inputs, const TensorType& output);
+
+  Scale of(int64_t channel) const;
+  Rounding rounding() const { return has_wide_sums_ ? Rounding::HalfUp : Rounding::Double; }
+
+ private:
+  float x_;
+  const Quantisation& weights_;
+  float output_;
+  bool has_wide_sums_;
+  bool is_single_;
+};
+
+/// Only the bias needs storage.
 Requantisation requantisation(const Op& op, Tensors inputs, const TensorType& output);
 
 /// 8-bit numbers less their zero points, or int16 numbers whose zero point is 0.
-std::vector<int16_t> centred_weights(const Tensor& weights);
+void centre(const TensorType& type, ByteSpan stored, std::span<int16_t> values);
+
+template <class Vector = std::vector<int16_t>>
+Vector centred_weights(const Tensor& weights) {
+  Vector values(weights.type.elements());
+  centre(weights.type, weights.bytes(), values);
+  return values;
+}
 
 /// Refuses, as bad input, a wrong count of inputs, empty weights and a bias of another length.
 void expect_weights_and_bias(Types inputs, int weight_rank);
@@ -32,9 +59,9 @@ std::optional<std::string> weighted_obstacle(Types inputs, Types outputs);
 Region channel_region(const TensorType& operand, const Region& output);
 
 /// Turn the sums of products into the output.
-void finish_sums(const Op& op, Tensors inputs, std::vector<int64_t> sums, const Bounds& bounds,
+void finish_sums(const Op& op, Tensors inputs, WorkVector<int64_t> sums, const Bounds& bounds,
                  const Tensor& output);
-void finish_sums(const Op& op, Tensors inputs, std::vector<float> sums, const Bounds& bounds,
+void finish_sums(const Op& op, Tensors inputs, WorkVector<float> sums, const Bounds& bounds,
                  const Tensor& output);
 
 }  // namespace tg::ops

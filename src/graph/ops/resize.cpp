@@ -13,7 +13,7 @@ namespace {
 
 using Grid = Resize::Grid;
 
-constexpr const char* kModes[] = {"nearest", "linear"};
+constexpr const char* kResizeModes[] = {"nearest", "linear"};
 constexpr const char* kGrids[] = {"asymmetric", "half_pixel", "align_corners"};
 
 /// Positions of int8 and int16 interpolation are in these parts of a pixel.
@@ -26,16 +26,16 @@ std::pair<int64_t, int64_t> step_ratio(Grid grid, int64_t input, int64_t output)
 }
 
 /// The centre of output pixel `index`; under HalfPixel, input pixel i is centred on i + 0.5.
-float centre(Grid grid, int64_t index, int64_t input, int64_t output) {
+float source_centre(Grid grid, int64_t index, int64_t input, int64_t output) {
   const auto [from, to] = step_ratio(grid, input, output);
   const float step = static_cast<float>(from) / static_cast<float>(to);
   return (static_cast<float>(index) + (grid == Grid::HalfPixel ? 0.5F : 0)) * step;
 }
 
-std::vector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, int64_t stride) {
-  std::vector<int64_t> offsets(output);
+WorkVector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, int64_t stride) {
+  WorkVector<int64_t> offsets(output);
   for (int64_t i = 0; i < output; ++i) {
-    const float at = centre(grid, i, input, output);
+    const float at = source_centre(grid, i, input, output);
     const auto index = static_cast<int64_t>(grid == Grid::AlignCorners ? std::round(at) : at);
     offsets[i] = std::min(index, input - 1) * stride;
   }
@@ -44,10 +44,9 @@ std::vector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, i
 
 /// The weights on each axis add up to `one`.
 template <class T>
-std::vector<T> blend(const std::vector<T>& x, const Shape& in,
-                     const std::vector<Neighbours<T>>& rows,
-                     const std::vector<Neighbours<T>>& columns, T one) {
-  std::vector<T> result(in[0] * rows.size() * columns.size() * in[3]);
+WorkVector<T> blend(const WorkVector<T>& x, const Shape& in, const WorkVector<Neighbours<T>>& rows,
+                    const WorkVector<Neighbours<T>>& columns, T one) {
+  WorkVector<T> result(in[0] * rows.size() * columns.size() * in[3]);
   T* next = result.data();
   for (int64_t image = 0; image < in[0]; ++image) {
     const auto pixel = [&](int64_t row, int64_t column) {
@@ -69,10 +68,10 @@ std::vector<T> blend(const std::vector<T>& x, const Shape& in,
 
 }  // namespace
 
-std::vector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t output) {
-  std::vector<Neighbours<float>> all;
+WorkVector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t output) {
+  WorkVector<Neighbours<float>> all;
   for (int64_t i = 0; i < output; ++i) {
-    const float at = centre(grid, i, input, output) - (grid == Grid::HalfPixel ? 0.5F : 0);
+    const float at = source_centre(grid, i, input, output) - (grid == Grid::HalfPixel ? 0.5F : 0);
     const int64_t low = std::clamp<int64_t>(static_cast<int64_t>(at), 0, input - 1);
     const int64_t high = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(at)), 0, input - 1);
     all.push_back({low, high, at - static_cast<float>(low)});
@@ -80,10 +79,10 @@ std::vector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t
   return all;
 }
 
-std::vector<Neighbours<int64_t>> integer_neighbours(Grid grid, int64_t input, int64_t output) {
+WorkVector<Neighbours<int64_t>> integer_neighbours(Grid grid, int64_t input, int64_t output) {
   const auto [from, to] = step_ratio(grid, input, output);
   const int64_t step = divide_half_away(kParts * from, to);
-  std::vector<Neighbours<int64_t>> all;
+  WorkVector<Neighbours<int64_t>> all;
   for (int64_t i = 0; i < output; ++i) {
     const int64_t unbounded = i * step + (grid == Grid::HalfPixel ? step / 2 - kParts / 2 : 0);
     const int64_t at = std::clamp<int64_t>(unbounded, 0, (input - 1) * kParts);
@@ -93,7 +92,7 @@ std::vector<Neighbours<int64_t>> integer_neighbours(Grid grid, int64_t input, in
 }
 
 void Resize::fields(FieldVisitor& visitor) {
-  visitor.field("mode", mode, kModes);
+  visitor.field("mode", mode, kResizeModes);
   visitor.field("grid", grid, kGrids);
   visitor.field("height", height);
   visitor.field("width", width);
@@ -121,7 +120,7 @@ void Resize::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& x = inputs[0];
   const Shape& in = x.type.shape;
   if (mode == Mode::Nearest) {
-    const Shape strides = strides_of(in);
+    const int64_t strides[] = {stride_of(in, 0), stride_of(in, 1), in[3]};
     return take(
         x,
         {progression(in[0], 0, strides[0]), nearest_offsets(grid, in[1], height, strides[1]),
@@ -129,15 +128,15 @@ void Resize::evaluate(Tensors inputs, Tensors outputs) const {
         outputs[0]);
   }
   if (!is_float(x.type.dtype) && x.type.dtype != DType::U8) {
-    std::vector<int64_t> values = blend(x.ints(), in, integer_neighbours(grid, in[1], height),
-                                        integer_neighbours(grid, in[2], width), kParts);
+    WorkVector<int64_t> values = blend(ints(x), in, integer_neighbours(grid, in[1], height),
+                                       integer_neighbours(grid, in[2], width), kParts);
     for (int64_t& value : values) value = divide_half_away(value, kParts * kParts);
     return outputs[0].set_ints(values);
   }
   // TFLite blends uint8 in floats, too.
   const bool is_bytes = x.type.dtype == DType::U8;
-  const std::vector<float> values =
-      blend(is_bytes ? std::vector<float>(x.bytes().begin(), x.bytes().end()) : x.reals(), in,
+  const WorkVector<float> values =
+      blend(is_bytes ? WorkVector<float>(x.bytes().begin(), x.bytes().end()) : reals(x), in,
             real_neighbours(grid, in[1], height), real_neighbours(grid, in[2], width), 1.0F);
   if (!is_bytes) return store_reals(values, outputs[0]);
   std::transform(values.begin(), values.end(), outputs[0].storage->begin(), [](float value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/neighbours.hpp"
+#include "base/work_memory.hpp"
 #include "graph/op.hpp"
 
 namespace tg::ops {
@@ -24,8 +25,8 @@ struct Resize final : OpBase<Resize> {
 
 /// For each output index of a linear resize along one axis. int8 and int16 take the second, whose
 /// weights are in 1024ths.
-std::vector<Neighbours<float>> real_neighbours(Resize::Grid grid, int64_t input, int64_t output);
-std::vector<Neighbours<int64_t>> integer_neighbours(Resize::Grid grid, int64_t input,
-                                                    int64_t output);
+WorkVector<Neighbours<float>> real_neighbours(Resize::Grid grid, int64_t input, int64_t output);
+WorkVector<Neighbours<int64_t>> integer_neighbours(Resize::Grid grid, int64_t input,
+                                                   int64_t output);
 
 }  // namespace tg::ops

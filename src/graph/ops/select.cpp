@@ -19,13 +19,19 @@ std::optional<std::string> Select::obstacle(Types inputs, Types outputs) const {
 
 void Select::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = outputs[0].type;
-  const Tensor condition = broadcast(inputs[0], type.shape);
-  const Tensor choices[] = {broadcast(inputs[2], type.shape), broadcast(inputs[1], type.shape)};
+  const auto repeated = [&](const Tensor& input, std::span<uint8_t> bytes) {
+    take(input.bytes().data(), byte_width(input.type.dtype),
+         broadcast_offsets(input.type.shape, type.shape), bytes);
+  };
+  WorkVector<uint8_t> condition(type.elements());
+  WorkVector<uint8_t> chosen(type.bytes());
+  repeated(inputs[0], condition);
+  repeated(inputs[1], chosen);
+  repeated(inputs[2], *outputs[0].storage);
   const int64_t width = byte_width(type.dtype);
-  int64_t at = 0;
-  for (const uint8_t holds : condition.bytes()) {
-    std::memcpy(outputs[0].storage->data() + at, choices[holds != 0].storage->data() + at, width);
-    at += width;
+  for (int64_t i = 0; i < std::ssize(condition); ++i) {
+    if (condition[i])
+      std::memcpy(outputs[0].storage->data() + i * width, &chosen[i * width], width);
   }
 }
 

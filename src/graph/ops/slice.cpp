@@ -48,11 +48,10 @@ Region Slice::input_region(Types, int, const Region& output) const {
 }
 
 void Slice::evaluate(Tensors inputs, Tensors outputs) const {
-  const Shape strides = strides_of(inputs[0].type.shape);
   AxisOffsets offsets;
-  for (size_t axis = 0; axis < size.size(); ++axis) {
-    offsets.push_back(
-        progression(size[axis], start[axis] * strides[axis], step[axis] * strides[axis]));
+  for (int64_t axis = 0; axis < std::ssize(size); ++axis) {
+    const int64_t stride = stride_of(inputs[0].type.shape, axis);
+    offsets.push_back(progression(size[axis], start[axis] * stride, step[axis] * stride));
   }
   take(inputs[0], offsets, outputs[0]);
 }

@@ -21,8 +21,7 @@ int bits_in(int64_t value) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
 }
 
-void softmax16(Row row, Scale scale, const std::vector<int16_t>& exps,
-               const std::vector<int16_t>& reciprocals) {
+void softmax16(Row row, Scale scale, const Table16& exps, const Table16& reciprocals) {
   const auto saturate = [](int64_t value) {
     return static_cast<int32_t>(limit<int64_t>(value, INT16_MIN, INT16_MAX));
   };
@@ -39,8 +38,10 @@ void softmax16(Row row, Scale scale, const std::vector<int16_t>& exps,
   for (int64_t& value : row) value = round_shift(value * reciprocal, width - 1, Rounding::HalfUp);
 }
 
+}  // namespace
+
 template <class Real>
-std::vector<Real> real_softmax(std::vector<Real> values, size_t depth, Real beta) {
+void real_softmax(std::span<Real> values, size_t depth, Real beta) {
   for (size_t start = 0; start < values.size(); start += depth) {
     const std::span<Real> row(&values[start], depth);
     for (Real& value : row) value *= beta < 0 ? -1 : 1;
@@ -49,12 +50,10 @@ std::vector<Real> real_softmax(std::vector<Real> values, size_t depth, Real beta
     for (Real& value : row) sum += value = std::exp((value - max) * std::abs(beta));
     for (Real& value : row) value /= sum;
   }
-  return values;
 }
+template void real_softmax(std::span<float>, size_t, float);
 
-}  // namespace
-
-void softmax8(Row row, const std::vector<int32_t>& exps, int bits) {
+void softmax8(Row row, const ExpTable& exps, int bits) {
   const int64_t max = *std::max_element(row.begin(), row.end());
   int64_t sum = 0;  // Q12.19
   for (int64_t& value : row) {
@@ -77,11 +76,11 @@ bool is_integer_softmax(float beta, const TensorType& input, const TensorType& o
          output.quant->zero_point() == zero && std::abs(output.quant->scale() * steps - 1) <= 1e-3F;
 }
 
-std::vector<int32_t> softmax_exp_table(float beta, const TensorType& input) {
+ExpTable softmax_exp_table(float beta, const TensorType& input) {
   const Scale to_q26 = to_scale(std::ldexp(double{beta} * input.quant->scale(), 26));
   // Larger differences would overflow Q5.26 before the multiplication, and count as exp = 0.
   const int64_t radius = (int64_t{31} << 26) >> std::max(31 - to_q26.shift, 0);
-  std::vector<int32_t> table(256);
+  ExpTable table{};
   for (int64_t distance = 0; distance <= std::min<int64_t>(radius, 255); ++distance) {
     table[255 - distance] =
         q31_exp(static_cast<int32_t>(rescale(-distance, to_q26, Rounding::Double)));
@@ -93,12 +92,12 @@ Scale softmax_input_scale(float beta, const TensorType& input) {
   return to_scale(input.quant->scale() * beta / (10 / kInt16Span));
 }
 
-std::vector<int16_t> softmax_exp_table16() {
+Table16 softmax_exp_table16() {
   return make_table16(10 / kInt16Span, INT16_MAX, 2 / kInt16Span,
                       [](double x) { return std::exp(x); });
 }
 
-std::vector<int16_t> softmax_reciprocal_table16() {
+Table16 softmax_reciprocal_table16() {
   return make_table16(1 / kInt16Span, INT16_MIN, 2 / kInt16Span,
                       [](double x) { return 1 / (1 + x); });
 }
@@ -136,21 +135,25 @@ void Softmax::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& output = outputs[0];
   const size_t depth = type.shape.back();
   if (type.dtype == DType::F64) {
-    return output.set_doubles(real_softmax<double>(inputs[0].doubles(), depth, beta));
+    WorkVector<double> values = doubles(inputs[0]);
+    real_softmax<double>(values, depth, beta);
+    return output.set_doubles(values);
   }
   if (!is_integer_softmax(beta, type, output.type)) {
-    return store_reals(real_softmax(inputs[0].reals(), depth, beta), output);
+    WorkVector<float> values = reals(inputs[0]);
+    real_softmax<float>(values, depth, beta);
+    return store_reals(values, output);
   }
-  std::vector<int64_t> values = inputs[0].ints();
+  WorkVector<int64_t> values = ints(inputs[0]);
   if (type.dtype == DType::I16) {
-    static const std::vector<int16_t> exps = softmax_exp_table16();
-    static const std::vector<int16_t> reciprocals = softmax_reciprocal_table16();
+    static const Table16 exps = softmax_exp_table16();
+    static const Table16 reciprocals = softmax_reciprocal_table16();
     const Scale scale = softmax_input_scale(beta, type);
     for (size_t start = 0; start < values.size(); start += depth) {
       softmax16({&values[start], depth}, scale, exps, reciprocals);
     }
   } else {
-    const std::vector<int32_t> exps = softmax_exp_table(beta, type);
+    const ExpTable exps = softmax_exp_table(beta, type);
     for (size_t start = 0; start < values.size(); start += depth) {
       softmax8({&values[start], depth}, exps, 8 * byte_width(output.type.dtype));
     }

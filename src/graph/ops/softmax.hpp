@@ -2,6 +2,7 @@
 
 #include "base/fixed_point.hpp"
 #include "graph/op.hpp"
+#include "graph/ops/table16.hpp"
 
 namespace tg::ops {
 
@@ -18,22 +19,28 @@ struct Softmax final : OpBase<Softmax> {
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 
+/// In place, on rows of `depth` floats.
+template <class Real>
+void real_softmax(std::span<Real> values, size_t depth, Real beta);
+
+using ExpTable = std::array<int32_t, 256>;
+
 /// Whether TFLite's integer arithmetic applies. It needs an output that spans [0, 1): the whole
 /// type after an 8-bit input, the positive half of int16 after int16. Other quantised types go
 /// through floats.
 bool is_integer_softmax(float beta, const TensorType& input, const TensorType& output);
 
 /// For 8 bits: exp(beta * scale * d) in Q0.31 at index d + 255, for d = x - max in -255..0.
-std::vector<int32_t> softmax_exp_table(float beta, const TensorType& input);
+ExpTable softmax_exp_table(float beta, const TensorType& input);
 
 /// Turns stored 8-bit numbers into probabilities in units of 2^-bits, with that table.
-void softmax8(std::span<int64_t> row, const std::vector<int32_t>& exps, int bits);
+void softmax8(std::span<int64_t> row, const ExpTable& exps, int bits);
 
 /// For int16: rescale(x - max, scale, Rounding::Double) + 32767, saturated, goes into the exp
 /// table.
 Scale softmax_input_scale(float beta, const TensorType& input);
 /// exp on [-10, 0] and 1 / (1 + x) on [0, 1], in Q0.15: 513 entries each, for look_up().
-std::vector<int16_t> softmax_exp_table16();
-std::vector<int16_t> softmax_reciprocal_table16();
+Table16 softmax_exp_table16();
+Table16 softmax_reciprocal_table16();
 
 }  // namespace tg::ops

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cmath>
-#include <vector>
 
 #include "base/fixed_point.hpp"
 
@@ -10,8 +10,9 @@ namespace tg::ops {
 // TFLite's tables for functions on int16: an entry for every 128th input, and one for the end.
 
 inline constexpr int kTable16Steps = 512;
+using Table16 = std::array<int16_t, kTable16Steps + 1>;
 
-inline int32_t look_up(const std::vector<int16_t>& table, int32_t input) {
+inline int32_t look_up(const Table16& table, int32_t input) {
   const int index = (input >> 7) + kTable16Steps / 2;
   return interpolate(input, table[index], table[index + 1] - table[index]);
 }
@@ -19,16 +20,17 @@ inline int32_t look_up(const std::vector<int16_t>& table, int32_t input) {
 /// Tabulates `function` in the precision of Real. Each entry is moved by half the error that
 /// interpolation would make in the middle of its step. The output's zero point is 0.
 template <class Real, class Function>
-std::vector<int16_t> make_table16(Real input_scale, int32_t input_zero_point, Real output_scale,
-                                  const Function& function) {
+Table16 make_table16(Real input_scale, int32_t input_zero_point, Real output_scale,
+                     const Function& function) {
   const Real first = input_scale * static_cast<Real>(INT16_MIN - input_zero_point);
   const Real last = input_scale * static_cast<Real>(INT16_MAX - input_zero_point);
   const Real step = (last - first) / kTable16Steps;
   const Real gain = 65536 / (output_scale * INT16_MAX - output_scale * INT16_MIN);
   const auto sample = [&](Real x) -> Real { return function(x) * gain; };
-  std::vector<int16_t> table;
+  Table16 table{};
+  int16_t* unset = table.data();
   const auto add = [&](Real entry) {
-    table.push_back(static_cast<int16_t>(std::fmin(std::fmax(entry, INT16_MIN), INT16_MAX)));
+    *unset++ = static_cast<int16_t>(std::fmin(std::fmax(entry, INT16_MIN), INT16_MAX));
   };
   for (int i = 0; i < kTable16Steps; ++i) {
     const Real x = first + static_cast<Real>(i) * step;

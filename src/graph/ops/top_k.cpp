@@ -11,13 +11,13 @@ namespace {
 
 /// `keys` is [outer, extent, inner], and the result [outer, count, inner].
 template <class T>
-std::vector<int64_t> best_indices(const TopK& op, const std::vector<T>& keys, int64_t extent,
-                                  int64_t inner) {
+WorkVector<int64_t> best_indices(const TopK& op, const WorkVector<T>& keys, int64_t extent,
+                                 int64_t inner) {
   const int64_t lines = std::ssize(keys) / extent;
-  std::vector<int64_t> indices(lines * op.count);
+  WorkVector<int64_t> indices(lines * op.count);
   for (int64_t line = 0; line < lines; ++line) {
     const T* first = &keys[line / inner * extent * inner + line % inner];
-    std::vector<int64_t> order = progression(extent, 0, 1);
+    WorkVector<int64_t> order = progression(extent, 0, 1);
     std::partial_sort(order.begin(), order.begin() + op.count, order.end(),
                       [&](int64_t a, int64_t b) {
                         const T x = first[a * inner];
@@ -58,10 +58,10 @@ void TopK::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& x = inputs[0];
   if (outputs[0].bytes().empty()) return;
   const int64_t extent = x.type.shape[axis];
-  const int64_t inner = strides_of(x.type.shape)[axis];
-  std::vector<int64_t> indices;
+  const int64_t inner = stride_of(x.type.shape, axis);
+  WorkVector<int64_t> indices;
   if (is_float(x.type.dtype)) {
-    std::vector<double> keys = x.doubles();
+    WorkVector<double> keys = doubles(x);
     for (double& key : keys) key = std::isnan(key) ? HUGE_VAL : key;
     indices = best_indices(*this, keys, extent, inner);
   } else {

@@ -42,8 +42,7 @@ Region Transpose::input_region(Types, int, const Region& output) const {
 }
 
 void Transpose::evaluate(Tensors inputs, Tensors outputs) const {
-  const Tensor result = permute(inputs[0], order);
-  std::copy(result.bytes().begin(), result.bytes().end(), outputs[0].storage->begin());
+  take(inputs[0], permute_offsets(inputs[0].type.shape, order), outputs[0]);
 }
 
 }  // namespace tg::ops

@@ -1,7 +1,8 @@
 #include "graph/ops/trim.hpp"
 
+#include <cstring>
+
 #include "graph/ops/rules.hpp"
-#include "graph/ops/slice.hpp"
 
 namespace tg::ops {
 
@@ -18,21 +19,17 @@ std::optional<std::string> Trim::obstacle(Types inputs, Types outputs) const {
   return copy_obstacle(inputs, outputs);
 }
 
-Tensor Trim::trimmed(const Tensor& padded, int64_t count) const {
-  const Shape& shape = padded.type.shape;
-  expect_range("count", count, 0, shape[axis]);
-  Slice slice;
-  slice.start.assign(shape.size(), 0);
-  slice.step.assign(shape.size(), 1);
-  slice.size = shape;
-  slice.size[axis] = count;
-  Tensor result = Tensor::zeros(padded.type.with_shape(slice.size));
-  slice.evaluate({&padded, 1}, {&result, 1});
-  return result;
-}
-
 void Trim::evaluate(Tensors inputs, Tensors outputs) const {
   *outputs[0].storage = *inputs[0].storage;
+}
+
+int64_t Trimmed::pack(const TensorType& padded, std::span<uint8_t> bytes) const {
+  if (bytes.empty()) return 0;
+  const int64_t slab = stride_of(padded.shape, axis) * byte_width(padded.dtype);
+  const int64_t runs = element_count(std::span(padded.shape).first(axis));
+  for (int64_t i = 1; i < runs; ++i)
+    std::memmove(&bytes[i * count * slab], &bytes[i * padded.shape[axis] * slab], count * slab);
+  return runs * count * slab;
 }
 
 }  // namespace tg::ops

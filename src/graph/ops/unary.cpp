@@ -15,9 +15,7 @@
 namespace tg::ops {
 namespace {
 
-using Kind = Unary::Kind;
-
-constexpr const char* kKinds[] = {
+constexpr const char* kUnaryKinds[] = {
     "abs",  "neg",   "sigmoid", "tanh",  "hard_swish", "hard_sigmoid", "leaky_relu", "elu",
     "exp",  "log",   "sqrt",    "rsqrt", "erf",        "gelu",         "gelu_tanh",  "floor",
     "ceil", "round", "sign",    "sin",   "cos",        "tan",          "asin",       "acos",
@@ -27,69 +25,69 @@ template <class Real>
 Real real_function(const Unary& unary, Real x) {
   constexpr Real kHalf = 0.5;
   switch (unary.kind) {
-    case Kind::Abs:
+    case Unary::Kind::Abs:
       return std::abs(x);
-    case Kind::Neg:
+    case Unary::Kind::Neg:
       return -x;
-    case Kind::Sigmoid:
+    case Unary::Kind::Sigmoid:
       return 1 / (1 + std::exp(-x));
-    case Kind::Silu:
+    case Unary::Kind::Silu:
       return x / (1 + std::exp(-x));
-    case Kind::Tanh:
+    case Unary::Kind::Tanh:
       return std::tanh(x);
-    case Kind::HardSwish:
+    case Unary::Kind::HardSwish:
       return x * limit<Real>(x + 3, 0, 6) / 6;
-    case Kind::HardSigmoid:
+    case Unary::Kind::HardSigmoid:
       return limit<Real>(unary.alpha * x + unary.beta, 0, 1);
-    case Kind::LeakyRelu:
+    case Unary::Kind::LeakyRelu:
       return x > 0 ? x : x * unary.alpha;
-    case Kind::Elu:
+    case Unary::Kind::Elu:
       return x < 0 ? unary.alpha * std::expm1(x) : x;
-    case Kind::Exp:
+    case Unary::Kind::Exp:
       return std::exp(x);
-    case Kind::Log:
+    case Unary::Kind::Log:
       return std::log(x);
-    case Kind::Sqrt:
+    case Unary::Kind::Sqrt:
       return std::sqrt(x);
-    case Kind::Rsqrt:
+    case Unary::Kind::Rsqrt:
       return 1 / std::sqrt(x);
-    case Kind::Erf:
+    case Unary::Kind::Erf:
       return std::erf(x);
-    case Kind::Gelu:
+    case Unary::Kind::Gelu:
       return kHalf * x * std::erfc(x * static_cast<Real>(-std::numbers::sqrt2 / 2));
-    case Kind::GeluTanh: {
+    case Unary::Kind::GeluTanh: {
       constexpr auto kGain = static_cast<Real>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
       return kHalf * x * (1 + std::tanh(kGain * (x + static_cast<Real>(0.044715) * x * x * x)));
     }
-    case Kind::Floor:
+    case Unary::Kind::Floor:
       return std::floor(x);
-    case Kind::Round:
+    case Unary::Kind::Round:
       return std::nearbyint(x);
-    case Kind::Sign:
+    case Unary::Kind::Sign:
       return x > 0 ? 1 : x < 0 ? -1 : x;
-    case Kind::Sin:
+    case Unary::Kind::Sin:
       return std::sin(x);
-    case Kind::Cos:
+    case Unary::Kind::Cos:
       return std::cos(x);
-    case Kind::Tan:
+    case Unary::Kind::Tan:
       return std::tan(x);
-    case Kind::Asin:
+    case Unary::Kind::Asin:
       return std::asin(x);
-    case Kind::Acos:
+    case Unary::Kind::Acos:
       return std::acos(x);
-    case Kind::Atan:
+    case Unary::Kind::Atan:
       return std::atan(x);
-    case Kind::Sinh:
+    case Unary::Kind::Sinh:
       return std::sinh(x);
-    case Kind::Cosh:
+    case Unary::Kind::Cosh:
       return std::cosh(x);
-    case Kind::Asinh:
+    case Unary::Kind::Asinh:
       return std::asinh(x);
-    case Kind::Acosh:
+    case Unary::Kind::Acosh:
       return std::acosh(x);
-    case Kind::Atanh:
+    case Unary::Kind::Atanh:
       return std::atanh(x);
-    case Kind::Ceil:
+    case Unary::Kind::Ceil:
       break;
   }
   return std::ceil(x);
@@ -100,9 +98,9 @@ float tabulated_function(const Unary& unary, float x, const TensorType& output) 
   const auto real = [&](int64_t stored) {
     return static_cast<float>(stored - output.quant->zero_point()) * output.quant->scale();
   };
-  if (x <= 0 && unary.kind == Kind::Log) return real(lowest(output.dtype));
-  if (x <= 0 && unary.kind == Kind::Rsqrt) return real(highest(output.dtype));
-  if (x <= 0 && unary.kind == Kind::Sqrt) return 0;
+  if (x <= 0 && unary.kind == Unary::Kind::Log) return real(lowest(output.dtype));
+  if (x <= 0 && unary.kind == Unary::Kind::Rsqrt) return real(highest(output.dtype));
+  if (x <= 0 && unary.kind == Unary::Kind::Sqrt) return 0;
   return real_function(unary, x);
 }
 
@@ -144,36 +142,38 @@ int64_t from_table8(const Unary& unary, int64_t x, float input_scale, const Tens
 }
 
 /// The function between stored numbers less their zero points.
-std::function<int64_t(int64_t)> quantised_function(const Unary& unary, const TensorType& input,
-                                                   const TensorType& output) {
-  if (unary.kind == Kind::Abs) {
-    return [scale = clamp_scale(input, output)](int64_t x) {
+void map_quantised(const Unary& unary, const Tensor& from, const Tensor& to) {
+  const TensorType& input = from.type;
+  const TensorType& output = to.type;
+  const auto map = [&](const auto& function) { map_centred(from, to, {}, function); };
+  if (unary.kind == Unary::Kind::Abs) {
+    return map([scale = clamp_scale(input, output)](int64_t x) {
       return rescale(std::abs(x), scale, Rounding::Double);
-    };
+    });
   }
-  if (unary.kind == Kind::LeakyRelu) {
-    return [&unary, scales = leaky_relu_scales(unary.alpha, input, output)](int64_t x) {
+  if (unary.kind == Unary::Kind::LeakyRelu) {
+    return map([&unary, scales = leaky_relu_scales(unary.alpha, input, output)](int64_t x) {
       if (x >= 0) return rescale(x, scales.positive, Rounding::Double);
       return rescale(unary.alpha < 0 ? -x : x, scales.negative, Rounding::Double);
-    };
+    });
   }
   if (const std::optional<Scale> scale = sigmoid16_input_scale(unary, input, output)) {
-    return [scale, function = unary.kind == Kind::Tanh ? tanh16 : sigmoid16](int64_t x) {
+    return map([scale, function = unary.kind == Unary::Kind::Tanh ? tanh16 : sigmoid16](int64_t x) {
       const int64_t scaled = rescale(x, *scale, Rounding::HalfUp);
       return function(static_cast<int32_t>(limit<int64_t>(scaled, INT32_MIN, INT32_MAX)));
-    };
+    });
   }
   if (input.dtype == DType::I16) {
-    return [table = unary_table16(unary, input, output)](int64_t x) {
+    return map([table = unary_table16(unary, input, output)](int64_t x) {
       return look_up(table, static_cast<int32_t>(x));
-    };
+    });
   }
-  return [&](int64_t x) {
+  map([&](int64_t x) {
     const float scale = input.quant->scale();
-    if (unary.kind == Kind::HardSwish) return hard_swish8(x, scale, output.quant->scale());
-    if (unary.kind == Kind::Rsqrt) return rsqrt8(x, scale, output.quant->scale());
+    if (unary.kind == Unary::Kind::HardSwish) return hard_swish8(x, scale, output.quant->scale());
+    if (unary.kind == Unary::Kind::Rsqrt) return rsqrt8(x, scale, output.quant->scale());
     return from_table8(unary, x, scale, output);
-  };
+  });
 }
 
 }  // namespace
@@ -190,8 +190,8 @@ std::optional<Scale> sigmoid16_input_scale(const Unary& unary, const TensorType&
     return type.dtype == DType::I16 &&
            std::abs(std::log2(type.quant->scale()) - static_cast<float>(exponent)) < 1e-3F;
   };
-  const bool is_tanh = unary.kind == Kind::Tanh;
-  if (!is_tanh && unary.kind != Kind::Sigmoid) return std::nullopt;
+  const bool is_tanh = unary.kind == Unary::Kind::Tanh;
+  if (!is_tanh && unary.kind != Unary::Kind::Sigmoid) return std::nullopt;
   if (input.dtype != DType::I16 || !is_power(output, -15)) return std::nullopt;
   if (is_power(input, -12)) return Scale{3, 0};
   if (is_tanh && is_power(input, -11)) return Scale{6, 0};
@@ -201,14 +201,13 @@ std::optional<Scale> sigmoid16_input_scale(const Unary& unary, const TensorType&
   return Scale{static_cast<int64_t>(std::min<double>(multiplier, INT32_MAX)), shift};
 }
 
-std::vector<int16_t> unary_table16(const Unary& unary, const TensorType& input,
-                                   const TensorType& output) {
+Table16 unary_table16(const Unary& unary, const TensorType& input, const TensorType& output) {
   return make_table16(input.quant->scale(), 0, output.quant->scale(),
                       [&](float x) { return tabulated_function(unary, x, output); });
 }
 
 void Unary::fields(FieldVisitor& visitor) {
-  visitor.field("kind", kind, kKinds);
+  visitor.field("kind", kind, kUnaryKinds);
   visitor.field("alpha", alpha);
   visitor.field("beta", beta);
 }
@@ -224,13 +223,14 @@ std::vector<TensorType> Unary::infer(Types inputs) const {
 std::optional<std::string> Unary::obstacle(Types inputs, Types outputs) const {
   bool supported = all_float(inputs, outputs);
   if (all_are(is_plain_integer, inputs, outputs)) {
-    supported = kind == Kind::Abs || kind == Kind::Neg;
+    supported = kind == Unary::Kind::Abs || kind == Unary::Kind::Neg;
   } else if (all_are(is_quantised, inputs, outputs)) {
     // Tables on int16 interpolate, which does not suit steps.
-    supported = inputs[0].dtype != DType::I16 ||
-                (outputs[0].dtype == DType::I16 && inputs[0].quant->zero_point() == 0 &&
-                 outputs[0].quant->zero_point() == 0 && kind != Kind::Floor && kind != Kind::Ceil &&
-                 kind != Kind::Round && kind != Kind::Sign);
+    supported =
+        inputs[0].dtype != DType::I16 ||
+        (outputs[0].dtype == DType::I16 && inputs[0].quant->zero_point() == 0 &&
+         outputs[0].quant->zero_point() == 0 && kind != Unary::Kind::Floor &&
+         kind != Unary::Kind::Ceil && kind != Unary::Kind::Round && kind != Unary::Kind::Sign);
   }
   return obstacle_unless(supported, inputs, outputs);
 }
@@ -240,24 +240,19 @@ Region Unary::input_region(Types, int, const Region& output) const { return outp
 void Unary::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
   if (type.quant) {
-    const auto function = quantised_function(*this, type, outputs[0].type);
-    map_elements(inputs[0], outputs[0], [&](const Tensor& input, const Tensor& output) {
-      std::vector<int64_t> values = centred(input);
-      for (int64_t& value : values) value = function(value);
-      store_centred(std::move(values), output);
-    });
+    map_quantised(*this, inputs[0], outputs[0]);
   } else if (type.dtype == DType::F64) {
-    std::vector<double> values = inputs[0].doubles();
+    WorkVector<double> values = doubles(inputs[0]);
     for (double& value : values) value = real_function(*this, value);
     outputs[0].set_doubles(values);
   } else if (is_float(type.dtype)) {
-    std::vector<float> values = inputs[0].reals();
+    WorkVector<float> values = reals(inputs[0]);
     for (float& value : values) value = real_function(*this, value);
     store_reals(values, outputs[0]);
   } else {
-    std::vector<int64_t> values = inputs[0].ints();
+    WorkVector<int64_t> values = ints(inputs[0]);
     for (int64_t& value : values) {
-      const bool negates = kind == Kind::Neg || (value < 0 && is_signed(type.dtype));
+      const bool negates = kind == Unary::Kind::Neg || (value < 0 && is_signed(type.dtype));
       if (negates) value = static_cast<int64_t>(-static_cast<uint64_t>(value));
     }
     outputs[0].set_ints(values);

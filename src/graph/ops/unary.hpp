@@ -2,6 +2,7 @@
 
 #include "base/fixed_point.hpp"
 #include "graph/op.hpp"
+#include "graph/ops/table16.hpp"
 
 namespace tg::ops {
 
@@ -70,7 +71,6 @@ std::optional<Scale> sigmoid16_input_scale(const Unary& unary, const TensorType&
                                            const TensorType& output);
 
 /// The 513 entries for look_up() that give the function on int16.
-std::vector<int16_t> unary_table16(const Unary& unary, const TensorType& input,
-                                   const TensorType& output);
+Table16 unary_table16(const Unary& unary, const TensorType& input, const TensorType& output);
 
 }  // namespace tg::ops

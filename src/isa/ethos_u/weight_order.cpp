@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kPadding = -1;
 constexpr int64_t kInputsPerStep = 8;
-constexpr size_t kStreamAlignment = 16;
+constexpr size_t kCoreAlignment = 16;
 constexpr int64_t kMaxPaddedWeights = int64_t{1} << 28;
 
 // A channel's record: a 40-bit bias, a 32-bit multiplier and a 6-bit shift.
@@ -122,7 +122,7 @@ int64_t arrays_in_use(const Matrix& matrix, const Npu& npu) {
 ByteRange append_stream(Bytes& bytes, ByteSpan stream) {
   const auto start = std::ssize(bytes);
   append_bytes(bytes, stream);
-  bytes.resize(round_up(bytes.size(), kStreamAlignment));
+  bytes.resize(round_up(bytes.size(), kCoreAlignment));
   return {0, start, std::ssize(bytes) - start};
 }
 

@@ -1,22 +1,16 @@
-#include "report/json.hpp"
+#include "report/profile/json.hpp"
 
 #include <fmt/core.h>
-
-#include <cmath>
 
 #include "program/text.hpp"
 #include "report/profile/energy.hpp"
 #include "report/profile/output.hpp"
 #include "report/profile/registers.hpp"
-#include "report/profile/tensors.hpp"
 
 namespace tg::report::profile {
 namespace {
 
 using timing::InstructionTime;
-
-int64_t whole(double value) { return std::llround(std::min(value, 9e18)); }
-double rounded(double value) { return std::round(value * 1e4) / 1e4; }
 
 std::string_view device_name(Device device) {
   return device == Device::Npu ? "npu" : device == Device::Cpu ? "cpu" : "hand_over";
@@ -27,18 +21,6 @@ Json spent_json(const timing::Breakdown& spent) {
   for (size_t i = 0; i < timing::kSpentKinds; ++i)
     json[std::string(name(static_cast<timing::Spent>(i)))] = whole(spent.cycles[i]);
   return json;
-}
-
-void add_npu_figures(const Profile& profile, const Layer& layer, Json& json) {
-  json["kernels"] = layer.kernels;
-  json["array_cycles"] = whole(layer.array_cycles);
-  json["mac_utilisation"] = rounded(layer.utilisation());
-  json["roofline_utilisation"] = rounded(profile.roofline(layer));
-  json["compute_share"] = rounded(ratio(layer.spent.computing(), layer.cycles));
-  Json& bytes = json["traffic_bytes"] = Json::object();
-  for (size_t i = 0; i < profile.memories().size(); ++i)
-    bytes[profile.memories()[i].name] = whole(layer.bytes[i]);
-  json["spent_cycles"] = spent_json(layer.spent);
 }
 
 Json layer_json(const Profile& profile, const Layer& layer) {
@@ -55,30 +37,6 @@ Json layer_json(const Profile& profile, const Layer& layer) {
   json["macs_per_byte"] = rounded(ratio(layer.macs, layer.total_bytes()));
   json["bound"] = layer.bound();
   if (layer.device == Device::Npu) add_npu_figures(profile, layer, json);
-  return json;
-}
-
-Json tensor_json(const Profile& profile, const Buffer& buffer) {
-  const int region = buffer.range.region;
-  Json json;
-  json["name"] = buffer.name;
-  json["kind"] = buffer.kind;
-  json["layer"] = buffer.layer;
-  json["memory"] = memory_name(profile, region);
-  json["region"] = region;
-  json["address"] = buffer.range.offset;
-  json["bytes"] = buffer.range.size;
-  json["layout"] = buffer.layout();
-  if (buffer.map) json["dtype"] = dtype_name(buffer.map->type);
-  json["alignment_bytes"] = buffer.alignment(profile.model->npu().rates.max_burst_bytes);
-  json["padding_share"] = rounded(buffer.padding());
-  if (buffer.banks.size > 0) json["banks"] = bank_span(profile, buffer.banks);
-  json["first_instruction"] = buffer.first;
-  json["last_instruction"] = buffer.last;
-  json["start"] = whole(buffer.start);
-  json["end"] = whole(buffer.end);
-  json["burst_efficiency"] = rounded(
-      profile.burst_efficiency(profile.model->memories().memory_of(region), buffer.traffic));
   return json;
 }
 
@@ -148,42 +106,6 @@ Json finding_json(const Finding& finding) {
   return json;
 }
 
-void add_totals(const Profile& profile, Json& json) {
-  json["file"] = profile.file;
-  json["target"] = profile.target().name;
-  json["clock_hz"] = whole(profile.target().clock_hz());
-  json["cycles"] = whole(profile.cycles);
-  json["milliseconds"] = profile.milliseconds(profile.cycles);
-  json["interval_cycles"] = whole(profile.interval);
-  json["inferences_per_second"] = profile.per_second();
-  if (const std::optional<Energy> energy = energy_of(profile)) {
-    json["millijoules"] = {{"total", energy->total()},
-                           {"macs", energy->macs},
-                           {"memories", energy->memories},
-                           {"idle", energy->idle},
-                           {"host", energy->host}};
-  }
-  json["npu_cycles"] = whole(profile.npu.cycles);
-  json["cpu_cycles"] = whole(profile.cycles_on(Device::Cpu));
-  json["hand_over_cycles"] = whole(profile.cycles_on(Device::HandOver));
-  Json& basis = json["basis"];
-  for (const char* key : {"npu_cycles", "traffic_bytes", "counters"}) basis[key] = "simulated";
-  for (const char* key : {"cpu_cycles", "hand_over_cycles", "millijoules"})
-    basis[key] = "estimated";
-  json["sram_bytes"] = profile.memory.sram;
-  json["arena_bytes"] = profile.memory.arena;
-  json["constant_bytes"] = profile.memory.constants;
-  json["command_bytes"] = profile.memory.commands;
-  json["external_traffic_bytes"] = whole(profile.external_bytes());
-  json["cpu_ops"] = profile.count_on(Device::Cpu);
-  json["npu_calls"] = profile.calls.size();
-  json["instruction_count"] = profile.instruction_count();
-  json["macs"] = whole(profile.npu.macs);
-  add_npu_figures(profile, profile.npu, json);
-  Json& counters = json["counters"] = Json::object();
-  for (const auto& [name, value] : profile.counters()) counters[name] = value;
-}
-
 /// Slices on named tracks. Slices that overlap, as kernels in flight do, go to further tracks.
 class Trace {
  public:
@@ -236,6 +158,78 @@ class Trace {
 };
 
 }  // namespace
+
+void add_npu_figures(const Profile& profile, const Layer& layer, Json& json) {
+  json["kernels"] = layer.kernels;
+  json["array_cycles"] = whole(layer.array_cycles);
+  json["mac_utilisation"] = rounded(layer.utilisation());
+  json["roofline_utilisation"] = rounded(profile.roofline(layer));
+  json["compute_share"] = rounded(ratio(layer.spent.computing(), layer.cycles));
+  Json& bytes = json["traffic_bytes"] = Json::object();
+  for (size_t i = 0; i < profile.memories().size(); ++i)
+    bytes[profile.memories()[i].name] = whole(layer.bytes[i]);
+  json["spent_cycles"] = spent_json(layer.spent);
+}
+
+Json tensor_json(const Profile& profile, const Buffer& buffer) {
+  const int region = buffer.range.region;
+  Json json;
+  json["name"] = buffer.name;
+  json["kind"] = buffer.kind;
+  json["layer"] = buffer.layer;
+  json["memory"] = memory_name(profile, region);
+  json["region"] = region;
+  json["address"] = buffer.range.offset;
+  json["bytes"] = buffer.range.size;
+  json["layout"] = buffer.layout();
+  if (buffer.map) json["dtype"] = dtype_name(buffer.map->type);
+  json["alignment_bytes"] = buffer.alignment(profile.model->npu().rates.max_burst_bytes);
+  json["padding_share"] = rounded(buffer.padding());
+  if (buffer.banks.size > 0) json["banks"] = bank_span(profile, buffer.banks);
+  json["first_instruction"] = buffer.first;
+  json["last_instruction"] = buffer.last;
+  json["start"] = whole(buffer.start);
+  json["end"] = whole(buffer.end);
+  json["burst_efficiency"] = rounded(
+      profile.burst_efficiency(profile.model->memories().memory_of(region), buffer.traffic));
+  return json;
+}
+
+void add_totals(const Profile& profile, Json& json) {
+  json["file"] = profile.file;
+  json["target"] = profile.target().name;
+  json["clock_hz"] = whole(profile.target().clock_hz());
+  json["cycles"] = whole(profile.cycles);
+  json["milliseconds"] = profile.milliseconds(profile.cycles);
+  json["interval_cycles"] = whole(profile.interval);
+  json["inferences_per_second"] = profile.per_second();
+  if (const std::optional<Energy> energy = energy_of(profile)) {
+    json["millijoules"] = {{"total", energy->total()},
+                           {"macs", energy->macs},
+                           {"memories", energy->memories},
+                           {"idle", energy->idle},
+                           {"host", energy->host}};
+  }
+  json["npu_cycles"] = whole(profile.npu.cycles);
+  json["cpu_cycles"] = whole(profile.cycles_on(Device::Cpu));
+  json["hand_over_cycles"] = whole(profile.cycles_on(Device::HandOver));
+  Json& basis = json["basis"];
+  for (const char* key : {"npu_cycles", "traffic_bytes", "counters"}) basis[key] = "simulated";
+  for (const char* key : {"cpu_cycles", "hand_over_cycles", "millijoules"})
+    basis[key] = "estimated";
+  json["sram_bytes"] = profile.memory.sram;
+  json["arena_bytes"] = profile.memory.arena;
+  json["constant_bytes"] = profile.memory.constants;
+  json["command_bytes"] = profile.memory.commands;
+  json["external_traffic_bytes"] = whole(profile.external_bytes());
+  json["cpu_ops"] = profile.count_on(Device::Cpu);
+  json["npu_calls"] = profile.calls.size();
+  json["instruction_count"] = profile.instruction_count();
+  json["macs"] = whole(profile.npu.macs);
+  add_npu_figures(profile, profile.npu, json);
+  Json& counters = json["counters"] = Json::object();
+  for (const auto& [name, value] : profile.counters()) counters[name] = value;
+}
 
 std::string profile_json(const Profile& profile, const std::vector<Finding>& findings,
                          const ProfileOptions& options) {

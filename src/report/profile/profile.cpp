@@ -47,6 +47,7 @@ void add_call(const Node& node, Program program, Profile& profile) {
       {.name = fmt::format("NPU call {}", profile.calls.size() + 1),
        .op = "hand-over",
        .device = Device::HandOver,
+       .node = &node,
        .cycles = timing::hand_over_cycles(region_sizes(graph, node)[region::kArena],
                                           timing::tensor_bytes(graph, node), profile.target())},
       profile);
@@ -69,10 +70,25 @@ void add_cpu_operator(const Node& node, Profile& profile) {
                .output = std::move(row.output),
                .device = Device::Cpu,
                .reason = std::move(row.reason),
+               .node = &node,
                .cycles = cost.cycles,
                .macs = cost.macs,
                .host_bytes = cost.bytes},
               profile);
+}
+
+std::shared_ptr<const Package> inline_branches(const Package& package, Checks checks,
+                                               Branches branches) {
+  if (!has_branches(package.graph)) return nullptr;
+  check_calls(package.graph, package.target, checks);
+  std::function<double(const Graph&)> cycles;
+  if (branches == Branches::Slower) {
+    cycles = [&](const Graph& branch) {
+      return Profile("", {branch, package.target}, Checks::BoundsOnly).cycles;
+    };
+  }
+  return std::make_shared<Package>(
+      Package{with_branches_inline(package.graph, cycles), package.target});
 }
 
 }  // namespace
@@ -97,10 +113,13 @@ std::string_view Layer::bound() const {
   return device == Device::Npu ? timing::name(spent.largest()) : "cpu";
 }
 
-Profile::Profile(std::string path, const Package& opened, Checks checks)
-    : file(std::move(path)), package(opened), memory(memory_use(opened.graph, opened.target)) {
+Profile::Profile(std::string path, const Package& opened, Checks checks, Branches branches)
+    : file(std::move(path)),
+      inlined(inline_branches(opened, checks, branches)),
+      package(inlined ? *inlined : opened),
+      memory(memory_use(opened.graph, opened.target)) {
   if (package.target.npu) model.emplace(package.target);
-  std::vector<Program> programs = decode_calls(package, checks);
+  std::vector<Program> programs = decode_calls(package, inlined ? Checks::BoundsOnly : checks);
   for (const Node& node : package.graph.nodes) {
     if (node.as<ops::NpuCall>()) {
       add_call(node, std::move(programs[calls.size()]), *this);

@@ -16,7 +16,8 @@ struct Layer {
   Device device = Device::Npu;
   std::string reason;  ///< Why it is on the CPU.
   bool is_layout_copy = false;
-  double start = 0;  ///< Off the NPU only.
+  const Node* node = nullptr;  ///< Off the NPU only, as is the next.
+  double start = 0;
   double cycles = 0;
   double macs = 0;
   double host_bytes = 0;
@@ -46,11 +47,17 @@ struct Call {
   std::vector<int> layer_of;  ///< For each instruction, an index into Profile::layers.
 };
 
+/// Which of an If's branches a profile has.
+enum class Branches : uint8_t { Slower, Both };
+
 /// It points into the package.
 struct Profile {
-  Profile(std::string path, const Package& opened, Checks checks);
+  Profile(std::string path, const Package& opened, Checks checks,
+          Branches branches = Branches::Slower);
 
   std::string file;
+  /// Set if there is an If: with_branches_inline(). `package` is then this one.
+  std::shared_ptr<const Package> inlined;
   const Package& package;
   std::optional<timing::Model> model;  ///< If the target has an NPU.
   MemoryUse memory;

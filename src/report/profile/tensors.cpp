@@ -6,6 +6,7 @@
 
 #include "base/math.hpp"
 #include "graph/ops/npu_call.hpp"
+#include "graph/ops/scratch.hpp"
 
 namespace tg::report::profile {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using timing::Stream;
 
 /// How many of a layer's latest buffers a further part may belong to.
-constexpr size_t kLookBack = 8;
+constexpr size_t kRecentBuffers = 8;
 
 ByteRange hull(const ByteRange& a, const ByteRange& b) {
   const int64_t start = std::min(a.offset, b.offset);
@@ -23,6 +24,27 @@ ByteRange hull(const ByteRange& a, const ByteRange& b) {
 ByteRange hull(const std::vector<ByteRange>& ranges) {
   return std::accumulate(ranges.begin(), ranges.end(), ranges[0],
                          [](const ByteRange& a, const ByteRange& b) { return hull(a, b); });
+}
+
+void note(std::vector<int>& layers, int layer) {
+  if (std::ranges::count(layers, layer) == 0) layers.push_back(layer);
+}
+
+/// Widens a buffer's shape to hold `part`, one of its stripes or slices.
+void grow_shape(Buffer& buffer, const FeatureMap& part) {
+  Extent end = part.shape;
+  const bool is_bricks = part.layout == Layout::Bricks;
+  if (part.stride_x > 0 && part.stride_y >= part.stride_x &&
+      (!is_bricks || part.stride_brick > 0)) {
+    const int64_t in_row = (part.base[0] - buffer.range.offset) % part.stride_y;
+    end.height = std::max(end.height, ceil_div(buffer.range.size, part.stride_y));
+    end.width += (is_bricks ? in_row % part.stride_brick : in_row) / part.stride_x;
+    end.channels += is_bricks ? in_row / part.stride_brick * kBrickChannels
+                              : in_row % part.stride_x / byte_width(part.type);
+  }
+  buffer.shape.resize(3);
+  buffer.shape = {std::max(buffer.shape[0], end.height), std::max(buffer.shape[1], end.width),
+                  std::max(buffer.shape[2], end.channels)};
 }
 
 /// Which buffer each byte of each region holds now.
@@ -64,9 +86,9 @@ struct Use {
   ByteRange banks;
 };
 
-class Finder {
+class TensorFinder {
  public:
-  Finder(const Profile& profile, const Call& call, std::vector<Buffer>& buffers)
+  TensorFinder(const Profile& profile, const Call& call, std::vector<Buffer>& buffers)
       : profile_(profile), call_(call), buffers_(buffers) {
     for (; index_ < call.program.instructions.size(); ++index_)
       visit(call.program.instructions[index_]);
@@ -138,7 +160,7 @@ class Finder {
     buffer.first = call_.first + static_cast<int64_t>(index_);
     buffer.start = call_.start + call_.timeline.instructions[index_].start;
     if (buffer.range.region == region::kLocal) buffer.banks = buffer.range;
-    if (recent.size() == kLookBack) recent.erase(recent.begin());
+    if (recent.size() == kRecentBuffers) recent.erase(recent.begin());
     return recent.emplace_back(buffers_.size() - 1);
   }
 
@@ -156,6 +178,10 @@ class Finder {
     const size_t id = extend_or_add(use, kind);
     for (const ByteRange& range : use.ranges) owners_.assign(range, id);
     touch(id, use, 1);
+    Buffer& buffer = buffers_[id];
+    if (use.map) grow_shape(buffer, *use.map);
+    buffer.writers = {buffer.layer};
+    buffer.last_write = buffer.last;
   }
 
   void read(const Use& use) {
@@ -177,7 +203,10 @@ class Finder {
         first_owners_.assign(range, found[0]);
       }
     }
-    for (const size_t id : found) touch(id, use, 1 / static_cast<double>(found.size()));
+    for (const size_t id : found) {
+      touch(id, use, 1 / static_cast<double>(found.size()));
+      note(buffers_[id].readers, call_.layer_of[index_]);
+    }
   }
 
   void name_after(ValueId id, std::string_view kind, const Owners& owners) {
@@ -187,6 +216,7 @@ class Finder {
          owners.of({region::kArena, *value.arena_offset, value.type.bytes()})) {
       buffers_[owner].name = value.name;
       buffers_[owner].kind = kind;
+      buffers_[owner].value = id;
     }
   }
 
@@ -198,6 +228,77 @@ class Finder {
   Owners first_owners_;  ///< Of what was there before the program.
   std::map<int, std::vector<size_t>> by_layer_;
 };
+
+/// The tensors that a graph keeps in its arena, not yet used by any layer.
+std::map<ValueId, Buffer> arena_tensors(const Profile& profile) {
+  const Graph& graph = profile.package.graph;
+  const Uses uses(graph);
+  const auto is_on_board = [&](int index) {
+    const Node& node = graph.nodes[index];
+    return node.as<ops::NpuCall>() || off_npu_row(profile.package, node, true).device == "cpu";
+  };
+  std::map<ValueId, Buffer> tensors;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Value& value = graph.values[id];
+    const int producer = uses.producer[id];
+    if (!value.arena_offset || value.is_constant()) continue;
+    if (producer != Uses::kNoProducer && graph.nodes[producer].as<ops::Scratch>()) continue;
+    const bool is_input = producer == Uses::kNoProducer || !is_on_board(producer);
+    const bool is_output =
+        uses.is_output[id] || !std::ranges::all_of(uses.readers[id], is_on_board);
+    tensors[id] = {.name = value.name,
+                   .kind = is_input    ? "input"
+                           : is_output ? "output"
+                                       : "shared",
+                   .range = {region::kArena, *value.arena_offset, value.type.bytes()},
+                   .map = FeatureMap{.region = region::kArena, .type = value.type.dtype},
+                   .first = is_input ? 0 : profile.instruction_count(),
+                   .last = is_output ? std::max<int64_t>(profile.instruction_count() - 1, 0) : 0,
+                   .start = is_input ? 0 : profile.cycles,
+                   .end = is_output ? profile.cycles : 0,
+                   .shape = value.type.shape,
+                   .value = id};
+  }
+  return tensors;
+}
+
+void absorb(Buffer& whole, const Buffer& part) {
+  whole.first = std::min(whole.first, part.first);
+  whole.last = std::max(whole.last, part.last);
+  whole.start = std::min(whole.start, part.start);
+  whole.end = std::max(whole.end, part.end);
+  whole.last_write = std::max(whole.last_write, part.last_write);
+  whole.traffic.add(part.traffic);
+  if (part.banks.size > 0) whole.banks = part.banks;
+  for (const int layer : part.writers) note(whole.writers, layer);
+  for (const int layer : part.readers) note(whole.readers, layer);
+  if (!whole.writers.empty()) {
+    whole.layer = whole.writers.back();
+  } else if (!whole.readers.empty()) {
+    whole.layer = whole.readers.front();
+  }
+}
+
+/// A CPU operator counts as being at the instruction that follows it.
+void join_cpu_uses(const Profile& profile, std::map<ValueId, Buffer>& tensors) {
+  auto call = profile.calls.begin();
+  for (int index = 0; index < std::ssize(profile.layers); ++index) {
+    const Layer& layer = profile.layers[index];
+    if (layer.device == Device::HandOver) ++call;
+    if (layer.device != Device::Cpu) continue;
+    const int64_t next = call == profile.calls.end() ? profile.instruction_count() : call->first;
+    const auto use = [&](const std::vector<ValueId>& ids, std::vector<int> Buffer::* role) {
+      Buffer part{
+          .first = next, .last = next, .start = layer.start, .end = layer.start + layer.cycles};
+      part.*role = {index};
+      for (const ValueId id : ids) {
+        if (tensors.contains(id)) absorb(tensors[id], part);
+      }
+    };
+    use(layer.node->inputs, &Buffer::readers);
+    use(layer.node->outputs, &Buffer::writers);
+  }
+}
 
 }  // namespace
 
@@ -223,13 +324,35 @@ std::string_view Buffer::layout() const {
 
 std::vector<Buffer> find_buffers(const Profile& profile) {
   std::vector<Buffer> buffers;
-  for (const Call& call : profile.calls) const Finder finder(profile, call, buffers);
+  for (const Call& call : profile.calls) const TensorFinder finder(profile, call, buffers);
   for (Buffer& buffer : buffers) {
     // A described NPU's banks are those of its SRAM.
     if (profile.target().is_described())
       buffer.banks = buffer.range.region == region::kFastScratch ? buffer.range : ByteRange();
   }
   return buffers;
+}
+
+std::vector<Buffer> find_tensors(const Profile& profile) {
+  if (!profile.model) return {};
+  std::map<ValueId, Buffer> shared = arena_tensors(profile);
+  std::vector<Buffer> all;
+  for (Buffer& buffer : find_buffers(profile)) {
+    if (buffer.value && shared.contains(*buffer.value)) {
+      absorb(shared[*buffer.value], buffer);
+      continue;
+    }
+    // What a program reads of a constant, or takes over from another call, has no shape of its own.
+    if (buffer.shape.empty()) buffer.shape = {buffer.range.size}, buffer.map.reset();
+    if (buffer.kind == "input") buffer.kind = "shared";
+    all.push_back(std::move(buffer));
+  }
+  join_cpu_uses(profile, shared);
+  for (auto& [id, buffer] : shared) {
+    if (buffer.start <= buffer.end) all.push_back(std::move(buffer));
+  }
+  std::ranges::stable_sort(all, {}, &Buffer::start);
+  return all;
 }
 
 std::string memory_name(const Profile& profile, int region) {

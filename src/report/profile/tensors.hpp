@@ -19,6 +19,12 @@ struct Buffer {
   double end = 0;
   ByteRange banks;  ///< The local memory that it is read into, or written from.
   timing::Traffic traffic;
+  /// Of what it holds at a time, so a rolling buffer has fewer rows than its tensor.
+  Shape shape;
+  std::optional<ValueId> value;  ///< If the CPU touches it too.
+  std::vector<int> writers;      ///< Layers, as the next.
+  std::vector<int> readers;
+  int64_t last_write = 0;  ///< An instruction.
 
   /// The largest power of two, up to a burst's, that its address and its strides are multiples of.
   int64_t alignment(int64_t most) const;
@@ -27,7 +33,12 @@ struct Buffer {
   std::string_view layout() const;
 };
 
+/// Those of the NPU's programs, call by call.
 std::vector<Buffer> find_buffers(const Profile& profile);
+
+/// Likewise, but each tensor that the CPU or the application touches is there once, whole, and for
+/// as long as anything needs it. Its kind is "input", "output" or "shared".
+std::vector<Buffer> find_tensors(const Profile& profile);
 
 /// "local", or the target's name for the memory.
 std::string memory_name(const Profile& profile, int region);

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tensorglass/error.hpp"
+
+#pragma GCC visibility push(default)
+
+// What goes into one inference of a Session, and what comes out. Later releases add fields at the
+// end of each struct, and values at the end of each enum.
+namespace tensorglass {
+
+/// One of a model's inputs or outputs. Its elements are dense and in row-major order.
+struct TensorInfo {
+  std::string name;
+  std::string element;  ///< NumPy's name, such as "float32".
+  std::vector<int64_t> shape;
+  size_t bytes = 0;
+  /// real = scale * (stored - zero point): no pair, one, or one for each index of `axis`.
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;
+  int axis = 0;
+};
+
+/// The inputs and outputs for one set of input shapes, in the order that a run takes them.
+struct Signature {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+/// The caller's memory, at any alignment.
+struct Input {
+  const void* data = nullptr;
+  size_t bytes = 0;
+  /// If empty: the shape that the session was opened with.
+  std::span<const int64_t> shape;
+};
+
+struct Output {
+  void* data = nullptr;
+  size_t bytes = 0;  ///< At least the signature's.
+  /// Unless empty, it has the output's rank and gets its true shape, which is smaller than the
+  /// signature's where that depends on the data.
+  std::span<int64_t> shape;
+};
+
+struct RunLimits {
+  /// From the start, on the session's clock: simulated if it has a simulated NPU, else the host's.
+  std::optional<double> deadline_ms;
+  /// Any thread may set it. The run then ends before its next layer or NPU call.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+enum class Outcome : uint8_t { Done, Failed, Late, Cancelled };
+
+/// What the driver found. docs/device.md describes each.
+enum class DeviceError : uint8_t {
+  None,
+  BusError,
+  BusTimeout,
+  Watchdog,
+  Timeout,
+  Command,
+  Weights,
+  Ecc,
+  Reset,
+  LostInterrupt,
+  Incompatible,
+};
+
+/// Such as "done" and "bus_timeout".
+const char* name(Outcome outcome);
+const char* name(DeviceError error);
+
+/// How one inference went.
+struct Inference {
+  Outcome outcome = Outcome::Done;
+  const char* plan = "";   ///< The one that ran last. The text lives as long as the session.
+  bool is_exact = true;    ///< That plan gives the very results of the main one.
+  bool fell_back = false;  ///< The NPU failed, and the CPU ran it again.
+  int npu_calls = 0;
+  int faults = 0;  ///< Also those that were recovered from, of which `error` is the last.
+  DeviceError error = DeviceError::None;
+
+  /// Whether the times are simulated. If not, they are measured on this host.
+  bool is_simulated = false;
+  double start_ms = 0;
+  double latency_ms = 0;   ///< The sum of the next eight.
+  double queue_ms = 0;     ///< Waiting for other work on the NPU.
+  double dispatch_ms = 0;  ///< Handing over, restoring SRAM and waking the NPU.
+  double load_ms = 0;      ///< The NPU waits for reads,
+  double compute_ms = 0;   ///< works,
+  double store_ms = 0;     ///< or waits for writes.
+  double notify_ms = 0;    ///< Taking the interrupt and the results.
+  double cpu_ms = 0;       ///< The CPU's layers, and waiting for the CPU.
+  double recovery_ms = 0;  ///< Attempts that failed, and resets.
+
+  // The NPU's state at the end; 0 without one.
+  double celsius = 0;
+  double volts = 0;
+  double clock_mhz = 0;
+};
+
+/// Calls `visit(name, value)` for each number and flag of the record, by the name of its field.
+template <class Visit>
+void for_each_figure(const Inference& record, const Visit& visit) {
+  visit("is_exact", record.is_exact);
+  visit("fell_back", record.fell_back);
+  visit("npu_calls", record.npu_calls);
+  visit("faults", record.faults);
+  visit("is_simulated", record.is_simulated);
+  visit("start_ms", record.start_ms);
+  visit("latency_ms", record.latency_ms);
+  visit("queue_ms", record.queue_ms);
+  visit("dispatch_ms", record.dispatch_ms);
+  visit("load_ms", record.load_ms);
+  visit("compute_ms", record.compute_ms);
+  visit("store_ms", record.store_ms);
+  visit("notify_ms", record.notify_ms);
+  visit("cpu_ms", record.cpu_ms);
+  visit("recovery_ms", record.recovery_ms);
+  visit("celsius", record.celsius);
+  visit("volts", record.volts);
+  visit("clock_mhz", record.clock_mhz);
+}
+
+/// One of several inferences that may be in flight together.
+struct Request {
+  std::span<const Input> inputs;
+  std::span<const Output> outputs;
+  RunLimits limits;
+  Inference result;
+};
+
+/// Thrown for an inference whose outcome is not Done. Its outputs are not to be used.
+class Unfinished : public Error {
+ public:
+  Unfinished(const std::string& message, const Inference& inference)
+      : Error(ErrorKind::Fault, message), inference_(inference) {}
+  const Inference& inference() const noexcept { return inference_; }
+
+ private:
+  Inference inference_;
+};
+
+}  // namespace tensorglass
+
+#pragma GCC visibility pop

@@ -1,0 +1,122 @@
+#include "api/cache_key.hpp"
+
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "formats/samples/arrays.hpp"
+#include "formats/samples/file_list.hpp"
+#include "graph/text.hpp"
+#include "runtime/sections.hpp"
+
+namespace tg::api {
+namespace {
+
+using tensorglass::Options;
+
+std::vector<std::string> files_of(const Options& options) {
+  return {options.calibration_path, options.validation_path,        options.labels_path,
+          options.classes_path,     options.quantising.recipe_path, options.contract_path};
+}
+
+/// Spells values out such that no two lists of them give the same text.
+class Key {
+ public:
+  template <class... Values>
+  void add(const Values&... values) {
+    (add_one(values), ...);
+  }
+
+  void add_file(const std::string& path) {
+    if (path.empty()) return add(path);
+    if (!is_folder(path)) return add(content_hash(MappedFile(path).bytes()));
+    const FileList files = list_files(path);
+    add(files.names);
+    for (int64_t i = 0; i < files.count(); ++i) add_file(files.path(i));
+  }
+
+  void add_arrays(const std::vector<NamedArray>& arrays) {
+    add(arrays.size());
+    for (const auto& [name, array] : arrays)
+      add(name, array.type.dtype, array.type.shape, content_hash(array.bytes()));
+  }
+
+  void add_graph(const Graph& graph) {
+    Blobs blobs;
+    add(content_hash(as_bytes(to_text(graph, blobs))));
+    for (const auto& blob : blobs.all()) add(content_hash(*blob));
+  }
+
+  std::string hash() const { return content_hash(as_bytes(text_)); }
+
+ private:
+  template <class T>
+  void add_one(const T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      text_ += fmt::format("{}:{}", value.size(), value);
+    } else if constexpr (std::is_enum_v<T>) {
+      add(static_cast<int>(value));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      text_ += fmt::format("{};", value);
+    } else if constexpr (requires { value.has_value(); }) {
+      add(value.has_value());
+      if (value) add(*value);
+    } else if constexpr (requires { value.first; }) {
+      add(value.first, value.second);
+    } else {
+      add(value.size());
+      for (const auto& item : value) add(item);
+    }
+  }
+
+  std::string text_;
+};
+
+/// The first shape, the signature and the cuts show in the graph, and settings in the target.
+void add_options(const Options& options, Key& key) {
+  // These two stop compiling when a field is added, which must then be part of the key.
+  const auto& [recipe, activations, weights, bits, group, scales, ranges, plain, sqnr, drop] =
+      options.quantising;
+  const auto& [resize, shorter_side, pad, bgr, mean, deviation] = options.preprocessing;
+  key.add(activations, weights, bits, group, scales, ranges, plain, sqnr, drop);
+  key.add(resize, shorter_side, pad, bgr, mean, deviation);
+  key.add(options.camera, options.approximate, options.metric);
+  key.add(options.sram_bytes, options.flash_bytes, options.goal, options.force_barriers);
+  key.add(options.all_on_npu, options.on_cpu, options.on_npu);
+  key.add(options.fusion, options.tiling, options.prefetch, options.in_place, options.banks);
+  key.add(options.fuse, options.split, options.layer_splits, options.layer_engines);
+  key.add(options.more_shapes, options.plans, options.fallback);
+}
+
+}  // namespace
+
+bool is_cacheable(std::vector<std::string> paths, const Options& options) {
+  const auto refuse = [&](const char* cause) {
+    if (options.note) options.note(fmt::format("the cache is not used, since {}", cause));
+    return false;
+  };
+  if (!options.custom_operators.empty() || options.custom_metric)
+    return refuse("it cannot tell one callback from another");
+  for (std::string& path : files_of(options)) paths.push_back(std::move(path));
+  paths.push_back(options.target);
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (std::filesystem::is_other(path, error)) return refuse("a pipe can be read only once");
+  }
+  return true;
+}
+
+std::string cache_key(const std::string& path, const Package& read, const Options& options) {
+  Key key;
+  key.add(tensorglass::version(), read.target.name, read.target.text);
+  key.add_file(path);
+  // It has the shapes, the values that decide shapes, and weights from other files.
+  key.add_graph(read.graph);
+  for (const std::string& file : files_of(options))
+    options.arrays.contains(file) ? key.add_arrays(read_arrays(file, options.arrays))
+                                  : key.add_file(file);
+  add_options(options, key);
+  return key.hash();
+}
+
+}  // namespace tg::api

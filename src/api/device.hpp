@@ -1,0 +1,25 @@
+#pragma once
+
+#include "runtime/board.hpp"
+#include "tensorglass/session.hpp"
+
+struct tensorglass::Device::State {
+  std::string target;  ///< As the user named it.
+  std::vector<std::string> settings;
+  std::shared_ptr<tg::runtime::Board> board;
+  std::mutex mutex;
+  tg::Target updated;  ///< With the firmware that it has now.
+};
+
+namespace tg::api {
+
+/// Bad input unless the target has an NPU that we simulate.
+void require_device(const Target& target);
+
+/// Each refuses, as bad input, what makes no sense.
+sim::Fault fault_named(const std::string& name);
+double checked_ambient(double celsius);
+double checked_traffic(double share);
+int checked_threads(int threads);
+
+}  // namespace tg::api

@@ -1,0 +1,162 @@
+#include "api/plans.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/words.hpp"
+#include "quant/twin.hpp"
+#include "runtime/cpu_setup.hpp"
+
+namespace tg::api {
+namespace {
+
+/// Each takes a simulation.
+constexpr int64_t kSamplesToJudgeOn = 8;
+constexpr std::string_view kFloat = "float";
+
+struct PlanRequest {
+  std::string name;
+  std::vector<std::string> on_cpu;
+};
+
+PlanRequest parse_request(const std::string& text) {
+  if (text == kFloat) return {text};
+  const size_t equals = text.find('=');
+  PlanRequest request{trimmed(text.substr(0, equals))};
+  for (size_t at = equals; at != std::string::npos;) {
+    const size_t start = at + 1;
+    at = text.find(',', start);
+    request.on_cpu.push_back(trimmed(text.substr(start, at - start)));
+  }
+  if (request.name.empty() || request.on_cpu.empty() || std::ranges::count(request.on_cpu, "") > 0)
+    bad_input("{} is no plan; write --plan float, or as in --plan cool=conv1,conv2", quote(text));
+  if (request.name == "npu" || request.name == "cpu" || request.name == kFloat)
+    bad_input("--plan {}: the name {} is taken; choose another", quote(text), quote(request.name));
+  return request;
+}
+
+Plan float_plan(const Job& job) {
+  const Graph& source = job.source().value();
+  if (quant::has_integer_layers(source) || quant::states_encodings(source))
+    bad_input("--plan float needs a float model, and this one is quantised");
+  refuse_if_any("--plan float: these operators cannot be run", evaluation_obstacles(source));
+  return {std::string(kFloat), source, false};
+}
+
+Plan pinned_plan(const Job& job, const PlanRequest& request) {
+  if (!job.compiled())
+    bad_input("--plan {} needs a target with an NPU that we compile for", quote(request.name));
+  compiler::Compiled compiled = in_context([&] { return "--plan " + quote(request.name); },
+                                           [&] { return job.compile_with_on_cpu(request.on_cpu); });
+  return {request.name, std::move(compiled.package.graph),
+          compiled.equals_cpu && job.compiled()->equals_cpu};
+}
+
+using Results = std::vector<std::vector<Tensor>>;
+
+/// Runs plans on the same few samples or, without any, on a random input.
+class Trial {
+ public:
+  explicit Trial(Job& job) : job_(job) {
+    const std::optional<Samples>& given = job.validation() ? job.validation() : job.calibration();
+    if (!given || !job.source()) {
+      inputs_ = {random_inputs(job.package().graph)};
+      return;
+    }
+    const Samples taken = quant::spread(*given, kSamplesToJudgeOn);
+    for (int64_t i = 0; i < taken.count(); ++i) inputs_.push_back(taken.at(i));
+    wanted_ = run({"", *job.source()}, inputs_.size());
+  }
+
+  /// A plan that is exact by its layers loses that if the first input shows otherwise.
+  void judge(std::vector<Plan>& plans) const {
+    const auto is_exact = [](const Plan& plan) { return plan.is_exact; };
+    const bool compares = std::ranges::count_if(plans, is_exact) > 1;
+    if (!compares && !wanted_) return;
+    const std::optional<Results> main = compares ? run(plans[0], 1) : std::nullopt;
+    // The CPU is quicker than the simulator.
+    const Plan* for_main = plans.data();
+    for (Plan& plan : std::span(plans).subspan(1)) {
+      if (plan.is_exact && main) plan.is_exact = are_equal(*main, run(plan, 1));
+      if (plan.is_exact && plan.stands_in_for_npu) for_main = &plan;
+    }
+    const std::optional<double> main_db = sqnr_of(*for_main);
+    for (Plan& plan : plans) plan.sqnr_db = plan.is_exact ? main_db : sqnr_of(plan);
+  }
+
+ private:
+  /// Nothing if the model refuses the inputs, or has an operator that only the board can run.
+  std::optional<Results> run(const Plan& plan, size_t count) const {
+    const Target& target = job_.package().target;
+    const CpuSetup setup = cpu_setup(plan, target);
+    try {
+      cpu::Executor executor =
+          has_npu_calls(plan.graph)
+              ? make_executor({plan.graph, target}, job_.pool(), {Checks::BoundsOnly})
+              : cpu::Executor(plan.graph, job_.pool(), setup.steps, setup.plan);
+      Results results;
+      for (size_t i = 0; i < count; ++i) results.push_back(executor.run(inputs_[i]));
+      return results;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Fault) throw;
+      return std::nullopt;
+    }
+  }
+
+  static bool are_equal(const Results& wanted, const std::optional<Results>& found) {
+    return found && std::ranges::equal(wanted[0], (*found)[0], [](const auto& a, const auto& b) {
+             return *a.storage == *b.storage;
+           });
+  }
+
+  std::optional<double> sqnr_of(const Plan& plan) const {
+    const std::optional<Results> found = wanted_ ? run(plan, inputs_.size()) : std::nullopt;
+    if (!found) return std::nullopt;
+    std::vector<quant::Noise> noises((*found)[0].size());
+    for (size_t sample = 0; sample < found->size(); ++sample) {
+      for (size_t i = 0; i < noises.size(); ++i)
+        noises[i] += quant::Noise::of((*wanted_)[sample][i], (*found)[sample][i]);
+    }
+    const auto has_error = [](const quant::Noise& noise) { return noise.error > 0; };
+    return std::ranges::any_of(noises, has_error) ? quant::worst_decibels(noises) : INFINITY;
+  }
+
+  Job& job_;
+  Results inputs_;
+  std::optional<Results> wanted_;
+};
+
+}  // namespace
+
+void check_plan_options(const Options& options) {
+  std::set<std::string> names;
+  for (const std::string& text : options.plans) {
+    const std::string name = parse_request(text).name;
+    if (!names.insert(name).second) bad_input("--plan {} is given twice", quote(name));
+  }
+}
+
+Variant variant_of(Job& job) {
+  const Options& options = job.options();
+  check_plan_options(options);
+  Variant variant = sole_plan(job.package().graph);
+  std::vector<Plan>& plans = variant.plans;
+  job.naming_file([&] {
+    if (!options.plans.empty() && !job.source())
+      bad_input("it is already compiled, so --plan cannot apply; give the source model");
+    if (job.compiled() && job.package().has_npu_calls() && options.fallback &&
+        evaluation_obstacles(job.quantised()).empty()) {
+      plans.push_back({.name = "cpu",
+                       .graph = job.quantised(),
+                       .is_exact = job.compiled()->equals_cpu,
+                       .stands_in_for_npu = true});
+    }
+    for (const std::string& text : options.plans)
+      plans.push_back(text == kFloat ? float_plan(job) : pinned_plan(job, parse_request(text)));
+    Trial(job).judge(plans);
+  });
+  return variant;
+}
+
+}  // namespace tg::api

@@ -1,0 +1,185 @@
+#include "runtime/session.hpp"
+
+#include "api/bundles.hpp"
+#include "api/device.hpp"
+#include "runtime/host_sensors.hpp"
+#include "runtime/npu_client.hpp"
+#include "runtime/shapes.hpp"
+#include "target/fields.hpp"
+
+namespace tg::api {
+namespace {
+
+using runtime::Offer;
+
+Options noting_in_turn(Options options) {
+  if (!options.note) return options;
+  options.note = [note = options.note,
+                  mutex = std::make_shared<std::mutex>()](const std::string& text) {
+    const std::lock_guard lock(*mutex);
+    note(text);
+  };
+  return options;
+}
+
+/// Makes what runs a model at given shapes. Copies share one turn at the compiler.
+class ModelSource {
+ public:
+  ModelSource(std::string path, Options options, bool cpu_meanwhile)
+      : path_(std::move(path)), options_(std::move(options)), cpu_meanwhile_(cpu_meanwhile) {}
+
+  Offer first() {
+    Offer offer = make(options_);
+    names_ = offer.bundle->input_names();
+    options_.more_shapes.clear();
+    if (!names_package(path_) || options_.shapes.empty()) return offer;
+    std::vector<Shape> shapes = offer.bundle->input_shapes(0);
+    for (const auto& [name, shape] : options_.shapes) {
+      const auto found = std::ranges::find(names_, name);
+      if (found == names_.end())
+        bad_input("{}: it has no input {}{}", printable(path_), quote(name),
+                  suggestion(name, names_));
+      shapes[found - names_.begin()] = shape;
+    }
+    offer.variant =
+        in_context([&] { return printable(path_); },
+                   [&] { return choose_variant(*offer.bundle, shapes, options_.pad_to_bucket); });
+    return offer;
+  }
+
+  Offer operator()(std::span<const Shape> shapes) const {
+    Options options = options_;
+    for (size_t i = 0; i < shapes.size(); ++i) options.shapes[names_[i]] = shapes[i];
+    Offer offer = make(options);
+    // A compiled file has the shapes that it has.
+    offer.variant = choose_variant(*offer.bundle, shapes, false);
+    return offer;
+  }
+
+ private:
+  Offer make(Options options) const {
+    if (!cpu_meanwhile_ || options.target.empty() || !options.more_shapes.empty() ||
+        names_package(path_) || Job(path_, "", quiet(options), Job::Needs::Reading).came_compiled())
+      return {bundle_for(path_, options)};
+    if (auto cached = cached_bundle(path_, options)) return {std::move(cached)};
+    Variant stand_in{{{"meanwhile", cpu_stand_in(path_, quiet(options)), false}}};
+    const Target target = with_settings(load_target(options.target), options.settings);
+    options.progress = nullptr;
+    return {std::make_shared<Bundle>(target, std::vector{std::move(stand_in)}), 0,
+            std::async(std::launch::async, [path = path_, options, turn = turn_] {
+              const std::lock_guard lock(*turn);
+              return bundle_for(path, options);
+            })};
+  }
+
+  static Options quiet(Options options) {
+    options.note = nullptr;
+    return options;
+  }
+
+  std::string path_;
+  Options options_;
+  bool cpu_meanwhile_;
+  std::vector<std::string> names_;
+  std::shared_ptr<std::mutex> turn_ = std::make_shared<std::mutex>();
+};
+
+runtime::SessionSetup setup_for(const Options& options,
+                                const tensorglass::SessionOptions& session) {
+  runtime::SessionSetup setup{session.in_flight};
+  setup.threads = std::max(checked_threads(options.threads) / std::max(session.in_flight, 1), 1);
+  setup.falls_back = options.fallback;
+  setup.keeps_state = options.keep_state;
+  setup.pads = options.pad_to_bucket;
+  setup.checks = options.strict ? Checks::Strict : Checks::BoundsOnly;
+  setup.policy = session.policy;
+  if (session.policy && !session.sysfs_path.empty()) {
+    setup.sense = [sensors = runtime::HostSensors(session.sysfs_path)](
+                      runtime::Conditions& conditions, Nanoseconds) mutable {
+      sensors.read(conditions);
+    };
+  }
+  if (options.note)
+    setup.on_switch = [note = options.note](const runtime::Switch& change) {
+      note(describe(change));
+    };
+  return setup;
+}
+
+}  // namespace
+}  // namespace tg::api
+
+namespace tensorglass {
+
+using namespace tg;
+
+struct Session::State {
+  State(std::string file, const runtime::Offer& first, runtime::SessionSetup setup)
+      : path(std::move(file)), session(first, std::move(setup)) {}
+
+  void require_done(const Inference& record) const {
+    if (record.outcome != Outcome::Done)
+      throw Unfinished(printable(path) + ": " + runtime::failure_text(record), record);
+  }
+
+  std::string path;
+  runtime::Session session;
+};
+
+Session::Session(const std::string& path, const Options& given, const SessionOptions& session) {
+  Options options = api::noting_in_turn(given);
+  const Device::State* device = session.device ? session.device->state_.get() : nullptr;
+  if (device && options.target.empty() && !names_package(path)) {
+    options.target = device->target;
+    options.settings.insert(options.settings.begin(), device->settings.begin(),
+                            device->settings.end());
+  }
+  runtime::SessionSetup setup = api::setup_for(options, session);
+  api::ModelSource source(path, options, session.cpu_meanwhile);
+  const runtime::Offer first = source.first();
+  if (!names_package(path)) setup.source = std::move(source);
+  const Target& target = first.bundle->target();
+  std::shared_ptr<runtime::Board> board = device ? device->board : nullptr;
+  if (board) {
+    setup.device_target = board->target();
+  } else if (target.npu && !target.vendor) {
+    board = std::make_shared<runtime::Board>(target, DriverOptions(),
+                                             api::checked_threads(options.threads));
+  }
+  in_context([&] { return printable(path); },
+             [&] {
+               if (board) {
+                 setup.devices = {std::make_shared<runtime::NpuClient>(
+                     board, target.npu.value_or(*board->target().npu), session.claim)};
+               }
+               state_ = std::make_unique<State>(path, first, std::move(setup));
+             });
+}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const Signature& Session::signature() const { return state_->session.signature(); }
+
+std::shared_ptr<const Signature> Session::prepare(std::span<const std::vector<int64_t>> shapes) {
+  return state_->session.prepare(shapes);
+}
+
+Inference Session::run(std::span<const Input> inputs, std::span<const Output> outputs,
+                       const RunLimits& limits) {
+  const Inference record = state_->session.run(inputs, outputs, limits);
+  state_->require_done(record);
+  return record;
+}
+
+void Session::run_many(std::span<Request> requests) {
+  state_->session.run_many(requests);
+  for (const Request& request : requests) state_->require_done(request.result);
+}
+
+void Session::reset_state() { state_->session.reset_state(); }
+
+std::vector<Switch> Session::switches() const { return state_->session.switches(); }
+
+}  // namespace tensorglass

@@ -1,0 +1,248 @@
+#include "report/page/deployment.hpp"
+
+#include "program/text.hpp"
+#include "report/page/answers.hpp"
+#include "report/profile/bandwidth.hpp"
+#include "report/profile/json.hpp"
+#include "report/profile/registers.hpp"
+#include "report/reports.hpp"
+
+namespace tg::report::page {
+namespace {
+
+using profile::Profile;
+using profile::rounded;
+using profile::whole;
+
+/// Past this the lists of instructions and of tensors are left out, so that the page still opens.
+constexpr int64_t kMostInstructions = 20000;
+constexpr int kBandwidthSteps = 1024;
+
+void add_first_screen(const FirstScreen& screen, Json& json) {
+  for (const Answer& answer : screen.answers) {
+    Json& entry = json["answers"].emplace_back();
+    entry["id"] = answer.id;
+    entry["question"] = answer.question;
+    entry["status"] = kStatusNames[static_cast<int>(answer.status)];
+    entry["headline"] = answer.headline;
+    entry["detail"] = answer.detail;
+    if (!answer.basis.empty()) entry["basis"] = answer.basis;
+    entry["nodes"] = answer.nodes;
+  }
+  json["next_steps"] = Json::array();
+  for (const NextStep& step : screen.steps) {
+    Json& entry = json["next_steps"].emplace_back();
+    entry["what"] = step.what;
+    entry["advice"] = step.advice;
+    entry["nodes"] = step.nodes;
+  }
+}
+
+Json spent_json(const timing::Breakdown& spent) {
+  Json json = Json::object();
+  for (size_t i = 0; i < timing::kSpentKinds; ++i) {
+    if (const int64_t cycles = whole(spent.cycles[i]); cycles > 0)
+      json[std::string(name(static_cast<timing::Spent>(i)))] = cycles;
+  }
+  return json;
+}
+
+Json error_json(const LayerError& error) {
+  Json json;
+  json["sqnr_db"] = rounded(error.sqnr_db);
+  if (!error.held.is_empty()) json["held"] = std::array{error.held.min, error.held.max};
+  json["range"] = std::array{error.exact.range.min, error.exact.range.max};
+  json["exact"] = error.exact.counts;
+  json["quantised"] = error.quantised.counts;
+  json["largest_error"] = error.error.range.max;
+  json["errors"] = error.error.counts;
+  return json;
+}
+
+Json node_json(const Network::Entry& entry, const Profile* profile) {
+  Json json;
+  json["name"] = entry.row.name;
+  json["op"] = entry.row.op;
+  json["output"] = entry.row.output;
+  json["device"] = entry.row.device;
+  if (!entry.row.reason.empty()) json["reason"] = entry.row.reason;
+  if (!entry.row.folded.empty()) json["folded"] = entry.row.folded;
+  if (!entry.row.rewrites.empty()) json["rewrites"] = entry.row.rewrites;
+  json["inputs"] = entry.inputs;
+  if (entry.fusion_group != Network::kNone) json["fusion_group"] = entry.fusion_group;
+  if (!entry.is_timed) return json;
+  const profile::Layer& cost = entry.cost;
+  json["start"] = whole(entry.start);
+  json["end"] = whole(entry.end);
+  json["cycles"] = whole(cost.cycles);
+  json["macs"] = whole(cost.macs);
+  json["macs_per_byte"] = rounded(profile::ratio(cost.macs, cost.total_bytes()));
+  json["bound"] = cost.bound();
+  if (cost.device != profile::Device::Npu) return json;
+  profile::add_npu_figures(*profile, cost, json);
+  json["spent_cycles"] = spent_json(cost.spent);
+  return json;
+}
+
+void add_machine(const Profile& profile, Json& json) {
+  const profile::Bandwidth bandwidth(profile);
+  const double step = profile.cycles / kBandwidthSteps;
+  json["peak_macs_per_cycle"] = profile.model->npu().peak_macs(NumberType::Int8);
+  for (size_t i = 0; i < profile.memories().size(); ++i) {
+    const Memory& memory = profile.memories()[i];
+    Json& entry = json["memories"].emplace_back();
+    entry["name"] = memory.name;
+    entry["is_sram"] = memory.name == profile.target().sram().name;
+    entry["bytes_per_cycle"] = memory.bytes_per_cycle;
+    if (memory.banks > 0) entry["bank_bytes"] = memory.bank_bytes();
+    std::vector<double> shares(kBandwidthSteps);
+    for (int at = 0; at < kBandwidthSteps; ++at) {
+      shares[at] = rounded(profile::ratio(bandwidth.bytes(i, {at * step, (at + 1) * step}),
+                                          step * memory.bytes_per_cycle));
+    }
+    entry["bandwidth_shares"] = shares;
+  }
+  for (const profile::Layer& layer : profile.layers) {
+    if (layer.device == profile::Device::HandOver)
+      json["hand_overs"].push_back(
+          std::array{whole(layer.start), whole(layer.start + layer.cycles)});
+  }
+}
+
+void add_tensors(const Profile& profile, const std::vector<profile::Buffer>& tensors,
+                 const Network& network, Json& json) {
+  const auto nodes_of = [&](std::vector<int> layers) {
+    for (int& layer : layers) layer = network.of_layer(layer);
+    std::ranges::sort(layers);
+    layers.erase(std::unique(layers.begin(), layers.end()), layers.end());
+    return layers;
+  };
+  Json& list = json["tensors"] = Json::array();
+  for (const profile::Buffer& tensor : tensors) {
+    Json& entry = list.emplace_back(profile::tensor_json(profile, tensor));
+    entry.erase("layer");
+    entry["shape"] = tensor.shape;
+    entry["writers"] = nodes_of(tensor.writers);
+    entry["readers"] = nodes_of(tensor.readers);
+  }
+}
+
+Json instruction_json(const profile::Call& call, size_t index, const Network& network) {
+  const Instruction& instruction = call.program.instructions[index];
+  const timing::InstructionTime& time = call.timeline.instructions[index];
+  Json json;
+  json["text"] = to_text(instruction);
+  json["node"] = network.of_layer(call.layer_of[index]);
+  json["unit"] = profile::unit_of(instruction);
+  json["core"] = instruction.core;
+  json["start"] = whole(call.start + time.start);
+  json["end"] = whole(call.start + time.end);
+  json["held_by"] = name(time.hold);
+  json["spent_cycles"] = spent_json(time.spent);
+  json["registers"] = Json::object();
+  return json;
+}
+
+void add_instructions(const Profile& profile, const Network& network, Json& json) {
+  Json list = Json::array();
+  Json gaps = Json::array();
+  Json firsts = Json::array();
+  for (const profile::Call& call : profile.calls) {
+    firsts.push_back(call.first);
+    for (size_t i = 0; i < call.layer_of.size(); ++i)
+      list.push_back(instruction_json(call, i, network));
+    for (const timing::Gap& gap : call.timeline.gaps) {
+      Json& entry = gaps.emplace_back();
+      entry["start"] = whole(call.start + gap.start);
+      entry["end"] = whole(call.start + gap.end);
+      entry["cause"] = name(gap.cause);
+      entry["instruction"] = call.first + gap.instruction;
+    }
+  }
+  for (const auto& [command, instruction] : profile::list_commands(profile)) {
+    if (command.sets_register && instruction < std::ssize(list))
+      list[instruction]["registers"][std::string(command.name)] = command.value;
+  }
+  json["call_starts"] = std::move(firsts);
+  json["instructions"] = std::move(list);
+  json["idle_gaps"] = std::move(gaps);
+}
+
+ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {
+  ErrorsByNode found(network.entries().size());
+  if (!errors) return found;
+  for (const LayerError& error : errors->layers) {
+    const int node = network.named(error.layer);
+    if (node != Network::kNone) found[node] = &error;
+  }
+  return found;
+}
+
+void add_diagnosis(const Deployment& of, const Network& network, Json& json) {
+  Json& own = json["diagnosis"] =
+      Json::parse(diagnosis_report(of.summary.file, *of.diagnosis, of.diagnosed_on).json);
+  for (const char* key : {"layers", "culprits", "repairs"}) {
+    for (size_t i = 0; i < own[key].size(); ++i) {
+      const int node = network.named(own[key][i]["name"].get<std::string>());
+      if (node != Network::kNone) own[key][i]["node"] = node;
+    }
+  }
+}
+
+Page page_of(const std::string& title, const FirstScreen& screen, const Json& json) {
+  return {to_string(json),
+          html_page(title, screen, json.dump(-1, ' ', true, Json::error_handler_t::replace))};
+}
+
+}  // namespace
+
+Page deployment_page(const Deployment& of) {
+  const Profile* profile = of.profile;
+  const std::vector<profile::Buffer> tensors =
+      profile ? profile::find_tensors(*profile) : std::vector<profile::Buffer>();
+  const Network network =
+      of.source ? Network(of.summary.layers, *of.source, profile) : Network(*profile, tensors);
+  const ErrorsByNode errors = errors_by_node(network, of.errors);
+  const FirstScreen screen = first_screen(of, network, errors);
+
+  Json json =
+      Json::parse(of.printed.empty() ? summary_report(of.summary).json : std::string(of.printed));
+  json["command"] = of.command;
+  add_first_screen(screen, json);
+  if (of.sram_bytes) json["sram_limit_bytes"] = *of.sram_bytes;
+  if (profile) profile::add_totals(*profile, json["profile"]);
+  Json& nodes = json["nodes"] = Json::array();
+  for (const Network::Entry& entry : network.entries()) {
+    const LayerError* error = errors[nodes.size()];
+    nodes.push_back(node_json(entry, profile));
+    if (error) nodes.back()["error"] = error_json(*error);
+  }
+  if (of.errors) {
+    json["layer_errors"]["samples"] = of.errors->samples;
+    json["layer_errors"]["against"] =
+        of.errors->has_float_model ? "float_model" : "rounded_weights";
+  }
+  if (of.diagnosis) add_diagnosis(of, network, json);
+  if (profile && !profile->calls.empty()) {
+    add_machine(*profile, json);
+    if (profile->instruction_count() <= kMostInstructions) {
+      add_tensors(*profile, tensors, network, json);
+      add_instructions(*profile, network, json);
+    }
+  }
+  return page_of(of.summary.file + " on " + of.summary.target, screen, json);
+}
+
+Page comparison_page(const std::string& file, const std::vector<Standing>& rows,
+                     const std::vector<std::string>& reports) {
+  const FirstScreen screen = first_screen(rows);
+  Json json = Json::parse(comparison_report(file, rows).json);
+  json["command"] = "compare";
+  add_first_screen(screen, json);
+  for (size_t i = 0; i < reports.size(); ++i) {
+    if (!reports[i].empty()) json["targets"][i]["report"] = Json::parse(reports[i]);
+  }
+  return page_of(file, screen, json);
+}
+
+}  // namespace tg::report::page

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+
+#include "report/profile/tensors.hpp"
+
+namespace tg::report::page {
+
+/// A model as its user thinks of it: a node for each layer and device, in the order in which they
+/// run. What the compiler, the profile and the quantiser say of a layer meets here, by its name.
+class Network {
+ public:
+  static constexpr int kNone = -1;
+
+  struct Entry {
+    LayerRow row;
+    std::vector<int> inputs;  ///< Earlier entries.
+    /// Layers whose kernels take turns, stripe by stripe, share a number.
+    int fusion_group = kNone;
+    profile::Layer cost;  ///< The sum of its rows in the profile.
+    double start = 0;
+    double end = 0;
+    bool is_timed = false;
+  };
+
+  /// `source` is the graph whose layers `rows` are.
+  Network(const std::vector<LayerRow>& rows, const Graph& source, const profile::Profile* profile);
+  /// For a file that came compiled, of which only addresses tell what reads what.
+  Network(const profile::Profile& profile, const std::vector<profile::Buffer>& tensors);
+
+  const std::vector<Entry>& entries() const { return entries_; }
+  /// The entry for a row of the profile; kNone for a hand-over.
+  int of_layer(int layer) const { return of_layer_[layer]; }
+  /// The last entry that computes the layer of that name, or that it was folded into; else kNone.
+  int named(const std::string& name) const;
+
+ private:
+  int add(const LayerRow& row);
+  void link(int from, int to);
+  void link_as_in(const Graph& source);
+  void add_costs(const profile::Profile& profile);
+  void add_times(const profile::Call& call);
+
+  std::vector<Entry> entries_;
+  std::map<std::pair<std::string, std::string>, int> by_name_and_device_;
+  std::map<std::string, int> by_name_;
+  std::vector<int> of_layer_;
+  int fusion_groups_ = 0;
+};
+
+}  // namespace tg::report::page

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "report/profile/profile.hpp"
+#include "sim/device.hpp"
+
+namespace tg::report::qualify {
+
+/// A new device with one NPU call in its memory, for a test that has nothing but its registers.
+class Probe {
+ public:
+  /// `call` is one of the profile's. Its tensors are zeros.
+  Probe(const profile::Profile& profile, const profile::Call& call, ThreadPool& pool);
+
+  /// Also records the value, with its fields and the `moment` of the test.
+  uint32_t read(uint32_t offset, std::string_view moment = {});
+  void write(uint32_t offset, uint32_t value) { device.write(offset, value); }
+  void point_at_stream();
+  void start();
+  /// Lets time pass, from event to event, until `holds` or for at most `patience`.
+  bool wait_until(const std::function<bool()>& holds, Nanoseconds patience);
+  /// Until it has stopped, or should long have. Returns how long that took.
+  Nanoseconds finish(bool feeds_watchdog);
+  /// Returns whether it came out of the reset.
+  bool reset();
+
+  sim::Device device;
+  ethos_u::Payload payload;
+  double cycles;  ///< That the stream takes.
+  /// Rows of: time in ms, moment, register, value, fields.
+  std::vector<std::vector<std::string>> readings;
+
+ private:
+  uint64_t map(Bytes contents);
+
+  std::vector<Bytes> memory_;
+  uint64_t commands_ = 0;
+  std::array<uint64_t, region::kBindable> bases_{};
+};
+
+}  // namespace tg::report::qualify

@@ -1,0 +1,237 @@
+// tensors.csv, and the contract that would mend it.
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/math.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
+#include "report/qualify/deliverables.hpp"
+
+namespace tg::report::qualify {
+namespace {
+
+using enum ContractRow::Column;
+using profile::Profile;
+
+constexpr const char* kRemedy = "compile the model again with --contract remedy.csv";
+
+std::optional<Headroom> headroom_of(std::optional<int64_t> size, const Criteria& limits) {
+  if (!size) return std::nullopt;
+  const auto usable =
+      static_cast<int64_t>(static_cast<double>(*size) * limits.max_sram_percent / 100);
+  return Headroom{usable, *size - usable};
+}
+
+Check fullness(int64_t used, const std::optional<Headroom>& headroom, const Criteria& limits) {
+  if (!headroom) {
+    return Check::skipped(
+        "sram",
+        fmt::format("it takes {} bytes of an SRAM whose size the target does not state", used),
+        "give the size with --sram");
+  }
+  const int64_t size = headroom->start + headroom->bytes;
+  return Check::of(
+      "sram", used <= headroom->start,
+      fmt::format("it takes {} of {} bytes of SRAM, {:.1f}%; the limit is {}%", used, size,
+                  100 * profile::ratio(static_cast<double>(used), static_cast<double>(size)),
+                  limits.max_sram_percent),
+      fmt::format("{}, which keeps {} bytes free", kRemedy, headroom->bytes));
+}
+
+/// An Ethos-U has banks only in its local memory, where a kernel's inputs, sums and table must lie
+/// apart.
+Check local_conflicts(const Profile& profile) {
+  std::vector<std::string> found;
+  for (const profile::Call& call : profile.calls) {
+    for (size_t i = 0; i < call.program.instructions.size(); ++i) {
+      const Instruction& instruction = call.program.instructions[i];
+      const Kernel* kernel = instruction.kernel();
+      if (!kernel) continue;
+      const Blocking& blocking = kernel->blocking;
+      const bool overruns_sums =
+          instruction.as<Matrix>() && blocking.input_end > blocking.accumulator_start;
+      const bool overruns_table = kernel->stage.function == OutputStage::Function::Table &&
+                                  kernel->stage.table.overlaps({region::kLocal, 0, blocking.end});
+      if (overruns_sums || overruns_table) found.push_back(call.program.describe(i));
+    }
+  }
+  return Check::of("bank_conflicts", found.empty(),
+                   found.empty()
+                       ? "no kernel's inputs, sums and table share a bank of local memory"
+                       : fmt::format("buffers share banks of local memory in {}, first in {}",
+                                     count_text(std::ssize(found), "kernel"), found[0]),
+                   "compile the source model again, for this target");
+}
+
+/// Whether a tensor that the instruction touches shares a bank with another one while it runs.
+bool meets_other_tensor(const Profile& profile, const profile::Call& call, size_t index,
+                        const std::vector<profile::Buffer>& tensors) {
+  const timing::InstructionTime& time = call.timeline.instructions[index];
+  std::vector<ByteRange> touched = read_ranges(call.program.instructions[index]);
+  std::ranges::copy(write_ranges(call.program.instructions[index]), std::back_inserter(touched));
+  std::vector<const profile::Buffer*> alive;
+  for (const profile::Buffer& tensor : tensors) {
+    if (tensor.banks.size > 0 && tensor.start < call.start + time.end &&
+        call.start + time.start < tensor.end)
+      alive.push_back(&tensor);
+  }
+  return std::ranges::any_of(alive, [&](const profile::Buffer* own) {
+    const auto banks = profile::bank_span(profile, own->banks);
+    const auto shares = [&](const profile::Buffer* other) {
+      const auto its = profile::bank_span(profile, other->banks);
+      return other != own && its.first <= banks.second && banks.first <= its.second;
+    };
+    return std::ranges::any_of(
+               touched, [&](const ByteRange& range) { return range.overlaps(own->range); }) &&
+           std::ranges::any_of(alive, shares);
+  });
+}
+
+/// A tensor's reader may also meet its own writer in a bank. No choice of banks avoids that, so it
+/// does not count.
+Check sram_conflicts(const Profile& profile, const std::vector<profile::Buffer>& tensors,
+                     const Criteria& limits) {
+  std::vector<double> by_layer(profile.layers.size());
+  double cycles = 0;
+  for (const profile::Call& call : profile.calls) {
+    for (size_t i = 0; i < call.layer_of.size(); ++i) {
+      const double lost = call.timeline.instructions[i].spent[timing::Spent::BankConflicts];
+      if (lost > 0 && meets_other_tensor(profile, call, i, tensors))
+        by_layer[call.layer_of[i]] += lost, cycles += lost;
+    }
+  }
+  cycles = std::round(cycles);
+  const double percent = 100 * profile::ratio(cycles, profile.cycles);
+  std::string finding =
+      fmt::format("bank conflicts between tensors take {:.0f} cycles, {:.3g}% of an inference",
+                  cycles, percent);
+  if (cycles > 0)
+    finding += ", most in " +
+               quote(profile.layers[std::ranges::max_element(by_layer) - by_layer.begin()].name);
+  return Check::of(
+      "bank_conflicts", percent <= limits.max_bank_conflict_percent,
+      fmt::format("{}; the limit is {}%", finding, limits.max_bank_conflict_percent),
+      fmt::format(
+          "{}, which gives tensors that are in use together their own banks as far as there are "
+          "enough. For what remains, raise banks or bank_width_bytes in the target, or "
+          "max_bank_conflict_percent in the limits",
+          kRemedy));
+}
+
+/// The tensors in SRAM that bear one name and kind.
+struct Tenant {
+  ContractRow row;
+  double start = INFINITY;
+  double end = 0;
+  int64_t banks = 1;
+};
+
+std::vector<Tenant> tenants_of(const Profile& profile, const std::vector<profile::Buffer>& tensors,
+                               const std::vector<ContractRow>& rows) {
+  std::map<std::pair<std::string, std::string>, std::vector<const profile::Buffer*>> groups;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (tensors[i].range.region == region::kFastScratch)
+      groups[{rows[i][kKind], rows[i][kName]}].push_back(&tensors[i]);
+  }
+  std::vector<Tenant> tenants;
+  for (const auto& [key, parts] : groups) {
+    Tenant& tenant = tenants.emplace_back(Tenant{{{key.first, key.second}}});
+    std::map<double, int64_t> changes;
+    for (const profile::Buffer* part : parts) {
+      const int64_t banks = ceil_div(part->range.size, profile.target().sram().bank_bytes());
+      changes[part->start] += banks;
+      changes[part->end] -= banks;
+    }
+    int64_t level = 0;
+    for (const auto& [time, change] : changes)
+      tenant.banks = std::max(tenant.banks, level += change);
+    tenant.start = changes.begin()->first;
+    tenant.end = changes.rbegin()->first;
+  }
+  std::ranges::stable_sort(tenants, {}, &Tenant::start);
+  return tenants;
+}
+
+/// Pins that give each tensor whole banks for as long as it lives. One that finds none stays free.
+std::vector<ContractRow> banks_apart(std::vector<Tenant> tenants, int64_t banks) {
+  std::vector<double> free_from(banks, -1);
+  std::vector<ContractRow> pins;
+  for (Tenant& tenant : tenants) {
+    // Those that have been free the longest, so that a changed schedule still fits.
+    std::optional<int64_t> best;
+    double earliest = tenant.start;
+    for (int64_t first = 0; first + tenant.banks <= banks; ++first) {
+      const double time = std::ranges::max(std::span(free_from).subspan(first, tenant.banks));
+      if (time < earliest) earliest = time, best = first;
+    }
+    if (!best) continue;
+    std::fill_n(free_from.begin() + *best, tenant.banks, tenant.end);
+    tenant.row[kBankMemory] = "sram";
+    tenant.row[kBank] = std::to_string(*best);
+    tenant.row[kLastBank] = std::to_string(*best + tenant.banks - 1);
+    pins.push_back(std::move(tenant.row));
+  }
+  return pins;
+}
+
+ContractRow remark(const char* kind, std::string name, std::string verdict, std::string note) {
+  ContractRow row{{kind, std::move(name)}};
+  row[kVerdict] = std::move(verdict);
+  row[kNote] = std::move(note);
+  return row;
+}
+
+std::vector<std::string> departures(const Contract& saved, const Contract& build, int64_t used,
+                                    std::optional<int64_t> sram_bytes) {
+  std::vector<std::string> lines = differences(saved, build.tensors);
+  if (const std::optional<int64_t> cap = saved.sram_cap(sram_bytes); saved.headroom && used > cap)
+    lines.insert(lines.begin(), fmt::format("{} bytes of the headroom are taken", used - *cap));
+  return lines;
+}
+
+}  // namespace
+
+Deliverable tensors(const Subject& subject, const Profile& profile,
+                    std::optional<int64_t> sram_bytes, const std::optional<Contract>& saved,
+                    const Criteria& limits) {
+  const std::vector<profile::Buffer> buffers = profile::find_tensors(profile);
+  const Contract contract{contract_rows(profile, buffers), headroom_of(sram_bytes, limits)};
+  const Memory& sram = profile.target().sram();
+  Deliverable result{{fullness(profile.memory.sram, contract.headroom, limits),
+                      profile.target().is_described() ? sram_conflicts(profile, buffers, limits)
+                                                      : local_conflicts(profile)}};
+  const bool needs_remedy = !result.passes();
+  const std::vector<std::string> changes =
+      saved ? departures(*saved, contract, profile.memory.sram, sram_bytes)
+            : std::vector<std::string>();
+  if (saved) {
+    result.checks.push_back(Check::of(
+        "contract", changes.empty(),
+        changes.empty()
+            ? "the build is as the saved contract says"
+            : fmt::format("{} from the saved contract, listed in tensors.csv. The first: {}",
+                          count_text(std::ssize(changes), "difference"), changes[0]),
+        "compile with --contract to keep its layouts, banks and headroom, or save the new "
+        "tensors.csv as the contract"));
+  }
+  std::vector<ContractRow> remarks{remark("note", "basis", result.word(), subject.basis())};
+  for (const Check& check : result.checks)
+    remarks.push_back(
+        remark("check", check.id, check.word(),
+               check.finding + (check.remedy.empty() ? "" : ". To change it, " + check.remedy)));
+  for (const std::string& change : changes)
+    remarks.push_back(remark("note", "difference", "FAIL", change));
+  result.add_file("tensors.csv", contract_text(contract, remarks));
+  if (!needs_remedy) return result;
+  Contract remedy{{}, contract.headroom};
+  if (sram.banks > 1 && result.checks[1].status == Check::Status::Fail)
+    remedy.tensors = banks_apart(tenants_of(profile, buffers, contract.tensors),
+                                 contract.headroom.value().start / sram.bank_bytes());
+  result.add_file("remedy.csv",
+                  contract_text(remedy, {remark("note", "use", "",
+                                                "Give this file to `compile --contract`.")}));
+  return result;
+}
+
+}  // namespace tg::report::qualify

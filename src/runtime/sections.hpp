@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+// The container of a package: a header, and named sections. docs/formats.md describes it.
+namespace tg {
+
+struct SectionParts {
+  std::string_view name;
+  std::vector<ByteSpan> parts;  ///< They lie one after another.
+};
+
+Bytes write_sections(const std::vector<SectionParts>& sections);
+
+/// Makes the length and the checksum in a file's header those of its contents.
+void seal_sections(Bytes& file);
+
+/// Whether the file starts as a package does, be it damaged.
+bool starts_as_package(ByteSpan file);
+
+/// Refuses, as bad input, a file that is foreign, of another version, cut short or damaged.
+void check_sections(ByteSpan file);
+
+/// Of a checked file: what its header states, and what its contents give now.
+uint64_t stated_checksum(ByteSpan file);
+uint64_t checksum(ByteSpan file);
+
+/// In a checked file. A section that is missing or lies outside it is bad input.
+ByteSpan find_section(ByteSpan file, std::string_view name);
+
+/// Of 128 bits, as 32 hexadecimal digits. It tells contents apart, but resists no attacker.
+std::string content_hash(ByteSpan contents);
+
+}  // namespace tg

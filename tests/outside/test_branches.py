@@ -1,0 +1,187 @@
+"""If on an NPU: each branch has its own program, and an inference pays only for its own."""
+
+import json
+
+import numpy as np
+import pytest
+import tflite_builder
+from onnx import TensorProto, helper
+from open_models import sqnr
+from quantised import Net, results
+from reports import U55, document
+
+import cli
+
+
+class Exits(Net):
+    """A bright picture leaves after the stem. With `depth` 2, a middling one leaves half-way."""
+
+    def __init__(self, depth=1):
+        super().__init__((1, 3, 16, 16))
+        self.moved = []
+        self.brightness = self.add("ReduceMean", self.x, keepdims=0)
+        scores = self.choice(self.conv(self.x, 3, 16), [0.5, -0.5][:depth])
+        self.output(self.dense(scores, 10, 6))
+        self.nodes = self.kept(self.nodes)
+
+    def kept(self, nodes):
+        return [node for node in nodes if all(node.name != other.name for other in self.moved)]
+
+    def head(self, x, depth):
+        return self.dense(self.add("Flatten", self.add("GlobalAveragePool", x)), depth, 10)
+
+    def choice(self, x, levels):
+        def rest():
+            y = self.conv(self.conv(self.conv(x, 16, 48), 48, 48), 48, 16)
+            return self.choice(y, levels[1:]) if levels[1:] else self.head(y, 16)
+
+        holds = self.add("Greater", self.brightness, levels[0])
+        return self.add(
+            "If",
+            holds,
+            then_branch=self.branch(lambda: self.head(x, 16)),
+            else_branch=self.branch(rest),
+        )
+
+    def branch(self, build):
+        first = len(self.nodes)
+        result = helper.make_tensor_value_info(build(), TensorProto.FLOAT, None)
+        nodes = self.kept(self.nodes[first:])
+        self.moved += nodes
+        return helper.make_graph(nodes, result.name, [], [result])
+
+    def pictures(self, levels, seed=0):
+        return self.samples(len(levels), seed) + np.float32(levels).reshape(-1, 1, 1, 1, 1)
+
+
+MIXED = [1, 0, -1] * 8
+
+
+def compiled(folder, target=U55, *flags, depth=1, levels=MIXED):
+    net = Exits(depth)
+    np.save(folder / "calib.npy", net.pictures(levels))
+    return net, cli.compile_model(
+        net.save(folder), target, folder, "--calib", folder / "calib.npy", *flags
+    )
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exits")
+    return folder, *compiled(folder, U55, "--on-npu", "all")
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("target", [U55, "ethos-u65-256", "hybrid"])
+def test_each_branch_is_on_the_npu_and_gives_the_quantised_models_results(tmp_path, target, depth):
+    net, report = compiled(tmp_path, target, "--on-npu", "all", depth=depth)
+    devices = {row["device"] for row in report["layers"] if row["op"] in ("Conv", "FullyConnected")}
+    assert devices == {"npu"} and report["npu_calls"] >= 2 + 2 * depth
+    x = net.pictures([1, 0, -1] * 2, seed=1)
+    [found] = cli.run(tmp_path / "model.tgx", {"in0": x}, "--shuffle", 1).values()
+    assert sqnr(results(tmp_path / "model.onnx", x), found) > 22
+    flags = ("--target", target, "--calib", tmp_path / "calib.npy")
+    cli.call("quantize", tmp_path / "model.onnx", *flags, "-o", tmp_path / "int8.tflite")
+    np.testing.assert_array_equal(found, results(tmp_path / "int8.tflite", x))
+    assert document(tmp_path / "report.html")["npu_calls"] == report["npu_calls"]
+
+
+def test_an_early_exit_pays_only_for_what_it_ran(made, tmp_path):
+    folder, net, report = made
+    (tmp_path / "once.toml").write_text(
+        "format = 1\n[firmware]\ngate_after_us = 0\n[[client]]\ninferences = 1"
+    )
+
+    def cycles(level):
+        np.save(tmp_path / "x.npy", net.pictures([level]))
+        flags = ("--scenario", tmp_path / "once.toml", "--input", tmp_path / "x.npy", "--json")
+        played = json.loads(cli.call("bench", folder / "model.tgx", *flags))
+        assert played["passed"]
+        return played["median_ms"] * 500e3
+
+    [choice] = report["schedule"]["branches"]
+    assert choice["else_cycles"] > 10 * choice["then_cycles"]
+    assert cycles(0) - cycles(1) == pytest.approx(
+        choice["else_cycles"] - choice["then_cycles"], rel=0.02
+    )
+    profile = json.loads(cli.call("profile", folder / "model.tgx", "--json"))
+    assert profile["cycles"] == pytest.approx(report["schedule"]["cycles"], rel=0.02)
+
+
+def test_the_boards_file_plans_one_arena_for_all_subgraphs(made):
+    folder, _, report = made
+    model = tflite_builder.unpack((folder / "model.tflite").read_bytes())
+    [plan] = [entry for entry in model.metadata if entry.name == b"OfflineMemoryAllocation"]
+    offsets = iter(np.frombuffer(model.buffers[plan.buffer].data, np.int32)[3:])
+    spans = []
+    for graph in model.subgraphs:
+        sizes = [np.prod(t.shape, dtype=int) * (4 if t.type == 0 else 1) for t in graph.tensors]
+        spans.append([(start, start + size) for size, start in zip(sizes, offsets, strict=False)])
+    assert (
+        max(end for graph in spans for start, end in graph if start >= 0) == report["arena_bytes"]
+    )
+    # TFLite Micro copies the operands in and the results out, so they must lie apart.
+    [choice] = [
+        op for op in model.subgraphs[0].operators if hasattr(op.builtinOptions, "thenSubgraphIndex")
+    ]
+    outer = [spans[0][index] for index in [*choice.inputs, *choice.outputs]]
+    for graph, own in zip(model.subgraphs[1:], spans[1:], strict=True):
+        for start, end in (own[index] for index in [*graph.inputs, *graph.outputs]):
+            assert start >= 0 and all(
+                end <= other or other_end <= start for other, other_end in outer
+            )
+    read = json.loads(cli.call("inspect", folder / "model.tflite", "--json"))
+    assert (read["npu_calls"], read["arena_bytes"]) == (report["npu_calls"], report["arena_bytes"])
+    on_npu = {row["name"] for row in report["layers"] if row["op"] == "Conv"}
+    assert on_npu <= {row["name"] for row in read["layers"]}
+
+
+def test_caps_and_pins_reach_into_branches(made, tmp_path):
+    _, _, free = made
+    cap = free["sram_bytes"] * 2 // 3
+    assert compiled(tmp_path, U55, "--sram", cap)[1]["sram_bytes"] <= cap
+    inner = [row["name"] for row in free["layers"] if row["op"] == "Conv"][2]
+    _, report = compiled(tmp_path, U55, "--on-cpu", inner)
+    assert [row["device"] for row in report["layers"] if row["name"] == inner] == ["cpu"]
+    command = (
+        "compile",
+        tmp_path / "model.onnx",
+        "--target",
+        U55,
+        "--calib",
+        tmp_path / "calib.npy",
+        "-o",
+        tmp_path,
+    )
+    assert "no such layer" in cli.refusal(2, *command, "--on-cpu", "Conv999")
+    assert "--flash" in cli.refusal(1, *command, "--flash", "8K")
+
+
+def test_a_branch_that_no_sample_takes_is_named(tmp_path):
+    _, report = compiled(tmp_path, levels=[0] * 8)
+    assert any("no sample takes the then branch" in line for line in report["warnings"])
+
+
+def test_a_budget_holds_for_the_branches_too(made, tmp_path):
+    wanted = made[2]["quantisation"]["outputs"][0]["sqnr_db"] + 12
+    _, report = compiled(tmp_path, U55, "--min-sqnr", wanted)
+    assert report["quantisation"]["outputs"][0]["sqnr_db"] >= wanted
+
+
+def test_an_integer_tflite_model_keeps_its_results(made, tmp_path):
+    folder, net, _ = made
+    source = tmp_path / "int8.tflite"
+    cli.call(
+        "quantize",
+        folder / "model.onnx",
+        "--target",
+        U55,
+        "--calib",
+        folder / "calib.npy",
+        "-o",
+        source,
+    )
+    assert cli.compile_model(source, U55, tmp_path, "--on-npu", "all")["npu_calls"] >= 4
+    x = net.pictures([1, 0], seed=2)
+    [found] = cli.run(tmp_path / "model.tgx", {"in0": x}).values()
+    np.testing.assert_array_equal(found, results(source, x))
