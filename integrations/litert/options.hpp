@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "schema_generated.h"
+
+namespace tensorglass::litert {
+
+namespace fb = tg::tflite::fb;
+
+struct WrittenOptions {
+  fb::BuiltinOptions type = fb::BuiltinOptions::NONE;
+  flatbuffers::Offset<void> table;
+};
+
+/// Writes the struct into which LiteRT has parsed an operator's options back as the file's table.
+/// Nothing for an operator whose struct is not known here.
+std::optional<WrittenOptions> write_options(fb::BuiltinOperator code, const void* parsed,
+                                            flatbuffers::FlatBufferBuilder& builder);
+
+}  // namespace tensorglass::litert
