@@ -3,6 +3,7 @@ PYTHON := .venv/bin/python
 DEMO := out/digits
 EXAMPLE := examples/digits
 CMAKE_FLAGS ?=
+EVERYTHING := -DTENSORGLASS_TESTS=ON -DTENSORGLASS_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
 
 .PHONY: build demo test lint format configure venv
 
@@ -26,7 +27,7 @@ demo: build
 	@python3 $(EXAMPLE)/report.py $(DEMO)
 
 test: venv
-	cmake --preset release -DTENSORGLASS_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset release $(EVERYTHING) $(CMAKE_FLAGS)
 	cmake --build --preset release
 	ctest --preset release --parallel $$(nproc) --output-log build/ctest.log --quiet \
 	  || { grep -v ' Passed\|Start ' build/ctest.log; exit 1; }
@@ -35,10 +36,10 @@ test: venv
 
 lint: venv
 	@scripts/install-packages lint
-	cmake --preset release -DTENSORGLASS_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset release $(EVERYTHING) $(CMAKE_FLAGS)
 	scripts/lint
 
 format: venv
 	@scripts/install-packages lint
-	git ls-files -z '*.cpp' '*.hpp' | xargs -0 clang-format-19 -i
+	git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format-19 -i
 	$(PYTHON) -m ruff format

@@ -1,0 +1,112 @@
+// Each command takes its arguments by name, and its options, in a dictionary each.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "binding.hpp"
+#include "tensorglass/comparing.hpp"
+
+namespace tensorglass::python {
+namespace {
+
+/// All that any command takes beside its options.
+struct Arguments {
+  explicit Arguments(const nb::dict& given) {
+    Fields fields(given);
+    fields.take("file", file);
+    fields.take("input", input);
+    fields.take("output", output);
+    fields.take("layers", levels.layers);
+    fields.take("tensors", levels.tensors);
+    fields.take("instructions", levels.instructions);
+    fields.take("registers", levels.registers);
+    fields.take("at", levels.registers_at);
+    fields.take("trace", levels.trace_path);
+    fields.take("limits", qualifying.limits_path);
+    fields.take("against", qualifying.contract_path);
+    fields.take("source", qualifying.source_path);
+    fields.take("sla_ms", qualifying.sla_ms);
+    fields.take("accelerator", system.accelerator);
+    fields.take("system_config", system.system_config);
+    fields.take("memory_mode", system.memory_mode);
+    fields.take("rows", rows);
+    fields.finish();
+    qualifying.input_path = input;
+  }
+
+  std::string file;
+  std::string input;
+  std::string output;
+  ProfileOptions levels;
+  QualifyOptions qualifying;
+  VelaSystem system;
+  std::vector<std::string> rows;
+};
+
+using Given = const Arguments&;
+using With = const Options&;
+
+const std::map<std::string, Report (*)(Given, With)> kCommands = {
+    {"compile", [](Given it, With options) { return compile(it.file, it.output, options); }},
+    {"optimize", [](Given it, With options) { return optimize(it.file, it.output, options); }},
+    {"quantize", [](Given it, With options) { return quantize(it.file, it.output, options); }},
+    {"diagnose", [](Given it, With options) { return diagnose(it.file, options, it.input); }},
+    {"run", [](Given it, With options) { return run(it.file, it.input, it.output, options); }},
+    {"inspect", [](Given it, With options) { return inspect(it.file, options); }},
+    {"bench", [](Given it, With options) { return bench(it.file, it.input, options); }},
+    {"disassemble",
+     [](Given it, With options) { return disassemble(it.file, it.output, options); }},
+    {"assemble",
+     [](Given it, With options) { return assemble(it.file, it.input, it.output, options); }},
+    {"profile", [](Given it, With options) { return profile(it.file, it.levels, options); }},
+    {"qualify",
+     [](Given it, With options) { return qualify(it.file, it.output, it.qualifying, options); }},
+    {"join_rows", [](Given it, With options) { return join_rows(it.file, it.rows, options); }},
+    {"targets", [](Given, With) { return targets(); }},
+    {"show_target", [](Given it, With) { return show_target(it.file); }},
+    {"import_target", [](Given it, With) { return import_target(it.file, it.system, it.output); }}};
+
+nb::tuple command(const std::string& name, const nb::dict& arguments, const nb::dict& given) {
+  const Arguments own(arguments);
+  Options options = options_from(given);
+  options.return_outputs = true;
+  const Report report = interruptibly([&] { return kCommands.at(name)(own, options); });
+  nb::dict outputs;
+  for (const Array& array : report.outputs) outputs[to_str(array.name)] = to_numpy(array);
+  return nb::make_tuple(to_str(report.text), to_str(report.json), report.passed, outputs);
+}
+
+nb::list rows_of(const std::vector<nb::str>& targets,
+                 const std::vector<std::pair<std::string, std::vector<std::string>>>& fields,
+                 const nb::dict& given) {
+  std::vector<std::string> names;
+  for (const nb::str& target : targets) names.push_back(from_str(target));
+  std::vector<Sweep> sweeps;
+  for (const auto& [field, values] : fields) sweeps.push_back({field, values});
+  const Options options = options_from(given);
+  nb::list rows;
+  for (const ComparisonRow& row :
+       interruptibly([&] { return comparison_rows(names, sweeps, options); }))
+    rows.append(nb::make_tuple(to_str(row.target), row.settings, row.has_page));
+  return rows;
+}
+
+std::string one_row(const nb::str& model, const nb::str& target, std::vector<std::string> settings,
+                    bool has_page, const nb::dict& given) {
+  const std::string path = from_str(model);
+  const ComparisonRow row{from_str(target), std::move(settings), has_page};
+  const Options options = options_from(given);
+  return interruptibly([&] { return compare_row(path, row, options); });
+}
+
+}  // namespace
+
+void add_commands(nb::module_& module) {
+  module.def("version", version);
+  module.def("command", command);
+  module.def("comparison_rows", rows_of);
+  module.def("compare_row", one_row);
+}
+
+}  // namespace tensorglass::python

@@ -1,0 +1,230 @@
+// Options from keyword arguments. tensorglass/options.py declares them for users.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "binding.hpp"
+#include "tensorglass/option_text.hpp"
+
+namespace tensorglass::python {
+namespace {
+
+/// Those that the command takes as words or sizes, which come here as text.
+constexpr const char* kAsText[] = {"sram", "flash", "cache_size", "optimize", "resize", "channels"};
+
+/// From a mapping of paths to mappings of names to arrays.
+void take_arrays(nb::handle given, Options& options) {
+  for (const auto [path, arrays] : nb::cast<nb::dict>(given)) {
+    std::vector<Array>& lent = options.arrays[from_str(path)];
+    for (const auto [name, object] : nb::cast<nb::dict>(arrays)) {
+      const auto array = std::make_shared<Readable>(nb::cast<Readable>(object, false));
+      lent.push_back({from_str(name),
+                      element_name(array->dtype()),
+                      {array->shape_ptr(), array->shape_ptr() + array->ndim()},
+                      array->data(),
+                      array});
+    }
+  }
+}
+
+void take_data(Fields& fields, Options& options) {
+  if (const nb::object arrays = fields["_arrays"]; !arrays.is_none()) take_arrays(arrays, options);
+  fields.take("calib", options.calibration_path);
+  fields.take("validate", options.validation_path);
+  fields.take("labels", options.labels_path);
+  fields.take("classes", options.classes_path);
+  fields.take("metric", options.metric);
+  fields.take("expect", options.expected_path);
+  fields.take("expect_sqnr", options.min_sqnr_db);
+  fields.take("camera", options.camera);
+  fields.take("shorter_side", options.preprocessing.shorter_side);
+  fields.take("pad", options.preprocessing.pad);
+  fields.take("mean", options.preprocessing.mean);
+  fields.take("std", options.preprocessing.deviation);
+}
+
+void take_quantising(Fields& fields, Quantising& quantising) {
+  fields.take("recipe", quantising.recipe_path);
+  fields.take("activations", quantising.activations);
+  fields.take("weights", quantising.weights);
+  fields.take("weight_bits", quantising.weight_bits);
+  fields.take("group_size", quantising.group_size);
+  fields.take("scales", quantising.scales);
+  fields.take("ranges", quantising.ranges);
+  fields.take("plain", quantising.plain);
+  fields.take("min_sqnr", quantising.min_sqnr_db);
+  fields.take("max_drop", quantising.max_drop);
+}
+
+void take_planning(Fields& fields, Options& options) {
+  fields.take("on_cpu", options.on_cpu);
+  fields.take("on_npu", options.on_npu);
+  options.all_on_npu = std::erase(options.on_npu, "all") > 0;
+  fields.take("fusion", options.fusion);
+  fields.take("tiling", options.tiling);
+  fields.take("prefetch", options.prefetch);
+  fields.take("in_place", options.in_place);
+  fields.take("banks", options.banks);
+  fields.take("fuse", options.fuse);
+  fields.take("split", options.split);
+  fields.take("layer_splits", options.layer_splits);
+  fields.take("layer_engines", options.layer_engines);
+  fields.take("force_barriers", options.force_barriers);
+  fields.take("checks", options.strict);
+  fields.take("pareto", options.pareto);
+  fields.take("plans", options.plans);
+  fields.take("fallback", options.fallback);
+  fields.take("contract", options.contract_path);
+}
+
+CustomMetric metric_from(nb::handle object) {
+  const Held metric = hold(object);
+  const auto add = [metric](int64_t sample, const std::vector<CustomMetric::Output>& outputs) {
+    const nb::gil_scoped_acquire held;
+    nb::dict arrays;
+    for (const auto& [name, shape, values] : outputs)
+      arrays[to_str(name)] = copy_to_array("float32", shape, values.data());
+    metric->attr("add")(sample, arrays);
+  };
+  return {from_str(nb::getattr(object, "name", nb::str("score"))), add, [metric] {
+            const nb::gil_scoped_acquire held;
+            return static_cast<double>(nb::float_(metric->attr("finish")()));
+          }};
+}
+
+nb::dict attribute_dict(const CustomOperator::Attributes& attributes) {
+  nb::dict all;
+  for (const auto& [name, values] : attributes.integers) all[to_str(name)] = nb::cast(values);
+  for (const auto& [name, values] : attributes.reals) all[to_str(name)] = nb::cast(values);
+  for (const auto& [name, values] : attributes.strings) all[to_str(name)] = nb::cast(values);
+  return all;
+}
+
+/// `object` is a tensorglass.options._Operator. It gets copies, which it may keep.
+CustomOperator operator_from(nb::handle object) {
+  using Type = CustomOperator::Type;
+  using Types = std::vector<std::pair<std::string, std::vector<int64_t>>>;
+  const Held own = hold(object);
+  const auto output_types = [own](const std::vector<Type>& inputs,
+                                  const CustomOperator::Attributes& attributes) {
+    const nb::gil_scoped_acquire held;
+    Types given;
+    for (const auto& [element, shape] : inputs) given.emplace_back(element, shape);
+    std::vector<Type> outputs;
+    for (auto& [element, shape] :
+         nb::cast<Types>(own->attr("output_types")(given, attribute_dict(attributes))))
+      outputs.push_back({element, shape});
+    return outputs;
+  };
+  const auto compute = [own](const std::vector<CustomOperator::Input>& inputs,
+                             const std::vector<CustomOperator::Output>& outputs,
+                             const CustomOperator::Attributes& attributes) {
+    const nb::gil_scoped_acquire held;
+    nb::list arrays;
+    for (const auto& [type, data] : inputs)
+      arrays.append(copy_to_array(type.element, type.shape, data));
+    const auto results =
+        nb::cast<std::vector<Readable>>(own->attr("compute")(arrays, attribute_dict(attributes)));
+    const auto is_as_declared = [](const auto& result, const CustomOperator::Output& output) {
+      return result.dtype() == dtype_of(output.type.element) &&
+             std::ranges::equal(std::span(result.shape_ptr(), result.ndim()), output.type.shape);
+    };
+    if (!std::ranges::equal(results, outputs, is_as_declared))
+      throw Error(ErrorKind::BadInput,
+                  "a custom operator's compute() does not give what its output_types() declared");
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (results[i].nbytes() > 0)
+        std::memcpy(outputs[i].data, results[i].data(), results[i].nbytes());
+    }
+  };
+  return {output_types, compute};
+}
+
+void take_callbacks(Fields& fields, Options& options) {
+  if (const nb::object note = fields["note"]; !note.is_none()) {
+    options.note = [call = hold(note)](const std::string& text) {
+      const nb::gil_scoped_acquire held;
+      (*call)(to_str(text));
+    };
+  }
+  if (const nb::object progress = fields["progress"]; !progress.is_none()) {
+    options.progress = [call = hold(progress)](const std::string& step, int64_t done,
+                                               int64_t total) {
+      const nb::gil_scoped_acquire held;
+      (*call)(to_str(step), done, total);
+    };
+  }
+  if (const nb::object metric = fields["custom_metric"]; !metric.is_none())
+    options.custom_metric = metric_from(metric);
+  if (const nb::object operators = fields["custom_operators"]; !operators.is_none()) {
+    for (const auto [key, object] : nb::cast<nb::dict>(operators))
+      options.custom_operators[{from_str(key[0]), from_str(key[1])}] = operator_from(object);
+  }
+}
+
+}  // namespace
+
+nb::object Fields::operator[](const char* key) {
+  known_.emplace_back(key);
+  return given_.contains(key) ? nb::object(given_[key]) : nb::none();
+}
+
+bool Fields::read(nb::handle value, std::string& field) {
+  if (!nb::isinstance<nb::str>(value)) return false;
+  field = from_str(value);
+  return true;
+}
+
+void Fields::refuse(const char* key, nb::handle value) {
+  constexpr size_t kLongest = 80;
+  const nb::object shown = nb::module_::import_("builtins").attr("ascii")(value);
+  throw nb::type_error(
+      (std::string(key) + " cannot be " + from_str(shown).substr(0, kLongest)).c_str());
+}
+
+void Fields::finish() const {
+  for (const auto [key, value] : given_) {
+    const std::string name = from_str(key);
+    if (std::ranges::count(known_, name) == 0)
+      throw nb::type_error(
+          ("there is no option '" + name + "'" + did_you_mean(name, known_)).c_str());
+  }
+}
+
+Options options_from(const nb::dict& given) {
+  Fields fields(given);
+  Options options;
+  fields.take("target", options.target);
+  fields.take("settings", options.settings);
+  fields.take("shapes", options.shapes);
+  fields.take("more_shapes", options.more_shapes);
+  fields.take("signature", options.signature);
+  fields.take("cut_inputs", options.cut_inputs);
+  fields.take("cut_outputs", options.cut_outputs);
+  fields.take("approximate", options.approximate);
+  fields.take("keep_state", options.keep_state);
+  fields.take("shuffle", options.shuffle_seed);
+  fields.take("threads", options.threads);
+  fields.take("prefix", options.symbol_prefix);
+  fields.take("cache", options.cache_folder);
+  fields.take("bucket", options.pad_to_bucket);
+  fields.take("scenario", options.scenario_path);
+  fields.take("report", options.report_path);
+  for (const char* key : kAsText) {
+    if (const nb::object value = fields[key]; !value.is_none())
+      set_option(options, key, from_str(nb::str(value)));
+  }
+  take_data(fields, options);
+  take_quantising(fields, options.quantising);
+  take_planning(fields, options);
+  take_callbacks(fields, options);
+  fields.finish();
+  return options;
+}
+
+}  // namespace tensorglass::python

@@ -1,0 +1,76 @@
+"""Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.
+
+Each command of the `tensorglass` program is a function here, and `Session` runs a model many
+times. docs/python.md is the guide.
+"""
+
+from . import _core
+from .commands import (
+    assemble,
+    bench,
+    compile,
+    diagnose,
+    disassemble,
+    import_target,
+    inspect,
+    optimize,
+    profile,
+    qualify,
+    quantize,
+    run,
+    targets,
+)
+from .comparing import compare, study
+from .errors import (
+    BadInputError,
+    Error,
+    InternalError,
+    NotMetError,
+    UnfinishedError,
+    UnsupportedError,
+)
+from .hosts import add_provider, delegate_path, load_delegate, provider_path
+from .options import CustomMetric, CustomOperator, Options
+from .report import Report
+from .session import Cancellation, Device, Inference, Policy, Session, Switch, TensorInfo
+
+__version__: str = _core.version()
+
+__all__ = [
+    "BadInputError",
+    "Cancellation",
+    "CustomMetric",
+    "CustomOperator",
+    "Device",
+    "Error",
+    "Inference",
+    "InternalError",
+    "NotMetError",
+    "Options",
+    "Policy",
+    "Report",
+    "Session",
+    "Switch",
+    "TensorInfo",
+    "UnfinishedError",
+    "UnsupportedError",
+    "add_provider",
+    "assemble",
+    "bench",
+    "compare",
+    "compile",
+    "delegate_path",
+    "diagnose",
+    "disassemble",
+    "import_target",
+    "inspect",
+    "load_delegate",
+    "optimize",
+    "profile",
+    "provider_path",
+    "qualify",
+    "quantize",
+    "run",
+    "study",
+    "targets",
+]

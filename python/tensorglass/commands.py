@@ -1,0 +1,201 @@
+"""The commands. docs/commands.md describes each, and the fields of its report.
+
+A model is a path, bytes or an `onnx.ModelProto`. Samples are a path, an array, a mapping from input
+names to arrays, or an iterable of single samples in one of these last two forms.
+"""
+
+import os
+import pathlib
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Unpack, get_args
+
+from . import _core
+from ._arrays import Data, lend
+from ._files import Folder, Model, Path
+from .options import Options, _plain
+from .report import Report
+
+Level = Literal["layers", "tensors", "instructions", "registers"]
+
+
+def _call(name: str, folder: Folder, options: Mapping[str, Any], **arguments: Any) -> Report:
+    plain = _plain(options, folder)
+    if "inputs" in arguments:
+        arguments["input"] = lend("inputs", arguments.pop("inputs"), plain["_arrays"])
+    for key, value in arguments.items():
+        if isinstance(value, os.PathLike):
+            arguments[key] = os.fsdecode(value)
+    text, document, passed, outputs = _core.command(name, arguments, plain)
+    report = Report(folder.without_path(text), folder.without_path(document), passed)
+    report.outputs = outputs
+    return report
+
+
+def _page(path: Path, folder: Folder) -> str:
+    """Also rewrites the file without the folder's path."""
+    written = pathlib.Path(path).read_bytes().decode()
+    page = folder.without_path(written)
+    if page != written:
+        pathlib.Path(path).write_bytes(page.encode())
+    return page
+
+
+def _call_with_page(
+    name: str, folder: Folder, page: bool, options: Mapping[str, Any], **arguments: Any
+) -> Report:
+    path = options.get("report") or (folder.path("report.html") if page else None)
+    report = _call(name, folder, {**options, "report": path}, **arguments)
+    report.html = _page(path, folder) if path else None
+    return report
+
+
+def compile(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+    """Writes the package, the report and the files for a board into the folder `output`.
+
+    It needs a `target` and, for a float model, samples as `calib`.
+    """
+    with Folder() as folder:
+        report = _call("compile", folder, options, file=folder.model("model", model), output=output)
+        _page(os.path.join(output, "report.json"), folder)
+        report.html = _page(os.path.join(output, "report.html"), folder)
+        return report
+
+
+def optimize(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+    """Writes the simplified model as ONNX or TFLite, by the end of `output`."""
+    with Folder() as folder:
+        return _call("optimize", folder, options, file=folder.model("model", model), output=output)
+
+
+def quantize(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+    """Quantises on `calib`, and writes QDQ ONNX or integer TFLite, with its recipe beside it."""
+    with Folder() as folder:
+        return _call("quantize", folder, options, file=folder.model("model", model), output=output)
+
+
+def diagnose(
+    model: Model, quantized: Model | None = None, *, page: bool = True, **options: Unpack[Options]
+) -> Report:
+    """Names the layers that lose accuracy on `calib`, the causes and the remedies.
+
+    With `quantized`, it judges that model, which any tool may have made from the float one.
+    `page=False` saves making the charts.
+    """
+    with Folder() as folder:
+        files = {
+            "file": folder.model("model", model),
+            "input": folder.model("quantized", quantized),
+        }
+        return _call_with_page("diagnose", folder, page, options, **files)
+
+
+def run(
+    model: Model, inputs: Data, output: Path | None = None, **options: Unpack[Options]
+) -> Report:
+    """Runs every sample. The arrays are the report's `outputs`, and also go to `output` as .npz."""
+    with Folder() as folder:
+        file = folder.model("model", model)
+        return _call("run", folder, options, file=file, inputs=inputs, output=output)
+
+
+def inspect(model: Model, **options: Unpack[Options]) -> Report:
+    """Lists the layers, where each runs and why, and the memory."""
+    with Folder() as folder:
+        return _call("inspect", folder, options, file=folder.model("model", model))
+
+
+def profile(
+    model: Model,
+    levels: Level | Sequence[Level] = "layers",
+    *,
+    at: int | None = None,
+    trace: Path | None = None,
+    page: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Says where the cycles and the bytes of one inference go, and what to try.
+
+    `at` adds the registers at that instruction, and `trace` writes a timeline for Perfetto.
+    `page=False` saves making the charts.
+    """
+    wanted = {levels} if isinstance(levels, str) else set(levels)
+    if not wanted <= set(get_args(Level)):
+        raise TypeError(f"levels are among {', '.join(get_args(Level))}")
+    shown = {level: level in wanted for level in get_args(Level)}
+    with Folder() as folder:
+        file = folder.model("model", model)
+        return _call_with_page(
+            "profile", folder, page, options, file=file, at=at, trace=trace, **shown
+        )
+
+
+def bench(model: Model, inputs: Data | None = None, **options: Unpack[Options]) -> Report:
+    """Times inferences on this host or, with a `scenario`, plays that on the simulated device."""
+    with Folder() as folder:
+        return _call("bench", folder, options, file=folder.model("model", model), inputs=inputs)
+
+
+def qualify(
+    model: Model,
+    output: Path,
+    inputs: Data | None = None,
+    *,
+    limits: Path | None = None,
+    sla_ms: float | None = None,
+    against: Path | None = None,
+    source: Model | None = None,
+    **options: Unpack[Options],
+) -> Report:
+    """Writes six deliverables into the folder `output`. The report's `passed` is their verdict.
+
+    `against` is an earlier tensors.csv to hold the build against, and `source` the model that a
+    compiled one was made from.
+    """
+    with Folder() as folder:
+        files = {
+            "file": folder.model("model", model),
+            "inputs": inputs,
+            "source": folder.model("source", source),
+        }
+        return _call(
+            "qualify",
+            folder,
+            options,
+            **files,
+            output=output,
+            limits=limits,
+            sla_ms=sla_ms,
+            against=against,
+        )
+
+
+def disassemble(model: Model, output: Path | None = None, **options: Unpack[Options]) -> Report:
+    """The NPU's instructions: as the report's text, or written to `output`."""
+    with Folder() as folder:
+        return _call(
+            "disassemble", folder, options, file=folder.model("model", model), output=output
+        )
+
+
+def assemble(model: Model, program: Path, output: Path, **options: Unpack[Options]) -> Report:
+    """Writes a copy of a compiled model whose instructions are those in the file `program`."""
+    with Folder() as folder:
+        file = folder.model("model", model)
+        return _call("assemble", folder, options, file=file, input=program, output=output)
+
+
+def targets(target: Path | None = None) -> Report:
+    """Lists the built-in targets, or shows one with all that it inherits."""
+    return _call("targets" if target is None else "show_target", Folder(), {}, file=target)
+
+
+def import_target(
+    ini: Path, output: Path, *, accelerator: str, system_config: str = "", memory_mode: str = ""
+) -> Report:
+    """Writes the target file for a system in a Vela configuration file."""
+    system = {
+        "accelerator": accelerator,
+        "system_config": system_config,
+        "memory_mode": memory_mode,
+    }
+    return _call("import_target", Folder(), {}, file=ini, output=output, **system)

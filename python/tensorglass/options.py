@@ -1,0 +1,160 @@
+"""The keyword arguments that commands and sessions share."""
+
+import logging
+import numbers
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._arrays import Arrays, Data, as_array, lend
+from ._files import Folder, Path, is_path
+
+Attributes = Mapping[str, Sequence[int] | Sequence[float] | Sequence[str]]
+TensorType = tuple[str, Sequence[int]]
+"""NumPy's name for the elements, and the shape."""
+
+
+class CustomMetric(Protocol):
+    """Your own measure of a model. It may have a `name`."""
+
+    def add(self, sample: int, outputs: dict[str, NDArray[np.float32]], /) -> None:
+        """Takes one sample's outputs. Samples come in any order, one at a time."""
+
+    def finish(self) -> float:
+        """The score in percentage points, where higher is better. Then another model starts."""
+
+
+class CustomOperator(Protocol):
+    """An ONNX operator that you compute. An attribute with one value is a list of one."""
+
+    def output_types(
+        self, inputs: list[TensorType], attributes: Attributes, /
+    ) -> Sequence[TensorType]:
+        """The shape rule, called while the model is read."""
+
+    def compute(
+        self, inputs: list[NDArray[Any]], attributes: Attributes, /
+    ) -> Sequence[NDArray[Any]]:
+        """The outputs, with exactly those types."""
+
+
+class Options(TypedDict, total=False):
+    """Each is the command's flag of that name (docs/commands.md), unless a comment says more."""
+
+    target: Path
+    settings: Mapping[str, object]  # --set
+    shapes: Mapping[str, Sequence[int]]  # --shape
+    more_shapes: Sequence[Mapping[str, Sequence[int]]]  # Further sets of them, for a package.
+    signature: str
+    cut_inputs: Sequence[str]  # --inputs
+    cut_outputs: Sequence[str]  # --outputs
+    approximate: bool
+    threads: int
+
+    calib: Data
+    validate: Data
+    labels: Path | ArrayLike  # Or the classes' numbers.
+    classes: Path
+    metric: str
+    camera: bool
+    resize: Literal["stretch", "crop", "letterbox"]
+    shorter_side: int
+    pad: int
+    channels: Literal["rgb", "bgr"]
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+
+    recipe: Path
+    activations: str
+    weights: str
+    weight_bits: int
+    group_size: int
+    scales: str
+    ranges: str
+    plain: bool
+    min_sqnr: float  # The budget for quantising.
+    max_drop: float
+
+    sram: int | str
+    flash: int | str
+    optimize: Literal["latency", "memory"]
+    on_cpu: str | Sequence[str]
+    on_npu: str | Sequence[str]
+    fusion: bool  # False for --no-fusion, and so with the next six.
+    tiling: bool
+    prefetch: bool
+    in_place: bool
+    banks: bool
+    checks: bool
+    fallback: bool
+    fuse: str
+    split: str
+    layer_splits: Mapping[str, str]  # --split LAYER=HOW
+    layer_engines: Mapping[str, str]  # --engine
+    force_barriers: bool
+    pareto: bool
+    plans: str | Sequence[str]  # --plan
+    contract: Path  # That of `compile`.
+    prefix: str
+
+    keep_state: bool
+    shuffle: int
+    expect: Path | Mapping[str, ArrayLike]
+    expect_sqnr: float  # --min-sqnr of `run`
+    cache: Path
+    cache_size: int | str
+    bucket: bool
+    scenario: Path
+    report: Path
+
+    note: Callable[[str], object]  # By default, warnings of the logger "tensorglass".
+    progress: Callable[[str, int, int], object]  # Gets the step, what is done, and the total.
+    custom_metric: CustomMetric
+    custom_operators: Mapping[tuple[str, str], CustomOperator]  # By domain and type.
+
+
+_DATA = ("calib", "validate", "expect")
+_LISTS = ("cut_inputs", "cut_outputs", "on_cpu", "on_npu", "plans", "mean", "std")
+
+
+def _setting_text(value: object) -> str:
+    """As a target file has it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple):
+        items = (f'"{item}"' if isinstance(item, str) else _setting_text(item) for item in value)
+        return f"[{', '.join(items)}]"
+    return str(value)
+
+
+def _settings_list(settings: Mapping[str, object]) -> list[str]:
+    if not isinstance(settings, Mapping):
+        raise TypeError("settings must be a mapping, such as {'cores': 4}")
+    return [f"{field}={_setting_text(value)}" for field, value in settings.items()]
+
+
+def _plain(options: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
+    """The options as the core takes them. Notes do not name `folder`."""
+    lent: dict[str, Arrays] = {}
+    plain = {key: value for key, value in options.items() if value is not None}
+    for key, value in plain.items():
+        if isinstance(value, os.PathLike):
+            plain[key] = os.fsdecode(value)
+        elif key in _DATA:
+            plain[key] = lend(key, value, lent)
+        elif key == "labels":
+            plain[key] = lend(key, value if is_path(value) else as_array(value), lent)
+        elif key == "settings":
+            plain[key] = _settings_list(value)
+        elif key in _LISTS and isinstance(value, str | numbers.Real):
+            plain[key] = [value]
+        elif isinstance(value, Mapping):
+            plain[key] = dict(value)
+    note = plain.get("note", logging.getLogger("tensorglass").warning)
+    for key in ("note", "progress"):
+        if not callable(plain.get(key, print)):
+            raise TypeError(f"{key} must be a function")
+    return plain | {"_arrays": lent, "note": lambda text: note(folder.without_path(text))}
