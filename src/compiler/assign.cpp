@@ -33,7 +33,7 @@ Reasons obstacles_of(const Graph& graph, const Uses& uses, const Npu& npu) {
   return reasons;
 }
 
-/// As the TFLite operators that it becomes; nothing if TFLite Micro cannot run them.
+/// As the TFLite operators that it becomes; nothing if TFLite Micro cannot run them exactly.
 std::optional<double> cycles_on_cpu(const Graph& board, Node node, const Target& target) {
   if (target.is_described()) return timing::host_cost(board, node, target).cycles;
   Graph alone;
@@ -51,7 +51,8 @@ std::optional<double> cycles_on_cpu(const Graph& board, Node node, const Target&
   try {
     tflite::expand(alone);
     for (const Node& part : alone.nodes) {
-      if (tflite::micro_operator(alone, part).value().obstacle) return std::nullopt;
+      const tflite::MicroOperator kernel = tflite::micro_operator(alone, part).value();
+      if (kernel.obstacle || kernel.deviation) return std::nullopt;
       cycles += timing::host_cost(alone, part, target).cycles;
     }
   } catch (const Error& error) {

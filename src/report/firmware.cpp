@@ -35,6 +35,8 @@ constexpr const char* kHeader =
   ({additions})
 /* How many operators TFLite Micro cannot run as they are; report.json names them. */
 #define {P}_MISSING_OPERATORS {missing}
+/* How many it computes slightly differently from the simulation; report.json names them. */
+#define {P}_INEXACT_OPERATORS {inexact}
 
 #define {P}_INPUT_COUNT {inputs}
 #define {P}_OUTPUT_COUNT {outputs}
@@ -57,7 +59,8 @@ extern const struct {p}_tensor {p}_inputs[];
 extern const struct {p}_tensor {p}_outputs[];
 
 #if {P}_HAS_SELF_TEST
-/* In model_self_test.c. Given these inputs, integer outputs must be these, byte for byte. */
+/* In model_self_test.c. Given these inputs, and without inexact operators, integer outputs must be
+   these, byte for byte. */
 extern const uint8_t* const {p}_test_inputs[];
 extern const uint8_t* const {p}_test_outputs[];
 #endif
@@ -141,9 +144,10 @@ std::vector<OutputFile> firmware_files(const std::string& prefix, const Summary&
     if (!needed.add_call.empty())
       additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
   }
-  const auto missing =
-      std::count_if(summary.micro_operators.begin(), summary.micro_operators.end(),
-                    [](const auto& needed) { return needed.obstacle.has_value(); });
+  const auto count_with = [&](std::optional<std::string> tflite::MicroOperator::* flaw) {
+    return std::ranges::count_if(summary.micro_operators,
+                                 [&](const auto& needed) { return (needed.*flaw).has_value(); });
+  };
   const MemoryUse& memory = summary.memory.value();
   const std::string header = fmt::format(
       fmt::runtime(kHeader), arg("P", upper), arg("p", prefix),
@@ -152,8 +156,10 @@ std::vector<OutputFile> firmware_files(const std::string& prefix, const Summary&
       arg("fast_scratch", memory.fast_scratch),
       arg("operator_count", std::max<size_t>(summary.micro_operators.size(), 1)),
       arg("additions", additions.empty() ? "true" : join(additions, " && \\\n   ")),
-      arg("missing", missing), arg("inputs", summary.board_inputs.size()),
-      arg("outputs", summary.board_outputs.size()), arg("has_self_test", self_test ? 1 : 0));
+      arg("missing", count_with(&tflite::MicroOperator::obstacle)),
+      arg("inexact", count_with(&tflite::MicroOperator::deviation)),
+      arg("inputs", summary.board_inputs.size()), arg("outputs", summary.board_outputs.size()),
+      arg("has_self_test", self_test ? 1 : 0));
 
   std::string source = fmt::format(fmt::runtime(kSourceStart), arg("P", upper));
   add_array(source, fmt::format("const uint8_t {}_data", prefix), model);

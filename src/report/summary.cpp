@@ -75,9 +75,15 @@ void add_micro_operators(const Graph& board, Summary& summary) {
             quote(node.layer()), printable(needed.name), *needed.obstacle));
       }
       auto& known = summary.micro_operators;
-      if (std::none_of(known.begin(), known.end(),
-                       [&](const auto& other) { return other.name == needed.name; }))
-        known.push_back(needed);
+      auto kind = std::ranges::find(known, needed.name, &tflite::MicroOperator::name);
+      if (kind == known.end()) kind = known.insert(kind, {needed.name, needed.add_call});
+      if (needed.deviation && !kind->deviation) {
+        summary.warnings.push_back(fmt::format(
+            "layer {} stays on the CPU, where {}, so the board may not match its self-test",
+            quote(node.layer()), *needed.deviation));
+        kind->deviation = needed.deviation;
+      }
+      if (needed.obstacle) kind->obstacle = needed.obstacle;
     }
   }
 }

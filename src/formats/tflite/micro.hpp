@@ -12,6 +12,8 @@ struct MicroOperator {
   std::string name;      ///< Such as "CONV_2D".
   std::string add_call;  ///< The resolver's method, such as "AddConv2D"; empty if it has none.
   std::optional<std::string> obstacle;  ///< Why TFLite Micro cannot run it.
+  /// Why its result on a board may not be the simulated one, which is LiteRT's.
+  std::optional<std::string> deviation;
 };
 
 /// For a node of an expanded graph. Nothing for Scratch, which is no operator.
