@@ -66,7 +66,10 @@ int64_t estimate_interpreter_bytes(const Graph& board) {
   constexpr int64_t kFixed = 1024;
   constexpr int64_t kPerTensor = 64;
   constexpr int64_t kPerOperator = 256;
-  int64_t kept = kFixed + kPerTensor * std::ssize(board.values);
+  // An input or output has a fuller record, with its quantisation.
+  constexpr int64_t kPerPort = 32;
+  int64_t kept = kFixed + kPerTensor * std::ssize(board.values) +
+                 kPerPort * (std::ssize(board.inputs) + std::ssize(board.outputs));
   // The interpreter may find room for this among the planned tensors, but need not.
   int64_t passing = 0;
   for (const Node& node : board.nodes) {

@@ -59,6 +59,14 @@ def test_the_arena_has_room_for_what_kernels_ask_for(name, on_cpu):
     assert taken <= header["INTERPRETER_BYTES"] <= taken + 2048
 
 
+def test_the_arena_has_room_for_many_inputs_and_outputs(save, tmp_path):
+    b = Builder("int8")
+    case = b.finish(*(ops.binary(b, "ADD", (4,), (4,)) for _ in range(50)))
+    report = cli.compile_model(save(case), U55, tmp_path, "--on-npu", "all")
+    taken = 12312
+    assert taken <= report["interpreter_bytes_estimate"] <= 1.5 * taken
+
+
 REFUSED = {
     "coupled gates": HOST_CASES["lstm-coupled-int8"],
     "peepholes": HOST_CASES["lstm-peephole-int8"],
@@ -77,6 +85,18 @@ REFUSED = {
 def test_a_case_that_the_kernel_lacks_is_named(words, on_cpu):
     header, warnings = on_cpu(REFUSED[words]())
     assert header["MISSING_OPERATORS"] == 1 and f"does not take {words}" in warnings
+
+
+@pytest.mark.parametrize("op", ["QUANTIZE", "DEQUANTIZE"])
+def test_conversions_have_one_scale(op, on_cpu):
+    b = Builder("float32")
+    per_channel = ([0.1, 0.2, 0.3], 0)
+    if op == "QUANTIZE":
+        result = b.add(op, [b.input((3, 4))], b.tensor((3, 4), "int8", per_channel))
+    else:
+        result = b.add(op, [b.input((3, 4), per_channel, "int8")], b.result())
+    header, warnings = on_cpu(b.finish(result))
+    assert header["MISSING_OPERATORS"] == 1 and "a scale for each channel" in warnings
 
 
 def test_a_kernel_counts_as_missing_though_an_earlier_layer_can_use_it(on_cpu):

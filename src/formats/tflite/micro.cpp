@@ -105,6 +105,10 @@ std::optional<std::string> missing_case(const Graph& graph, const Node& node, co
   if (op.code == Code::GATHER && op.inputs.back().constant)
     inputs.back() = op.inputs.back().constant->type;
   if (auto types = missing_types(*kernel, inputs, outputs)) return types;
+  if (op.code == Code::QUANTIZE || op.code == Code::DEQUANTIZE) {
+    const TensorType& stored = op.code == Code::QUANTIZE ? outputs[0] : inputs[0];
+    if (stored.quant && stored.quant->is_per_axis()) return "a scale for each channel";
+  }
   // The kernel clamps stored numbers, and never looks at the output's quantisation.
   if (op.code == Code::RELU6 && inputs[0].quant != outputs[0].quant)
     return "an output that is quantised differently from its input";
