@@ -101,7 +101,8 @@ Session::Session(const Offer& first, SessionSetup setup)
       lane_threads_(setup_.lanes) {
   const auto opened = HostClock::Steady::now();
   for (int i = 0; i < setup_.lanes; ++i) places_.push_back(std::make_unique<Place>(*this, opened));
-  const std::shared_ptr<Loaded> loaded = load(shelf_.first_shapes());
+  const std::shared_ptr<Loaded> loaded = shelf_.first();
+  load_in_all_lanes(*loaded);
   signature_ = loaded->signature;
   for (const std::unique_ptr<Place>& place : places_) {
     place->shapes.resize(signature_->inputs.size());
@@ -124,16 +125,16 @@ Session::Session(const Offer& first, SessionSetup setup)
 
 Session::~Session() = default;
 
-std::shared_ptr<Loaded> Session::load(std::span<const Shape> shapes) {
-  std::shared_ptr<Loaded> loaded = shelf_.find(shapes);
+void Session::load_in_all_lanes(Loaded& loaded) {
   const AllLanes lanes(*this);
-  for (size_t i = 0; i < places_.size(); ++i) shelf_.part(*loaded, places_[i]->lane, i);
-  return loaded;
+  for (size_t i = 0; i < places_.size(); ++i) shelf_.part(loaded, places_[i]->lane, i);
 }
 
 std::shared_ptr<const Signature> Session::prepare(std::span<const Shape> shapes) {
   check_count(shapes.size(), signature_->inputs, "input");
-  return load(shapes)->signature;
+  const std::shared_ptr<Loaded> loaded = shelf_.find(shapes);
+  load_in_all_lanes(*loaded);
+  return loaded->signature;
 }
 
 std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outputs) {

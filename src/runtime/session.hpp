@@ -82,7 +82,7 @@ class Session {
   struct Place;
   class AllLanes;
 
-  std::shared_ptr<Loaded> load(std::span<const Shape> shapes);
+  void load_in_all_lanes(Loaded& loaded);
   std::shared_ptr<Loaded> bind(Place& place, Inputs inputs, Outputs outputs);
   size_t choose(Place& place, const Loaded::Part& part, double start_ms);
   void run_plan(Place& place, Loaded::Part& part, size_t plan, Outputs outputs, Inference& record);

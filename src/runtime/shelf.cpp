@@ -45,9 +45,7 @@ bool is_outdated(const Loaded& loaded) {
 }  // namespace
 
 Shelf::Shelf(const Offer& first, Setup setup)
-    : setup_(std::move(setup)),
-      bundle_(first.successor.valid() ? nullptr : first.bundle),
-      first_shapes_(first.bundle->input_shapes(first.variant)) {
+    : setup_(std::move(setup)), bundle_(first.successor.valid() ? nullptr : first.bundle) {
   put(first);
 }
 

@@ -65,7 +65,8 @@ class Shelf {
 
   Shelf(const Offer& first, Setup setup);
 
-  const std::vector<Shape>& first_shapes() const { return first_shapes_; }
+  /// The first offer as it came, whatever has become of its successor. Only before any find().
+  std::shared_ptr<Loaded> first() const { return loaded_.front(); }
 
   /// What runs these shapes. It allocates nothing if that is loaded.
   std::shared_ptr<Loaded> find(std::span<const Shape> shapes);
@@ -79,8 +80,7 @@ class Shelf {
 
   Setup setup_;
   std::shared_ptr<const Bundle> bundle_;  ///< The first offer's, unless that only stands in.
-  std::vector<Shape> first_shapes_;
-  std::mutex loading_;  ///< Taken before `mutex_`.
+  std::mutex loading_;                    ///< Taken before `mutex_`.
   std::mutex mutex_;
   std::vector<std::shared_ptr<Loaded>> loaded_;
   int64_t uses_ = 0;

@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "api/bundles.hpp"
 #include "formats/samples/arrays.hpp"
+#include "runtime/session.hpp"
 #include "support/allocations.hpp"
 #include "support/deployment.hpp"
 #include "support/errors.hpp"
@@ -135,6 +137,15 @@ TEST_F(SessionShapes, AShapeThatDoesNotCompileIsNotLeftToTheCpuInSilence) {
   EXPECT_TRUE(fails_with(ErrorKind::BadInput, "--calib", [&] {
     while (true) check(session, 8);
   }));
+}
+
+TEST_F(SessionShapes, ASessionOpensHoweverSoonItsCompilerFails) {
+  std::promise<std::shared_ptr<const Bundle>> compiled;
+  compiled.set_exception(std::make_exception_ptr(Error(ErrorKind::Fault, "it does not fit")));
+  const auto stand_in = api::bundle_for(model, {.shapes = options.shapes});
+  runtime::Session session({stand_in, 0, compiled.get_future()}, {});
+  EXPECT_TRUE(fails_with(ErrorKind::Fault, "it does not fit",
+                         [&] { session.prepare(std::vector<Shape>{shape(8)}); }));
 }
 
 TEST_F(SessionShapes, APackageIsPaddedToABucketOnlyWhenAsked) {
