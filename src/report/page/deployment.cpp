@@ -145,19 +145,11 @@ Json instruction_json(const profile::Call& call, size_t index, const Network& ne
 
 void add_instructions(const Profile& profile, const Network& network, Json& json) {
   Json list = Json::array();
-  Json gaps = Json::array();
   Json firsts = Json::array();
   for (const profile::Call& call : profile.calls) {
     firsts.push_back(call.first);
     for (size_t i = 0; i < call.layer_of.size(); ++i)
       list.push_back(instruction_json(call, i, network));
-    for (const timing::Gap& gap : call.timeline.gaps) {
-      Json& entry = gaps.emplace_back();
-      entry["start"] = whole(call.start + gap.start);
-      entry["end"] = whole(call.start + gap.end);
-      entry["cause"] = name(gap.cause);
-      entry["instruction"] = call.first + gap.instruction;
-    }
   }
   for (const auto& [command, instruction] : profile::list_commands(profile)) {
     if (command.sets_register && instruction < std::ssize(list))
@@ -165,7 +157,7 @@ void add_instructions(const Profile& profile, const Network& network, Json& json
   }
   json["call_starts"] = std::move(firsts);
   json["instructions"] = std::move(list);
-  json["idle_gaps"] = std::move(gaps);
+  json["idle_gaps"] = profile::idle_gaps_json(profile);
 }
 
 ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {

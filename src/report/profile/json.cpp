@@ -65,22 +65,14 @@ Json instruction_json(const Call& call, size_t index) {
 void add_instructions(const Profile& profile, Json& json) {
   Json instructions = Json::array();
   Json path = Json::array();
-  Json gaps = Json::array();
   for (const Call& call : profile.calls) {
     for (size_t i = 0; i < call.layer_of.size(); ++i)
       instructions.push_back(instruction_json(call, i));
     for (const int64_t index : call.timeline.critical_path()) path.push_back(call.first + index);
-    for (const timing::Gap& gap : call.timeline.gaps) {
-      Json& entry = gaps.emplace_back();
-      entry["start"] = whole(call.start + gap.start);
-      entry["end"] = whole(call.start + gap.end);
-      entry["cause"] = name(gap.cause);
-      entry["instruction"] = call.first + gap.instruction;
-    }
   }
   json["instructions"] = std::move(instructions);
   json["critical_path"] = std::move(path);
-  json["idle_gaps"] = std::move(gaps);
+  json["idle_gaps"] = idle_gaps_json(profile);
 }
 
 Json commands_json(const std::vector<StreamCommand>& commands) {
@@ -169,6 +161,20 @@ void add_npu_figures(const Profile& profile, const Layer& layer, Json& json) {
   for (size_t i = 0; i < profile.memories().size(); ++i)
     bytes[profile.memories()[i].name] = whole(layer.bytes[i]);
   json["spent_cycles"] = spent_json(layer.spent);
+}
+
+Json idle_gaps_json(const Profile& profile) {
+  Json gaps = Json::array();
+  for (const Call& call : profile.calls) {
+    for (const timing::Gap& gap : call.timeline.gaps) {
+      Json& entry = gaps.emplace_back();
+      entry["start"] = whole(call.start + gap.start);
+      entry["end"] = whole(call.start + gap.end);
+      entry["cause"] = name(gap.cause);
+      entry["instruction"] = call.first + gap.instruction;
+    }
+  }
+  return gaps;
 }
 
 Json tensor_json(const Profile& profile, const Buffer& buffer) {

@@ -16,6 +16,8 @@ void add_totals(const Profile& profile, Json& json);
 /// For a layer on the NPU, or a sum of such.
 void add_npu_figures(const Profile& profile, const Layer& layer, Json& json);
 
+Json idle_gaps_json(const Profile& profile);
+
 Json tensor_json(const Profile& profile, const Buffer& buffer);
 
 }  // namespace tg::report::profile
