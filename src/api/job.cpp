@@ -211,6 +211,7 @@ void Job::prepare(Needs needs, quant::Dialect file_dialect) {
                          (target.vendor && needs < Needs::Model) ||
                          options_.quantising != tensorglass::Quantising();
   own.judge_against(model, written_form(target, file_dialect, quantises));
+  if (!compiles) own.spell_out_normalisations();
   if (compiles) own.keep_within([&](const Graph& one) { return compiles_within(one, planning); });
   if (quantises) {
     preparation.quantise_as_stated(own.takes_branches());

@@ -230,6 +230,7 @@ Quantiser::Quantiser(const tensorglass::Options& options, const Target& target, 
                      Data data, ThreadPool& pool)
     : options_(options),
       target_(target),
+      numbers_(target.numbers),
       dialect_(dialect),
       data_(data),
       machine_{pool, target.numbers.arithmetic, options.progress,
@@ -265,7 +266,7 @@ Samples Quantiser::calibrating_samples() const {
 
 Engine Quantiser::make_engine(const Graph& graph, Recipe recipe) const {
   for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
-  return {graph, calibrating_samples(), recipe, target_.numbers, dialect_, machine_};
+  return {graph, calibrating_samples(), recipe, numbers_, dialect_, machine_};
 }
 
 Samples Quantiser::judging_samples() const {
@@ -369,8 +370,7 @@ QuantisationSummary Quantiser::quantise(Graph& graph, std::optional<Decisions>& 
 }
 
 QuantisationSummary Quantiser::round_weights(Graph& graph) const {
-  const Engine engine(graph, random_samples(graph), recipe_.plain(), target_.numbers, dialect_,
-                      machine_);
+  const Engine engine(graph, random_samples(graph), recipe_.plain(), numbers_, dialect_, machine_);
   const Referee referee = make_referee();
   auto [result, summary] = as_built(engine.build(recipe_.layers), engine, referee);
   summary.judged_on = judged_on(referee);
@@ -400,7 +400,7 @@ void Quantiser::quantise_blindly(Graph& graph) {
   Recipe recipe = recipe_.plain();
   for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
   const Samples samples = random_samples(graph);
-  graph = Engine(graph, samples, recipe, target_.numbers, dialect_, machine_).build(recipe.layers);
+  graph = Engine(graph, samples, recipe, numbers_, dialect_, machine_).build(recipe.layers);
   if (takes_branches()) quantise_branches_by(recipe_.plain(), graph, samples, target_, machine_);
   is_blind_ = true;
 }

@@ -34,6 +34,8 @@ class Quantiser {
   /// Comes before anything is quantised or judged. All graphs are held against `model`, which must
   /// outlive it, and in the form that `as_written` gives unless that is empty.
   void judge_against(const Graph& model, AsWritten as_written);
+  /// The result is for a standard model file, which has no operator for normalisations.
+  void spell_out_normalisations() { numbers_.has_normalise = false; }
   /// Layers are raised only as far as `fits` allows.
   void keep_within(quant::Test fits) { fits_ = std::move(fits); }
   /// Whether the branches of an If are quantised too, as they are for an NPU that we compile for.
@@ -88,6 +90,7 @@ class Quantiser {
 
   const tensorglass::Options& options_;
   const Target& target_;
+  Numbers numbers_;
   quant::Dialect dialect_;
   Data data_;
   quant::Machine machine_;

@@ -3,6 +3,7 @@
 #include "graph/ops/attention.hpp"
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/softmax.hpp"
 #include "passes/arithmetic.hpp"
@@ -12,21 +13,42 @@ namespace tg::passes {
 using namespace ops;
 using enum Binary::Kind;
 
+namespace {
+
+ValueId add_spelt_out(Patch& patch, const Normalise& op, ValueId x) {
+  Reduce mean;
+  mean.axes = op.axes;
+  mean.keep_axes = true;
+  if (op.centres) x = add_binary(patch, Sub, x, patch.add_node(mean, {x}));
+  const ValueId variance = patch.add_node(mean, {add_binary(patch, Mul, x, x)});
+  ValueId factor =
+      add_unary(patch, Unary::Kind::Rsqrt, add_with_scalar(patch, Add, variance, op.epsilon));
+  if (op.gain != 1) factor = add_with_scalar(patch, Mul, factor, op.gain);
+  return add_binary(patch, Mul, x, factor);
+}
+
+}  // namespace
+
 std::optional<Patch> layer_norm_from_reductions(const View& view, const Node& node) {
   const auto* op = node.as<LayerNorm>();
   if (!op) return std::nullopt;
-  const ValueId x = node.inputs[0];
-  Reduce mean;
-  mean.axes = {view.type(x).rank() - 1};
-  mean.keep_axes = true;
+  Normalise core;
+  core.axes = {view.type(node.inputs[0]).rank() - 1};
+  core.centres = true;
+  core.epsilon = op->epsilon;
   Patch patch(view, node);
-  const ValueId centred = add_binary(patch, Sub, x, patch.add_node(mean, {x}));
-  const ValueId variance = patch.add_node(mean, {add_binary(patch, Mul, centred, centred)});
-  const ValueId factor =
-      add_unary(patch, Unary::Kind::Rsqrt, add_with_scalar(patch, Add, variance, op->epsilon));
   const ValueId scaled =
-      add_binary(patch, Mul, add_binary(patch, Mul, centred, factor), node.inputs[1]);
+      add_binary(patch, Mul, add_spelt_out(patch, core, node.inputs[0]), node.inputs[1]);
   return patch.yield(add_binary(patch, Add, scaled, node.inputs[2]));
+}
+
+std::optional<Patch> normalise_from_reductions(const View& view, const Node& node) {
+  if (!node.as<Normalise>() || !is_float(view.type(node.inputs[0]).dtype)) return std::nullopt;
+  Normalise op = *node.as<Normalise>();
+  // Zeros stay zeros.
+  op.epsilon = std::max(op.epsilon, std::numeric_limits<float>::min());
+  Patch patch(view, node);
+  return patch.yield(add_spelt_out(patch, op, node.inputs[0]));
 }
 
 std::optional<Patch> attention_from_products(const View& view, const Node& node) {
@@ -41,7 +63,8 @@ std::optional<Patch> attention_from_products(const View& view, const Node& node)
 
 void decompose(Graph& graph, const DriverOptions& options) {
   const Pass pass{"decompose",
-                  {TG_REWRITE(layer_norm_from_reductions), TG_REWRITE(attention_from_products)}};
+                  {TG_REWRITE(layer_norm_from_reductions), TG_REWRITE(normalise_from_reductions),
+                   TG_REWRITE(attention_from_products)}};
   run_passes(graph, {&pass, 1}, options);
 }
 

@@ -17,7 +17,8 @@ std::string recipe_name(const Node& node) { return printable(node.layer()); }
 
 Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
                Dialect dialect, const Machine& machine)
-    : form_dialect_(numbers.has_layer_norm ? Dialect::Onnx : dialect),
+    : compounds_{numbers.has_layer_norm || dialect == Dialect::Onnx,
+                 numbers.has_normalise && is_integer(recipe.format.activations)},
       exact_(std::move(graph)),
       samples_(std::move(calibration)),
       recipe_(recipe),
@@ -25,7 +26,7 @@ Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Num
       machine_(machine),
       safeguards_(numbers, recipe.format.activations) {
   const bool rounds_to_integers = is_integer(recipe.format.activations);
-  to_float_form(exact_, form_dialect_);
+  to_float_form(exact_, compounds_);
   form_ = exact_;
   require_finite(exact_, samples_);
   Statistics statistics = observe(exact_, samples_, machine);
@@ -109,7 +110,7 @@ Graph Engine::build(const Overrides& layers) const {
 }
 
 Precedent Engine::precedent(const Overrides& layers, Graph result) const {
-  return {form_dialect_, form_, exact_, calibration_, choices(layers), std::move(result)};
+  return {compounds_, form_, exact_, calibration_, choices(layers), std::move(result)};
 }
 
 }  // namespace tg::quant

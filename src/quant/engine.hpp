@@ -40,7 +40,7 @@ class Engine {
  private:
   void choose_calibration();
 
-  Dialect form_dialect_;
+  Compounds compounds_;
   Graph form_;
   Graph exact_;
   Samples samples_;

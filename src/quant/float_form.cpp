@@ -67,12 +67,13 @@ std::optional<Patch> global_average_as_mean(const View& view, const Node& node) 
 
 }  // namespace
 
-void to_float_form(Graph& graph, Dialect dialect) {
+void to_float_form(Graph& graph, const Compounds& compounds) {
   widen_halves(graph);
   Pass spell{"spell out for quantising",
              {TG_REWRITE(remove_dead_node), TG_REWRITE(attention_from_products),
               TG_REWRITE(global_average_as_mean)}};
-  if (dialect == Dialect::Tflite) spell.rewrites.push_back(TG_REWRITE(layer_norm_from_reductions));
+  if (!compounds.layer_norm) spell.rewrites.push_back(TG_REWRITE(layer_norm_from_reductions));
+  if (compounds.normalise) spell.rewrites.push_back(TG_REWRITE(recognise_normalisation));
   const Pass passes[] = {spell,
                          {"join for quantising",
                           {TG_REWRITE(remove_dead_node), TG_REWRITE(normalisation_as_depthwise)}}};

@@ -140,7 +140,7 @@ Tensor repeated(const Tensor& tensor, const TensorType& type) {
 
 std::optional<Graph> carry(const Precedent& precedent, Graph graph, Tensors sample,
                            ThreadPool& pool) {
-  to_float_form(graph, precedent.dialect);
+  to_float_form(graph, precedent.compounds);
   if (!same_layers(precedent.form, graph)) return std::nullopt;
   const std::optional<Graph> exact = exact_at(precedent, graph);
   // Channels that were rescaled together at one shape need not belong together at another.

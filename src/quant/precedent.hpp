@@ -9,7 +9,7 @@ namespace tg::quant {
 
 /// All that was decided when a graph was quantised.
 struct Precedent {
-  Dialect dialect = Dialect::Tflite;
+  Compounds compounds;
   Graph form;   ///< After to_float_form().
   Graph exact;  ///< As Engine::exact(). It has the values of `form`, under the same ids.
   Calibration calibration;

@@ -8,6 +8,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/matmul.hpp"
+#include "passes/decompose.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/taps.hpp"
@@ -464,7 +465,9 @@ bool has_float_layers(const Graph& graph) {
 
 Graph Draft::finish() && {
   using namespace passes;
-  const Pass tidy{"tidy quantised", {TG_REWRITE(remove_dead_node), TG_REWRITE(remove_identity)}};
+  const Pass tidy{"tidy quantised",
+                  {TG_REWRITE(remove_dead_node), TG_REWRITE(remove_identity),
+                   TG_REWRITE(normalise_from_reductions)}};
   run_passes(graph, {&tidy, 1});
   return std::move(graph);
 }

@@ -8,6 +8,7 @@
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/cumulative_sum.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/select.hpp"
@@ -65,8 +66,9 @@ class NormalisationFinder {
  public:
   explicit NormalisationFinder(const Graph& graph) : graph_(graph), uses_(graph) {}
 
-  /// The one whose squares the node adds up.
+  /// The one that the node is, or whose squares it adds up.
   std::optional<Normalisation> around(int sum) {
+    if (graph_.nodes[sum].as<Normalise>()) return Normalisation{graph_.nodes[sum].inputs[0], {sum}};
     if (!adds_up(graph_.nodes[sum])) return std::nullopt;
     members_ = {sum};
     const std::optional<int> square = maker_of(graph_.nodes[sum].inputs[0]);

@@ -17,7 +17,7 @@ struct Normalisation {
   std::vector<int> nodes;
 };
 
-/// Those that are spelt out, in whatever way and along whatever axes.
+/// Those that are one operator, or spelt out in whatever way and along whatever axes.
 std::vector<Normalisation> find_normalisations(const Graph& graph);
 
 }  // namespace tg::quant

@@ -180,9 +180,9 @@ void Safeguards::guard_indices(const Graph& graph) {
 void Safeguards::guard_normalisations(const Graph& graph, const Statistics& statistics,
                                       Dialect dialect) {
   if (!is_integer(precision_)) return;
-  const std::vector<Normalisation> spelt_out = find_normalisations(graph);
+  const std::vector<Normalisation> found = find_normalisations(graph);
   std::vector<ValueId> streams;
-  for (const Normalisation& one : spelt_out) streams.push_back(one.input);
+  for (const Normalisation& one : found) streams.push_back(one.input);
   for (const Node& node : graph.nodes) {
     if (node.as<LayerNorm>()) streams.push_back(node.inputs[0]);
   }
@@ -190,7 +190,7 @@ void Safeguards::guard_normalisations(const Graph& graph, const Statistics& stat
   const bool needs_floats =
       guard_streams(graph, statistics, streams, dialect) || dialect == Dialect::Onnx;
   if (!needs_floats && !numbers_.offers(Precision::Int16)) return;
-  for (const Normalisation& one : spelt_out) {
+  for (const Normalisation& one : found) {
     for (const int node : one.nodes)
       raise(graph.nodes[node], needs_floats ? Precision::Float32 : Precision::Int16);
   }

@@ -370,7 +370,7 @@ struct Constraint {
 };
 
 #define TG_WEIGHTED " Conv ConvTranspose FullyConnected "
-#define TG_ARITHMETIC TG_WEIGHTED "MatMul Binary Unary Clamp Convert Reduce Softmax "
+#define TG_ARITHMETIC TG_WEIGHTED "MatMul Binary Unary Clamp Convert Normalise Reduce Softmax "
 constexpr std::string_view kOnNpu =
     TG_ARITHMETIC "ArgMax Pool Resize Cast Reshape Transpose Concat Slice Pad Gather ";
 constexpr std::string_view kOnDescribedNpu =
@@ -447,6 +447,8 @@ constexpr Constraint kConstraints[] = {
      plain_taps, kDescribedIntegers},
     {" Clamp Softmax LayerNorm Concat Pad ", "floats must all have one type",
      "change the type in a layer of its own", one_float_type, kDescribedFloats},
+    {" Normalise ", "tensors must be integers", "quantise it with --calib", narrow_integers,
+     kDescribedFloats},
     {" Binary ", "floats have no remainder", "cut the model before it with --outputs", float_binary,
      kDescribedFloats},
     {" Cast ", "a cast must not cross between floats and plain integers",

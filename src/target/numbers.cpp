@@ -83,6 +83,8 @@ Numbers read_numbers(std::optional<Section> section, const Npu* npu) {
   if (npu) std::erase_if(numbers.activations, [&](Precision p) { return !computes_in(*npu, p); });
   numbers.has_layer_norm =
       npu && npu->engines && std::ranges::count(npu->without, "LayerNorm") == 0;
+  numbers.has_normalise = npu && computes_in(*npu, Precision::Int16) &&
+                          std::ranges::count(npu->without, "Normalise") == 0;
   if (!section) return numbers;
   narrow(*section, "activations", numbers.activations);
   narrow(*section, "weights", numbers.weights);

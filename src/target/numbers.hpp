@@ -47,6 +47,8 @@ struct Numbers {
   Arithmetic arithmetic;
   /// The NPU computes a LayerNorm in one piece, in floats.
   bool has_layer_norm = false;
+  /// The NPU computes any normalisation in one piece, in integers.
+  bool has_normalise = false;
 
   bool offers(Precision precision) const;
 };

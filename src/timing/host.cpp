@@ -16,6 +16,7 @@
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/non_max_suppression.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
@@ -86,6 +87,9 @@ double inner_elements(const Graph& graph, const Node& node) {
   if (node.as<ops::Attention>())
     return vectors(graph, node.outputs[0]) *
            static_cast<double>(graph.type(node.inputs[1]).shape.back());
+  // The host runs it spelt out, with a pass for each mean, the difference and the square.
+  if (const auto* norm = node.as<ops::Normalise>())
+    return (norm->centres ? 4 : 2) * elements(graph, node.inputs[0]);
   // Each box that is taken is held against all others of its list.
   if (const auto* selection = node.as<ops::NonMaxSuppression>())
     return static_cast<double>(selection->most) * elements(graph, node.inputs[1]);

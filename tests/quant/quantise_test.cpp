@@ -23,7 +23,7 @@ struct Trial {
         result(quantise(source, calibrate(source, samples, pool))) {}
 
   static Graph in_float_form(Graph graph) {
-    to_float_form(graph, Dialect::Tflite);
+    to_float_form(graph, {});
     return graph;
   }
 

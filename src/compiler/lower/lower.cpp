@@ -28,6 +28,7 @@ void lower_node(Emitter& emitter) {
       {"FullyConnected", lower_fully_connected},
       {"Gather", lower_gather},
       {"MatMul", lower_matmul},
+      {"Normalise", lower_normalise},
       {"Pad", lower_pad},
       {"Pool", lower_pool},
       {"Reduce", lower_reduce},

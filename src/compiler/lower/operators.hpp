@@ -5,6 +5,8 @@
 // The lowering of each operator, and the pieces that several of them share.
 namespace tg::compiler {
 
+inline const Finish kHalfUp = Finish::scaled({}, Rounding::HalfUp);
+
 /// For a described NPU: what it has instructions for that an Ethos-U lacks. False for the rest.
 bool lower_natively(Emitter& e);
 
@@ -20,6 +22,7 @@ void lower_unary(Emitter& e);
 void lower_clamp(Emitter& e);
 void lower_convert(Emitter& e);
 void lower_softmax(Emitter& e);
+void lower_normalise(Emitter& e);
 void lower_transpose(Emitter& e);
 void lower_concat(Emitter& e);
 void lower_slice(Emitter& e);
@@ -41,6 +44,11 @@ void slide(Emitter& e, const Sliding& sliding, const View& in, const View& out);
 /// As slide() for a convolution, but with its tensors' pixels folded into channels where that fills
 /// the array better.
 void convolve(Emitter& e, const Sliding& conv, const View& in, const View& out);
+
+/// Sums over a window of ones, which has the scale and the rounding of a convolution.
+Sliding window_sum(int64_t height, int64_t width, int64_t channels, Scale scale);
+/// The most taps that such a window may have.
+int64_t most_sum_taps(const Limits& limits);
 
 /// The largest of each pixel's channels, in a new tensor. `in` has three axes and no zero point.
 View channel_maxima(Emitter& e, const View& in);

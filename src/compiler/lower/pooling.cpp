@@ -7,9 +7,6 @@
 namespace tg::compiler {
 namespace {
 
-/// A longer sum goes in parts that share their weights, since each tap costs a bit of flash.
-constexpr int64_t kMaxSumTaps = 4096;
-
 /// The input as [kept, reduced, kept].
 Shape reduction_shape(const ops::Reduce& reduce, const Shape& shape) {
   Shape parts{1, 1, 1};
@@ -19,15 +16,6 @@ Shape reduction_shape(const ops::Reduce& reduce, const Shape& shape) {
     parts[reduced ? 1 : parts[1] == 1 ? 0 : 2] *= shape[axis];
   }
   return parts;
-}
-
-/// Sums over a window of ones, which has the scale and the rounding of a convolution.
-Sliding window_sum(int64_t height, int64_t width, int64_t channels, Scale scale) {
-  return {Matrix::Kind::Depthwise,
-          {height},
-          {width},
-          Finish::scaled({}),
-          uniform_weights(std::vector<int16_t>(height * width, 1), channels, scale)};
 }
 
 void sum_in_parts(Emitter& e, const View& in, int64_t taps, Scale scale, const View& out) {
@@ -44,6 +32,20 @@ void sum_in_parts(Emitter& e, const View& in, int64_t taps, Scale scale, const V
 }
 
 }  // namespace
+
+Sliding window_sum(int64_t height, int64_t width, int64_t channels, Scale scale) {
+  return {Matrix::Kind::Depthwise,
+          {height},
+          {width},
+          Finish::scaled({}),
+          uniform_weights(std::vector<int16_t>(height * width, 1), channels, scale)};
+}
+
+int64_t most_sum_taps(const Limits& limits) {
+  // A longer sum goes in parts that share their weights, since each tap costs a bit of flash.
+  constexpr int64_t kWorthwhile = 4096;
+  return std::min({kWorthwhile, limits.kernel_area, limits.extent, limits.weight_sum});
+}
 
 void lower_pool(Emitter& e) {
   const auto& pool = *e.node.as<ops::Pool>();
@@ -77,8 +79,7 @@ void lower_reduce(Emitter& e) {
     return Sliding{is_mean ? Matrix::Kind::Average : Matrix::Kind::Sum, {height}, {width}};
   };
   if (!is_real) e.method = "as a depthwise convolution of ones";
-  const int64_t most_taps =
-      std::min({kMaxSumTaps, e.limits.kernel_area, e.limits.extent, e.limits.weight_sum});
+  const int64_t most_taps = most_sum_taps(e.limits);
   if (count > most_taps && !is_real) return sum_in_parts(e, in, most_taps, scale, out);
   // Over a whole image, keep its rows apart, so that it may stay in bricks.
   if (shape.size() == 4 && shape == Shape{parts[0], shape[1], shape[2], channels} &&

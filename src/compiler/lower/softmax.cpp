@@ -11,7 +11,6 @@ namespace {
 
 using enum Vector::Kind;
 
-const Finish kHalfUp = Finish::scaled({}, Rounding::HalfUp);
 /// The product of two fractions of 31 bits.
 const Finish kHighHalf = Finish::scaled({1, 31});
 

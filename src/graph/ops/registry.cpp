@@ -26,6 +26,7 @@
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/non_zero.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
@@ -60,9 +61,9 @@ std::unique_ptr<Op> make_op(std::string_view name) {
   return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv,
                      ConvTranspose, Convert, CumulativeSum, Custom, Detections, Foreign,
                      FullyConnected, Gather, Hybrid, If, L2Normalisation, LayerNorm, LogSoftmax,
-                     Loop, Lstm, MatMul, NonMaxSuppression, NonZero, NpuCall, Pad, Pool, ReadState,
-                     Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax, Svdf, TopK,
-                     Transpose, Trim, Unary, WriteState>(name);
+                     Loop, Lstm, MatMul, NonMaxSuppression, NonZero, Normalise, NpuCall, Pad, Pool,
+                     ReadState, Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax,
+                     Svdf, TopK, Transpose, Trim, Unary, WriteState>(name);
 }
 
 }  // namespace tg

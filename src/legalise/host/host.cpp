@@ -10,6 +10,7 @@
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/loop.hpp"
 #include "legalise/host/rewrites.hpp"
+#include "passes/decompose.hpp"
 #include "target/constraints.hpp"
 
 namespace tg::legalise {
@@ -88,6 +89,10 @@ constexpr Rule kHostRules[] = {
     {"uint8 arithmetic", "through int8", false, false, compute_through_int8},
     {"integers", "through float32, which holds them", true, false, stored_numbers_as_floats},
     {"quantised arithmetic", "in float32", false, false, real_numbers_as_floats},
+    {"a float Normalise", "spelled out as means and elementwise operators", true, false,
+     [](const View& view, const Node& node, const Limits&) {
+       return passes::normalise_from_reductions(view, node);
+     }},
     {"a hybrid layer", "with float32 weights", false, false, dequantise_weights},
     {"a compound operator", "as TFLite's operators", true, false, as_tflite_operators},
 };

@@ -1,0 +1,117 @@
+#include "graph/ops/normalise.hpp"
+
+#include <algorithm>
+
+#include "compiler/lower/operators.hpp"
+
+// The steps of ops::IntegerNormalisation, from the kinds of kernel that an integer softmax uses.
+namespace tg::compiler {
+namespace {
+
+using enum Vector::Kind;
+using Plan = ops::IntegerNormalisation;
+
+Finish shifted_by(int shift) { return Finish::scaled({1, shift}); }
+
+/// No unit adds int32 across pixels, so one half is added to the other until one is left.
+View sum_by_halves(Emitter& e, View terms) {
+  std::vector<View> odd_ones;
+  while (terms.shape[1] > 1) {
+    const int64_t half = terms.shape[1] / 2;
+    if (terms.shape[1] % 2 == 1) odd_ones.push_back(terms.slice(1, 2 * half, 1));
+    terms = e.wide(Add, terms.slice(1, 0, half), terms.slice(1, half, half));
+  }
+  for (const View& odd : odd_ones)
+    terms = e.wide(Add, terms, odd.type == DType::I32 ? odd : e.wide(Mul, odd, 1));
+  return terms;
+}
+
+/// The int32 sums of [outer, count, inner] along its second axis. A row of pixels has `width` of
+/// the outer ones.
+View sum_along(Emitter& e, const View& terms, int64_t width) {
+  const int64_t outer = terms.shape[0];
+  const int64_t count = terms.shape[1];
+  const int64_t inner = terms.shape[2];
+  const auto within_extent = [&](const Shape& shape) {
+    return std::ranges::max(shape) <= e.limits.extent;
+  };
+  if (const Shape pixels{outer / width, width, count}; inner == 1 && within_extent(pixels)) {
+    const View sums = e.temporary(DType::I32, {pixels[0], width, 1});
+    slide(e, {Matrix::Kind::ChannelSum}, terms.reshaped(pixels), sums);
+    return sums.reshaped({outer, 1, 1});
+  }
+  if (terms.type == DType::I32 || !within_extent(terms.shape) || count > most_sum_taps(e.limits))
+    return sum_by_halves(e, terms);
+  View sums = e.temporary(DType::I32, {outer, 1, inner});
+  slide(e, window_sum(1, count, inner, {}), terms, sums);
+  return sums;
+}
+
+/// Extends the second of three axes to `length`, which is less than twice what it is.
+View with_zeros(Emitter& e, const View& terms, int64_t length) {
+  const int64_t count = terms.shape[1];
+  View longer = e.temporary(terms.type, {terms.shape[0], length, terms.shape[2]});
+  e.binary(Mul, terms, e.constant(terms.type, {}, 1), longer.slice(1, 0, count));
+  e.binary(Mul, terms.slice(1, 0, length - count), e.constant(terms.type, {}, 0),
+           longer.slice(1, count, length - count));
+  return longer;
+}
+
+/// Of `terms`, which the first stage's shift has been applied to, with the axes kept.
+View staged_sum(Emitter& e, const ops::Normalise& op, const Plan::Stages& stages, View terms) {
+  Shape kept = terms.shape;
+  for (const int64_t axis : op.axes) kept[axis] = 1;
+  const auto [outer, count, inner] = op.parts(terms.shape);
+  const int64_t width = op.axes[0] > 0 ? terms.shape[op.axes[0] - 1] : 1;
+  const auto& [first, second] = stages;
+  if (first.terms * second.terms > count)
+    terms = with_zeros(e, terms.reshaped({outer, count, inner}), first.terms * second.terms);
+  if (first.terms > 1) {
+    terms = sum_along(e, terms.reshaped({outer * second.terms, first.terms, inner}),
+                      width * second.terms);
+  }
+  if (second.shift > 0 || (count == 1 && terms.type != DType::I32))
+    terms = e.wide(Mul, terms, 1, shifted_by(second.shift));
+  if (second.terms > 1) terms = sum_along(e, terms.reshaped({outer, second.terms, inner}), width);
+  return terms.reshaped(kept);
+}
+
+View deviations(Emitter& e, const ops::Normalise& op, const Plan& plan) {
+  View x = e.input();
+  if (plan.lift > 0) {
+    x = e.temporary(DType::I16, x.shape);
+    e.copy(e.input(), x, Finish::scaled(to_scale(1 << plan.lift)));
+  }
+  if (!op.centres) return x;
+  const View sums = staged_sum(e, op, plan.sum, x);
+  const View means = e.temporary(DType::I16, sums.shape);
+  e.rescale_wide(sums, plan.mean_scale, means);
+  View centred = e.temporary(DType::I16, x.shape);
+  e.binary(Sub, x, means, centred, shifted_by(plan.deviation_shift));
+  return centred;
+}
+
+}  // namespace
+
+void lower_normalise(Emitter& e) {
+  const auto& op = *e.node.as<ops::Normalise>();
+  const Plan plan(op, e.input_type(), e.output_type());
+  e.method = "with 32-bit sums and a table of inverse roots";
+  e.load_numbers({plan.mean_scale.multiplier, plan.epsilon, 1, 2, Plan::kIndexShift, INT16_MIN,
+                  plan.output_shift});
+  const View d = deviations(e, op, plan);
+  const View squares = e.wide(Mul, d, d, shifted_by(plan.sum_of_squares[0].shift));
+  const View power = e.wide(Add, staged_sum(e, op, plan.sum_of_squares, squares), plan.epsilon);
+
+  const View zeros = e.temporary(DType::I32, power.shape);
+  e.unary(LeadingZeros, power, zeros);
+  const View half_shifts = e.wide(ShiftRight, e.wide(Sub, zeros, 2), 1, kHalfUp);
+  const View mantissas = e.wide(ShiftLeft, power, e.wide(Add, half_shifts, half_shifts));
+  const View factors = e.temporary(DType::I16, power.shape);
+  e.binary(Add, e.wide(ShiftRight, mantissas, Plan::kIndexShift, kHalfUp), e.number(INT16_MIN),
+           factors, e.table16(plan.inverse_roots));
+  const View shifts = e.wide(Sub, e.number(plan.output_shift), half_shifts);
+  e.binary(ShiftRight, e.wide(Mul, d, factors), shifts, e.output(), kHalfUp);
+}
+
+}  // namespace tg::compiler
