@@ -68,6 +68,7 @@ constexpr const char* kEachOperator = R"(
   %34: float32[1, 4, 6, 6] = Hybrid(%f, %qw, %fb)
   %35: float32[1, 9, 6] = Hybrid(%fx, %qm) kind=fully_connected
   %36: float32[1, 9, 6] = LayerNorm(%fx, %fb, %fb)
+  %norm: float32[1, 9, 6] = Normalise(%fx) axes=[1] centres=true
   %fh: float32[1, 6] = Scratch() is_state=true
   %fc: float32[1, 6] = Scratch() is_state=true
   %37: float32[1, 9, 6] = Lstm(%fx, %qm, %qm, %qm, %qm, %qm, %qm, %qm, %qm, %fb, %fb, %fb, %fb, %qm, %fh, %fc) roles=[0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 14, 15, 16, 18, 19]

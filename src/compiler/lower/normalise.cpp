@@ -11,6 +11,10 @@ namespace {
 using enum Vector::Kind;
 using Plan = ops::IntegerNormalisation;
 
+/// Squares that are summed across pixels are made in this many shares, to spare the memory that all
+/// of them would take in 32 bits.
+constexpr int64_t kShares = 8;
+
 Finish shifted_by(int shift) { return Finish::scaled({1, shift}); }
 
 /// No unit adds int32 across pixels, so one half is added to the other until one is left.
@@ -57,23 +61,33 @@ View with_zeros(Emitter& e, const View& terms, int64_t length) {
   return longer;
 }
 
-/// Of `terms`, which the first stage's shift has been applied to, with the axes kept.
-View staged_sum(Emitter& e, const ops::Normalise& op, const Plan::Stages& stages, View terms) {
-  Shape kept = terms.shape;
+/// Makes the terms of a sum, with the first stage's shift, from a part of the tensor.
+using MakeTerms = std::function<View(const View&)>;
+
+/// With the axes kept.
+View staged_sum(Emitter& e, const ops::Normalise& op, const Plan::Stages& stages, View x,
+                const MakeTerms& make_terms = {}) {
+  Shape kept = x.shape;
   for (const int64_t axis : op.axes) kept[axis] = 1;
-  const auto [outer, count, inner] = op.parts(terms.shape);
-  const int64_t width = op.axes[0] > 0 ? terms.shape[op.axes[0] - 1] : 1;
+  const auto [outer, count, inner] = op.parts(x.shape);
+  const int64_t width = op.axes[0] > 0 ? x.shape[op.axes[0] - 1] : 1;
   const auto& [first, second] = stages;
   if (first.terms * second.terms > count)
-    terms = with_zeros(e, terms.reshaped({outer, count, inner}), first.terms * second.terms);
-  if (first.terms > 1) {
-    terms = sum_along(e, terms.reshaped({outer * second.terms, first.terms, inner}),
-                      width * second.terms);
+    x = with_zeros(e, x.reshaped({outer, count, inner}), first.terms * second.terms);
+  const Shape groups{outer * second.terms, first.terms, inner};
+  if (const int64_t share = first.terms / kShares;
+      make_terms && inner > 1 && first.terms % kShares == 0) {
+    const View all = x.reshaped(groups);
+    x = make_terms(all.slice(1, 0, share));
+    for (int64_t start = share; start < first.terms; start += share)
+      x = e.wide(Add, x, make_terms(all.slice(1, start, share)));
+  } else {
+    x = (make_terms ? make_terms(x) : x).reshaped(groups);
   }
-  if (second.shift > 0 || (count == 1 && terms.type != DType::I32))
-    terms = e.wide(Mul, terms, 1, shifted_by(second.shift));
-  if (second.terms > 1) terms = sum_along(e, terms.reshaped({outer, second.terms, inner}), width);
-  return terms.reshaped(kept);
+  if (x.shape[1] > 1) x = sum_along(e, x, width * second.terms);
+  if (second.shift > 0 || x.type != DType::I32) x = e.wide(Mul, x, 1, shifted_by(second.shift));
+  if (second.terms > 1) x = sum_along(e, x.reshaped({outer, second.terms, inner}), width);
+  return x.reshaped(kept);
 }
 
 View deviations(Emitter& e, const ops::Normalise& op, const Plan& plan) {
@@ -100,8 +114,10 @@ void lower_normalise(Emitter& e) {
   e.load_numbers({plan.mean_scale.multiplier, plan.epsilon, 1, 2, Plan::kIndexShift, INT16_MIN,
                   plan.output_shift});
   const View d = deviations(e, op, plan);
-  const View squares = e.wide(Mul, d, d, shifted_by(plan.sum_of_squares[0].shift));
-  const View power = e.wide(Add, staged_sum(e, op, plan.sum_of_squares, squares), plan.epsilon);
+  const auto squares = [&](const View& part) {
+    return e.wide(Mul, part, part, shifted_by(plan.sum_of_squares[0].shift));
+  };
+  const View power = e.wide(Add, staged_sum(e, op, plan.sum_of_squares, d, squares), plan.epsilon);
 
   const View zeros = e.temporary(DType::I32, power.shape);
   e.unary(LeadingZeros, power, zeros);
