@@ -14,6 +14,7 @@
 #include "graph/ops/transpose.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/driver.hpp"
+#include "passes/hybrid.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/plan.hpp"
 #include "quant/taps.hpp"
@@ -27,22 +28,6 @@ using passes::View;
 using BinaryKind = ops::Binary::Kind;
 
 constexpr int kNibbleLevels = 16;
-
-std::optional<Patch> hybrid_as_float(const View& view, const Node& node) {
-  const auto* op = node.as<ops::Hybrid>();
-  if (!op || !view.is_constant(node.inputs[1])) return std::nullopt;
-  Tensor stored = view.value(node.inputs[1]).constant();
-  stored.type.dtype = DType::I8;
-  std::ranges::fill(stored.type.quant->zero_points, 0);
-  Patch patch(view, node);
-  std::vector<ValueId> operands = node.inputs;
-  operands[1] = patch.add_node(ops::Convert{}, {patch.add_constant(stored)},
-                               TensorType{DType::F32, stored.type.shape});
-  if (op->kind != ops::Hybrid::Kind::FullyConnected) return patch.yield(op->conv, operands);
-  ops::FullyConnected layer;
-  layer.bounds = op->conv.bounds;
-  return patch.yield(layer, operands);
-}
 
 /// The floats and the scale of DynamicQuantizeLinear, if `id` is its result less its zero point.
 std::optional<std::pair<ValueId, ValueId>> before_dynamic_quantisation(const View& view,
@@ -145,6 +130,7 @@ bool restore_float_layers(Graph& graph) {
   };
   const auto before = count_integer_products();
   if (before == 0) return false;
+  using passes::hybrid_as_float;
   using passes::remove_dead_node;
   const passes::Pass pass{"restore float layers",
                           {TG_REWRITE(remove_dead_node), TG_REWRITE(hybrid_as_float),

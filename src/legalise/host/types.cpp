@@ -18,6 +18,7 @@
 #include "graph/other_sign.hpp"
 #include "legalise/host/rewrites.hpp"
 #include "passes/arithmetic.hpp"
+#include "passes/hybrid.hpp"
 
 namespace tg::legalise {
 namespace {
@@ -288,18 +289,7 @@ Result real_numbers_as_floats(const View& view, const Node& node, const Limits&)
 }
 
 Result dequantise_weights(const View& view, const Node& node, const Limits&) {
-  const auto* hybrid = node.as<ops::Hybrid>();
-  if (!hybrid || !view.is_constant(node.inputs[1])) return std::nullopt;
-  Tensor weights = view.value(node.inputs[1]).constant();
-  weights.type.dtype = DType::I8;
-  std::ranges::fill(weights.type.quant->zero_points, 0);
-  Patch patch(view, node);
-  std::vector<ValueId> operands = node.inputs;
-  operands[1] = patch.add_constant(Tensor::from_floats(weights.type.shape, weights.reals()));
-  if (hybrid->kind != ops::Hybrid::Kind::FullyConnected) return patch.yield(hybrid->conv, operands);
-  ops::FullyConnected dense;
-  dense.bounds = hybrid->conv.bounds;
-  return patch.yield(dense, operands);
+  return passes::hybrid_as_float(view, node);
 }
 
 }  // namespace tg::legalise
