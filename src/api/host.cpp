@@ -30,11 +30,13 @@ std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
 
 std::vector<std::string> board_obstacles(const Graph& board, const Target& target,
                                          std::span<const std::string> own_kernels) {
-  // A file without NPU calls needs no delegate.
-  if (!target.has_board_file() || (!target.runs_tflite_micro() && !has_npu_calls(board))) return {};
+  if (!target.has_board_file()) return {};
+  const bool calls_npu = has_npu_calls(board);
   std::vector<std::string> lines;
-  for (const auto& [layer, kernel, reason] :
+  for (const auto& [layer, kernel, reason, is_delegates] :
        tflite::beyond(tflite::host_obstacles(board, target.host.runtime), own_kernels)) {
+    // A file without NPU calls needs no delegate.
+    if (is_delegates && !calls_npu) continue;
     std::string line = fmt::format(
         "layer {}: {}. Replace the layer, or cut it off with --outputs if it comes last",
         quote(layer), reason);

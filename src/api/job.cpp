@@ -6,6 +6,7 @@
 #include "api/host.hpp"
 #include "api/obstacles.hpp"
 #include "api/planning.hpp"
+#include "api/qdq16.hpp"
 #include "api/retarget.hpp"
 #include "api/rounding.hpp"
 #include "api/standard_file.hpp"
@@ -51,6 +52,21 @@ void show_to_reader(const Data& data, const Options& options, ReadOptions& readi
   }
 }
 
+/// Whether a TFLite model's operators go on into a TFLite file, for a board or with no need to be
+/// computed on the way.
+bool passes_builtins_on(const std::optional<Target>& target, quant::Dialect dialect,
+                        const Options& options) {
+  if (target && target->has_board_file()) return true;
+  const UserCall* call = UserCall::current();
+  if (!call || !options.calibration_path.empty()) return false;
+  if (target && target->vendor) {
+    return call->verb() != Verb::Run &&
+           vendors::dialect_of(*target->vendor) == quant::Dialect::Tflite;
+  }
+  return dialect == quant::Dialect::Tflite &&
+         (call->verb() == Verb::Optimize || call->verb() == Verb::Quantize);
+}
+
 /// Whether the NPU could take any layer that computes in fewer than 32 bits, as the model is.
 bool has_work_for(const Graph& whole, const Npu& npu) {
   return any_node(whole, [&](const Graph& graph, const Node& node) {
@@ -58,6 +74,22 @@ bool has_work_for(const Graph& whole, const Npu& npu) {
     return graph.type(node.inputs[0]).dtype != DType::F32 &&
            graph.type(node.outputs[0]).dtype != DType::F32;
   });
+}
+
+/// Whether the graph's float arithmetic is part of a quantised or an integer model, and so needs no
+/// samples: it lies between the model's own conversions, or an importer has put it in.
+bool is_quantised_anyway(const Graph& graph) {
+  if (is_qdq16(graph)) return true;
+  if (quant::has_float_layers(graph)) return false;
+  if (quant::states_encodings(graph)) return true;
+  if (quant::any_branch(graph, quant::has_float_layers)) return false;
+  const auto is_real = [&](ValueId id) { return is_float(graph.type(id).dtype); };
+  const auto is_scaled = [](const Value& value) {
+    return value.type.quant && !value.is_constant();
+  };
+  return std::ranges::any_of(graph.values, is_scaled) ||
+         (std::ranges::none_of(graph.inputs, is_real) &&
+          std::ranges::none_of(graph.outputs, is_real));
 }
 
 bool computes_in_halves(const Graph& graph, const Node& node) {
@@ -79,10 +111,16 @@ AsWritten written_form(const Target& target, quant::Dialect dialect, bool is_qua
 void refuse_early(const Graph& graph, const Target& target, quant::Dialect dialect,
                   const Options& options) {
   const UserCall* call = UserCall::current();
-  if (!call || target.vendor) return;
-  if (call->verb() == Verb::Compile) refuse_beyond_board(graph, target, options);
-  if (call->verb() == Verb::Optimize || call->verb() == Verb::Quantize)
+  if (!call) return;
+  const bool compiles = call->verb() == Verb::Compile;
+  const bool writes_model = call->verb() == Verb::Optimize || call->verb() == Verb::Quantize;
+  if (target.vendor) {
+    if (compiles || writes_model) refuse_beyond_vendor(graph, *target.vendor);
+  } else if (compiles) {
+    refuse_beyond_board(graph, target, options);
+  } else if (writes_model) {
     refuse_unwritable(graph, dialect);
+  }
 }
 
 }  // namespace
@@ -105,7 +143,7 @@ Job::Job(std::string path, const std::string& data_path, const Options& options,
   Data data = read(data_path);
   Data calibration =
       needs == Needs::Reading && !data_path.empty() ? Data() : read(options.calibration_path);
-  open(data_path.empty() ? calibration : data);
+  open(data_path.empty() ? calibration : data, target);
   // A package for a vendor has no NPU calls to show that it is compiled, nor has one whose layers
   // all had to stay in float.
   const bool is_package = package_.target.vendor || (bundle_ && package_.target.npu &&
@@ -130,13 +168,14 @@ Job::Job(std::string path, const std::string& data_path, const Options& options,
 }
 
 /// `data` says what the model's open axes are.
-void Job::open(const Data& data) {
+void Job::open(const Data& data, const std::optional<Target>& target) {
   ReadOptions reading;
   reading.shapes = options_.shapes;
   reading.signature = options_.signature;
   reading.note = options_.note;
   reading.custom_operators = options_.custom_operators;
   reading.outputs = options_.cut_outputs;
+  reading.keeps_builtins = passes_builtins_on(target, dialect_, options_);
   show_to_reader(data, options_, reading);
   Opened opened = open_file(path_, reading, options_.pad_to_bucket);
   package_ = std::move(opened.package);
@@ -307,10 +346,13 @@ void Job::quantise(Quantiser& own, Needs needs) {
   const bool is_float =
       !quantisation_ && (quant::has_float_compute(graph) || own.has_float_branches(graph) ||
                          (calibration_ && quant::is_float_model(graph)));
-  // What is float in it lies between its own conversions, and takes no weights.
-  const bool is_quantised_anyway =
-      quant::states_encodings(graph) && !quant::has_float_layers(graph);
-  if (is_float && package_.target.vendor) {
+  // A camera's pixels have a scale, whatever the model is.
+  const bool needs_samples =
+      is_float && (!is_quantised_anyway(graph) ||
+                   (options_.camera && !quant::states_encodings(graph) && !is_qdq16(graph)));
+  if (is_float && package_.target.vendor && !needs_samples && !calibration_) {
+    own.keep();
+  } else if (is_float && package_.target.vendor) {
     quantise_for_vendor(own, needs);
   } else if (is_float && calibration_) {
     const bool has_work = quant::has_float_compute(graph) || own.has_float_branches(graph);
@@ -322,7 +364,7 @@ void Job::quantise(Quantiser& own, Needs needs) {
   } else if (is_float && package_.target.is_described() &&
              !is_integer(own.recipe().format.activations)) {
     round_without_samples(own);
-  } else if (is_float && !is_quantised_anyway &&
+  } else if (needs_samples &&
              !(npu ? has_work_for(graph, *npu) : quant::has_integer_layers(graph))) {
     if (!npu || (needs != Needs::Structure && needs != Needs::Layers)) {
       bad_input(
@@ -400,6 +442,7 @@ report::Summary Job::summary() const {
       summary.warnings.push_back("the board cannot run " + line);
   }
   for (report::LayerRow& row : summary.layers) {
+    if (calibration_) row.reason = after_calibration(std::move(row.reason));
     // What a rewrite made of a layer may since have been folded into another.
     std::vector<std::string> names = row.folded;
     names.push_back(row.name);

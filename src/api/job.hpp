@@ -101,7 +101,7 @@ class Job {
 
  private:
   void note(const std::string& text) const;
-  void open(const Data& data);
+  void open(const Data& data, const std::optional<Target>& target);
   // In job_samples.cpp.
   Data read(const std::string& path) const;
   std::optional<Samples> bind(const std::string& path, Data data, int64_t cache_bytes) const;

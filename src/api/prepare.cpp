@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "api/qdq16.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "quant/branches.hpp"
@@ -60,8 +61,12 @@ void Preparation::legalise(const legalise::Demands& demands, bool may_approximat
   legalise_for(demands, may_approximate, options);
 }
 
-void Preparation::quantise_as_stated(bool with_branches) {
-  const bool in_branches = with_branches && quant::any_branch(graph_, quant::states_encodings);
+void Preparation::quantise_as_stated(bool is_for_npu) {
+  if (is_for_npu && is_qdq16(graph_)) {
+    graph_ = qdq16_in_integers(graph_);
+    changes.emplace_back("computing its QDQ layers in symmetric int16, with 8-bit weights");
+  }
+  const bool in_branches = is_for_npu && quant::any_branch(graph_, quant::states_encodings);
   if (!in_branches && !quant::states_encodings(graph_)) return;
   graph_ = quant::quantise_as_stated(graph_);
   if (in_branches) quant::quantise_branches_as_stated(graph_);

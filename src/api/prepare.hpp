@@ -22,8 +22,9 @@ class Preparation {
   void legalise(const Npu& npu, bool may_approximate, const passes::DriverOptions& options);
   void legalise(const legalise::Demands& demands, bool may_approximate,
                 const passes::DriverOptions& options);
-  /// Makes a QDQ model an integer one, and leaves any other as it is.
-  void quantise_as_stated(bool with_branches);
+  /// Makes a QDQ model an integer one, and leaves any other as it is. Branches and 16-bit models
+  /// are converted only for an NPU that we compile for.
+  void quantise_as_stated(bool is_for_npu);
 
   /// By layer: how it was rewritten.
   std::map<std::string, std::vector<std::string>> rewrites;

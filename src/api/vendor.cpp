@@ -50,8 +50,16 @@ void require_vendors_format(const Options& options, quant::Dialect dialect,
             word_for(target.vendor->format), printable(target.name));
 }
 
+Bytes vendor_file(const Graph& graph, const Vendor& vendor, const onnx::Storage& storage) try {
+  return vendors::write_file(graph, vendor, storage);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Unsupported) throw;
+  unsupported("{}\nReplace the layers, or cut them off with --outputs if they come last",
+              error.what());
+}
+
 Bytes vendor_file(const Job& job) {
-  return vendors::write_file(job.package().graph, *job.package().target.vendor, job.storage());
+  return vendor_file(job.package().graph, *job.package().target.vendor, job.storage());
 }
 
 std::vector<OutputFile> vendor_files(const Job& job, const std::string& folder,

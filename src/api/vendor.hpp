@@ -10,7 +10,9 @@ namespace tg::api {
 void require_vendors_format(const Options& options, quant::Dialect dialect,
                             const std::string& path);
 
-/// The file that the toolchain takes.
+/// The file that the toolchain takes. Throws Unsupported with the layers that it cannot hold, and a
+/// remedy.
+Bytes vendor_file(const Graph& graph, const Vendor& vendor, const onnx::Storage& storage);
 Bytes vendor_file(const Job& job);
 
 /// That file under its name in `folder`. The summary gets the command to run next.

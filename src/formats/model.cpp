@@ -49,7 +49,8 @@ std::string_view foreign_kind(ByteSpan contents) {
 
 Graph read_contents(const std::string& path, ByteSpan contents, const ReadOptions& options) {
   if (has_at(contents, 4, "TFL3")) {
-    return tflite::read(contents, tflite::input_shapes(contents, options), options.signature);
+    return tflite::read(contents, tflite::input_shapes(contents, options), options.signature,
+                        options.keeps_builtins);
   }
   if (!options.signature.empty()) bad_input("only TFLite models have signatures");
   if (onnx::looks_like_model(contents)) return onnx::read(contents, options, path);

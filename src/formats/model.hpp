@@ -25,6 +25,8 @@ struct ReadOptions {
   std::vector<std::string> outputs;
   /// Which of a TFLite model's entry points to read; by default the first.
   std::string signature;
+  /// Carries along, as they are, the TFLite operators that we can compute but not write again.
+  bool keeps_builtins = false;
   /// Called whenever a large part of the file has been copied.
   std::function<void()> copied;
 };

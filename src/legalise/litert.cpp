@@ -14,8 +14,8 @@ namespace {
 
 // In the order in which they are tried: those that keep integer results come first.
 constexpr Result (*kLitertRewrites[])(const View&, const Node&, const Limits&) = {
-    in_int32,           function_from_formula,    reduce_by_halves,      with_fewer_axes,
-    slice_axis_by_axis, stored_numbers_as_floats, real_numbers_as_floats};
+    scatter_from_segments, in_int32,           function_from_formula,    reduce_by_halves,
+    with_fewer_axes,       slice_axis_by_axis, stored_numbers_as_floats, real_numbers_as_floats};
 
 /// Rounding can make a divisor 0, at which LiteRT stops.
 bool divides_quantised(const Node& node, const ValueOf& value) {

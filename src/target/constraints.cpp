@@ -369,6 +369,9 @@ struct Constraint {
   Scope scope = kEverywhere;
 };
 
+/// Each remedy that samples would be starts so, and ends a reason.
+constexpr std::string_view kCalibrate = "quantise it with --calib";
+
 #define TG_WEIGHTED " Conv ConvTranspose FullyConnected "
 #define TG_ARITHMETIC TG_WEIGHTED "MatMul Binary Unary Clamp Convert Normalise Reduce Softmax "
 constexpr std::string_view kOnNpu =
@@ -509,11 +512,23 @@ std::optional<std::string> npu_obstacle(const Graph& graph, const Node& node, co
     if (!(constraint.scope & scope) || constraint.operators.find(name) == std::string_view::npos)
       continue;
     if (const Finding finding = constraint.check(subject)) {
+      // Samples do nothing for indices, counts and flags.
+      const bool is_in_vain =
+          !has_floats && std::string_view(constraint.remedy).starts_with(kCalibrate);
       return fmt::format("{}; found {}; {}", filled_in(constraint.sentence, npu.limits), *finding,
-                         filled_in(constraint.remedy, npu.limits));
+                         is_in_vain ? "cut the model before it with --outputs"
+                                    : filled_in(constraint.remedy, npu.limits));
     }
   }
   return std::nullopt;
+}
+
+std::string after_calibration(std::string reason) {
+  const size_t remedy = reason.find(kCalibrate);
+  if (remedy == std::string::npos) return reason;
+  return reason.substr(0, remedy) +
+         "give it an integer format if the recipe names it; else replace the layer that needs "
+         "floats, or cut the model before it with --outputs";
 }
 
 std::vector<std::string> npu_operators(const Npu& npu) {

@@ -9,6 +9,9 @@ namespace tg {
 /// compiler can lower every node for which this gives nothing.
 std::optional<std::string> npu_obstacle(const Graph& graph, const Node& node, const Npu& npu);
 
+/// Such a reason for a model that has been calibrated, so that --calib is no remedy.
+std::string after_calibration(std::string reason);
+
 /// The operators that an NPU can have, and the rules for them: the source of the manual's table.
 std::vector<std::string> npu_operators(const Npu& npu);
 struct ConstraintText {

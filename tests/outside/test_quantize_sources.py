@@ -3,9 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from onnxruntime import quantization
-from quantised import Net, Trial, classifier, conversions, results, sqnr
-from tflite_builder import operator_names, reference
+from quantised import Net, Trial, by_onnx_runtime, classifier, conversions, results, sqnr
+from tflite_builder import Builder, assert_same, operator_names, reference
 from tflite_host_cases import HOST_CASES
 
 import cli
@@ -117,3 +118,33 @@ def test_optimize_keeps_4_bit_weights(tmp_path):
     trial.quantize("--weight-bits", 4)
     cli.call("optimize", trial.path, "-o", tmp_path / "again.onnx")
     assert weight_types(tmp_path / "again.onnx") == {onnx.TensorProto.INT4}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("target", ["ethos-u55-128", "google-edge-tpu", "cpu"])
+def test_floats_that_an_importer_puts_in_make_no_float_model(tmp_path, save, dtype, target):
+    b = Builder(dtype)
+    result = b.result(dtype="int32")
+    b.add("ARG_MIN", [b.input((3, 9)), 1], result, "ArgMin", outputType=schema.TensorType.INT32)
+    case = b.finish(result)
+    cli.compile_model(save(case), target, tmp_path / "out")
+    cli.call("quantize", save(case), "-o", tmp_path / "again.tflite")
+    for path in (tmp_path / "out/model.tflite", tmp_path / "again.tflite"):
+        assert_same(reference(path.read_bytes(), case.inputs), reference(case.model, case.inputs))
+
+
+@pytest.mark.parametrize("make", [perceptron, classifier])
+@pytest.mark.parametrize(
+    ("activations", "weights"), [("QInt16", "QInt8"), ("QUInt16", "QUInt8"), ("QInt16", "QInt16")]
+)
+def test_a_16_bit_qdq_model_needs_no_samples(tmp_path, make, activations, weights):
+    trial = Trial(make(), tmp_path)
+    types = quantization.QuantType
+    source = by_onnx_runtime(trial, activation_type=types[activations], weight_type=types[weights])
+    wanted = results(source, trial.others)
+    report = cli.compile_model(source, "ethos-u55-128", tmp_path / "out", "--on-npu", "all")
+    assert report["npu_ops"] > 0 and report["cpu_ops"] == 0
+    [found] = cli.run(tmp_path / "out/model.tgx", {"in0": trial.others}).values()
+    assert sqnr(wanted, found.reshape(wanted.shape)) > 35
+    cli.call("quantize", source, "-o", tmp_path / "again.onnx")
+    assert sqnr(wanted, results(tmp_path / "again.onnx", trial.others)) > 50

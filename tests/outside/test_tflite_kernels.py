@@ -11,9 +11,17 @@ import numpy as np
 import onnx_builder
 import pytest
 import tflite_layers as ops
-from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
-from tflite_builder import Builder, Case, assert_same, operator_names, pack, reference, unpack
+from tflite_builder import (
+    Builder,
+    Case,
+    assert_same,
+    operator_names,
+    ordinary_results,
+    pack,
+    reference,
+    unpack,
+)
 
 import cli
 
@@ -25,16 +33,6 @@ TYPES = {
 KERNELS = dict(re.findall(r'Code::(\w+), "(\w+)"', TABLE))
 SPELLED_OUT = {("L2_NORMALIZATION", "f"), ("LOG_SOFTMAX", "f")}
 SHAPE = (1, 4, 4, 2)
-
-
-def ordinary_results(model, inputs):
-    """From the interpreter as users make it, with its faster kernels and its default delegate."""
-    made = interpreter.Interpreter(model_content=model)
-    made.allocate_tensors()
-    for detail in made.get_input_details():
-        made.set_tensor(detail["index"], inputs[detail["name"]])
-    made.invoke()
-    return {d["name"]: made.get_tensor(d["index"]) for d in made.get_output_details()}
 
 
 def operand(b, shape=SHAPE):

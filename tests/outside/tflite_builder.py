@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
 
-NOT_IN_REFERENCE_RESOLVER = {"CEIL", "CUMSUM", "ELU", "ROUND"}
+NOT_IN_REFERENCE_RESOLVER = {"CEIL", "CUMSUM", "ELU", "RFFT2D", "ROUND"}
 # Its reference kernel leaves out the last channel of each window.
 WRONG_IN_REFERENCE_RESOLVER = {"LOCAL_RESPONSE_NORMALIZATION"}
 
@@ -65,6 +65,16 @@ def load(model):
 def reference(model, inputs):
     """The outputs by name, from LiteRT's reference kernels."""
     made = load(model)
+    for detail in made.get_input_details():
+        made.set_tensor(detail["index"], inputs[detail["name"]])
+    made.invoke()
+    return {d["name"]: made.get_tensor(d["index"]) for d in made.get_output_details()}
+
+
+def ordinary_results(model, inputs):
+    """From the interpreter as users make it, with its faster kernels and its default delegate."""
+    made = interpreter.Interpreter(model_content=model)
+    made.allocate_tensors()
     for detail in made.get_input_details():
         made.set_tensor(detail["index"], inputs[detail["name"]])
     made.invoke()

@@ -4,6 +4,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/compare.hpp"
 #include "graph/ops/reduce.hpp"
+#include "graph/ops/scatter.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::tflite {
@@ -62,6 +63,13 @@ inline constexpr std::pair<Code, ops::Compare::Kind> kCompareCodes[] = {
     {Code::LESS_EQUAL, ops::Compare::Kind::LessEqual},
     {Code::GREATER, ops::Compare::Kind::Greater},
     {Code::GREATER_EQUAL, ops::Compare::Kind::GreaterEqual},
+};
+
+inline constexpr std::pair<Code, ops::Scatter::Kind> kSegmentCodes[] = {
+    {Code::UNSORTED_SEGMENT_SUM, ops::Scatter::Kind::Add},
+    {Code::UNSORTED_SEGMENT_PROD, ops::Scatter::Kind::Mul},
+    {Code::UNSORTED_SEGMENT_MIN, ops::Scatter::Kind::Min},
+    {Code::UNSORTED_SEGMENT_MAX, ops::Scatter::Kind::Max},
 };
 
 template <class Kind, size_t N>

@@ -4,6 +4,7 @@
 #include "formats/tflite/builtins.hpp"
 #include "formats/tflite/export.hpp"
 #include "formats/tflite/kernels.hpp"
+#include "formats/tflite/segments.hpp"
 #include "graph/ops/cumulative_sum.hpp"
 #include "graph/ops/select.hpp"
 #include "graph/ops/top_k.hpp"
@@ -48,6 +49,21 @@ void write_xor(const Graph& graph, const Node& node, Operator& result) {
   }
 }
 
+/// Negative rows would be dropped, so legalisation must have counted them from the end.
+void write_segments(const Graph& graph, const Node& node, Operator& result) {
+  const ops::Scatter::Kind kind = node.as<ops::Scatter>()->kind;
+  const std::optional<Code> code = code_of(kSegmentCodes, kind);
+  if (!code) unsupported("TFLite has no such operator");
+  result.code = *code;
+  const Value& start = graph.values[node.inputs[0]];
+  expect(result, start.type, "fi");
+  const double empty = empty_segment(kind, start.type.dtype);
+  if (!start.is_constant() || graph.type(node.inputs[1]).dtype != DType::I32 ||
+      std::ranges::any_of(start.constant().doubles(), [&](double one) { return one != empty; }))
+    unsupported("TFLite has no such operator");
+  result.inputs = {{node.inputs[2]}, {node.inputs[1]}, int32s({}, {start.type.shape[0]})};
+}
+
 }  // namespace
 
 bool export_logic(const Graph& graph, const Node& node, Operator& result) {
@@ -67,6 +83,8 @@ bool export_logic(const Graph& graph, const Node& node, Operator& result) {
     result.code = Code::SELECT_V2;
     expect(result, outputs[0], "fbusilz");
     expect_broadcast(result, inputs, outputs[0], 5);
+  } else if (node.as<ops::Scatter>()) {
+    write_segments(graph, node, result);
   } else if (const auto* sum = node.as<ops::CumulativeSum>()) {
     result.code = Code::CUMSUM;
     expect(result, inputs[0], "fil");

@@ -27,6 +27,7 @@ constexpr std::pair<fb::TensorType, DType> kTypes[] = {
 
 std::optional<DType> dtype_of(fb::TensorType type) {
   if (type == fb::TensorType::INT4) return DType::I8;
+  if (type == fb::TensorType::COMPLEX64) return DType::F32;
   for (const auto& [theirs, ours] : kTypes) {
     if (theirs == type) return ours;
   }

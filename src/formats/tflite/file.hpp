@@ -117,7 +117,7 @@ class FileReader {
 
   /// Why a Graph cannot hold the tensor.
   std::optional<std::string> obstacle(const fb::Tensor& tensor) const;
-  /// For a tensor without an obstacle. INT4 is int8.
+  /// For a tensor without an obstacle. INT4 is int8, and COMPLEX64 the float32 of one part.
   TensorType type(const fb::Tensor& tensor) const;
 
   /// Only the code, the version and the custom name.

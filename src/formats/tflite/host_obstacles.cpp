@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/tflite/export.hpp"
+#include "formats/tflite/litert.hpp"
 #include "formats/tflite/micro.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
@@ -76,7 +77,11 @@ void add_obstacles(const Graph& graph, Runtime runtime, std::vector<HostObstacle
     try {
       const Operator op = to_operator(graph, node);
       if (runtime == Runtime::NxpDelegate) {
-        if (auto why = nxp_obstacle(graph, node, op)) all.push_back({node.layer(), "", *why});
+        if (auto lack = litert_obstacle(graph, node)) {
+          all.push_back({node.layer(), "", *lack});
+        } else if (auto why = nxp_obstacle(graph, node, op)) {
+          all.push_back({node.layer(), "", *why, /*is_delegates=*/true});
+        }
       } else if (auto why = micro_obstacle(graph, node)) {
         all.push_back({node.layer(), printable(op.name()), *why});
       }

@@ -11,6 +11,8 @@ struct HostObstacle {
   /// The TFLite operator for which a kernel of the user's own would do; empty if none would.
   std::string kernel;
   std::string reason;
+  /// It is the delegate that fails, and not the runtime under it.
+  bool is_delegates = false;
 };
 
 /// For a graph whose nodes run on the host, but for its NPU calls, at any depth. It need not be

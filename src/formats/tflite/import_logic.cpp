@@ -184,19 +184,11 @@ void cumulative_sum(Importer& in) {
 
 void gather_nd(Importer& in) {
   const Shape from = in.input_type(0).shape;
-  const TensorType places = in.input_type(1);
-  const int64_t depth = places.shape[resolve_axis(-1, places.rank())];
-  ops::expect_range("count of coordinates", depth, 1, std::ssize(from));
-  const Shape outer(from.begin(), from.begin() + depth);
+  const ValueId row = row_numbers(in, in.input(1), from);
+  const int64_t depth = in.input_type(1).shape.back();
   Shape rows(from.begin() + depth - 1, from.end());
-  rows[0] = element_count(outer);
-  const ValueId strides = in.constant(Tensor::from_ints({DType::I32, {depth}}, strides_of(outer)));
-  const ValueId narrow =
-      places.dtype == DType::I32 ? in.input(1) : in.add(ops::Cast{}, {in.input(1)}, {DType::I32});
-  const ValueId row =
-      along_last_axis(in, Reduce::Kind::Sum, in.binary(Binary::Kind::Mul, narrow, strides));
-  in.finish(ops::Gather{}, {in.reshape(in.input(0), rows),
-                            in.reshape(row, {places.shape.begin(), places.shape.end() - 1})});
+  rows[0] = element_count(std::span(from).first(depth));
+  in.finish(ops::Gather{}, {in.reshape(in.input(0), rows), row});
 }
 
 void embedding_lookup(Importer& in) {
@@ -227,6 +219,19 @@ constexpr std::pair<Code, void (*)(Importer&)> kLogicImports[] = {
 };
 
 }  // namespace
+
+ValueId row_numbers(Importer& in, ValueId coordinates, const Shape& shape) {
+  const TensorType places = in.type(coordinates);
+  const int64_t depth = places.shape[resolve_axis(-1, places.rank())];
+  ops::expect_range("count of coordinates", depth, 1, std::ssize(shape));
+  const Shape outer(shape.begin(), shape.begin() + depth);
+  const ValueId strides = in.constant(Tensor::from_ints({DType::I32, {depth}}, strides_of(outer)));
+  const ValueId narrow =
+      places.dtype == DType::I32 ? coordinates : in.add(ops::Cast{}, {coordinates}, {DType::I32});
+  const ValueId row =
+      along_last_axis(in, Reduce::Kind::Sum, in.binary(Binary::Kind::Mul, narrow, strides));
+  return in.reshape(row, {places.shape.begin(), places.shape.end() - 1});
+}
 
 bool import_logic(Importer& in) {
   if (const auto kind = kind_of(kCompareCodes, in.code())) {

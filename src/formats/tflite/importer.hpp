@@ -89,6 +89,9 @@ class Importer {
 
   const std::vector<ValueId>& outputs() const { return outputs_; }
 
+  /// Set if only so many rows of the output are meant: an int64 scalar that depends on the data.
+  std::optional<ValueId> row_count;
+
  private:
   ValueId emit(const Op& op, std::vector<ValueId> operands, const Value* result);
   bool should_fold(const Node& node) const;
@@ -107,6 +110,9 @@ class Importer {
 /// An axis that may count from the end, as one of `rank` axes.
 int64_t resolve_axis(int64_t axis, int64_t rank);
 
+/// For coordinates [..., n] in the first n axes of `shape`: the int32 numbers [...] of those rows.
+ValueId row_numbers(Importer& in, ValueId coordinates, const Shape& shape);
+
 /// Unsupported for an activation that is no clamp.
 ops::Bounds bounds_of(fb::Activation activation);
 
@@ -124,6 +130,11 @@ bool import_indexing(Importer& in);
 bool import_logic(Importer& in);
 bool import_recurrent(Importer& in);
 bool import_control(Importer& in);
+/// These become operators that a TFLite file cannot hold as they were.
+bool import_selection(Importer& in);
+bool is_selection(Code code);
+/// A complex tensor is two inputs or two outputs here: its real and its imaginary part.
+bool import_spectrum(Importer& in);
 bool import_custom(Importer& in, std::string_view name);
 
 }  // namespace tg::tflite

@@ -8,4 +8,7 @@ namespace tg::tflite {
 /// The graph need not be expanded. The graphs within its nodes are not held against the kernels.
 std::vector<std::string> litert_obstacles(Graph graph);
 
+/// Why LiteRT's kernel does not take a node of an expanded graph, or nothing.
+std::optional<std::string> litert_obstacle(const Graph& graph, const Node& node);
+
 }  // namespace tg::tflite

@@ -14,12 +14,14 @@
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/ops/trim.hpp"
 
 namespace tg::tflite {
 namespace {
 
 constexpr ValueId kUndefined = -2;
 constexpr std::string_view kCannotCarry = "the model holds what Tensorglass cannot carry";
+constexpr std::string_view kOpenShape = "the shape of an input is known only at run time";
 
 /// What the readers of a file's subgraphs share.
 struct Source {
@@ -27,8 +29,11 @@ struct Source {
 
   FileReader file;
   int64_t fold_budget;
+  /// For the matrices of Fourier transforms, whose size has nothing to do with the file's.
+  int64_t transform_budget = int64_t{128} << 20;
   /// By start, size and type in the file, since the bytes of BOOL and INT4 change as they are read.
   std::map<std::tuple<const uint8_t*, int64_t, fb::TensorType>, std::shared_ptr<Bytes>> constants;
+  bool keeps_builtins = false;
   Variables variables;
   ByteSpan layer_tables;  ///< Those not yet read.
   /// Operators that we can neither evaluate nor carry along.
@@ -56,6 +61,7 @@ class Reader final : public Surroundings {
     read_inputs(input_shapes);
     graph_.outputs = read_body();
     if (graph_.outputs.empty()) bad_input("the model's outputs: there are none");
+    trim_outputs();
   }
 
   ByteSpan custom_options(const fb::Operator& op) const override {
@@ -124,6 +130,19 @@ class Reader final : public Surroundings {
                    outputs.push_back(operand(index));
                });
     return outputs;
+  }
+
+  void trim_outputs() {
+    std::map<ValueId, ValueId> trimmed;
+    for (ValueId& id : graph_.outputs) {
+      if (!row_counts_.contains(id)) continue;
+      if (!trimmed.contains(id)) {
+        const std::string port = graph_.values[id].name;
+        graph_.values[id].name += "/padded";
+        trimmed[id] = graph_.add_node(ops::Trim{}, {id, row_counts_[id]}, port);
+      }
+      id = trimmed[id];
+    }
   }
 
   /// The plan lists the tensors of all subgraphs in turn. Some writers end it after the first.
@@ -232,6 +251,12 @@ class Reader final : public Surroundings {
     return id = append(std::move(value));
   }
 
+  ValueId whole_operand(int64_t index) {
+    const ValueId id = operand(index);
+    if (row_counts_.contains(id)) unsupported("{}", kOpenShape);
+    return id;
+  }
+
   std::shared_ptr<Bytes> contents(const fb::Tensor& stated, const TensorType& type) {
     const ByteSpan data = file_.buffer(stated.buffer());
     if (stated.sparsity()) return densified(file_, *stated.sparsity(), type, data).storage;
@@ -261,9 +286,11 @@ class Reader final : public Surroundings {
       inputs.push_back(index == kAbsent ? kAbsent : operand(index));
       is_open |= index != kAbsent && has_unknown_shape_[index];
     }
+    if (identity.code == Code::RFFT2D || (!inputs.empty() && imaginary_parts_.contains(inputs[0])))
+      return read_complex(op, identity.code, inputs, is_open);
     const size_t node_count = graph_.nodes.size();
     try {
-      if (is_open) unsupported("the shape of an input is known only at run time");
+      if (is_open) unsupported("{}", kOpenShape);
       read_as_nodes(op, identity, inputs);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Unsupported) throw;
@@ -273,6 +300,55 @@ class Reader final : public Surroundings {
         source_.obstacles.push_back(fmt::format("{}: {}", label, error.what()));
       carry(op, inputs, error.what());
     }
+  }
+
+  /// The value of a complex tensor is its real part. Such an operator cannot be carried along.
+  void read_complex(const fb::Operator& op, Code code, std::vector<ValueId> inputs, bool is_open) {
+    if (is_open ||
+        std::ranges::any_of(inputs, [&](ValueId id) { return row_counts_.contains(id); }))
+      unsupported("{}", kOpenShape);
+    const std::vector<int64_t> outputs = indices(op.outputs());
+    if (outputs.size() != 1) bad_input("it has {} outputs, expected 1", outputs.size());
+    const Value real = declared(outputs[0]);
+    const Value imaginary{real.name + "/imaginary", real.type};
+    std::vector<ValueId> parts;
+    const auto import = [&](std::vector<Value> results) {
+      Importer importer(graph_, op, code, inputs, std::move(results), source_.transform_budget,
+                        *this);
+      if (!import_spectrum(importer) && !import_movement(importer))
+        unsupported("Tensorglass has no such operator on complex numbers");
+      parts.insert(parts.end(), importer.outputs().begin(), importer.outputs().end());
+    };
+    if (code == Code::RFFT2D) {
+      import({real, imaginary});
+    } else if (ends_complex(code)) {
+      inputs = {inputs[0], imaginary_parts_[inputs[0]]};
+      import({real});
+    } else {
+      import({real});
+      inputs[0] = imaginary_parts_[inputs[0]];
+      import({imaginary});
+    }
+    define(outputs[0], parts[0]);
+    if (parts.size() > 1) imaginary_parts_[parts[0]] = parts[1];
+  }
+
+  /// The input that has only some rows meant, if the operator's result has a row for each of them.
+  /// Any other use of such a tensor is unsupported.
+  std::optional<ValueId> followed_rows(const fb::Operator& op, Code code,
+                                       const std::vector<ValueId>& inputs) const {
+    const auto* gather = op.builtin_options_as<fb::GatherOptions>();
+    const bool picks_rows =
+        code == Code::GATHER_ND ||
+        (code == Code::GATHER && (!gather || (gather->axis() == 0 && gather->batch_dims() == 0)));
+    const bool copies = code == Code::CAST || code == Code::RESHAPE || code == Code::SQUEEZE;
+    std::optional<ValueId> found;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!row_counts_.contains(inputs[i])) continue;
+      if (!(i == 0 && copies) && !(i == 1 && picks_rows)) unsupported("{}", kOpenShape);
+      found = inputs[i];
+    }
+    return found;
   }
 
   void read_first_contents(const fb::Operator& op) {
@@ -303,7 +379,7 @@ class Reader final : public Surroundings {
     } else if (depth_ > 0) {
       unsupported("variable {} is used outside the main subgraph", quote(variable));
     } else if (assigns) {
-      source_.variables.write(graph_, variable, operand(inputs[1]));
+      source_.variables.write(graph_, variable, whole_operand(inputs[1]));
     } else {
       Value result = declared(outputs[0]);
       define(outputs[0], source_.variables.read(graph_, variable, std::move(result)));
@@ -316,16 +392,29 @@ class Reader final : public Surroundings {
     std::vector<Value> results;
     for (const int64_t index : outputs) results.push_back(declared(index));
     if (results.empty()) unsupported("it has no outputs");
+    const std::optional<ValueId> rows = followed_rows(op, identity.code, inputs);
     Importer importer(graph_, op, identity.code, inputs, results, source_.fold_budget, *this);
     if (identity.code == Code::CUSTOM) {
       if (!import_custom(importer, identity.custom_name)) unsupported("it is a custom operator");
     } else if (!import_arithmetic(importer) && !import_movement(importer) &&
                !import_indexing(importer) && !import_logic(importer) &&
                !import_recurrent(importer) && !import_control(importer)) {
-      unsupported("Tensorglass has no such operator");
+      if (source_.keeps_builtins && is_selection(identity.code))
+        unsupported("the NPU has no such operator, and the file keeps it as it is");
+      if (!import_selection(importer)) unsupported("Tensorglass has no such operator");
     }
     if (importer.outputs().size() != outputs.size()) {
       bad_input("it has {} outputs, expected {}", outputs.size(), importer.outputs().size());
+    }
+    if (rows) {
+      const Shape& shape = graph_.type(importer.outputs()[0]).shape;
+      if (shape.empty() || shape[0] != graph_.type(*rows).shape[0]) unsupported("{}", kOpenShape);
+      importer.row_count = row_counts_[*rows];
+    }
+    if (importer.row_count) {
+      if (depth_ > 0) unsupported("its size depends on the data, within IF or WHILE");
+      row_counts_[importer.outputs()[0]] = *importer.row_count;
+      return define(outputs[0], importer.outputs()[0]);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       const TensorType& stated = results[i].type;
@@ -406,7 +495,7 @@ class Reader final : public Surroundings {
     std::vector<ValueId> inputs;
     for (const int64_t index : indices(op.inputs())) {
       const bool is_data = inputs.size() >= ops::NpuCall::kFirstData;
-      inputs.push_back(is_data ? operand(index)
+      inputs.push_back(is_data ? whole_operand(index)
                                : npu_memory(index, inputs.size() < ops::NpuCall::kArena));
     }
     auto call = std::make_shared<ops::NpuCall>();
@@ -425,6 +514,9 @@ class Reader final : public Surroundings {
   int depth_;
   std::vector<ValueId> values_;  ///< By tensor index.
   std::vector<bool> has_unknown_shape_;
+  /// For a value of which only the first rows are meant, the value that counts them.
+  std::map<ValueId, ValueId> row_counts_;
+  std::map<ValueId, ValueId> imaginary_parts_;  ///< By real part.
   std::set<ValueId> states_;
   std::map<int64_t, std::string> handles_;  ///< The names of variables, by tensor index.
   ByteSpan arena_offsets_;
@@ -462,8 +554,9 @@ bool initialises_late(const FileReader& file, const fb::SubGraph& subgraph) {
 }  // namespace
 
 Graph read(ByteSpan file, const std::map<std::string, Shape>& input_shapes,
-           const std::string& signature) {
+           const std::string& signature, bool keeps_builtins) {
   Source source(file);
+  source.keeps_builtins = keeps_builtins || source.file.metadata(kArenaPlan);
   const int64_t entry = entry_subgraph(source.file, signature, {});
   refuse_if_any(kCannotCarry, survey(source.file, entry));
   Graph graph;

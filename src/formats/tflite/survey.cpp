@@ -1,5 +1,6 @@
 #include "formats/tflite/survey.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.hpp"
@@ -37,6 +38,10 @@ class Survey {
         if (!seen.insert(index).second) continue;
         const fb::Tensor& tensor = FileReader::tensor(subgraph, index);
         std::optional<std::string> why = file_.obstacle(tensor);
+        if (is_complex(subgraph, index))
+          why =
+              "has element type COMPLEX64, but does not lead from RFFT2D to REAL, IMAG or "
+              "COMPLEX_ABS";
         if (tensor.is_variable() && place != Place::Main) why = "is state within a subgraph";
         if (why) {
           lines_.push_back(
@@ -45,16 +50,34 @@ class Survey {
       }
     };
     check_tensors(file_.indices(subgraph.inputs()));
+    std::set<int64_t> spectra;
     file_.for_each_operator(subgraph, [&](const fb::Operator& op, const std::string& label) {
       const Code code = file_.identify(op).code;
       std::vector<int64_t> inputs = file_.indices(op.inputs());
       // A handle is no value of the graph.
       if (is_variable_code(code) && !inputs.empty()) inputs.erase(inputs.begin());
+      const bool reads_spectrum = !inputs.empty() && spectra.contains(inputs[0]) &&
+                                  (moves_complex(code) || ends_complex(code));
+      if (reads_spectrum) inputs.erase(inputs.begin());
       check_tensors(inputs);
-      if (code != Code::VAR_HANDLE) check_tensors(file_.indices(op.outputs()));
+      const std::vector<int64_t> outputs = file_.indices(op.outputs());
+      if (code == Code::RFFT2D || (reads_spectrum && moves_complex(code))) {
+        if (outputs.size() != 1 || !is_complex(subgraph, outputs[0]))
+          bad_input("it must have one complex output");
+        spectra.insert(outputs[0]);
+      } else if (code != Code::VAR_HANDLE) {
+        check_tensors(outputs);
+      }
       check_tensors(file_.indices(op.intermediates()));
       check_operator(op, code, label, place);
     });
+    for (const int64_t index : file_.indices(subgraph.outputs())) {
+      if (spectra.contains(index)) check_tensors({index});
+    }
+  }
+
+  static bool is_complex(const fb::SubGraph& subgraph, int64_t index) {
+    return FileReader::tensor(subgraph, index).type() == fb::TensorType::COMPLEX64;
   }
 
   void check_operator(const fb::Operator& op, Code code, const std::string& label, Place place) {
@@ -118,6 +141,16 @@ std::vector<int64_t> called_subgraphs(const fb::Operator& op, Code code) {
   if (code != Code::WHILE) return {};
   const auto& options = options_of<fb::WhileOptions>(op);
   return {options.cond_subgraph_index(), options.body_subgraph_index()};
+}
+
+bool moves_complex(Code code) {
+  constexpr Code kMoves[] = {Code::RESHAPE,   Code::SQUEEZE, Code::EXPAND_DIMS,
+                             Code::TRANSPOSE, Code::SLICE,   Code::STRIDED_SLICE};
+  return std::ranges::count(kMoves, code) > 0;
+}
+
+bool ends_complex(Code code) {
+  return code == Code::REAL || code == Code::IMAG || code == Code::COMPLEX_ABS;
 }
 
 std::vector<std::string> survey(const FileReader& file, int64_t entry) {

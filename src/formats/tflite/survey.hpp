@@ -13,6 +13,11 @@ int64_t entry_subgraph(const FileReader& file, const std::string& signature,
 /// The subgraphs that IF, WHILE or CALL_ONCE runs, in the order of its options.
 std::vector<int64_t> called_subgraphs(const fb::Operator& op, Code code);
 
+/// Whether the operator takes complex numbers as its first input and only moves them, or gives
+/// real ones. A Graph holds a complex tensor as two real ones, from RFFT2D up to the second kind.
+bool moves_complex(Code code);
+bool ends_complex(Code code);
+
 /// A line for each thing that a Graph cannot hold, in `entry` and the subgraphs that it calls.
 std::vector<std::string> survey(const FileReader& file, int64_t entry);
 

@@ -138,7 +138,7 @@ Result function_from_formula(const View& view, const Node& node, const Limits& l
       return patch.yield(add_binary(patch, Sub, positive, one_if(ops::Compare::Kind::Less)));
     }
     default:
-      return std::nullopt;
+      return trigonometry_from_formula(view, node);
   }
 }
 

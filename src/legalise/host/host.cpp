@@ -67,6 +67,7 @@ constexpr Rule kArithmeticRule = {"a layer on the CPU", "in TFLite Micro's arith
 
 // For a node that the host cannot run, in the order in which they are tried.
 constexpr Rule kHostRules[] = {
+    {"Scatter", "from a reduction over segments", true, false, scatter_from_segments},
     {"int64", "in int32, which holds its range", true, false, in_int32},
     {"Cast", "in several steps", true, false, cast_in_steps},
     {"dequantising by channel", "as a difference and a product", true, false,

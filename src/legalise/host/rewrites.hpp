@@ -34,6 +34,13 @@ Result wrap_negative_indices(const View& view, const Node& node, const Limits& l
 // top_k.cpp
 Result top_k_by_rounds(const View& view, const Node& node, const Limits& limits);
 
+// scatter.cpp
+Result scatter_from_segments(const View& view, const Node& node, const Limits& limits);
+
+// trigonometry.cpp
+/// For a Unary on float32.
+Result trigonometry_from_formula(const View& view, const Node& node);
+
 // types.cpp
 Result cast_in_steps(const View& view, const Node& node, const Limits& limits);
 Result dequantise_by_channel(const View& view, const Node& node, const Limits& limits);
