@@ -400,7 +400,11 @@ void Job::round_without_samples(Quantiser& own) {
 onnx::Storage Job::storage() const {
   // Weights that came in four bits stay so.
   const bool has_nibbles = !package_.target.vendor && quant::has_nibble_weights(package_.graph);
-  if (!quantisation_) return {.nibbles = has_nibbles};
+  if (!quantisation_) {
+    const auto blocks =
+        package_.target.vendor ? std::nullopt : quant::find_block_weights(package_.graph);
+    return {.nibbles = has_nibbles, .block_size = blocks ? blocks->block_size : 0};
+  }
   const quant::Recipe& recipe = quantisation_->recipe;
   return {
       .nibbles = has_nibbles || recipe.format.weight_bits <= 4,

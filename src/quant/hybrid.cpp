@@ -158,9 +158,12 @@ bool has_nibble_weights(const Graph& graph) {
     constexpr int64_t kLeastWeights = 64;
     if (!value.is_constant() || value.type.rank() < 2) return false;
     const Tensor stored = value.origin.value_or(value.constant());
-    if (stored.type.dtype != DType::I8 || !stored.type.quant ||
-        stored.type.elements() < kLeastWeights)
-      return false;
+    if (!stored.type.quant || stored.type.elements() < kLeastWeights) return false;
+    if (stored.type.dtype == DType::U8) {
+      const int most = std::ranges::max(stored.as<uint8_t>());
+      return most >= kNibbleLevels / 2 && most < kNibbleLevels;
+    }
+    if (stored.type.dtype != DType::I8) return false;
     const auto [least, most] = std::ranges::minmax(stored.as<int8_t>());
     return least >= -kNibbleLevels / 2 && least < 0 && most < kNibbleLevels / 2;
   });

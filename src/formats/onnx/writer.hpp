@@ -25,6 +25,8 @@ struct Storage {
   bool nibbles = false;
   /// If not 0, so many input channels of nibbles may have a scale of their own.
   int64_t group_size = 0;
+  /// If not 0, float weights may have come from blocks of so many nibbles.
+  int64_t block_size = 0;
   bool bfloat16 = false;
   /// If not 0, the highest opset that the file may have, from kOldestWrittenOpset up.
   int64_t opset = 0;
