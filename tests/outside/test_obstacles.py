@@ -74,14 +74,14 @@ def test_a_layer_within_a_subgraph_is_refused_before_calibration(kind, target, t
 
 
 def test_nxps_host_gets_only_the_types_that_litert_has(tmp_path):
-    b = Builder("int16")
-    x, other = b.input((2, 3, 4, 2, 2)), b.input([2])
-    y = b.add("SQUARED_DIFFERENCE", [x, other], b.tensor((2, 3, 4, 2, 2), "int16", (2e-3, 0)))
+    b = Builder("int8")
+    x, divisor = b.input([12]), b.input([12], (0.02, 0), values=np.arange(60, 72))
+    y = b.add("DIV", [x, divisor], b.tensor([12], "int8", (0.04, 0)), "Div")
     (tmp_path / "source.tflite").write_bytes(b.pack(y))
-    cli.compile_model(tmp_path / "source.tflite", "nxp-imx93", tmp_path / "out", "--on-cpu", y.name)
+    cli.compile_model(tmp_path / "source.tflite", "nxp-imx93", tmp_path / "out")
     [found] = reference((tmp_path / "out/model.tflite").read_bytes(), b.inputs).values()
-    squares = (b.inputs["in0"] * x.scale - b.inputs["in1"] * other.scale) ** 2
-    np.testing.assert_allclose(found, np.minimum(squares / y.scale, 32767), atol=1)
+    reals = (b.inputs["in0"] - float(x.zero_point)) * x.scale / (b.inputs["in1"] * divisor.scale)
+    np.testing.assert_allclose(found, np.clip(reals / y.scale, -128, 127), atol=1)
 
 
 def test_samples_are_no_remedy_once_they_are_given(tmp_path):

@@ -1,7 +1,10 @@
 """Models that are partly quantised, or have little to quantise; and weight-only quantisation."""
 
+from functools import partial
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from onnxruntime import quantization
@@ -120,13 +123,37 @@ def test_optimize_keeps_4_bit_weights(tmp_path):
     assert weight_types(tmp_path / "again.onnx") == {onnx.TensorProto.INT4}
 
 
+def least_index(b):
+    result = b.result(dtype="int32")
+    return b.add(
+        "ARG_MIN", [b.input((30, 9)), 1], result, "ArgMin", outputType=schema.TensorType.INT32
+    )
+
+
+def float_island(b):
+    x = b.add("DEQUANTIZE", [b.input((3, 9))], b.result(dtype="float32"))
+    return b.add("QUANTIZE", [b.add("NEG", [x], b.result(dtype="float32"))], b.result())
+
+
+def test_samples_do_not_change_an_integer_arg_min(tmp_path, save):
+    b = Builder("int8")
+    index = least_index(b)
+    case = b.finish(
+        index, b.add("TANH", [b.input([8], dtype="float32")], b.result(dtype="float32"))
+    )
+    np.savez(tmp_path / "calib.npz", in0=case.inputs["in0"] // 8, in1=case.inputs["in1"])
+    out = tmp_path / "out.tflite"
+    cli.call("quantize", save(case), "--calib", tmp_path / "calib.npz", "-o", out)
+    found, expected = (reference(one, case.inputs) for one in (out.read_bytes(), case.model))
+    np.testing.assert_array_equal(found[index.name], expected[index.name])
+
+
+@pytest.mark.parametrize("make", [least_index, float_island])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize("target", ["ethos-u55-128", "google-edge-tpu", "cpu"])
-def test_floats_that_an_importer_puts_in_make_no_float_model(tmp_path, save, dtype, target):
+def test_a_quantised_model_without_weights_is_no_float_model(tmp_path, save, make, dtype, target):
     b = Builder(dtype)
-    result = b.result(dtype="int32")
-    b.add("ARG_MIN", [b.input((3, 9)), 1], result, "ArgMin", outputType=schema.TensorType.INT32)
-    case = b.finish(result)
+    case = b.finish(make(b))
     cli.compile_model(save(case), target, tmp_path / "out")
     cli.call("quantize", save(case), "-o", tmp_path / "again.tflite")
     for path in (tmp_path / "out/model.tflite", tmp_path / "again.tflite"):
@@ -148,3 +175,43 @@ def test_a_16_bit_qdq_model_needs_no_samples(tmp_path, make, activations, weight
     assert sqnr(wanted, found.reshape(wanted.shape)) > 35
     cli.call("quantize", source, "-o", tmp_path / "again.onnx")
     assert sqnr(wanted, results(tmp_path / "again.onnx", trial.others)) > 50
+
+
+def stored_in_nibbles(n, element, block):
+    """A product with weights [128, 48], which have a scale for each block or each channel."""
+    low = -8 if element == onnx.TensorProto.INT4 else 0
+    scales = (128 // block, 48) if block else (48,)
+    for name, shape in (("weights", (128, 48)), ("zeros", scales)):
+        numbers = n.random.integers(low, low + 16, shape).ravel().tolist()
+        n.initialisers.append(onnx.helper.make_tensor(name, element, shape, numbers))
+    layout = {"axis": 0, "block_size": block} if block else {"axis": 1}
+    steps = n.random.uniform(0.01, 0.1, scales).astype(np.float32)
+    return n.add("MatMul", n.x, n.add("DequantizeLinear", "weights", steps, "zeros", **layout))
+
+
+def by_matmul_nbits(n):
+    weights = n.random.integers(0, 256, (48, 4, 16), np.uint8)
+    scales = n.random.uniform(-0.1, 0.1, 48 * 4).astype(np.float32)
+    layout = {"K": 128, "N": 48, "bits": 4, "block_size": 32}
+    return n.add("MatMulNBits", n.x, weights, scales, domain="com.microsoft", **layout)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        by_matmul_nbits,
+        *(
+            partial(stored_in_nibbles, element=element, block=block)
+            for element in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
+            for block in (0, 32, 64)
+        ),
+    ],
+)
+def test_optimize_keeps_unsigned_and_blocked_4_bit_weights(tmp_path, make):
+    n = Net((2, 128))
+    source = n.output(make(n)).save(tmp_path)
+    again = tmp_path / "again.onnx"
+    cli.call("optimize", source, "-o", again)
+    assert again.stat().st_size < source.stat().st_size * 1.2
+    [found] = onnxruntime.InferenceSession(again).run(None, n.feeds)
+    assert sqnr(next(iter(n.expected().values())), found) > 100

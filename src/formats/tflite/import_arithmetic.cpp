@@ -326,9 +326,9 @@ void reduce(Importer& in, ops::Reduce::Kind kind) {
   in.finish(op, {in.input(0)});
 }
 
-/// Numbers in the opposite order. Narrow integers go through floats, which TFLite Micro can negate.
+/// Numbers in the opposite order. Narrow integers go through int32: floats would be quantised.
 ValueId negated(Importer& in, ValueId x) {
-  if (byte_width(in.type(x).dtype) < 4) x = in.add(ops::Cast{}, {x}, {DType::F32});
+  if (byte_width(in.type(x).dtype) < 4) x = in.add(ops::Cast{}, {x}, {DType::I32});
   ops::Unary negate;
   negate.kind = ops::Unary::Kind::Neg;
   return in.add(negate, {x});

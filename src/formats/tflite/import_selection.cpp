@@ -207,6 +207,13 @@ constexpr std::pair<Code, void (*)(Importer&)> kSelectionImports[] = {
 
 }  // namespace
 
+bool keeps_rows(const fb::Operator& op, Code code, size_t input) {
+  if (code == Code::CAST || code == Code::RESHAPE || code == Code::SQUEEZE) return input == 0;
+  const auto* gather = op.builtin_options_as<fb::GatherOptions>();
+  const bool is_on_rows = !gather || (gather->axis() == 0 && gather->batch_dims() == 0);
+  return input == 1 && (code == Code::GATHER_ND || (code == Code::GATHER && is_on_rows));
+}
+
 bool is_selection(Code code) {
   return kind_of(kSegmentCodes, code) || kind_of(kSelectionImports, code);
 }

@@ -113,6 +113,9 @@ int64_t resolve_axis(int64_t axis, int64_t rank);
 /// For coordinates [..., n] in the first n axes of `shape`: the int32 numbers [...] of those rows.
 ValueId row_numbers(Importer& in, ValueId coordinates, const Shape& shape);
 
+/// Whether the operator can give a row for each row of that input, without mixing them.
+bool keeps_rows(const fb::Operator& op, Code code, size_t input);
+
 /// Unsupported for an activation that is no clamp.
 ops::Bounds bounds_of(fb::Activation activation);
 

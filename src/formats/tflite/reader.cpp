@@ -337,15 +337,10 @@ class Reader final : public Surroundings {
   /// Any other use of such a tensor is unsupported.
   std::optional<ValueId> followed_rows(const fb::Operator& op, Code code,
                                        const std::vector<ValueId>& inputs) const {
-    const auto* gather = op.builtin_options_as<fb::GatherOptions>();
-    const bool picks_rows =
-        code == Code::GATHER_ND ||
-        (code == Code::GATHER && (!gather || (gather->axis() == 0 && gather->batch_dims() == 0)));
-    const bool copies = code == Code::CAST || code == Code::RESHAPE || code == Code::SQUEEZE;
     std::optional<ValueId> found;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!row_counts_.contains(inputs[i])) continue;
-      if (!(i == 0 && copies) && !(i == 1 && picks_rows)) unsupported("{}", kOpenShape);
+      if (!keeps_rows(op, code, i)) unsupported("{}", kOpenShape);
       found = inputs[i];
     }
     return found;
