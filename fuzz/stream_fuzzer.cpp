@@ -2,11 +2,11 @@
 
 #include <cstdlib>
 
+#include "backends/ethos_u55/payload.hpp"
 #include "base/error.hpp"
-#include "isa/ethos_u/payload.hpp"
-#include "program/text.hpp"
-#include "sim/simulator.hpp"
-#include "sim/strict.hpp"
+#include "npu/program/text.hpp"
+#include "npu/sim/simulator.hpp"
+#include "npu/sim/strict.hpp"
 
 namespace tg {
 namespace {

@@ -21,6 +21,10 @@ foreach(layer IN LISTS layers)
   set(above tensorglass_${layer})
 endforeach()
 
+# TEMPORARY, until every layer's includes point upwards.
+target_link_libraries(tensorglass_base INTERFACE $<LINK_ONLY:tensorglass_report>)
+set_property(TARGET tensorglass_base PROPERTY LINK_INTERFACE_MULTIPLICITY 4)
+
 # Every layer with its private headers, for tests and benchmarks.
 add_library(tensorglass_internals INTERFACE)
 target_link_libraries(tensorglass_internals INTERFACE ${above})

@@ -22,7 +22,8 @@ add_test(NAME Kernels.InstructionSetsExportNoCode COMMAND sh -c
 # The tests of sessions under ThreadSanitizer, for scripts/test-runtime. Only the folders that their
 # threads share are instrumented: these objects take the place of the libraries' own.
 set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB shared CONFIGURE_DEPENDS ${src}/base/*.cpp ${src}/cpu/*.cpp ${src}/sim/*.cpp
+file(GLOB shared CONFIGURE_DEPENDS ${src}/base/*.cpp ${src}/cpu/*.cpp ${src}/npu/sim/*.cpp
+  ${src}/devices/simulated/*.cpp ${src}/devices/simulated/hardware/*.cpp
   ${src}/runtime/*.cpp ${src}/api/*.cpp runtime/session*_test.cpp)
 add_executable(tensorglass_thread_tests EXCLUDE_FROM_ALL ${shared}
   runtime/soak_test.cpp support/allocations.cpp support/deployment.cpp support/graphs.cpp)

@@ -3,7 +3,7 @@
 #include "base/file.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/npu_call.hpp"
-#include "program/text.hpp"
+#include "npu/program/text.hpp"
 #include "report/reports.hpp"
 
 namespace tensorglass {

@@ -1,10 +1,10 @@
 #include "api/board_files.hpp"
 
 #include "api/host.hpp"
+#include "deploy/tflite_micro/c_files.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/writer.hpp"
 #include "quant/accumulator.hpp"
-#include "report/firmware.hpp"
 #include "runtime/npu_call.hpp"
 
 namespace tg::api {
@@ -29,7 +29,7 @@ std::optional<report::SelfTest> reference_test(Job& job, std::vector<std::string
                       : random_inputs(compiled.board);
     test.outputs = cpu::Executor(compiled.board_source, job.pool(),
                                  quant::steps_for(target.numbers.arithmetic),
-                                 target.is_described() ? cpu::Plan::NodeByNode : cpu::Plan::Fused)
+                                 target.is_described() ? cpu::Fusion::Off : cpu::Fusion::On)
                        .run(test.inputs);
   } catch (const Error& error) {
     // An operator that only the board has, or an input that the model does not take.

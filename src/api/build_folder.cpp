@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/output_folder.hpp"
+#include "deploy/tflite_micro/c_files.hpp"
 #include "quant/recipe.hpp"
-#include "report/firmware.hpp"
 #include "report/json.hpp"
 #include "runtime/sections.hpp"
 

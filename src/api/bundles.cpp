@@ -9,7 +9,7 @@
 #include "api/plans.hpp"
 #include "api/retarget.hpp"
 #include "api/user_call.hpp"
-#include "compiler/constant_pool.hpp"
+#include "compiler/memory/constant_pool.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/shapes.hpp"
 
@@ -33,7 +33,8 @@ Options noting_once(Options options) {
 
 std::vector<Shape> input_shapes_of(const Variant& variant) {
   std::vector<Shape> shapes;
-  for (const Port& port : input_ports(variant.plans[0].graph)) shapes.push_back(port.type.shape);
+  for (const TensorSpec& port : input_specs(variant.plans[0].graph))
+    shapes.push_back(port.type.shape);
   return shapes;
 }
 

@@ -3,8 +3,8 @@
 #include "api/user_call.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
-#include "formats/samples/arrays.hpp"
-#include "formats/samples/file_list.hpp"
+#include "data/samples/arrays.hpp"
+#include "data/samples/file_list.hpp"
 #include "graph/text.hpp"
 #include "runtime/sections.hpp"
 

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "compiler/constant_pool.hpp"
+#include "compiler/memory/constant_pool.hpp"
 #include "report/qualify/contract.hpp"
 
 namespace tg::api {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/fork.hpp"
-#include "runtime/board.hpp"
+#include "devices/simulated/board.hpp"
 #include "tensorglass/session.hpp"
 
 struct tensorglass::Device::State {

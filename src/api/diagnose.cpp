@@ -1,10 +1,10 @@
 #include "api/report_files.hpp"
 #include "api/user_call.hpp"
 #include "passes/simplify.hpp"
+#include "quant/diagnose/restore.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/quantise.hpp"
-#include "quant/restore.hpp"
 #include "quant/taps.hpp"
-#include "quant/twin.hpp"
 
 namespace tg::api {
 namespace {
@@ -83,13 +83,13 @@ Report diagnose(const std::string& model_path, const Options& options,
   if (!quantized_path.empty()) {
     Options plain{.signature = options.signature, .custom_operators = options.custom_operators};
     const bool keeps_names = model_path.ends_with(".onnx") && quantized_path.ends_with(".onnx");
-    for (const Port& port : keeps_names ? input_ports(model) : std::vector<Port>())
+    for (const TensorSpec& port : keeps_names ? input_specs(model) : std::vector<TensorSpec>())
       plain.shapes[port.name] = port.type.shape;
     const Job reading(quantized_path, "", plain, Job::Needs::Source);
     other = reading.naming_file([&] {
       if (reading.came_compiled())
         bad_input("it is compiled for an NPU; give the quantised model that it was made from");
-      return quant::with_ports_of(reading.package().graph, model);
+      return quant::with_signature_of(reading.package().graph, model);
     });
   }
   const api::Quantiser quantiser = job.quantiser();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/samples/arrays.hpp"
+#include "data/samples/arrays.hpp"
 #include "report/reports.hpp"
 
 namespace tg::api {

@@ -4,9 +4,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "compiler/boundary.hpp"
-#include "formats/tflite/host_obstacles.hpp"
-#include "formats/tflite/micro.hpp"
+#include "compiler/partition/boundary.hpp"
+#include "deploy/tflite_micro/host_obstacles.hpp"
+#include "deploy/tflite_micro/micro.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
 

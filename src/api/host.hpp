@@ -1,6 +1,6 @@
 #pragma once
 
-#include "legalise/host/host.hpp"
+#include "deploy/tflite_micro/legalise.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 // What the commands ask about the CPU beside an Ethos-U.

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "api/job.hpp"
-#include "formats/samples/warnings.hpp"
+#include "data/samples/warnings.hpp"
 #include "runtime/shapes.hpp"
 
 namespace tg::api {
@@ -19,10 +19,11 @@ Preprocessing sample_preprocessing(const Options& options) {
   return preprocessing;
 }
 
-std::string shapes_of(const std::vector<Port>& ports) {
+std::string shapes_of(const std::vector<TensorSpec>& ports) {
   std::vector<std::string> names;
   std::vector<Shape> shapes;
-  for (const Port& port : ports) names.push_back(port.name), shapes.push_back(port.type.shape);
+  for (const TensorSpec& port : ports)
+    names.push_back(port.name), shapes.push_back(port.type.shape);
   return shapes_text(names, shapes);
 }
 
@@ -45,10 +46,10 @@ Data Job::read(const std::string& path) const {
 }
 
 void Job::pad(Data& data) const {
-  const std::vector<Port> ports = input_ports(package_.graph);
+  const std::vector<TensorSpec> ports = input_specs(package_.graph);
   bool has_padded = false;
   for (NamedArray& named : data.arrays) {
-    const auto port = std::ranges::find_if(ports, [&](const Port& one) {
+    const auto port = std::ranges::find_if(ports, [&](const TensorSpec& one) {
       return find_array(data.arrays, one.name, ports.size()) == &named.array;
     });
     if (port == ports.end()) continue;
@@ -108,7 +109,7 @@ void Job::take_samples(Data calibration, Needs needs) {
     }
   }
   if (!refusal) return;
-  const std::vector<Port> ports = input_ports(package_.graph);
+  const std::vector<TensorSpec> ports = input_specs(package_.graph);
   if (!validation_) drop_labels(options_);
   if (!calibration_ && family_->calibration)
     calibration_ = quant::refitted(*family_->calibration, ports);
@@ -122,17 +123,17 @@ bool Job::calibrate_at_their_shape(const Data& calibration) {
   theirs.shapes.clear();
   theirs.note = nullptr;
   if (validation_) theirs.validation_path.clear(), drop_labels(theirs);
-  std::vector<Port> ports;
+  std::vector<TensorSpec> ports;
   try {
     const Job reading(path_, "", theirs, Needs::Reading);
-    ports = input_ports(reading.package().graph);
+    ports = input_specs(reading.package().graph);
     reading.bind(theirs.calibration_path, calibration, 0);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Internal) throw;
     return false;
   }
-  const auto rank_of = [](const Port& port) { return port.type.rank(); };
-  if (!std::ranges::equal(ports, input_ports(package_.graph), {}, rank_of, rank_of)) return false;
+  const auto rank_of = [](const TensorSpec& port) { return port.type.rank(); };
+  if (!std::ranges::equal(ports, input_specs(package_.graph), {}, rank_of, rank_of)) return false;
   const Job reference(path_, "", theirs, Needs::QuantisedModel, dialect_, family_);
   warn(fmt::format(
       "the model is calibrated at the samples' shape, {}. Other shapes take over its scales and "
@@ -146,7 +147,7 @@ std::optional<Samples> Job::bind(const std::string& path, Data data, int64_t cac
   if (path.empty()) return std::nullopt;
   return in_context([&] { return printable(path); },
                     [&] {
-                      return Samples(std::move(data), input_ports(package_.graph),
+                      return Samples(std::move(data), input_specs(package_.graph),
                                      sample_preprocessing(options_), cache_bytes);
                     });
 }
@@ -178,7 +179,7 @@ void Job::survey(const std::optional<Samples>& samples, const std::string& path)
   const auto progress = [&](int64_t done, int64_t total) {
     if (options_.progress) options_.progress("Reading samples", done, total);
   };
-  for (const std::string& text : sample_warnings(*samples, input_ports(package_.graph), progress))
+  for (const std::string& text : sample_warnings(*samples, input_specs(package_.graph), progress))
     warn(printable(path) + ": " + text);
 }
 

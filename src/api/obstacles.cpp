@@ -5,14 +5,14 @@
 #include "api/host.hpp"
 #include "api/standard_file.hpp"
 #include "api/vendor.hpp"
+#include "backends/vendor/file_form.hpp"
 #include "base/text.hpp"
-#include "compiler/boundary.hpp"
+#include "compiler/partition/boundary.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/if.hpp"
 #include "passes/decompose.hpp"
 #include "quant/plan.hpp"
 #include "target/constraints.hpp"
-#include "vendors/file_form.hpp"
 
 namespace tg::api {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/words.hpp"
-#include "quant/twin.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "runtime/cpu_setup.hpp"
 
 namespace tg::api {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "formats/samples/samples.hpp"
+#include "data/samples/samples.hpp"
 #include "legalise/legalise.hpp"
 
 namespace tg::api {

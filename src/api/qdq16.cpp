@@ -6,9 +6,9 @@
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
 #include "passes/simplify.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/plan.hpp"
 #include "quant/quantise.hpp"
-#include "quant/twin.hpp"
 
 namespace tg::api {
 namespace {
@@ -71,7 +71,7 @@ Graph qdq16_in_integers(const Graph& graph) {
     clamp->bounds = {held.min, held.max};
     twin.nodes[uses.producer[stored]].op = std::move(clamp);
   }
-  twin = quant::with_ports_of(std::move(twin), graph);
+  twin = quant::with_signature_of(std::move(twin), graph);
   ranges.resize(twin.values.size());
   spread_ranges(twin, ranges);
   quant::Choices choices;

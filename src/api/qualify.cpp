@@ -9,9 +9,9 @@
 #include "api/stress.hpp"
 #include "api/user_call.hpp"
 #include "api/validation.hpp"
-#include "compiler/boundary.hpp"
 #include "compiler/builder.hpp"
-#include "quant/twin.hpp"
+#include "compiler/partition/boundary.hpp"
+#include "quant/diagnose/twin.hpp"
 
 namespace tg::api {
 namespace {
@@ -26,7 +26,7 @@ bool is_compiled(const std::string& path, const Options& options) {
          Job(path, "", reading_options(options), Job::Needs::Reading).came_compiled();
 }
 
-bool has_same_ports(const Graph& one, const Graph& other) {
+bool has_same_signature(const Graph& one, const Graph& other) {
   return one.types(one.inputs) == other.types(other.inputs) &&
          one.types(one.outputs) == other.types(other.outputs);
 }
@@ -42,7 +42,7 @@ struct Models {
 Graph as_read(const std::string& path, const Job& job, const Options& options) {
   Options reading = reading_options(options);
   if (!options.camera && options.cut_inputs.empty()) {
-    for (const Port& port : input_ports(job.package().graph))
+    for (const TensorSpec& port : input_specs(job.package().graph))
       reading.shapes[port.name] = port.type.shape;
   }
   return Job(path, "", reading, Job::Needs::Reading).package().graph;
@@ -64,9 +64,9 @@ Models models_from_source(const std::string& path, const Job& compiled, Options 
   fit_to_host(reference, package.target, options);
   if (quant::states_encodings(source)) round_as_compiled(reference, package);
   // A board's file leaves converting floats to the application.
-  if (!has_same_ports(reference, package.graph))
+  if (!has_same_signature(reference, package.graph))
     reference = compiler::cut_at_boundary(reference).board;
-  if (!has_same_ports(reference, package.graph)) {
+  if (!has_same_signature(reference, package.graph)) {
     bad_input(
         "{}: its inputs and outputs are not those of the compiled file; give the model, --calib "
         "and --shape that it was compiled with",
@@ -202,7 +202,7 @@ Report qualify(const std::string& path, const std::string& output_folder,
     all.push_back(dma(subject, slowest, limits));
     all.push_back(handshake(subject, whole, job.pool(), limits));
   });
-  const Stress run = play_stress(scenario, job, options);
+  const Stress run = simulate_stress(scenario, job, options);
   all.push_back(stage_times(subject, run.history, limits));
   all.push_back(stress(subject, scenario, run.history, run.scores, limits));
   Report result = qualification_report(subject, output_folder, all);

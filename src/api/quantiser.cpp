@@ -8,13 +8,13 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "compiler/assign.hpp"
+#include "compiler/partition/assign.hpp"
+#include "npu/timing/host.hpp"
 #include "passes/simplify.hpp"
 #include "quant/branches.hpp"
-#include "quant/budget.hpp"
+#include "quant/budget/budget.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/hybrid.hpp"
-#include "quant/twin.hpp"
-#include "timing/host.hpp"
 
 namespace tg::api {
 namespace {
@@ -95,7 +95,7 @@ Samples part_of(const Samples& samples, bool held_out) {
 
 Samples random_samples(const Graph& graph) {
   std::vector<NamedArray> arrays;
-  const std::vector<Port> ports = input_ports(graph);
+  const std::vector<TensorSpec> ports = input_specs(graph);
   for (const Tensor& tensor : random_inputs(graph))
     arrays.push_back({ports[arrays.size()].name, tensor});
   return {std::move(arrays), ports};
@@ -112,7 +112,7 @@ CostModel cost_model(const Target& target, const Graph& graph) {
     return costs;
   };
   if (!target.npu) return {of_nodes, 0, 1 / target.host.copied_bytes_per_cycle};
-  return {of_nodes, timing::hand_over_cycles(largest, largest, target),
+  return {of_nodes, timing::call_overhead_cycles(largest, largest, target),
           1 / target.constants.bytes_per_cycle};
 }
 
@@ -422,7 +422,7 @@ std::optional<QuantisationSummary> Quantiser::convert(Graph& graph) {
   const bool has_samples = data_.calibration.has_value();
   if (!has_samples && !recipe_.layers.empty())
     bad_input("{}, so it must be converted; for a recipe's [layers] that needs --calib", *reason);
-  const Graph twin = with_ports_of(float_twin(graph), graph);
+  const Graph twin = with_signature_of(float_twin(graph), graph);
   // The model's own ranges may come from training, and keep it exact where only the sign changes.
   const Ranges stated = stated_ranges(graph);
   Graph result = draft(twin, {stated, stated},

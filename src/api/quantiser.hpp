@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/referee.hpp"
-#include "quant/fallback.hpp"
+#include "quant/budget/fallback.hpp"
 #include "report/quantisation.hpp"
 #include "target/target.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/validation.hpp"
-#include "quant/runner.hpp"
+#include "quant/calibrate/runner.hpp"
 #include "report/quantisation.hpp"
 
 namespace tg::api {

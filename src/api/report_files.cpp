@@ -1,7 +1,7 @@
 #include "api/report_files.hpp"
 
 #include "base/words.hpp"
-#include "quant/twin.hpp"
+#include "quant/diagnose/twin.hpp"
 
 namespace tg::api {
 namespace {
@@ -14,11 +14,11 @@ std::optional<FloatModel> float_model(const Job& job, const report::Summary& sum
   if (!job.quantisation() || job.quantisation()->converted_because) return std::nullopt;
   Options reading = reading_options(options);
   if (!options.camera && options.cut_inputs.empty()) {
-    for (const Port& port : summary.inputs) reading.shapes[port.name] = port.type.shape;
+    for (const TensorSpec& port : summary.inputs) reading.shapes[port.name] = port.type.shape;
   }
   try {
     Graph model = Job(summary.file, "", reading, Job::Needs::Source).package().graph;
-    quant::with_ports_of(quantised, model);
+    quant::with_signature_of(quantised, model);
     return FloatModel{std::move(model), job.quantisation()->recipe.equalise};
   } catch (const Error& error) {
     // Its shapes came from the samples' values. The report says what it compares with instead.

@@ -2,8 +2,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "npu/timing/traffic.hpp"
 #include "report/summary.hpp"
-#include "timing/traffic.hpp"
 
 namespace tg::api {
 

@@ -105,7 +105,7 @@ Report run(const std::string& path, const std::string& input_path, const std::st
     for (int64_t i = 0; i < files->count(); ++i) inputs.push_back(files->path(i));
   }
   if (metric) results.metric = metric->name(), results.score = metric->finish();
-  if (keeps) results.outputs = samples.collect(output_ports(graph), by_sample);
+  if (keeps) results.outputs = samples.collect(output_specs(graph), by_sample);
   if (!options.expected_path.empty()) results.comparisons = api::expect(results.outputs, options);
   if (!output_path.empty()) write_files({{output_path, npz_bytes(results.outputs)}}, inputs);
   Report report = report::run_report(job.package(), results, output_path);

@@ -112,7 +112,7 @@ tensorglass::Report bench_scenario(Job& job) {
   const runtime::Scenario scenario = runtime::load_scenario(path, *target.firmware);
   return in_context([&] { return printable(path); },
                     [&] {
-                      const runtime::History history = runtime::play(
+                      const runtime::History history = runtime::simulate(
                           scenario, target, cast(scenario, job, kMostSamples), job.pool().size(),
                           job.options().strict ? Checks::Strict : Checks::BoundsOnly);
                       return report::scenario_report(scenario, target, history);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/job.hpp"
-#include "runtime/play.hpp"
+#include "devices/simulated/simulate.hpp"
 
 namespace tg::api {
 

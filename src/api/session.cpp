@@ -4,8 +4,8 @@
 #include "api/device.hpp"
 #include "api/user_call.hpp"
 #include "base/fork.hpp"
+#include "devices/simulated/npu_client.hpp"
 #include "runtime/host_sensors.hpp"
-#include "runtime/npu_client.hpp"
 #include "runtime/shapes.hpp"
 #include "target/fields.hpp"
 

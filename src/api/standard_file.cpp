@@ -85,9 +85,9 @@ Bytes standard_file(const Graph& graph, quant::Dialect dialect, const onnx::Stor
 Graph read_back(const Graph& graph, quant::Dialect dialect, bool is_quantised) try {
   Graph read = read_model("", file_in(dialect, graph, {}, is_quantised));
   passes::simplify(read);
-  const bool has_same_ports = read.types(read.inputs) == graph.types(graph.inputs) &&
-                              read.types(read.outputs) == graph.types(graph.outputs);
-  return has_same_ports ? read : graph;
+  const bool has_same_signature = read.types(read.inputs) == graph.types(graph.inputs) &&
+                                  read.types(read.outputs) == graph.types(graph.outputs);
+  return has_same_signature ? read : graph;
 } catch (const Error& error) {
   // Writing the file says why, if it cannot be written.
   if (error.kind() == ErrorKind::Internal) throw;

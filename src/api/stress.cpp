@@ -93,7 +93,7 @@ runtime::Scenario stress_scenario(const Options& options, const Target& target, 
   return scenario;
 }
 
-Stress play_stress(const runtime::Scenario& scenario, Job& job, const Options& options) {
+Stress simulate_stress(const runtime::Scenario& scenario, Job& job, const Options& options) {
   const int64_t inferences = scenario.clients[0].inferences.value();
   std::vector<runtime::Actor> actors = cast(scenario, job, inferences);
   std::optional<Scorer> scorer;
@@ -105,8 +105,8 @@ Stress play_stress(const runtime::Scenario& scenario, Job& job, const Options& o
       options.progress("Stressing", number + 1, inferences);
   };
   // mapping.md has the verdict of the strict checks.
-  Stress stress{
-      runtime::play(scenario, job.package().target, actors, job.pool().size(), Checks::BoundsOnly)};
+  Stress stress{runtime::simulate(scenario, job.package().target, actors, job.pool().size(),
+                                  Checks::BoundsOnly)};
   if (options.progress) options.progress("Stressing", inferences, inferences);
   if (scorer) stress.scores = scorer->finish(stress.history.clients[0].inferences.size());
   return stress;

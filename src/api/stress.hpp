@@ -16,6 +16,6 @@ struct Stress {
 };
 
 /// `options` still have the labels, which are for the job's data.
-Stress play_stress(const runtime::Scenario& scenario, Job& job, const Options& options);
+Stress simulate_stress(const runtime::Scenario& scenario, Job& job, const Options& options);
 
 }  // namespace tg::api

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "formats/samples/file_list.hpp"
+#include "data/samples/file_list.hpp"
 
 namespace tg::api {
 namespace {

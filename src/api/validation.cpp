@@ -7,9 +7,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "formats/labels/classes.hpp"
-#include "quant/metric_classes.hpp"
-#include "quant/metric_map.hpp"
+#include "data/labels/classes.hpp"
+#include "data/metrics/classes.hpp"
+#include "data/metrics/map.hpp"
 
 namespace tg::api {
 namespace {
@@ -28,7 +28,7 @@ bool asks_for_map(const Options& options) { return lower_case(options.metric).st
 class Callback final : public Metric {
  public:
   Callback(CustomMetric custom, const Graph& graph, const Samples& samples)
-      : custom_(std::move(custom)), ports_(output_ports(graph)), samples_(samples) {
+      : custom_(std::move(custom)), ports_(output_specs(graph)), samples_(samples) {
     if (!custom_.add || !custom_.finish) bad_input("a CustomMetric needs both add and finish");
   }
 
@@ -49,7 +49,7 @@ class Callback final : public Metric {
 
  private:
   CustomMetric custom_;
-  std::vector<Port> ports_;
+  std::vector<TensorSpec> ports_;
   Samples samples_;
 };
 
@@ -92,7 +92,7 @@ class MetricMaker {
 
   std::string outputs_text() const {
     std::vector<std::string> parts;
-    for (const Port& port : output_ports(graph_))
+    for (const TensorSpec& port : output_specs(graph_))
       parts.push_back(quote(port.name) + " " + describe(port.type));
     return join(parts, ", ");
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/samples/samples.hpp"
-#include "quant/metric.hpp"
+#include "data/metrics/metric.hpp"
+#include "data/samples/samples.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 namespace tg::api {

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "quant/twin.hpp"
-#include "vendors/file_form.hpp"
-#include "vendors/fitting.hpp"
+#include "backends/vendor/file_form.hpp"
+#include "backends/vendor/fitting.hpp"
+#include "quant/diagnose/twin.hpp"
 
 namespace tg::api {
 namespace {

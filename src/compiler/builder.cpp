@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "compiler/cores.hpp"
-#include "compiler/order.hpp"
-#include "compiler/sync.hpp"
-#include "formats/tflite/micro_memory.hpp"
+#include "compiler/partition/order.hpp"
+#include "compiler/schedule/cores.hpp"
+#include "compiler/schedule/sync.hpp"
+#include "deploy/tflite_micro/micro_memory.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "runtime/npu_call.hpp"
@@ -33,21 +33,22 @@ std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& large
 }
 
 /// The end of a message that `flag` allows too little.
-std::string arena_advice(const Plan& plan, const char* flag) {
+std::string arena_advice(const ScheduledModel& plan, const char* flag) {
   const Buffers& buffers = plan.workload.buffers;
   std::vector<std::pair<std::string, int64_t>> sizes;
-  for (const BufferId id : plan.placement.fullest(buffers, region::kArena))
+  for (const BufferId id : plan.allocation.fullest(buffers, region::kArena))
     sizes.emplace_back(buffers[id].name, buffers[id].bytes);
   return fmt::format(
       "At its fullest it holds {}. Allow more with {}, or make these tensors smaller",
       sizes_text(sizes), flag);
 }
 
-std::string flash_message(const Plan& plan, int64_t least, const Memory& memory, int64_t cap) {
+std::string flash_message(const ScheduledModel& plan, int64_t least, const Memory& memory,
+                          int64_t cap) {
   const auto& [graph, buffers, steps] = plan.workload;
   std::map<std::string, int64_t> by_name;
   for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
-    if (buffers[id].contents && plan.placement.moments.lifetimes[id])
+    if (buffers[id].contents && plan.allocation.time_steps.lifetimes[id])
       by_name[buffers[id].name] += buffers[id].bytes;
   }
   for (const Node& node : graph.nodes) {
@@ -109,16 +110,17 @@ Builder::Builder(const Graph& board, Reasons reasons, Costs& costs, const Option
     interpreter_bytes_ = interpreter_bytes ? *interpreter_bytes
                                            : tflite::interpreter_bytes(lowered({}).workload.graph);
   }
-  std::variant<Plan, Shortfall> found = fastest();
+  std::variant<ScheduledModel, Shortfall> found = fastest();
   if (const auto* shortfall = std::get_if<Shortfall>(&found)) {
     shortfall_ = *shortfall;
     return;
   }
-  plan_ = std::get<Plan>(std::move(found));
+  plan_ = std::get<ScheduledModel>(std::move(found));
   fastest_ = plan_->figures;
   if (!options.least_memory) return;
-  plan_ = planner_.leanest(std::move(*plan_), kLeanSlowdown * fastest_.cycles,
-                           [&](const Plan& plan) { return fits_arena(plan) && fits_flash(plan); });
+  plan_ = planner_.leanest(
+      std::move(*plan_), kLeanSlowdown * fastest_.cycles,
+      [&](const ScheduledModel& plan) { return fits_arena(plan) && fits_flash(plan); });
 }
 
 bool Builder::beats(const Builder& other) const {
@@ -136,7 +138,7 @@ bool Builder::beats(const Builder& other) const {
          std::pair(other.shortfall_.is_of_sram, other.shortfall_.least_bytes);
 }
 
-const Plan& Builder::plan() const {
+const ScheduledModel& Builder::plan() const {
   if (!plan_) fault("{}", shortfall_.message);
   return *plan_;
 }
@@ -164,20 +166,20 @@ std::optional<int64_t> Builder::tensor_cap(std::optional<int64_t> bytes) const {
 
 /// The size of a shared SRAM is no offer of all of it. The model takes what it would without a cap,
 /// leaves others their part if it can, and only then takes the rest.
-std::variant<Plan, Builder::Shortfall> Builder::fastest() {
+std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest() {
   if (!options_.sram_bytes && sram_cap_ && target_.sram().shared) {
     const int64_t own_part = *sram_cap_ / 100 * kSharedSramPercent;
     for (const std::optional<int64_t> bytes : {std::optional<int64_t>(), {own_part}}) {
-      std::variant<Plan, Shortfall> found = fastest(tensor_cap(bytes));
-      const Plan* plan = std::get_if<Plan>(&found);
+      std::variant<ScheduledModel, Shortfall> found = fastest(tensor_cap(bytes));
+      const ScheduledModel* plan = std::get_if<ScheduledModel>(&found);
       if (plan && reserved(plan->figures.sram_bytes) <= own_part) return found;
     }
   }
   return fastest(tensor_cap(sram_cap_));
 }
 
-std::variant<Plan, Builder::Shortfall> Builder::fastest(std::optional<int64_t> cap) {
-  std::optional<Plan> plan = cap && *cap < 0 ? std::nullopt : planner_.fastest(cap);
+std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest(std::optional<int64_t> cap) {
+  std::optional<ScheduledModel> plan = cap && *cap < 0 ? std::nullopt : planner_.fastest(cap);
   if (!plan) return sram_shortfall(planner_.smallest());
   if (!fits_arena(*plan)) {
     const int64_t bytes = plan->bytes(region::kArena);
@@ -190,7 +192,7 @@ std::variant<Plan, Builder::Shortfall> Builder::fastest(std::optional<int64_t> c
   return within_flash(std::move(*plan), cap);
 }
 
-Builder::Shortfall Builder::sram_shortfall(const Plan& smallest) const {
+Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const {
   const int64_t tensors = smallest.bytes(region::kArena);
   const int64_t all = reserved(tensors);
   if (options_.arena_bytes && tensors > *options_.arena_bytes) {
@@ -209,15 +211,15 @@ Builder::Shortfall Builder::sram_shortfall(const Plan& smallest) const {
 
 /// Stripes, slices and transfers take commands. The plans that are tried do not depend on the cap,
 /// so the least size among them works as one.
-std::variant<Plan, Builder::Shortfall> Builder::within_flash(Plan plan,
-                                                             std::optional<int64_t> cap) {
+std::variant<ScheduledModel, Builder::Shortfall> Builder::within_flash(ScheduledModel plan,
+                                                                       std::optional<int64_t> cap) {
   const int64_t sram_bytes = plan.figures.sram_bytes;
   int64_t least = file_bytes(plan);
-  std::optional<Plan> best;
+  std::optional<ScheduledModel> best;
   for (const std::optional<int64_t> budget :
        {cap, std::optional(sram_bytes * 3 / 4), std::optional(sram_bytes / 2)}) {
     for (const double price : {2.0, 16.0, 256.0, 1e9}) {
-      std::optional<Plan> next = planner_.fastest(budget, price);
+      std::optional<ScheduledModel> next = planner_.fastest(budget, price);
       if (!next || !fits_arena(*next)) continue;
       const int64_t bytes = file_bytes(*next);
       least = std::min(least, bytes);
@@ -229,7 +231,7 @@ std::variant<Plan, Builder::Shortfall> Builder::within_flash(Plan plan,
   return Shortfall{false, least, flash_message(plan, least, target_.constants, *flash_cap_)};
 }
 
-int64_t Builder::file_bytes(const Plan& plan) const {
+int64_t Builder::file_bytes(const ScheduledModel& plan) const {
   ConstantPool constants;
   Graph graph = emit(plan, constants, 0);
   drop_unused_values(graph);
@@ -249,24 +251,25 @@ int64_t stored_bytes(Graph board, const Target& target) {
 
 std::vector<ByteRange> Builder::alive_at(size_t node) const {
   const auto& [graph, buffers, steps] = plan().workload;
-  const Placement& placement = plan().placement;
-  const int64_t moment = placement.moments.of_step[node] - 1;
+  const Allocation& allocation = plan().allocation;
+  const int64_t time_step = allocation.time_steps.of_step[node] - 1;
   std::vector<ByteRange> alive;
   for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
-    const std::optional<Lifetime>& lifetime = placement.moments.lifetimes[id];
-    if (buffers[id].region == region::kArena && lifetime && lifetime->first <= moment &&
-        moment <= lifetime->last)
-      alive.push_back({region::kArena, placement.offsets[id], buffers[id].bytes});
+    const std::optional<Lifetime>& lifetime = allocation.time_steps.lifetimes[id];
+    if (buffers[id].region == region::kArena && lifetime && lifetime->first <= time_step &&
+        time_step <= lifetime->last)
+      alive.push_back({region::kArena, allocation.offsets[id], buffers[id].bytes});
   }
   return alive;
 }
 
-Graph Builder::emit(const Plan& plan, ConstantPool& constants, int64_t arena_start) const {
+Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
+                    int64_t arena_start) const {
   Graph graph = plan.workload.graph;
   for (Value& value : graph.values) {
     if (value.arena_offset) *value.arena_offset += arena_start;
   }
-  const ConstantPool::Moves moves = constants.add(plan.workload.buffers, plan.placement);
+  const ConstantPool::Moves moves = constants.add(plan.workload.buffers, plan.allocation);
   constants.bind(graph);
   const int64_t arena_bytes = arena_start + plan.bytes(region::kArena);
   const int64_t fast_scratch_bytes = plan.bytes(region::kFastScratch) * costs_.stages();
@@ -304,9 +307,9 @@ std::vector<Point> Builder::curve() {
     if (step < kSteps) {
       // Most is gained near the small end.
       point.cap = reserved(least + (fastest_.sram_bytes - least) * step * step / (kSteps * kSteps));
-      const std::variant<Plan, Shortfall> found = fastest(tensor_cap(point.cap));
-      if (!std::holds_alternative<Plan>(found)) continue;
-      point.figures = with_interpreter(std::get<Plan>(found).figures);
+      const std::variant<ScheduledModel, Shortfall> found = fastest(tensor_cap(point.cap));
+      if (!std::holds_alternative<ScheduledModel>(found)) continue;
+      point.figures = with_interpreter(std::get<ScheduledModel>(found).figures);
     }
     if (!points.empty() && point.figures.cycles >= points.back().figures.cycles) continue;
     while (!points.empty() && points.back().figures.sram_bytes >= point.figures.sram_bytes)

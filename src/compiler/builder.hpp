@@ -2,9 +2,9 @@
 
 #include <variant>
 
-#include "compiler/constant_pool.hpp"
-#include "compiler/link.hpp"
-#include "compiler/planner.hpp"
+#include "compiler/memory/constant_pool.hpp"
+#include "compiler/partition/link.hpp"
+#include "compiler/schedule/planner.hpp"
 
 namespace tg::compiler {
 
@@ -29,7 +29,7 @@ class Builder {
   bool beats(const Builder& other) const;
 
   // Unless it fits, these fault with the least size that would do and with what sets it.
-  const Plan& plan() const;
+  const ScheduledModel& plan() const;
   /// By node of the board: see lower().
   const std::vector<std::string>& methods() { return lowered(plan().style).methods; }
   /// The board's graph with its streams. Its constants are added to those given, and its tensors
@@ -58,15 +58,18 @@ class Builder {
   /// The cap on the tensors in SRAM that keeps all that is reserved within `bytes`.
   std::optional<int64_t> tensor_cap(std::optional<int64_t> bytes) const;
   /// The fastest plan under the caps of the options, or else under those of the target.
-  std::variant<Plan, Shortfall> fastest();
+  std::variant<ScheduledModel, Shortfall> fastest();
   /// The fastest plan whose tensors in SRAM are within `cap`, and that keeps the other caps.
-  std::variant<Plan, Shortfall> fastest(std::optional<int64_t> cap);
-  std::variant<Plan, Shortfall> within_flash(Plan plan, std::optional<int64_t> cap);
-  Shortfall sram_shortfall(const Plan& smallest) const;
-  bool fits_flash(const Plan& plan) const { return !flash_cap_ || file_bytes(plan) <= *flash_cap_; }
-  bool fits_arena(const Plan& plan) const { return plan.arena_excess(target_) == 0; }
-  Graph emit(const Plan& plan, ConstantPool& constants, int64_t arena_start) const;
-  int64_t file_bytes(const Plan& plan) const;
+  std::variant<ScheduledModel, Shortfall> fastest(std::optional<int64_t> cap);
+  std::variant<ScheduledModel, Shortfall> within_flash(ScheduledModel plan,
+                                                       std::optional<int64_t> cap);
+  Shortfall sram_shortfall(const ScheduledModel& smallest) const;
+  bool fits_flash(const ScheduledModel& plan) const {
+    return !flash_cap_ || file_bytes(plan) <= *flash_cap_;
+  }
+  bool fits_arena(const ScheduledModel& plan) const { return plan.arena_excess(target_) == 0; }
+  Graph emit(const ScheduledModel& plan, ConstantPool& constants, int64_t arena_start) const;
+  int64_t file_bytes(const ScheduledModel& plan) const;
 
   const Graph& board_;
   Reasons reasons_;
@@ -80,7 +83,7 @@ class Builder {
   std::vector<Partition> partitions_;
   std::map<Style, Lowered> lowered_;
   Planner planner_;
-  std::optional<Plan> plan_;
+  std::optional<ScheduledModel> plan_;
   Figures fastest_;  ///< Whatever the goal.
   Shortfall shortfall_;
 };

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "compiler/boundary.hpp"
-#include "compiler/constant_pool.hpp"
-#include "compiler/least_cap.hpp"
+#include "compiler/memory/constant_pool.hpp"
+#include "compiler/memory/least_cap.hpp"
+#include "compiler/partition/boundary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/trim.hpp"

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/ethos_u55/precedent.hpp"
 #include "base/error.hpp"
 #include "base/math.hpp"
-#include "compiler/cores.hpp"
-#include "compiler/forms.hpp"
-#include "isa/ethos_u/precedent.hpp"
-#include "program/blocks.hpp"
-#include "timing/work.hpp"
+#include "compiler/schedule/cores.hpp"
+#include "compiler/schedule/forms.hpp"
+#include "npu/program/blocks.hpp"
+#include "npu/timing/work.hpp"
 
 namespace tg::compiler {
 namespace {

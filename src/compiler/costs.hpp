@@ -4,7 +4,7 @@
 
 #include "compiler/weight_store.hpp"
 #include "compiler/workload.hpp"
-#include "timing/model.hpp"
+#include "npu/timing/model.hpp"
 
 namespace tg::compiler {
 
@@ -50,8 +50,8 @@ class Costs {
   /// How many may share a kernel.
   int64_t cores() const { return model_.npu().cores / stages(); }
   int64_t alignment() const { return model_.npu().alignment_bytes; }
-  bool has_use_for_bricks() const {
-    return !target_.is_described() || model_.npu().engines->prefers_bricks;
+  bool has_use_for_nhcwb16() const {
+    return !target_.is_described() || model_.npu().engines->prefers_nhcwb16;
   }
 
   /// The region that `--sram` caps.

@@ -7,9 +7,9 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
-#include "compiler/assign.hpp"
 #include "compiler/builder.hpp"
-#include "formats/tflite/micro_memory.hpp"
+#include "compiler/partition/assign.hpp"
+#include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/scratch.hpp"
 

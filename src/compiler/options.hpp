@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "program/program.hpp"
+#include "npu/program/program.hpp"
 
 // What the compiler is asked for, and how its plans are measured.
 namespace tg::compiler {

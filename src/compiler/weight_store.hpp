@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "isa/instruction_set.hpp"
+#include "npu/instruction_set.hpp"
 
 namespace tg::compiler {
 

@@ -95,7 +95,7 @@ std::vector<bool> arena_values(const Graph& graph) {
   return planned;
 }
 
-Moments::Moments(const Workload& workload) : lifetimes(workload.buffers.end()) {
+TimeSteps::TimeSteps(const Workload& workload) : lifetimes(workload.buffers.end()) {
   const Graph& graph = workload.graph;
   const std::vector<bool> planned = arena_values(graph);
   const auto touch = [&](BufferId id) {

@@ -7,7 +7,7 @@
 #include "base/arena.hpp"
 #include "compiler/options.hpp"
 #include "graph/graph.hpp"
-#include "isa/instruction_set.hpp"
+#include "npu/instruction_set.hpp"
 
 // The compiler's form between the Graph and the Program: instructions over buffers that have no
 // address yet. Until placement, each buffer is a region of its own, numbered from kFirstBuffer.
@@ -139,8 +139,8 @@ std::vector<bool> arena_values(const Graph& graph);
 
 /// A workload's time. Each task is a moment; so are the start, the end and, before its tasks, each
 /// node.
-struct Moments {
-  explicit Moments(const Workload& workload);
+struct TimeSteps {
+  explicit TimeSteps(const Workload& workload);
 
   std::vector<const Task*> tasks;                  ///< By moment; null where it is no task.
   std::vector<int64_t> of_step;                    ///< The moment of each step's first task.

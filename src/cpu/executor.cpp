@@ -63,7 +63,7 @@ std::vector<double> stage_costs(const std::vector<double>& by_node, size_t stage
 
 }  // namespace
 
-Executor::Executor(Graph graph, ThreadPool& pool, const StepProvider& provider, Plan plan,
+Executor::Executor(Graph graph, ThreadPool& pool, const StepProvider& provider, Fusion plan,
                    const kernels::KernelTable& table, Watcher* watcher)
     : graph_(std::move(graph)),
       workers_(std::make_unique<kernels::Workers>(pool)),

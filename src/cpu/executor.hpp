@@ -21,7 +21,7 @@ class Executor {
   /// Throws Unsupported, listing the nodes that nothing can run. `pool` and `watcher` must
   /// outlive the executor. `provider` is also asked for the nodes within If and Loop.
   Executor(Graph graph, ThreadPool& pool, const StepProvider& provider = {},
-           Plan plan = Plan::Fused, const kernels::KernelTable& table = kernels::active_kernels(),
+           Fusion plan = Fusion::On, const kernels::KernelTable& table = kernels::active_kernels(),
            Watcher* watcher = nullptr);
 
   /// Without the weights that kernels have packed.
@@ -34,7 +34,7 @@ class Executor {
 
   /// `inputs` have the types of the graph's inputs, in their order. Values other than those that
   /// the model was specialised on are bad input. An output that comes from a Trim has its true
-  /// size. An observer needs Plan::NodeByNode.
+  /// size. An observer needs Fusion::Off.
   std::vector<Tensor> run(Tensors inputs, const Observer& observer = {});
 
   /// Likewise on the caller's memory, where outputs have their full size. If `seconds` are given,

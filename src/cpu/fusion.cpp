@@ -104,7 +104,7 @@ std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& 
   std::vector<Chain> chains;
   for (size_t index = 0; index < works.size(); ++index) {
     if (finder.is_taken(index) || !has_convolutions(context.graph, works[index])) continue;
-    chains.push_back(context.plan == Plan::Fused ? finder.chain_from(index) : Chain{{{index}}});
+    chains.push_back(context.plan == Fusion::On ? finder.chain_from(index) : Chain{{{index}}});
   }
   return chains;
 }

@@ -10,13 +10,13 @@ namespace tg::cpu {
 
 Step half_step(const Context& context, const Work& work) {
   const Graph& graph = context.graph;
-  if (context.plan != Plan::NodeByNode || context.out(work).dtype != DType::F16 ||
+  if (context.plan != Fusion::Off || context.out(work).dtype != DType::F16 ||
       work.as<ops::Convert>() || work.as<ops::Cast>())
     return {};
   Graph alone = node_alone(work, [&](ValueId id) -> const Value& { return graph.values[id]; });
   for (Value& value : alone.values) value.arena_offset.reset();
   const auto executor = std::make_shared<Executor>(std::move(alone), context.workers.pool(),
-                                                   StepProvider(), Plan::Fused, context.table);
+                                                   StepProvider(), Fusion::On, context.table);
   if (std::ranges::any_of(executor->stages(), &Stage::is_reference)) return {};
   std::vector<size_t> places;
   for (size_t i = 0; i < work.inputs.size(); ++i) {

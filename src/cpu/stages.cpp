@@ -102,15 +102,15 @@ std::vector<bool> state_values(const Graph& graph) {
   return is_state;
 }
 
-std::vector<Stage> plan_stages(Graph& graph, Plan plan, const StepProvider& provider,
+std::vector<Stage> plan_stages(Graph& graph, Fusion plan, const StepProvider& provider,
                                kernels::Workers& workers, const kernels::KernelTable& table,
                                Watcher* watcher) {
   std::map<size_t, Step> foreign = foreign_steps(graph, provider);
   const auto is_placed = [](const Value& value) { return value.arena_offset.has_value(); };
-  if (!foreign.empty() || std::ranges::any_of(graph.values, is_placed)) plan = Plan::NodeByNode;
-  if (plan == Plan::Fused) prepare_for_fusion(graph);
+  if (!foreign.empty() || std::ranges::any_of(graph.values, is_placed)) plan = Fusion::Off;
+  if (plan == Fusion::On) prepare_for_fusion(graph);
   const Context context{graph, workers, table, plan, provider, watcher};
-  const std::vector<Work> works = plan == Plan::Fused ? merged_works(graph) : plain_works(graph);
+  const std::vector<Work> works = plan == Fusion::On ? merged_works(graph) : plain_works(graph);
 
   std::vector<int64_t> readers(graph.values.size());
   for (const ValueId id : graph.outputs) ++readers[id];

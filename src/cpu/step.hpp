@@ -32,12 +32,12 @@ class Watcher {
   virtual ReferenceMemory& reference_memory() = 0;
 };
 
-enum class Plan : uint8_t {
+enum class Fusion : uint8_t {
   /// Fuses nodes, computes float16 in float32, and runs what ONNX spells as floats between 8-bit
   /// tensors in integers. A graph with a memory plan or an NPU call is still run node by node.
-  Fused,
+  On,
   /// Computes every value of the graph.
-  NodeByNode,
+  Off,
 };
 
 /// What the executor does at one time.

@@ -11,7 +11,7 @@ struct Context {
   const Graph& graph;
   kernels::Workers& workers;
   const kernels::KernelTable& table;
-  Plan plan;
+  Fusion plan;
   const StepProvider& provider;  ///< For the graphs within this one, as is the watcher.
   Watcher* watcher;
 

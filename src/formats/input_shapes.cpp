@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/samples/samples.hpp"
+#include "data/samples/samples.hpp"
 
 namespace tg {
 namespace {

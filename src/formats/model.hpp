@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "formats/samples/arrays.hpp"
+#include "data/samples/arrays.hpp"
 #include "graph/graph.hpp"
 #include "tensorglass/custom_operator.hpp"
 

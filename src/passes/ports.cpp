@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/samples/pixel_input.hpp"
+#include "data/samples/pixel_input.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/transpose.hpp"

@@ -5,8 +5,8 @@
 #include "graph/ops/elements.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/requantisation.hpp"
+#include "quant/calibrate/walk.hpp"
 #include "quant/taps.hpp"
-#include "quant/walk.hpp"
 
 namespace tg::quant {
 namespace {

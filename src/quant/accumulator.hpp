@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cpu/step.hpp"
+#include "quant/calibrate/runner.hpp"
 #include "quant/plan.hpp"
-#include "quant/runner.hpp"
 
 // Sums of 8-bit products on a target whose arithmetic is not TFLite's.
 namespace tg::quant {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "quant/calibrate/runner.hpp"
 #include "quant/recipe.hpp"
-#include "quant/runner.hpp"
 
 // The rest of the quantiser takes an If for one float operator. This quantises what is within.
 namespace tg::quant {

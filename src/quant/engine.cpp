@@ -6,10 +6,10 @@
 #include "base/text.hpp"
 #include "graph/ops/softmax.hpp"
 #include "quant/accumulator.hpp"
-#include "quant/equalise.hpp"
-#include "quant/ranges.hpp"
-#include "quant/tables.hpp"
-#include "quant/tune.hpp"
+#include "quant/calibrate/ranges.hpp"
+#include "quant/methods/equalise.hpp"
+#include "quant/methods/tables.hpp"
+#include "quant/methods/tune.hpp"
 
 namespace tg::quant {
 

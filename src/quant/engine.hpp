@@ -1,8 +1,8 @@
 #pragma once
 
 #include "quant/float_form.hpp"
+#include "quant/methods/safeguards.hpp"
 #include "quant/precedent.hpp"
-#include "quant/safeguards.hpp"
 
 namespace tg::quant {
 

@@ -151,9 +151,9 @@ std::optional<Graph> carry(const Precedent& precedent, Graph graph, Tensors samp
   return result;
 }
 
-Samples refitted(const Samples& samples, const std::vector<Port>& inputs) {
+Samples refitted(const Samples& samples, const std::vector<TensorSpec>& inputs) {
   int64_t bytes = 1;
-  for (const Port& input : inputs) bytes += input.type.bytes();
+  for (const TensorSpec& input : inputs) bytes += input.type.bytes();
   const Samples taken = spread(samples, std::max<int64_t>(kMostSampleBytes / bytes, 1));
   std::vector<std::vector<Tensor>> rows;
   for (int64_t index = 0; index < taken.count(); ++index) {
@@ -168,9 +168,9 @@ Samples refitted(const Samples& samples, const std::vector<Port>& inputs) {
 
 Samples samples_from(const std::vector<std::vector<Tensor>>& rows) {
   std::vector<NamedArray> arrays;
-  std::vector<Port> ports;
+  std::vector<TensorSpec> ports;
   for (size_t i = 0; i < rows[0].size(); ++i) {
-    const Port& port = ports.emplace_back(Port{std::to_string(i), rows[0][i].type});
+    const TensorSpec& port = ports.emplace_back(TensorSpec{std::to_string(i), rows[0][i].type});
     TensorType stacked{port.type.dtype, port.type.shape};
     stacked.shape.insert(stacked.shape.begin(), std::ssize(rows));
     Bytes bytes;

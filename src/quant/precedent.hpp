@@ -1,8 +1,8 @@
 #pragma once
 
+#include "quant/calibrate/runner.hpp"
 #include "quant/float_form.hpp"
 #include "quant/quantise.hpp"
-#include "quant/runner.hpp"
 
 // One quantisation for several shapes of a model.
 namespace tg::quant {
@@ -25,7 +25,7 @@ std::optional<Graph> carry(const Precedent& precedent, Graph graph, Tensors samp
 
 /// Samples for the same inputs at other shapes of the same ranks: each axis is cut short, or
 /// repeated until it is long enough. Past a limit on memory, only some are taken.
-Samples refitted(const Samples& samples, const std::vector<Port>& inputs);
+Samples refitted(const Samples& samples, const std::vector<TensorSpec>& inputs);
 
 /// Samples from tensors: by sample, then by input.
 Samples samples_from(const std::vector<std::vector<Tensor>>& rows);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quant/range.hpp"
+#include "quant/calibrate/range.hpp"
 #include "quant/recipe.hpp"
 
 // How ranges and float constants become scales and integers.

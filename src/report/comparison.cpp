@@ -7,15 +7,15 @@
 
 #include "base/text.hpp"
 #include "graph/ops/scratch.hpp"
+#include "npu/timing/host.hpp"
+#include "profile/energy.hpp"
 #include "report/json.hpp"
-#include "report/profile/energy.hpp"
 #include "report/profile/output.hpp"
-#include "timing/host.hpp"
 
 namespace tg::report {
 namespace {
 
-using profile::Device;
+using profile::Processor;
 
 std::string figure(const std::optional<double>& value) {
   if (!value) return "-";
@@ -127,7 +127,7 @@ std::string label(const Standing& row) {
 Standing standing_of(const profile::Profile& profile, const Graph& source) {
   const Target& target = profile.target();
   Standing row{.is_simulated = !profile.calls.empty(),
-               .cpu_layers = profile.count_on(Device::Cpu),
+               .cpu_layers = profile.count_on(Processor::Cpu),
                .partitions = std::ssize(profile.calls),
                .milliseconds = profile.milliseconds(profile.cycles),
                .per_second = profile.per_second(),
@@ -141,7 +141,7 @@ Standing standing_of(const profile::Profile& profile, const Graph& source) {
   if (profile.calls.empty()) return row;
   double cpu_macs = 0;
   for (const profile::Layer& layer : profile.layers)
-    cpu_macs += layer.device == Device::Cpu ? layer.macs : 0;
+    cpu_macs += layer.device == Processor::Cpu ? layer.macs : 0;
   row.coverage = 1 - (macs > 0 ? cpu_macs / macs
                                : static_cast<double>(row.cpu_layers) /
                                      static_cast<double>(source.nodes.size()));

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "report/profile/profile.hpp"
+#include "backends/vendor/forecast.hpp"
+#include "profile/profile.hpp"
 #include "report/quantisation.hpp"
-#include "vendors/forecast.hpp"
 
 // One model on several targets. docs/commands.md lists the JSON fields.
 namespace tg::report {

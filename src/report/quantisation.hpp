@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quant/diagnose.hpp"
+#include "quant/diagnose/diagnose.hpp"
 #include "report/table.hpp"
 #include "tensorglass/tensorglass.hpp"
 

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "kernels/integer_conv.hpp"
-#include "program/text.hpp"
+#include "npu/program/text.hpp"
 #include "report/json.hpp"
 
 namespace tg::report {
@@ -25,9 +25,9 @@ Json port_json(const std::string& name, const TensorType& type) {
   return json;
 }
 
-Json ports_json(const std::vector<Port>& ports, std::span<const std::string> layouts = {}) {
+Json ports_json(const std::vector<TensorSpec>& ports, std::span<const std::string> layouts = {}) {
   Json list = Json::array();
-  for (const Port& port : ports) list.push_back(port_json(port.name, port.type));
+  for (const TensorSpec& port : ports) list.push_back(port_json(port.name, port.type));
   for (size_t i = 0; i < layouts.size(); ++i) {
     if (!layouts[i].empty()) list[i]["layout"] = layouts[i];
   }

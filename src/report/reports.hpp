@@ -1,6 +1,6 @@
 #pragma once
 
-#include "program/program.hpp"
+#include "npu/program/program.hpp"
 #include "report/summary.hpp"
 #include "tensorglass/tensorglass.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/play.hpp"
+#include "devices/simulated/simulate.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 namespace tg::report {

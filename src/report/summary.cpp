@@ -6,8 +6,8 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
-#include "compiler/boundary.hpp"
-#include "formats/tflite/micro_memory.hpp"
+#include "compiler/partition/boundary.hpp"
+#include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/npu_call.hpp"
@@ -69,12 +69,12 @@ void add_stream_rows(const Program& program, std::vector<LayerRow>& rows) {
 
 Summary start_summary(const std::string& file, const Package& package) {
   const Graph& graph = package.graph;
-  Summary summary{file, package.target.name, input_ports(graph), output_ports(graph)};
+  Summary summary{file, package.target.name, input_specs(graph), output_specs(graph)};
   summary.npu_calls = count_npu_calls(graph);
   return summary;
 }
 
-void add_ports(Table& table, const char* role, const std::vector<Port>& ports,
+void add_ports(Table& table, const char* role, const std::vector<TensorSpec>& ports,
                std::span<const std::string> layouts = {}) {
   for (size_t i = 0; i < ports.size(); ++i) {
     const TensorType& type = ports[i].type;
@@ -232,8 +232,8 @@ Summary summarise(const std::string& file, const Package& package) {
 Summary summarise(const std::string& file, const compiler::Compiled& compiled) {
   static constexpr const char* kDevices[] = {"npu", "cpu", "application"};
   Summary summary = start_summary(file, compiled.package);
-  summary.board_inputs = input_ports(compiled.board);
-  summary.board_outputs = output_ports(compiled.board);
+  summary.board_inputs = input_specs(compiled.board);
+  summary.board_outputs = output_specs(compiled.board);
   const Graph& source = compiled.board_source;
   summary.board_input_layouts = port_layouts(source, source.inputs);
   summary.board_output_layouts = port_layouts(source, source.outputs);

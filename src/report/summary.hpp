@@ -1,9 +1,9 @@
 #pragma once
 
 #include "compiler/compile.hpp"
-#include "formats/samples/samples.hpp"
-#include "formats/tflite/micro.hpp"
-#include "quant/difference.hpp"
+#include "data/samples/samples.hpp"
+#include "deploy/tflite_micro/micro.hpp"
+#include "quant/diagnose/difference.hpp"
 #include "report/quantisation.hpp"
 #include "report/table.hpp"
 #include "report/vendor.hpp"
@@ -51,10 +51,10 @@ struct Choice {
 struct Summary {
   std::string file;
   std::string target;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
-  std::vector<Port> board_inputs;
-  std::vector<Port> board_outputs;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  std::vector<TensorSpec> board_inputs;
+  std::vector<TensorSpec> board_outputs;
   /// Of the two before: see port_layouts().
   std::vector<std::string> board_input_layouts;
   std::vector<std::string> board_output_layouts;

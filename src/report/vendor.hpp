@@ -1,8 +1,8 @@
 #pragma once
 
+#include "backends/vendor/forecast.hpp"
 #include "report/table.hpp"
 #include "tensorglass/tensorglass.hpp"
-#include "vendors/forecast.hpp"
 
 namespace tg::report {
 

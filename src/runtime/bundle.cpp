@@ -67,7 +67,7 @@ std::vector<Shape> shapes_of(const Graph& graph) {
   return shapes;
 }
 
-void require_same_ports(const Variant& variant) {
+void require_same_signature(const Variant& variant) {
   const Graph& main = variant.plans[0].graph;
   for (const Plan& plan : variant.plans) {
     const Graph& own = plan.graph;
@@ -104,7 +104,7 @@ class Bundle::Contents {
     TG_ASSERT(!variants.empty());
     for (Variant& variant : variants) {
       TG_ASSERT(!variant.plans.empty());
-      require_same_ports(variant);
+      require_same_signature(variant);
       const Graph& main = variant.plans[0].graph;
       if (entries.empty()) input_names = names_of(main, main.inputs);
       if (input_names != names_of(main, main.inputs)) bad_input("its shapes have different inputs");
@@ -279,7 +279,7 @@ Variant Bundle::variant(size_t index) const {
   Variant variant;
   for (size_t plan = 0; plan < contents_->entries.at(index).plans.size(); ++plan)
     variant.plans.push_back(contents_->plan(index, plan));
-  contents_->naming_file([&] { require_same_ports(variant); });
+  contents_->naming_file([&] { require_same_signature(variant); });
   return variant;
 }
 

@@ -1,11 +1,11 @@
 #include "runtime/call_checker.hpp"
 
+#include "backends/ethos_u55/payload.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
-#include "isa/ethos_u/payload.hpp"
-#include "sim/strict.hpp"
+#include "npu/sim/strict.hpp"
 #include "target/ports.hpp"
 
 namespace tg {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "program/hazards.hpp"
+#include "npu/program/hazards.hpp"
 #include "target/target.hpp"
 
 namespace tg {

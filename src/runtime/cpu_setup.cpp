@@ -24,7 +24,7 @@ CpuSetup cpu_setup(const Plan& plan, const Target& target) {
   if (!plan.stands_in_for_npu) return {};
   // The CPU's part of a plan with NPU calls runs node by node. Fusing changes no integer.
   return {quant::steps_for(target.numbers.arithmetic),
-          any_node(plan.graph, computes_in_floats) ? cpu::Plan::NodeByNode : cpu::Plan::Fused};
+          any_node(plan.graph, computes_in_floats) ? cpu::Fusion::Off : cpu::Fusion::On};
 }
 
 }  // namespace tg

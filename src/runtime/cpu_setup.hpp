@@ -10,7 +10,7 @@ struct CpuSetup {
   /// Empty, unless the plan stands in for an NPU whose arithmetic is not TFLite's. Those steps are
   /// plain code, and allocate.
   cpu::StepProvider steps;
-  cpu::Plan plan = cpu::Plan::Fused;
+  cpu::Fusion plan = cpu::Fusion::On;
 };
 
 /// Plan::is_exact holds for this setup. It is the default for any plan but a stand-in.

@@ -1,14 +1,14 @@
 #include "runtime/lane.hpp"
 
 #include "base/poll.hpp"
+#include "devices/simulated/npu_client.hpp"
 #include "graph/ops/loop.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
+#include "npu/timing/host.hpp"
+#include "npu/timing/iterations.hpp"
 #include "runtime/cpu_setup.hpp"
 #include "runtime/npu_call.hpp"
-#include "runtime/npu_client.hpp"
-#include "timing/host.hpp"
-#include "timing/iterations.hpp"
 
 namespace tg::runtime {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "devices/simulated/hardware/registers.hpp"
 #include "graph/ops/npu_call.hpp"
+#include "npu/sim/simulator.hpp"
 #include "runtime/call_checker.hpp"
-#include "sim/registers.hpp"
-#include "sim/simulator.hpp"
 
 namespace tg {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "backends/ethos_u55/payload.hpp"
 #include "cpu/executor.hpp"
-#include "isa/ethos_u/payload.hpp"
-#include "program/program.hpp"
+#include "npu/program/program.hpp"
 #include "runtime/package.hpp"
 
 namespace tg {

@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "formats/samples/samples.hpp"
+#include "data/samples/samples.hpp"
 #include "graph/ops/npu_call.hpp"
-#include "isa/instruction_set.hpp"
+#include "npu/instruction_set.hpp"
 #include "runtime/sections.hpp"
 #include "runtime/shapes.hpp"
 

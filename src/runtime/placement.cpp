@@ -42,13 +42,13 @@ void check(const Policy& policy) {
   within("dwell", static_cast<double>(policy.dwell), 0, 1e9);
 }
 
-void Placement::observe(bool device_failed) {
+void PlanSelector::observe(bool device_failed) {
   failures_ = device_failed ? failures_ + 1 : 0;
   if (failures_ >= kFailuresToLeave)
     avoids_until_ = inferences_ + std::max<int64_t>(policy_.dwell, 1);
 }
 
-Placement::Pressure Placement::sense(const Conditions& now) {
+PlanSelector::Pressure PlanSelector::sense(const Conditions& now) {
   const double hot = policy_.hot_celsius.value_or(now.warning_celsius.value_or(INFINITY));
   const auto drained = now.battery_percent ? std::optional(-*now.battery_percent) : std::nullopt;
   latch(is_device_hot_, now.device_celsius, hot, policy_.celsius_margin);
@@ -67,14 +67,14 @@ Placement::Pressure Placement::sense(const Conditions& now) {
 }
 
 /// What is to be as small as it can.
-double Placement::burden(const Usage& usage, Reason reason) const {
+double PlanSelector::burden(const Usage& usage, Reason reason) const {
   if (reason == Reason::Normal) return 0;
   if (reason == Reason::Battery || (reason == Reason::NpuHot && is_host_hot_)) return usage.joules;
   return reason == Reason::HostHot ? usage.host_seconds : usage.device_seconds;
 }
 
-size_t Placement::best(std::span<const PlanFacts> plans, const Conditions& conditions,
-                       size_t preferred, size_t current, Pressure& pressure) const {
+size_t PlanSelector::best(std::span<const PlanFacts> plans, const Conditions& conditions,
+                          size_t preferred, size_t current, Pressure& pressure) const {
   const double budget = pressure.reason == Reason::NpuFailing
                             ? INFINITY
                             : policy_.latency_budget_ms.value_or(INFINITY);
@@ -99,8 +99,8 @@ size_t Placement::best(std::span<const PlanFacts> plans, const Conditions& condi
   return chosen;
 }
 
-Placement::Choice Placement::choose(std::span<const PlanFacts> plans,
-                                    const Conditions& conditions) {
+PlanSelector::Choice PlanSelector::choose(std::span<const PlanFacts> plans,
+                                          const Conditions& conditions) {
   const auto index_of = [&](const auto& is_it, size_t otherwise) {
     const auto found = std::ranges::find_if(plans, is_it, &PlanFacts::name);
     return found == plans.end() ? otherwise : static_cast<size_t>(found - plans.begin());

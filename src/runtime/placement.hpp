@@ -26,9 +26,9 @@ void check(const Policy& policy);
 /// Of the plans that are estimated to meet the latency budget it takes the one that best relieves
 /// what is hot, low or busy, and with nothing of the kind the preferred one. If none meets the
 /// budget it takes the fastest.
-class Placement {
+class PlanSelector {
  public:
-  explicit Placement(Policy policy) : policy_(std::move(policy)) {}
+  explicit PlanSelector(Policy policy) : policy_(std::move(policy)) {}
 
   struct Choice {
     size_t plan = 0;

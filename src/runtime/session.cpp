@@ -94,12 +94,13 @@ Inference Session::Lease::run(Inputs inputs, Outputs outputs, const RunLimits& l
 Session::Session(const Offer& first, SessionSetup setup)
     : setup_(checked(std::move(setup))),
       target_(setup_.device_target.value_or(first.bundle->target())),
-      shelf_(first, {static_cast<size_t>(setup_.lanes), setup_.pads, setup_.policy.has_value(),
-                     setup_.falls_back, setup_.checks, setup_.device_target, setup_.source}),
+      shape_cache_(first,
+                   {static_cast<size_t>(setup_.lanes), setup_.pads, setup_.policy.has_value(),
+                    setup_.falls_back, setup_.checks, setup_.device_target, setup_.source}),
       lane_threads_(setup_.lanes) {
   const auto opened = HostClock::Steady::now();
   for (int i = 0; i < setup_.lanes; ++i) places_.push_back(std::make_unique<Place>(*this, opened));
-  const std::shared_ptr<Loaded> loaded = shelf_.first();
+  const std::shared_ptr<Loaded> loaded = shape_cache_.first();
   if (setup_.keeps_state && loaded->has_state &&
       (setup_.lanes > 1 || setup_.policy || first.successor.valid())) {
     bad_input(
@@ -123,7 +124,7 @@ Session::Session(const Offer& first, SessionSetup setup)
     bad_input("the policy prefers plan {}, but the model has only: {}; --plan adds one",
               quote(preferred), printable(join(names, ", ")));
   }
-  placement_.emplace(*setup_.policy);
+  plan_selector_.emplace(*setup_.policy);
   switches_.resize(kMostSwitches);
 }
 
@@ -131,12 +132,12 @@ Session::~Session() = default;
 
 void Session::load_in_all_lanes(Loaded& loaded) {
   const AllLanes lanes(*this);
-  for (size_t i = 0; i < places_.size(); ++i) shelf_.part(loaded, places_[i]->lane, i);
+  for (size_t i = 0; i < places_.size(); ++i) shape_cache_.part(loaded, places_[i]->lane, i);
 }
 
 std::shared_ptr<const Signature> Session::prepare(std::span<const Shape> shapes) {
   check_count(shapes.size(), signature_->inputs, "input");
-  const std::shared_ptr<Loaded> loaded = shelf_.find(shapes);
+  const std::shared_ptr<Loaded> loaded = shape_cache_.find(shapes);
   load_in_all_lanes(*loaded);
   return loaded->signature;
 }
@@ -153,7 +154,7 @@ std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outpu
     // Before anything is compiled for a shape that the data does not have.
     check_input(inputs[i], port, place.shapes[i], *dtype_from_name(port.element));
   }
-  std::shared_ptr<Loaded> loaded = shelf_.find(place.shapes);
+  std::shared_ptr<Loaded> loaded = shape_cache_.find(place.shapes);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorInfo& port = loaded->signature->outputs[i];
     check_output(outputs[i], port);
@@ -163,11 +164,11 @@ std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outpu
 }
 
 size_t Session::choose(Place& place, const Loaded::Part& part, double start_ms) {
-  if (!placement_) return 0;
+  if (!plan_selector_) return 0;
   Conditions conditions = place.lane.conditions();
   std::unique_lock lock(mutex_);
   if (setup_.sense) setup_.sense(conditions, from_ms(start_ms));
-  auto [plan, change] = placement_->choose(part.plans, conditions);
+  auto [plan, change] = plan_selector_->choose(part.plans, conditions);
   if (!change) return plan;
   change->at_ms = start_ms;
   switches_[switch_count_++ % kMostSwitches] = *change;
@@ -199,7 +200,7 @@ Inference Session::infer(size_t number, Inputs inputs, Outputs outputs, const Ru
     bad_input("a deadline cannot be {} ms", *limits.deadline_ms);
   Place& place = *places_[number];
   const std::shared_ptr<Loaded> loaded = bind(place, inputs, outputs);
-  Loaded::Part& part = shelf_.part(*loaded, place.lane, number);
+  Loaded::Part& part = shape_cache_.part(*loaded, place.lane, number);
   for (size_t i = 0; i < inputs.size(); ++i) {
     // No step writes to an input.
     place.inputs[i] = {static_cast<uint8_t*>(const_cast<void*>(inputs[i].data)), inputs[i].bytes};
@@ -237,9 +238,9 @@ Inference Session::infer(size_t number, Inputs inputs, Outputs outputs, const Ru
     state_holder_ = loaded;
     state_ = result.outcome == Outcome::Done ? State::Kept : State::Lost;
   }
-  if (placement_ && result.npu_calls > 0) {
+  if (plan_selector_ && result.npu_calls > 0) {
     const std::lock_guard lock(mutex_);
-    placement_->observe(has_failed);
+    plan_selector_->observe(has_failed);
   }
   return result;
 }

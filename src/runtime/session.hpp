@@ -2,7 +2,7 @@
 
 #include <condition_variable>
 
-#include "runtime/shelf.hpp"
+#include "runtime/shape_cache.hpp"
 
 namespace tg::runtime {
 
@@ -91,7 +91,7 @@ class Session {
   SessionSetup setup_;
   Target target_;
   std::vector<std::unique_ptr<Place>> places_;  ///< By lane.
-  Shelf shelf_;
+  ShapeCache shape_cache_;
   ThreadPool lane_threads_;
   std::shared_ptr<const Signature> signature_;
   std::vector<PlanFacts> plans_;
@@ -99,7 +99,7 @@ class Session {
   std::mutex all_lanes_;  ///< Held by whoever takes them all, so that no two hold a part.
   mutable std::mutex mutex_;
   std::condition_variable lane_freed_;
-  std::optional<Placement> placement_;
+  std::optional<PlanSelector> plan_selector_;
   std::vector<Switch> switches_;  ///< A ring.
   size_t switch_count_ = 0;
 

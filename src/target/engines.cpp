@@ -79,7 +79,7 @@ Engines read_engines(Section& npu) {
   engines.function_operations = npu.number("function_operations", 1, 1024);
   engines.buffers = read_buffers(npu.section("buffers"));
   engines.channel_granule = npu.power_of_two("channel_granule", 1, 256);
-  engines.prefers_bricks = npu.choice("layout", {"linear", "bricks"}) == "bricks";
+  engines.prefers_nhcwb16 = npu.choice("layout", {"linear", "bricks"}) == "bricks";
   engines.reorder_bytes_per_cycle = npu.number("reorder_bytes_per_cycle", 0.1, 8192);
   engines.per_channel_scale_cycles = npu.number("per_channel_scale_cycles", 0, 1024);
   engines.launch_cycles = npu.number("launch_cycles", 0, 1e6);

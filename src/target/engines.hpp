@@ -57,7 +57,7 @@ struct Engines {
   double function_operations = 0;  ///< That an exponential or its like takes.
   CoreBuffers buffers;
   int64_t channel_granule = 1;
-  bool prefers_bricks = false;
+  bool prefers_nhcwb16 = false;
   double reorder_bytes_per_cycle = 0;   ///< The most at which the other layout is read or written.
   double per_channel_scale_cycles = 0;  ///< For each result, where its channels' scales differ.
   double launch_cycles = 0;

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/file.hpp"
-#include "formats/samples/arrays.hpp"
+#include "data/samples/arrays.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "support/errors.hpp"

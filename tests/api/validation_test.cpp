@@ -21,7 +21,7 @@ using testing::ElementsAre;
 struct Copier {
   Copier(const Shape& all, const std::vector<float>& values)
       : graph(make_graph(all)),
-        samples({{"x", Tensor::from_floats(all, values)}}, input_ports(graph)) {}
+        samples({{"x", Tensor::from_floats(all, values)}}, input_specs(graph)) {}
 
   static Graph make_graph(Shape shape) {
     shape[0] = 1;

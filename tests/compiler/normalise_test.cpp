@@ -2,12 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/ethos_u55/precedent.hpp"
 #include "compiler/compile.hpp"
 #include "graph/ops_support.hpp"
 #include "graph/text.hpp"
-#include "isa/ethos_u/precedent.hpp"
-#include "quant/range.hpp"
-#include "quant/runner.hpp"
+#include "quant/calibrate/range.hpp"
+#include "quant/calibrate/runner.hpp"
 #include "runtime/npu_call.hpp"
 
 namespace tg {

@@ -1,5 +1,5 @@
-#include "compiler/order.hpp"
-#include "compiler/sync.hpp"
+#include "compiler/partition/order.hpp"
+#include "compiler/schedule/sync.hpp"
 #include "graph/text.hpp"
 #include "support/errors.hpp"
 #include "support/programs.hpp"

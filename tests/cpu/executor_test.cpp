@@ -7,7 +7,7 @@
 
 #include "graph/ops/convert.hpp"
 #include "graph/text.hpp"
-#include "quant/calibrate.hpp"
+#include "quant/calibrate/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/graphs.hpp"
 
@@ -19,7 +19,7 @@ namespace {
 /// approximate may differ at all.
 void expect_reference_results(const Graph& graph, const std::vector<Tensor>& inputs) {
   ThreadPool pool(2);
-  Executor executor(graph, pool, {}, Plan::NodeByNode);
+  Executor executor(graph, pool, {}, Fusion::Off);
   std::map<ValueId, Tensor> seen;
   const std::vector<Tensor> outputs =
       executor.run(inputs, [&](ValueId id, const Tensor& tensor) { seen.emplace(id, tensor); });
@@ -59,7 +59,7 @@ TEST(Executor, GivesTheReferenceResultsOnRandomGraphs) {
     const Tensor input = random_floats(graph.type(graph.inputs[0]).shape, random);
     expect_reference_results(graph, {input});
     if (seed % 3 != 0) continue;
-    const Samples samples({{"", input}}, input_ports(graph));
+    const Samples samples({{"", input}}, input_specs(graph));
     expect_reference_results(quant::quantise(graph, quant::calibrate(graph, samples, pool)),
                              {input});
   }

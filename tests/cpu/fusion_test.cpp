@@ -102,8 +102,8 @@ class FusionTest : public RandomTensors {
       const kernels::KernelTable& table = tables[i % tables.size()];
       const std::vector inputs{tensor(graph_.type(graph_.inputs[0]), 3)};
       const Bytes expected =
-          *Executor(graph_, one_thread_, {}, Plan::NodeByNode, table).run(inputs)[0].storage;
-      Executor fused(graph_, i % 3 ? three_threads_ : one_thread_, {}, Plan::Fused, table);
+          *Executor(graph_, one_thread_, {}, Fusion::Off, table).run(inputs)[0].storage;
+      Executor fused(graph_, i % 3 ? three_threads_ : one_thread_, {}, Fusion::On, table);
       for (const Stage& stage : fused.stages()) seen += stage.kernel + "\n";
       Bytes found(expected.size());
       const std::span<uint8_t> from[] = {*inputs[0].storage}, to[] = {found};

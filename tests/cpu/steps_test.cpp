@@ -61,8 +61,7 @@ class StepTest : public RandomTensors {
     verify(graph);
     const Tensor expected = evaluate(graph, graph.nodes[0], given.operands)[0];
     for (const kernels::KernelTable& table : kernels::tested_kernels()) {
-      const Executor executor(graph, coin() ? one_thread_ : three_threads_, {}, Plan::NodeByNode,
-                              table);
+      const Executor executor(graph, coin() ? one_thread_ : three_threads_, {}, Fusion::Off, table);
       const Stage& stage = executor.stages().at(0);
       ASSERT_FALSE(stage.is_reference) << to_text(graph);
       std::vector<Misaligned> inputs;

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "formats/tflite/micro.hpp"
+#include "deploy/tflite_micro/micro.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/binary.hpp"

@@ -12,7 +12,7 @@
 #include "graph/ops/resize.hpp"
 #include "graph/text.hpp"
 #include "passes/simplify.hpp"
-#include "quant/calibrate.hpp"
+#include "quant/calibrate/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/graphs.hpp"
 
@@ -116,7 +116,7 @@ TEST(Legalise, IsBitExactOnRandomIntegerGraphs) {
     std::mt19937 random(seed);
     Graph source = seed % 2 ? random_layer(random) : random_float_graph(random);
     const Tensor input = random_floats(source.type(source.inputs[0]).shape, random);
-    const Samples samples({{"x", input}}, input_ports(source));
+    const Samples samples({{"x", input}}, input_specs(source));
     Graph before = quant::quantise(source, quant::calibrate(source, samples, pool));
     passes::simplify(before);
     Graph after = before;

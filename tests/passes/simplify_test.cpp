@@ -6,7 +6,7 @@
 
 #include "graph/text.hpp"
 #include "passes/rewrites.hpp"
-#include "quant/calibrate.hpp"
+#include "quant/calibrate/calibrate.hpp"
 #include "quant/quantise.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"
@@ -201,7 +201,7 @@ TEST(Simplify, IsBitExactOnRandomIntegerGraphs) {
     std::mt19937 random(seed);
     const Graph source = random_float_graph(random);
     const Tensor input = random_floats(source.type(source.inputs[0]).shape, random);
-    const Samples samples({{"x", input}}, input_ports(source));
+    const Samples samples({{"x", input}}, input_specs(source));
     const Graph before = quant::quantise(source, quant::calibrate(source, samples, pool));
     Graph after = before;
     simplify(after);

@@ -8,8 +8,8 @@
 #include "graph/text.hpp"
 #include "passes/simplify.hpp"
 #include "quant/accumulator.hpp"
-#include "quant/errors.hpp"
-#include "quant/histogram.hpp"
+#include "quant/calibrate/histogram.hpp"
+#include "quant/diagnose/errors.hpp"
 #include "support/allocations.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"
@@ -30,7 +30,7 @@ Samples random_samples(const Graph& graph, int seed, int64_t count = 24) {
   std::mt19937 random(seed);
   Shape shape = graph.type(graph.inputs[0]).shape;
   shape.insert(shape.begin(), count);
-  return {{{"", random_floats(shape, random)}}, input_ports(graph)};
+  return {{{"", random_floats(shape, random)}}, input_specs(graph)};
 }
 
 class Quantising : public testing::Test {

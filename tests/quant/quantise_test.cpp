@@ -6,7 +6,7 @@
 
 #include "graph/text.hpp"
 #include "passes/simplify.hpp"
-#include "quant/calibrate.hpp"
+#include "quant/calibrate/calibrate.hpp"
 #include "quant/float_form.hpp"
 #include "support/errors.hpp"
 #include "support/graphs.hpp"
@@ -19,7 +19,7 @@ struct Trial {
   explicit Trial(std::string_view text) : Trial(parse_graph(text)) {}
   explicit Trial(Graph graph)
       : source(in_float_form(std::move(graph))),
-        samples(draw(source), input_ports(source)),
+        samples(draw(source), input_specs(source)),
         result(quantise(source, calibrate(source, samples, pool))) {}
 
   static Graph in_float_form(Graph graph) {
@@ -201,7 +201,7 @@ TEST(Calibrate, DoesNotDependOnThreadsAndReportsProgress) {
 TEST(Calibrate, NamesTheSampleThatHoldsNan) {
   const Graph graph = parse_graph("input %x: float32[1]\n%y: float32[1] = Unary(%x)\noutput %y");
   const Samples samples({{"x", Tensor::from_floats({3}, std::vector{1.0F, NAN, 2.0F})}},
-                        input_ports(graph));
+                        input_specs(graph));
   ThreadPool pool(2);
   EXPECT_TRUE(fails_with(ErrorKind::BadInput, "index 1 holds nan in input 'x'",
                          [&] { calibrate(graph, samples, pool); }));

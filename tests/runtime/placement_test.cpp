@@ -18,11 +18,11 @@ const PlanFacts kPlans[] = {{"npu", true, 30, {0.001, 0.004, 0.002, 1}},
                             {"float", false, INFINITY, {0.080, 0, 0, 9}}};
 
 /// The plans that it takes, by their first letters.
-std::string follow(Placement& placement, const std::vector<Conditions>& series,
+std::string follow(PlanSelector& placement, const std::vector<Conditions>& series,
                    std::vector<Switch>* log = nullptr) {
   std::string letters;
   for (const Conditions& conditions : series) {
-    const Placement::Choice choice = placement.choose(kPlans, conditions);
+    const PlanSelector::Choice choice = placement.choose(kPlans, conditions);
     letters += kPlans[choice.plan].name[0];
     if (choice.change && log) log->push_back(*choice.change);
   }
@@ -35,8 +35,8 @@ std::vector<Conditions> temperatures(std::initializer_list<double> readings) {
   return series;
 }
 
-TEST(Placement, LeavesAHotNpuAndComesBackOnlyPastTheMargin) {
-  Placement placement({.dwell = 0});
+TEST(PlanSelector, LeavesAHotNpuAndComesBackOnlyPastTheMargin) {
+  PlanSelector placement({.dwell = 0});
   std::vector<Switch> log;
   EXPECT_EQ(follow(placement, temperatures({84, 85, 84, 86, 80, 79.9, 84}), &log), "nccccnn");
   ASSERT_EQ(log.size(), 2);
@@ -45,21 +45,21 @@ TEST(Placement, LeavesAHotNpuAndComesBackOnlyPastTheMargin) {
       "inference 1 changes from plan 'npu' to 'cpu': the NPU is at 85.0 C, and hot from 85.0; "
       "results stay the same, bit for bit");
   EXPECT_EQ(log[1].reason, Reason::Normal);
-  Placement flapping({.celsius_margin = 0, .dwell = 0});
+  PlanSelector flapping({.celsius_margin = 0, .dwell = 0});
   EXPECT_EQ(follow(flapping, temperatures({84, 85, 84, 86, 84})), "ncncn");
-  Placement dwelling({.celsius_margin = 0, .dwell = 3});
+  PlanSelector dwelling({.celsius_margin = 0, .dwell = 3});
   EXPECT_EQ(follow(dwelling, temperatures({84, 85, 84, 84, 84, 86})), "ncccnn");
 }
 
-TEST(Placement, RelievesTheNpuAsFarAsTheBudgetAllows) {
+TEST(PlanSelector, RelievesTheNpuAsFarAsTheBudgetAllows) {
   for (const auto& [budget, plan] : {std::pair(100, "c"), {15, "s"}, {8, "n"}, {1, "n"}}) {
-    Placement placement({.latency_budget_ms = budget});
+    PlanSelector placement({.latency_budget_ms = budget});
     EXPECT_EQ(follow(placement, temperatures({90})), plan) << budget;
   }
 }
 
-TEST(Placement, KeepsToTheBudgetWhenTheNpuSlows) {
-  Placement placement({.latency_budget_ms = 25, .dwell = 0});
+TEST(PlanSelector, KeepsToTheBudgetWhenTheNpuSlows) {
+  PlanSelector placement({.latency_budget_ms = 25, .dwell = 0});
   std::vector<Switch> log;
   // The main plan takes 9, 41, 23.2 and 21 ms.
   EXPECT_EQ(follow(placement,
@@ -73,8 +73,8 @@ TEST(Placement, KeepsToTheBudgetWhenTheNpuSlows) {
   EXPECT_THAT(describe(log.at(0)), HasSubstr("an estimated 41 ms, and the budget is 25"));
 }
 
-TEST(Placement, GivesUpAccuracyForBatteryOrAHotHostAndSaysHowMuch) {
-  Placement placement({.preferred = "float", .dwell = 0});
+TEST(PlanSelector, GivesUpAccuracyForBatteryOrAHotHostAndSaysHowMuch) {
+  PlanSelector placement({.preferred = "float", .dwell = 0});
   std::vector<Switch> log;
   EXPECT_EQ(follow(placement,
                    {{.battery_percent = 16},
@@ -89,8 +89,8 @@ TEST(Placement, GivesUpAccuracyForBatteryOrAHotHostAndSaysHowMuch) {
   EXPECT_EQ(log.at(2).reason, Reason::HostHot);
 }
 
-TEST(Placement, LeavesABusyOrFailingNpu) {
-  Placement placement({.dwell = 2});
+TEST(PlanSelector, LeavesABusyOrFailingNpu) {
+  PlanSelector placement({.dwell = 2});
   EXPECT_EQ(follow(placement, {{.share_of_others = 0.7},
                                {.share_of_others = 0.6},
                                {.share_of_others = 0.6},

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "api/bundles.hpp"
-#include "formats/samples/arrays.hpp"
+#include "data/samples/arrays.hpp"
 #include "runtime/session.hpp"
 #include "support/allocations.hpp"
 #include "support/deployment.hpp"

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "devices/simulated/hardware/faults.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/text.hpp"
 #include "runtime/session.hpp"
-#include "sim/faults.hpp"
 #include "support/allocations.hpp"
 #include "support/deployment.hpp"
 #include "support/errors.hpp"

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "sim/faults.hpp"
+#include "devices/simulated/hardware/faults.hpp"
 #include "support/allocations.hpp"
 #include "support/deployment.hpp"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.hpp"
-#include "formats/samples/arrays.hpp"
+#include "data/samples/arrays.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/conv.hpp"

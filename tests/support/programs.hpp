@@ -1,6 +1,6 @@
 #pragma once
 
-#include "isa/instruction_set.hpp"
+#include "npu/instruction_set.hpp"
 
 // Small hand-made instructions.
 namespace tg {

@@ -74,7 +74,7 @@ void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
   const auto seen = [&](const View& view) { return is_raw ? view.raw() : view; };
   const View out = seen(e.output());
   const std::array<View, 2> operands{seen(e.input(0)), seen(e.input(1))};
-  std::vector<std::function<void()>> ways{
+  std::vector<std::function<void()>> alternatives{
       [&] { e.binary(kind, operands[0], operands[1], out, finish, scales); }};
   const int64_t channels = out.shape.empty() ? 1 : out.shape.back();
   const int64_t width = out.shape.size() > 1 ? out.shape.end()[-2] : 1;
@@ -86,7 +86,7 @@ void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
         operands[1 - side].shape != out.shape) {
       continue;
     }
-    ways.emplace_back([&, side] {
+    alternatives.emplace_back([&, side] {
       e.method = "with neighbouring pixels folded into its channels";
       Shape shape = out.shape;
       shape.back() *= pixels;
@@ -102,7 +102,7 @@ void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
       e.binary(kind, folded[0], folded[1], out.reshaped(shape), finish, scales);
     });
   }
-  e.cheapest(ways);
+  e.cheapest(alternatives);
 }
 
 }  // namespace

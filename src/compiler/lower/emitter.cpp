@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/described/units.hpp"
+#include "backends/described/weights.hpp"
+#include "backends/ethos_u55/precedent.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "compiler/layout.hpp"
-#include "isa/ethos_u/precedent.hpp"
-#include "isa/native/units.hpp"
-#include "isa/native/weights.hpp"
+#include "compiler/memory/layout.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -120,9 +120,9 @@ double Emitter::estimate_cycles(size_t first) {
     // Layouts are chosen later. Those that can be bricks mostly will be.
     for (FeatureMap* map : maps_of(task.instruction)) {
       const Buffer& buffer = buffers_[map->region];
-      if (costs_.has_use_for_bricks() && !buffer.contents &&
+      if (costs_.has_use_for_nhcwb16() && !buffer.contents &&
           buffer.frame.channels >= kBrickChannels)
-        *map = as_bricks(*map, buffer, map == &task.output()).value_or(*map);
+        *map = as_nhcwb16(*map, buffer, map == &task.output()).value_or(*map);
     }
     int64_t fetched = task.table ? buffers_[*task.table].bytes : 0;
     if (task.weights)
@@ -133,9 +133,9 @@ double Emitter::estimate_cycles(size_t first) {
   return cycles;
 }
 
-void Emitter::cheapest(const std::vector<std::function<void()>>& ways) {
+void Emitter::cheapest(const std::vector<std::function<void()>>& alternatives) {
   constexpr double kClearly = 0.92;
-  if (ways.size() == 1) return ways[0]();
+  if (alternatives.size() == 1) return alternatives[0]();
   // Only buffers that come after these are temporaries.
   output();
   for (const ValueId id : node.inputs) {
@@ -149,11 +149,11 @@ void Emitter::cheapest(const std::vector<std::function<void()>>& ways) {
   std::vector<Task> best;
   std::string best_method;
   int64_t plain_temporaries = 0;
-  for (const auto& way : ways) {
+  for (const auto& alternative : alternatives) {
     method = plain_method;
     loaded_numbers_ = plain_numbers;
     const BufferId known = buffers_.end();
-    way();
+    alternative();
     const int64_t temporaries = peak_bytes(std::span(tasks).subspan(first), buffers_, known);
     if (!least) plain_temporaries = temporaries;
     if (!style_.is_frugal || temporaries <= plain_temporaries) {

@@ -66,7 +66,7 @@ class Emitter {
 
   /// Emits the same results in each of these ways, and keeps the first unless another is clearly
   /// faster.
-  void cheapest(const std::vector<std::function<void()>>& ways);
+  void cheapest(const std::vector<std::function<void()>>& alternatives);
 
   /// Calls `emit_image` with each index below `count`, and marks the kernels as that image's.
   void for_each_image(int64_t count, const std::function<void(int64_t)>& emit_image);

@@ -155,7 +155,7 @@ bool rereads_input(const Emitter& e, const Sliding& conv, const View& in) {
 
 void convolve(Emitter& e, const Sliding& conv, const View& source, const View& out) {
   const View in = rereads_input(e, conv, source) ? e.fetched(source) : source;
-  std::vector<std::function<void()>> ways{[&] { slide(e, conv, in, out); }};
+  std::vector<std::function<void()>> alternatives{[&] { slide(e, conv, in, out); }};
   const int64_t channels = in.shape[2];
   const bool has_long_stride = std::max(conv.y.stride, conv.x.stride) > e.limits.stride;
   const bool is_narrow = std::min(channels, out.shape[2]) < kStepChannels;
@@ -165,7 +165,7 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
   };
   if ((!is_narrow && !has_long_stride) || !is_usual(conv.y) || !is_usual(conv.x) ||
       conv.finish.stage.has_narrow_sums)
-    return ways[0]();
+    return alternatives[0]();
 
   for (const int64_t outputs : {1, 2, 4, 8}) {
     const FoldedAxis x(conv.x, outputs);
@@ -176,7 +176,7 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
     for (const FoldedAxis& y : {FoldedAxis(conv.y), FoldedAxis(conv.y, 1)}) {
       const int64_t pixels = y.inputs * x.inputs;
       if (pixels > 1 && pixels * channels <= kMostFoldedChannels)
-        ways.emplace_back([&, y, x] { fold(e, conv, y, x, in, out); });
+        alternatives.emplace_back([&, y, x] { fold(e, conv, y, x, in, out); });
       if (conv.y.stride == 1) break;
     }
   }
@@ -184,10 +184,10 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
     const bool fits = conv.x.taps > 1 && rows * conv.x.taps * channels <= 4 * kStepChannels &&
                       (rows == 1 || conv.y.dilation == 1);
     if (fits && !has_long_stride && !is_float(in.type))
-      ways.emplace_back([&, rows] { gather(e, conv, rows, in, out); });
+      alternatives.emplace_back([&, rows] { gather(e, conv, rows, in, out); });
     if (conv.y.stride == 1) break;
   }
-  e.cheapest(ways);
+  e.cheapest(alternatives);
 }
 
 }  // namespace tg::compiler

@@ -101,7 +101,7 @@ void lower_matmul(Emitter& e) {
   }
   const View left = with_all_batches(e.input(0));
   const View given = e.input(1);
-  std::vector<std::function<void()>> ways{[&] {
+  std::vector<std::function<void()>> alternatives{[&] {
     e.method = "as elementwise products and their sums, a line at a time";
     Shape order(given.shape.size());
     std::iota(order.begin(), order.end(), 0);
@@ -116,12 +116,12 @@ void lower_matmul(Emitter& e) {
   const std::vector<View> matrices = given.boxes(2);
   for (const WeightCut& cut : WeightCut::all(e, matrices[0])) {
     if (std::ssize(matrices) * cut.bytes() > kMostMadeBytes) continue;
-    ways.emplace_back([&, cut] {
+    alternatives.emplace_back([&, cut] {
       e.method = "as a convolution, with weights that the NPU encodes as it runs";
       multiply_by_made_weights(e, left, with_all_batches(given), cut, scale, out);
     });
   }
-  e.cheapest(ways);
+  e.cheapest(alternatives);
 }
 
 }  // namespace tg::compiler

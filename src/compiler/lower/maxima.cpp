@@ -33,11 +33,12 @@ void halve_channels(Emitter& e, View in, int64_t left, const View& out) {
 
 View channel_maxima(Emitter& e, const View& in) {
   View maxima = e.temporary(in.type, {in.shape[0], in.shape[1], 1});
-  std::vector<std::function<void()>> ways{[&] { pool_channels(e, in, maxima); }};
+  std::vector<std::function<void()>> alternatives{[&] { pool_channels(e, in, maxima); }};
   for (const int64_t left : {1, 8}) {
-    if (in.shape[2] > left) ways.emplace_back([&, left] { halve_channels(e, in, left, maxima); });
+    if (in.shape[2] > left)
+      alternatives.emplace_back([&, left] { halve_channels(e, in, left, maxima); });
   }
-  e.cheapest(ways);
+  e.cheapest(alternatives);
   return maxima;
 }
 

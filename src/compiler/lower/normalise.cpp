@@ -9,7 +9,7 @@ namespace tg::compiler {
 namespace {
 
 using enum Vector::Kind;
-using Plan = ops::IntegerNormalisation;
+using Steps = ops::IntegerNormalisation;
 
 /// Squares that are summed across pixels are made in this many shares, to spare the memory that all
 /// of them would take in 32 bits.
@@ -65,7 +65,7 @@ View with_zeros(Emitter& e, const View& terms, int64_t length) {
 using MakeTerms = std::function<View(const View&)>;
 
 /// With the axes kept.
-View staged_sum(Emitter& e, const ops::Normalise& op, const Plan::Stages& stages, View x,
+View staged_sum(Emitter& e, const ops::Normalise& op, const Steps::Stages& stages, View x,
                 const MakeTerms& make_terms = {}) {
   Shape kept = x.shape;
   for (const int64_t axis : op.axes) kept[axis] = 1;
@@ -90,18 +90,18 @@ View staged_sum(Emitter& e, const ops::Normalise& op, const Plan::Stages& stages
   return x.reshaped(kept);
 }
 
-View deviations(Emitter& e, const ops::Normalise& op, const Plan& plan) {
+View deviations(Emitter& e, const ops::Normalise& op, const Steps& steps) {
   View x = e.input();
-  if (plan.lift > 0) {
+  if (steps.lift > 0) {
     x = e.temporary(DType::I16, x.shape);
-    e.copy(e.input(), x, Finish::scaled(to_scale(1 << plan.lift)));
+    e.copy(e.input(), x, Finish::scaled(to_scale(1 << steps.lift)));
   }
   if (!op.centres) return x;
-  const View sums = staged_sum(e, op, plan.sum, x);
+  const View sums = staged_sum(e, op, steps.sum, x);
   const View means = e.temporary(DType::I16, sums.shape);
-  e.rescale_wide(sums, plan.mean_scale, means);
+  e.rescale_wide(sums, steps.mean_scale, means);
   View centred = e.temporary(DType::I16, x.shape);
-  e.binary(Sub, x, means, centred, shifted_by(plan.deviation_shift));
+  e.binary(Sub, x, means, centred, shifted_by(steps.deviation_shift));
   return centred;
 }
 
@@ -109,24 +109,25 @@ View deviations(Emitter& e, const ops::Normalise& op, const Plan& plan) {
 
 void lower_normalise(Emitter& e) {
   const auto& op = *e.node.as<ops::Normalise>();
-  const Plan plan(op, e.input_type(), e.output_type());
+  const Steps steps(op, e.input_type(), e.output_type());
   e.method = "with 32-bit sums and a table of inverse roots";
-  e.load_numbers({plan.mean_scale.multiplier, plan.epsilon, 1, 2, Plan::kIndexShift, INT16_MIN,
-                  plan.output_shift});
-  const View d = deviations(e, op, plan);
+  e.load_numbers({steps.mean_scale.multiplier, steps.epsilon, 1, 2, Steps::kIndexShift, INT16_MIN,
+                  steps.output_shift});
+  const View d = deviations(e, op, steps);
   const auto squares = [&](const View& part) {
-    return e.wide(Mul, part, part, shifted_by(plan.sum_of_squares[0].shift));
+    return e.wide(Mul, part, part, shifted_by(steps.sum_of_squares[0].shift));
   };
-  const View power = e.wide(Add, staged_sum(e, op, plan.sum_of_squares, d, squares), plan.epsilon);
+  const View power =
+      e.wide(Add, staged_sum(e, op, steps.sum_of_squares, d, squares), steps.epsilon);
 
   const View zeros = e.temporary(DType::I32, power.shape);
   e.unary(LeadingZeros, power, zeros);
   const View half_shifts = e.wide(ShiftRight, e.wide(Sub, zeros, 2), 1, kHalfUp);
   const View mantissas = e.wide(ShiftLeft, power, e.wide(Add, half_shifts, half_shifts));
   const View factors = e.temporary(DType::I16, power.shape);
-  e.binary(Add, e.wide(ShiftRight, mantissas, Plan::kIndexShift, kHalfUp), e.number(INT16_MIN),
-           factors, e.table16(plan.inverse_roots));
-  const View shifts = e.wide(Sub, e.number(plan.output_shift), half_shifts);
+  e.binary(Add, e.wide(ShiftRight, mantissas, Steps::kIndexShift, kHalfUp), e.number(INT16_MIN),
+           factors, e.table16(steps.inverse_roots));
+  const View shifts = e.wide(Sub, e.number(steps.output_shift), half_shifts);
   e.binary(ShiftRight, e.wide(Mul, d, factors), shifts, e.output(), kHalfUp);
 }
 

@@ -13,7 +13,7 @@ constexpr int64_t kMostPickedChannels = 512;
 /// A matrix is transposed this way if one of its sides is no longer.
 constexpr int64_t kShortSide = 64;
 
-using Ways = std::vector<std::function<void()>>;
+using Alternatives = std::vector<std::function<void()>>;
 
 /// out[..., i] is element sources[i] of a window of `rows` pixels, one above the other.
 void pick_from_window(Emitter& e, const View& in, int64_t rows, const Shape& sources,
@@ -27,7 +27,8 @@ void pick_from_window(Emitter& e, const View& in, int64_t rows, const Shape& sou
 }
 
 /// For `in` of [batch, rows, columns], in groups of a few elements of the long side.
-void add_matrix_transposes(Emitter& e, const View& in, const View& out, Ways& ways) {
+void add_matrix_transposes(Emitter& e, const View& in, const View& out,
+                           Alternatives& alternatives) {
   const int64_t batch = in.shape[0];
   const int64_t rows = in.shape[1];
   const int64_t columns = in.shape[2];
@@ -37,7 +38,7 @@ void add_matrix_transposes(Emitter& e, const View& in, const View& out, Ways& wa
   };
   for (const int64_t group : {4, 8, 16}) {
     if (suits(rows, columns, group)) {
-      ways.emplace_back([=, &e] {
+      alternatives.emplace_back([=, &e] {
         Shape sources;
         for (int64_t i = 0; i < group * rows; ++i) sources.push_back(i % rows * group + i / rows);
         for (int64_t image = 0; image < batch; ++image) {
@@ -47,7 +48,7 @@ void add_matrix_transposes(Emitter& e, const View& in, const View& out, Ways& wa
       });
     }
     if (!suits(columns * batch, rows, group)) continue;
-    ways.emplace_back([=, &e] {
+    alternatives.emplace_back([=, &e] {
       for (int64_t line = 0; line < batch * columns; ++line) {
         Shape sources;
         for (int64_t i = 0; i < group; ++i) sources.push_back(i * columns + line % columns);
@@ -60,7 +61,7 @@ void add_matrix_transposes(Emitter& e, const View& in, const View& out, Ways& wa
 }
 
 void add_channel_pick(Emitter& e, const View& in, const Shape& sources, const View& out,
-                      Ways& ways) {
+                      Alternatives& alternatives) {
   const int64_t channels = in.shape.back();
   const int64_t width = in.shape.size() > 1 ? in.shape.end()[-2] : 1;
   const int64_t height = element_count(in.shape) / channels / width;
@@ -68,7 +69,7 @@ void add_channel_pick(Emitter& e, const View& in, const Shape& sources, const Vi
       std::max(height, width) > e.limits.extent || is_float(in.type)) {
     return;
   }
-  ways.emplace_back([=, &e] {
+  alternatives.emplace_back([=, &e] {
     pick_from_window(e, in.reshaped({height, width, channels}), 1, sources,
                      out.reshaped({height, width, std::ssize(sources)}));
   });
@@ -86,19 +87,19 @@ std::shared_ptr<const Weights> picking_weights(const Shape& sources, int64_t win
 
 void pick_channels(Emitter& e, const View& in, const Shape& sources, const View& out,
                    const std::function<void()>& copy) {
-  Ways ways{copy};
-  add_channel_pick(e, in, sources, out, ways);
-  e.cheapest(ways);
+  Alternatives alternatives{copy};
+  add_channel_pick(e, in, sources, out, alternatives);
+  e.cheapest(alternatives);
 }
 
 void lower_transpose(Emitter& e) {
   const Shape& order = e.node.as<ops::Transpose>()->order;
   const View in = e.input();
   const View out = e.output();
-  Ways ways{[&] { e.copy(in.raw().transposed(order), out.raw()); }};
+  Alternatives alternatives{[&] { e.copy(in.raw().transposed(order), out.raw()); }};
   int64_t kept = 0;
   while (kept < std::ssize(order) && order[kept] == kept) ++kept;
-  if (kept == std::ssize(order)) return ways[0]();
+  if (kept == std::ssize(order)) return alternatives[0]();
   const auto span = [&](int64_t first, int64_t end) {
     return element_count({in.shape.begin() + first, in.shape.begin() + end});
   };
@@ -112,7 +113,7 @@ void lower_transpose(Emitter& e) {
     shape.push_back(channels);
     add_channel_pick(e, in.reshaped(shape),
                      moved_indices(within, {in.shape.begin() + kept, in.shape.end()}),
-                     out.reshaped(shape), ways);
+                     out.reshaped(shape), alternatives);
   }
   Shape rotation(within.order.size());
   std::iota(rotation.begin(), rotation.end(), 0);
@@ -122,9 +123,9 @@ void lower_transpose(Emitter& e) {
     const int64_t rows = span(kept, order[kept]);
     const int64_t columns = span(order[kept], std::ssize(order));
     add_matrix_transposes(e, in.reshaped({batch, rows, columns}),
-                          out.reshaped({batch, columns, rows}), ways);
+                          out.reshaped({batch, columns, rows}), alternatives);
   }
-  e.cheapest(ways);
+  e.cheapest(alternatives);
 }
 
 }  // namespace tg::compiler

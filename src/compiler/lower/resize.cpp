@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/math.hpp"
-#include "compiler/forms.hpp"
 #include "compiler/lower/operators.hpp"
+#include "compiler/schedule/forms.hpp"
 #include "target/constraints.hpp"
 
 namespace tg::compiler {

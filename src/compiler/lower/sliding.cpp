@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/half.hpp"
-#include "compiler/forms.hpp"
 #include "compiler/lower/operators.hpp"
+#include "compiler/schedule/forms.hpp"
 
 namespace tg::compiler {
 namespace {

@@ -135,11 +135,11 @@ void lower_softmax(Emitter& e) {
     };
     const View in = part(e.input().raw());
     const View out = part(e.output());
-    std::vector<std::function<void()>> ways{
+    std::vector<std::function<void()>> alternatives{
         [&] { lower_rows(e, e.node.as<ops::Softmax>()->beta, in, out); }};
     if (classes == 2 && byte_width(in.type) == 1)
-      ways.emplace_back([&] { softmax_of_two(e, in, out); });
-    e.cheapest(ways);
+      alternatives.emplace_back([&] { softmax_of_two(e, in, out); });
+    e.cheapest(alternatives);
   }
 }
 

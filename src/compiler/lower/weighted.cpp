@@ -178,7 +178,7 @@ void lower_conv(Emitter& e) {
   if (down.first.taps == filter.height && across.first.taps == filter.width)
     return convolve_groups(e, filter, down.first, across.first, e.input(), e.output());
 
-  std::vector<std::function<void()>> ways{[&] {
+  std::vector<std::function<void()>> alternatives{[&] {
     e.method = "with zeros between its taps, for its dilation";
     convolve_groups(e, with_taps(filter, down.second, across.second), down.first, across.first,
                     e.input(), e.output());
@@ -190,8 +190,8 @@ void lower_conv(Emitter& e) {
                std::min({kMostPhases, e.input_type().shape[index], e.output_type().shape[index]});
   };
   if (has_phases(conv.window.y, 1) && has_phases(conv.window.x, 2))
-    ways.emplace_back([&] { convolve_by_phases(e, filter, conv.window); });
-  e.cheapest(ways);
+    alternatives.emplace_back([&] { convolve_by_phases(e, filter, conv.window); });
+  e.cheapest(alternatives);
 }
 
 void lower_conv_transpose(Emitter& e) {

@@ -17,7 +17,7 @@ Rows hull(Rows a, Rows b) {
 }
 
 int64_t line_bytes(const FeatureMap& map, const Buffer& buffer) {
-  return map.layout == Layout::Bricks ? map.stride_brick : buffer.row_bytes();
+  return map.layout == Layout::Nhcwb16 ? map.stride_brick : buffer.row_bytes();
 }
 
 /// Where a map's pixels lie within a line. Maps of one buffer may differ in the size of a pixel.
@@ -26,7 +26,7 @@ class Pixels {
   Pixels(const FeatureMap& map, const Buffer& buffer)
       : start_(map.base[0] % line_bytes(map, buffer)),
         stride_(map.stride_x),
-        size_(map.layout == Layout::Bricks ? stride_ : map.shape.channels * byte_width(map.type)),
+        size_(map.layout == Layout::Nhcwb16 ? stride_ : map.shape.channels * byte_width(map.type)),
         count_(map.shape.width) {}
 
   Rows bytes_of(Columns columns) const {
@@ -50,9 +50,9 @@ Bands::Bands(std::span<const Task* const> tasks, const Interleaving& interleavin
     : tasks_(tasks) {
   for (const Task* task : tasks) {
     const BufferId id = task->output().region;
-    if (!interleaving.ring_rows.contains(id)) continue;
+    if (!interleaving.rolling_rows.contains(id)) continue;
     const int64_t line = line_bytes(task->output(), buffers[id]);
-    rings_[id] = {buffers[id].row_bytes() / line, line, count == 1 ? line : 0};
+    rolling_buffers_[id] = {buffers[id].row_bytes() / line, line, count == 1 ? line : 0};
   }
   if (count == 1) {
     std::vector<Columns>& whole = columns_.emplace_back();
@@ -72,7 +72,7 @@ void Bands::add_band(int64_t band, int64_t count, const Buffers& buffers) {
     const BufferId id = task.output().region;
     const Pixels output(task.output(), buffers[id]);
     Columns& own = columns[index] = output.touching(read[id]);
-    if (!rings_.contains(id)) {
+    if (!rolling_buffers_.contains(id)) {
       const int64_t width = task.output().shape.width;
       const auto edge = [&](int64_t at) {
         return std::min(round_up(width * at / count, kColumnGranule), width);
@@ -87,16 +87,16 @@ void Bands::add_band(int64_t band, int64_t count, const Buffers& buffers) {
           hull(read[map->region], input.bytes_of(columns_read(task.instruction, *map, own)));
     }
   }
-  for (auto& [id, ring] : rings_) {
+  for (auto& [id, rolling] : rolling_buffers_) {
     const Stretch used = hull(read[id], written[id]);
-    ring.starts.push_back(used.first / kLineAlignment * kLineAlignment);
-    ring.kept_line =
-        std::max(ring.kept_line, round_up(used.end, kLineAlignment) - ring.starts.back());
+    rolling.starts.push_back(used.first / kLineAlignment * kLineAlignment);
+    rolling.kept_line =
+        std::max(rolling.kept_line, round_up(used.end, kLineAlignment) - rolling.starts.back());
   }
 }
 
-int64_t Bands::row_bytes(BufferId ring) const {
-  return rings_.at(ring).lines_per_row * rings_.at(ring).kept_line;
+int64_t Bands::row_bytes(BufferId rolling) const {
+  return rolling_buffers_.at(rolling).lines_per_row * rolling_buffers_.at(rolling).kept_line;
 }
 
 Task Bands::part(int64_t band, size_t task) const {
@@ -104,12 +104,13 @@ Task Bands::part(int64_t band, size_t task) const {
   if (count() == 1) return part;
   part.instruction = band_of(part.instruction, columns(band, task));
   for (FeatureMap* map : maps_of(part.instruction)) {
-    if (!rings_.contains(map->region)) continue;
-    const Ring& ring = rings_.at(map->region);
-    const int64_t line = map->base[0] / ring.whole_line;
-    map->base[0] = line * ring.kept_line + map->base[0] % ring.whole_line - ring.starts[band];
+    if (!rolling_buffers_.contains(map->region)) continue;
+    const RollingBuffer& rolling = rolling_buffers_.at(map->region);
+    const int64_t line = map->base[0] / rolling.whole_line;
+    map->base[0] =
+        line * rolling.kept_line + map->base[0] % rolling.whole_line - rolling.starts[band];
     map->stride_y = row_bytes(map->region);
-    if (map->layout == Layout::Bricks) map->stride_brick = ring.kept_line;
+    if (map->layout == Layout::Nhcwb16) map->stride_brick = rolling.kept_line;
   }
   return part;
 }

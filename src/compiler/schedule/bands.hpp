@@ -19,14 +19,14 @@ class Bands {
   /// Of a task's output. A band may need none of them.
   Columns columns(int64_t band, size_t task) const { return columns_[band][task]; }
   /// The size of a row in a buffer's ring.
-  int64_t row_bytes(BufferId ring) const;
+  int64_t row_bytes(BufferId rolling) const;
   /// The part of a task that lies in a band, over rings with rows of that size.
   Task part(int64_t band, size_t task) const;
 
  private:
   /// Bytes within a line, which is a row of a linear buffer or of one brick.
   using Stretch = Rows;
-  struct Ring {
+  struct RollingBuffer {
     int64_t lines_per_row = 1;
     int64_t whole_line = 0;  ///< In bytes, as the next two.
     int64_t kept_line = 0;
@@ -37,7 +37,7 @@ class Bands {
 
   std::span<const Task* const> tasks_;
   std::vector<std::vector<Columns>> columns_;  ///< By band and task.
-  std::map<BufferId, Ring> rings_;
+  std::map<BufferId, RollingBuffer> rolling_buffers_;
 };
 
 }  // namespace tg::compiler

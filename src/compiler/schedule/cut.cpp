@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/forms.hpp"
 #include "compiler/schedule/bands.hpp"
+#include "compiler/schedule/forms.hpp"
 #include "compiler/schedule/leads.hpp"
 
 namespace tg::compiler {
@@ -16,7 +16,7 @@ int64_t rows_in_one_kernel(Instruction stripe) {
   const FeatureMap& output = stripe.kernel()->output;
   int64_t rows = output.shape.height;
   for (const FeatureMap* map : maps_of(stripe)) {
-    const bool may_wrap = stripe.as<Matrix>() && (map != &output || map->layout == Layout::Bricks);
+    const bool may_wrap = stripe.as<Matrix>() && (map != &output || map->layout == Layout::Nhcwb16);
     if (!may_wrap && map->left_top_height < map->shape.height)
       rows = std::min(rows, map->left_top_height);
   }
@@ -25,16 +25,16 @@ int64_t rows_in_one_kernel(Instruction stripe) {
 
 /// The ways whose stripes are to run from the bottom up. From the top down, each output lies below
 /// its input, so a chain of them would sink through memory. Ways of one task alternate instead.
-std::set<const Way*> rising_ways(const Route& route) {
-  std::set<const Way*> rising;
+std::set<const Candidate*> rising_candidates(const Schedule& chosen) {
+  std::set<const Candidate*> rising;
   std::set<size_t> needs_room_below;  // Buffers.
-  for (auto next = route.ways.rbegin(); next != route.ways.rend(); ++next) {
-    const Way& way = **next;
-    for (const Overlap& overlap : way.overlaps) {
+  for (auto next = chosen.candidates.rbegin(); next != chosen.candidates.rend(); ++next) {
+    const Candidate& candidate = **next;
+    for (const Overlap& overlap : candidate.overlaps) {
       const bool is_wanted_high = needs_room_below.contains(overlap.output);
-      if (way.stripe_rows > 0 && way.end == way.first + 1 && is_wanted_high) {
-        rising.insert(&way);
-      } else if (way.stripe_rows > 0 || (overlap.row_lead && is_wanted_high)) {
+      if (candidate.stripe_rows > 0 && candidate.end == candidate.first + 1 && is_wanted_high) {
+        rising.insert(&candidate);
+      } else if (candidate.stripe_rows > 0 || (overlap.row_lead && is_wanted_high)) {
         needs_room_below.insert(overlap.input);
       }
     }
@@ -47,13 +47,13 @@ class Cutter {
   Cutter(Buffers& buffers, Costs& costs, Step& step)
       : buffers_(buffers), costs_(costs), step_(step) {}
 
-  void add_single(const Task& task, const Way& way) {
+  void add_single(const Task& task, const Candidate& candidate) {
     // A described NPU's slices have tunings of their own.
-    const bool tunes_slices = way.slice_channels && costs_.target().is_described();
+    const bool tunes_slices = candidate.slice_channels && costs_.target().is_described();
     Task whole = task;
-    if (!tunes_slices) tune(whole, *way.tuning);
+    if (!tunes_slices) tune(whole, *candidate.tuning);
     const int64_t channels = whole.output().shape.channels;
-    const int64_t step = way.slice_channels ? way.slice_channels : channels;
+    const int64_t step = candidate.slice_channels ? candidate.slice_channels : channels;
     for (int64_t first = 0; first < channels; first += step) {
       Task slice = whole;
       const int64_t count = std::min(step, channels - first);
@@ -61,16 +61,16 @@ class Cutter {
       const double share = static_cast<double>(count) / static_cast<double>(channels);
       slice.cycles *= share;
       slice.sram_cycles *= share;
-      if (tunes_slices) tune(slice, tunings(slice, way.staged)[0]);
+      if (tunes_slices) tune(slice, tunings(slice, candidate.staged)[0]);
       std::optional<BufferId> staging;
-      add(std::move(slice), first, way.staged, staging);
+      add(std::move(slice), first, candidate.staged, staging);
     }
   }
 
-  void add_group(std::span<const Task* const> tasks, const Way& way,
+  void add_group(std::span<const Task* const> tasks, const Candidate& candidate,
                  const Interleaving& interleaving) {
-    const Bands bands(tasks, interleaving, buffers_, way.bands);
-    for (const auto& [id, rows] : interleaving.ring_rows) {
+    const Bands bands(tasks, interleaving, buffers_, candidate.bands);
+    for (const auto& [id, rows] : interleaving.rolling_rows) {
       Buffer& buffer = buffers_[id];
       buffer.bytes = rows * bands.row_bytes(id);
       buffer.frame.height = rows;
@@ -80,9 +80,9 @@ class Cutter {
       Task stripe = bands.part(band, index);
       stripe.instruction = stripe_of(stripe.instruction, rows);
       for (FeatureMap* map : maps_of(stripe.instruction)) {
-        if (const auto ring = interleaving.ring_rows.find(map->region);
-            ring != interleaving.ring_rows.end()) {
-          *map = in_ring(*map, bands.row_bytes(ring->first), ring->second);
+        if (const auto rolling = interleaving.rolling_rows.find(map->region);
+            rolling != interleaving.rolling_rows.end()) {
+          *map = in_rolling_buffer(*map, bands.row_bytes(rolling->first), rolling->second);
         }
       }
       return stripe;
@@ -93,9 +93,9 @@ class Cutter {
     for (int64_t band = 0; band < bands.count(); ++band) {
       for (auto [index, rest] : interleaving.stripes) {
         if (bands.columns(band, index).count() <= 0) continue;
-        const bool staged = way.stages(index);
+        const bool staged = candidate.stages(index);
         if (!typical[index]) {
-          const Rows middle = middle_rows(*tasks[index], way.stripe_rows);
+          const Rows middle = middle_rows(*tasks[index], candidate.stripe_rows);
           typical[index] = tunings(cut(band, index, middle), staged)[0];
         }
         for (Rows rows; rest.count() > 0; rest.first = rows.end) {
@@ -146,30 +146,33 @@ class Cutter {
 
 }  // namespace
 
-Schedule cut_along(const Route& route, const Workload& workload, const Moments& moments,
-                   Costs& costs) {
-  Schedule schedule{{workload.graph, workload.buffers}};
+TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
+                        const TimeSteps& time_steps, Costs& costs) {
+  TiledWorkload schedule{{workload.graph, workload.buffers}};
   std::vector<Step>& steps = schedule.workload.steps;
   for (const Step& step : workload.steps) steps.push_back({{}, step.program, step.core});
-  const std::set<const Way*> rising = rising_ways(route);
-  for (const Way* way : route.ways) {
-    if (!moments.tasks[way->first]) continue;
-    const auto step = std::upper_bound(moments.of_step.begin(), moments.of_step.end(), way->first) -
-                      moments.of_step.begin() - 1;
+  const std::set<const Candidate*> rising = rising_candidates(chosen);
+  for (const Candidate* candidate : chosen.candidates) {
+    if (!time_steps.tasks[candidate->first]) continue;
+    const auto step =
+        std::upper_bound(time_steps.of_step.begin(), time_steps.of_step.end(), candidate->first) -
+        time_steps.of_step.begin() - 1;
     Cutter cutter(schedule.workload.buffers, costs, steps[step]);
-    std::vector<Overlap> overlaps = way->overlaps;
-    if (way->stripe_rows == 0) {
-      cutter.add_single(*moments.tasks[way->first], *way);
+    std::vector<Overlap> overlaps = candidate->overlaps;
+    if (candidate->stripe_rows == 0) {
+      cutter.add_single(*time_steps.tasks[candidate->first], *candidate);
     } else {
-      const Group group = Group::of(moments, workload.buffers, way->first, way->end).value();
-      const auto tasks = std::span(moments.tasks).subspan(way->first, way->end - way->first);
-      Interleaving interleaving = group.interleave(way->stripe_rows);
-      if (rising.contains(way)) {
+      const Group group =
+          Group::of(time_steps, workload.buffers, candidate->first, candidate->end).value();
+      const auto tasks =
+          std::span(time_steps.tasks).subspan(candidate->first, candidate->end - candidate->first);
+      Interleaving interleaving = group.interleave(candidate->stripe_rows);
+      if (rising.contains(candidate)) {
         std::ranges::reverse(interleaving.stripes);
         overlaps = {overlap_in_rising_stripes(*tasks[0], interleaving.stripes,
                                               static_cast<BufferId>(overlaps[0].input))};
       }
-      cutter.add_group(tasks, *way, interleaving);
+      cutter.add_group(tasks, *candidate, interleaving);
     }
     schedule.overlaps.insert(schedule.overlaps.end(), overlaps.begin(), overlaps.end());
   }

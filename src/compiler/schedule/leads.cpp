@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/ethos_u55/precedent.hpp"
 #include "base/math.hpp"
-#include "compiler/forms.hpp"
-#include "isa/ethos_u/precedent.hpp"
+#include "compiler/schedule/forms.hpp"
 
 namespace tg::compiler {
 namespace {

@@ -12,25 +12,25 @@ namespace {
 /// Finds free stretches of the SRAM. Each question must start no earlier than the one before.
 class Room {
  public:
-  Room(const Buffers& buffers, Placement& placement, int region, int64_t capacity)
-      : placement_(placement), capacity_(capacity) {
+  Room(const Buffers& buffers, Allocation& allocation, int region, int64_t capacity)
+      : placement_(allocation), capacity_(capacity) {
     for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
-      if (placement.moments.lifetimes[id] && buffers[id].region == region)
+      if (allocation.time_steps.lifetimes[id] && buffers[id].region == region)
         later_.emplace_back(lifetime(id).first, id);
     }
     std::sort(later_.rbegin(), later_.rend());
   }
 
   /// Moves a buffer to where it can live from `moment` on, if there is such a place.
-  bool advance(BufferId id, int64_t moment) {
+  bool advance(BufferId id, int64_t time_step) {
     // Among so many, looking for a place for each would take too long.
     constexpr size_t kMostNear = 2048;
-    if (near_.size() > kMostNear && moment < next_pruning_) return false;
-    next_pruning_ = moment + static_cast<int64_t>(kMostNear);
+    if (near_.size() > kMostNear && time_step < next_pruning_) return false;
+    next_pruning_ = time_step + static_cast<int64_t>(kMostNear);
     Lifetime& wanted = lifetime(id);
     for (; !later_.empty() && later_.back().first <= wanted.last; later_.pop_back())
       near_.push_back(later_.back().second);
-    std::erase_if(near_, [&](BufferId other) { return lifetime(other).last < moment; });
+    std::erase_if(near_, [&](BufferId other) { return lifetime(other).last < time_step; });
     std::vector<std::pair<int64_t, int64_t>> taken{{capacity_, capacity_}};
     for (const BufferId other : near_) {
       const int64_t start = placement_.offsets[other];
@@ -49,14 +49,14 @@ class Room {
     }
     if (!found) return false;
     placement_.offsets[id] = *found;
-    wanted.first = std::min(wanted.first, moment);
+    wanted.first = std::min(wanted.first, time_step);
     return true;
   }
 
  private:
-  Lifetime& lifetime(BufferId id) { return *placement_.moments.lifetimes[id]; }
+  Lifetime& lifetime(BufferId id) { return *placement_.time_steps.lifetimes[id]; }
 
-  Placement& placement_;
+  Allocation& placement_;
   int64_t capacity_;
   std::vector<std::pair<int64_t, BufferId>> later_;  ///< By their first moment, the last first.
   std::vector<BufferId> near_;
@@ -67,9 +67,13 @@ class Room {
 /// up all commands behind it, so an early one is issued only while that delays no kernel.
 class Prefetcher {
  public:
-  Prefetcher(Step& step, int64_t first_moment, const Buffers& buffers, const Costs& costs,
+  Prefetcher(Step& step, int64_t first_time_step, const Buffers& buffers, const Costs& costs,
              Room* room)
-      : step_(step), first_moment_(first_moment), buffers_(buffers), costs_(costs), room_(room) {
+      : step_(step),
+        first_time_step_(first_time_step),
+        buffers_(buffers),
+        costs_(costs),
+        room_(room) {
     for (const TableLoad& load : place_tables(step.tasks, buffers, costs.isa().table_memory()))
       tables_.push_back(load);
     std::vector<bool> is_listed(buffers.end());
@@ -126,7 +130,7 @@ class Prefetcher {
 
   /// Beside the kernel before the next.
   bool find_room() {
-    return room_->advance(weights_.front().rest.to.region, first_moment_ + next_ - 1);
+    return room_->advance(weights_.front().rest.to.region, first_time_step_ + next_ - 1);
   }
 
   /// What is needed first goes first.
@@ -221,7 +225,7 @@ class Prefetcher {
   }
 
   Step& step_;
-  int64_t first_moment_;
+  int64_t first_time_step_;
   const Buffers& buffers_;
   const Costs& costs_;
   Room* room_;  ///< Null if nothing is to come early.
@@ -238,13 +242,13 @@ class Prefetcher {
 
 }  // namespace
 
-void add_transfers(Workload& workload, Placement& placement, const Costs& costs,
+void add_transfers(Workload& workload, Allocation& allocation, const Costs& costs,
                    std::optional<int64_t> sram_bytes) {
-  Room room(workload.buffers, placement, costs.sram_region(),
-            sram_bytes.value_or(0) / placement.alignment * placement.alignment);
+  Room room(workload.buffers, allocation, costs.sram_region(),
+            sram_bytes.value_or(0) / allocation.alignment * allocation.alignment);
   for (size_t index = 0; index < workload.steps.size(); ++index) {
     if (workload.steps[index].tasks.empty()) continue;
-    Prefetcher(workload.steps[index], placement.moments.of_step[index], workload.buffers, costs,
+    Prefetcher(workload.steps[index], allocation.time_steps.of_step[index], workload.buffers, costs,
                sram_bytes ? &room : nullptr)
         .run();
   }

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "compiler/schedule/ways.hpp"
+#include "compiler/schedule/candidates.hpp"
 
 namespace tg::compiler {
 
 /// Ways that follow each other through a whole workload.
-struct Route {
-  std::vector<const Way*> ways;
+struct Schedule {
+  std::vector<const Candidate*> candidates;
   double cycles = 0;       ///< Estimated, with the price of the commands.
   int64_t sram_bytes = 0;  ///< What its fullest way takes, before prefetching and packing.
 };
@@ -17,9 +17,9 @@ struct Guesses {
   double usable_share = 1;
   double transfer_slowdown = Costs::kTransferSlowdown;
   // Tolls, as parts of the time that the bytes take to read.
-  double direct_toll =
+  double direct_penalty =
       0.1;  ///< On what kernels read from the constants: it gets in transfers' way.
-  double lump_toll =
+  double lump_penalty =
       0.3;  ///< On staged weights that are large for the SRAM: they seldom fit early.
 };
 
@@ -34,9 +34,10 @@ struct Terms {
 
 /// The fastest route on these terms, by dynamic programming. Whatever time a way leaves the
 /// constants' memory idle, and whatever SRAM it leaves free, go to the weights of later ones.
-std::optional<Route> fastest_route(const Ways& ways, const Costs& costs, const Terms& terms);
+std::optional<Schedule> fastest_schedule(const Candidates& candidates, const Costs& costs,
+                                         const Terms& terms);
 
 /// The least `sram_bytes` for which there is a route.
-int64_t least_route_bytes(const Ways& ways);
+int64_t least_schedule_bytes(const Candidates& candidates);
 
 }  // namespace tg::compiler

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/forms.hpp"
+#include "compiler/schedule/forms.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -115,27 +115,27 @@ Rows middle_rows(const Task& task, int64_t count) {
   return {first, std::min(first + count, height)};
 }
 
-FeatureMap in_ring(FeatureMap map, int64_t row_bytes, int64_t ring_rows) {
-  const int64_t row = map.base[0] / row_bytes % ring_rows;
+FeatureMap in_rolling_buffer(FeatureMap map, int64_t row_bytes, int64_t rolling_rows) {
+  const int64_t row = map.base[0] / row_bytes % rolling_rows;
   const int64_t within_row = map.base[0] % row_bytes;
   map.base[0] = row * row_bytes + within_row;
-  if (row + map.shape.height <= ring_rows) return map;
-  map.left_top_height = map.right_top_height = ring_rows - row;
+  if (row + map.shape.height <= rolling_rows) return map;
+  map.left_top_height = map.right_top_height = rolling_rows - row;
   map.base[2] = within_row;
   return map;
 }
 
-std::optional<Group> Group::of(const Moments& moments, const Buffers& buffers, int64_t first,
+std::optional<Group> Group::of(const TimeSteps& time_steps, const Buffers& buffers, int64_t first,
                                int64_t end) {
   Group group;
   std::vector<Written>& tensors = group.tensors_;
-  for (int64_t moment = first; moment < end; ++moment) {
-    const Task& task = *moments.tasks[moment];
+  for (int64_t time_step = first; time_step < end; ++time_step) {
+    const Task& task = *time_steps.tasks[time_step];
     const auto link = [&](const FeatureMap& map) {
       const auto tensor = std::find_if(tensors.begin(), tensors.end(), [&](const Written& known) {
         return known.buffer == map.region;
       });
-      return Link{static_cast<size_t>(moment - first), &map,
+      return Link{static_cast<size_t>(time_step - first), &map,
                   static_cast<size_t>(tensor - tensors.begin()),
                   map.base[0] / buffers[map.region].row_bytes()};
     };
@@ -149,7 +149,7 @@ std::optional<Group> Group::of(const Moments& moments, const Buffers& buffers, i
     }
     if (member.output.tensor == tensors.size()) {
       const BufferId id = task.output().region;
-      const Lifetime& lifetime = *moments.lifetimes[id];
+      const Lifetime& lifetime = *time_steps.lifetimes[id];
       tensors.push_back({id, buffers[id].role == Buffer::Role::Internal &&
                                  lifetime.first >= first && lifetime.last < end});
     }
@@ -178,15 +178,16 @@ class Group::Run {
         height_(height),
         done_(group.members_.size()),
         top_(group.tensors_.size()),
-        ring_rows_(group.tensors_.size()) {}
+        rolling_rows_(group.tensors_.size()) {}
 
   /// The tasks whose results leave the group drive it, and keep pace with each other.
   Interleaving finish() && {
     while (const std::optional<size_t> task = hindmost())
       pull(*task, std::min(done_[*task] + height_, rows(*task)));
-    for (size_t i = 0; i < ring_rows_.size(); ++i) {
+    for (size_t i = 0; i < rolling_rows_.size(); ++i) {
       const Written& tensor = group_.tensors_[i];
-      if (tensor.is_inner) result_.ring_rows[tensor.buffer] = std::max<int64_t>(ring_rows_[i], 1);
+      if (tensor.is_inner)
+        result_.rolling_rows[tensor.buffer] = std::max<int64_t>(rolling_rows_[i], 1);
     }
     return std::move(result_);
   }
@@ -244,14 +245,14 @@ class Group::Run {
       if (row < rows(reader.task))
         bottom = std::min(bottom, buffer_rows(reader, {row, row + 1}).first);
     }
-    ring_rows_[output.tensor] = std::max(ring_rows_[output.tensor], top - bottom);
+    rolling_rows_[output.tensor] = std::max(rolling_rows_[output.tensor], top - bottom);
   }
 
   const Group& group_;
   int64_t height_;
   std::vector<int64_t> done_;  ///< Rows, by task.
   std::vector<int64_t> top_;   ///< By tensor, as the next.
-  std::vector<int64_t> ring_rows_;
+  std::vector<int64_t> rolling_rows_;
   Interleaving result_;
 };
 

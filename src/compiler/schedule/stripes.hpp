@@ -32,7 +32,7 @@ Instruction slice_of(const Instruction& kernel, int64_t first, int64_t count);
 Rows middle_rows(const Task& task, int64_t count);
 
 /// `map` once its buffer, whose rows take `row_bytes`, holds only the latest `ring_rows`.
-FeatureMap in_ring(FeatureMap map, int64_t row_bytes, int64_t ring_rows);
+FeatureMap in_rolling_buffer(FeatureMap map, int64_t row_bytes, int64_t rolling_rows);
 
 struct Stripe {
   size_t task = 0;  ///< Within its group.
@@ -42,7 +42,7 @@ struct Stripe {
 struct Interleaving {
   std::vector<Stripe> stripes;  ///< In the order in which they run.
   /// For the buffers that only the group touches.
-  std::map<BufferId, int64_t> ring_rows;
+  std::map<BufferId, int64_t> rolling_rows;
 };
 
 /// Tasks that can run in stripes together.
@@ -50,7 +50,7 @@ class Group {
  public:
   /// Of the moments from `first` up to `end`, whose tasks can all be striped. Nothing unless they
   /// see the tensors between them row by row.
-  static std::optional<Group> of(const Moments& moments, const Buffers& buffers, int64_t first,
+  static std::optional<Group> of(const TimeSteps& time_steps, const Buffers& buffers, int64_t first,
                                  int64_t end);
 
   /// Whether the first task feeds another, and another the last.

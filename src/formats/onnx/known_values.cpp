@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "data/samples/samples.hpp"
 #include "formats/onnx/builder.hpp"
-#include "formats/samples/samples.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/gather.hpp"

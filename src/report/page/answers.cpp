@@ -13,7 +13,7 @@ namespace tg::report::page {
 namespace {
 
 using enum Answer::Status;
-using profile::Device;
+using profile::Processor;
 using profile::ratio;
 
 constexpr double kNearlyFull = 0.9;
@@ -280,7 +280,7 @@ class Answerer {
     const std::string headline =
         fmt::format("{} of {}", on_cpu, count_text(on_npu + on_cpu, "layer"));
     const double share =
-        of_.profile ? ratio(of_.profile->cycles_on(Device::Cpu), of_.profile->cycles) : 0;
+        of_.profile ? ratio(of_.profile->cycles_on(Processor::Cpu), of_.profile->cycles) : 0;
     std::ranges::stable_sort(nodes, std::greater<>(),
                              [&](int node) { return entries[node].cost.cycles; });
     nodes.resize(std::min(nodes.size(), kNamedNodes));

@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "isa/ethos_u/precedent.hpp"
-#include "program/text.hpp"
+#include "backends/ethos_u55/precedent.hpp"
+#include "npu/program/text.hpp"
+#include "profile/bandwidth.hpp"
+#include "profile/registers.hpp"
 #include "report/page/answers.hpp"
-#include "report/profile/bandwidth.hpp"
 #include "report/profile/json.hpp"
-#include "report/profile/registers.hpp"
 #include "report/reports.hpp"
 
 namespace tg::report::page {
@@ -81,7 +81,7 @@ Json node_json(const Network::Entry& entry, const Profile* profile) {
   json["macs"] = whole(cost.macs);
   json["macs_per_byte"] = rounded(profile::ratio(cost.macs, cost.total_bytes()));
   json["bound"] = cost.bound();
-  if (cost.device != profile::Device::Npu) return json;
+  if (cost.device != profile::Processor::Npu) return json;
   profile::add_npu_figures(*profile, cost, json);
   json["spent_cycles"] = spent_json(cost.spent);
   return json;
@@ -106,7 +106,7 @@ void add_machine(const Profile& profile, Json& json) {
     entry["bandwidth_shares"] = shares;
   }
   for (const profile::Layer& layer : profile.layers) {
-    if (layer.device == profile::Device::HandOver)
+    if (layer.device == profile::Processor::CallOverhead)
       json["hand_overs"].push_back(
           std::array{whole(layer.start), whole(layer.start + layer.cycles)});
   }

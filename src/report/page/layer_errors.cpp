@@ -7,9 +7,9 @@
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/rules.hpp"
 #include "quant/accumulator.hpp"
+#include "quant/calibrate/useful.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/taps.hpp"
-#include "quant/twin.hpp"
-#include "quant/useful.hpp"
 
 namespace tg::report::page {
 namespace {
@@ -154,13 +154,13 @@ LayerError compare(const Pair& pair, Range needed) {
 
 LayerErrors measure_layers(const Graph& quantised, const FloatModel* model, const Samples& all,
                            const Machine& machine) {
-  const FloatModel twin{model ? Graph() : with_ports_of(float_twin(quantised), quantised)};
+  const FloatModel twin{model ? Graph() : with_signature_of(float_twin(quantised), quantised)};
   const auto& [exact, may_differ_in_gain] = model ? *model : twin;
   const Samples samples = spread(all, kMostSamples);
   std::vector<Pair> pairs = pair_up(quantised, exact);
-  collect({exact, machine.pool, {}, cpu::Plan::NodeByNode}, samples, pairs, &Pair::exact_id,
+  collect({exact, machine.pool, {}, cpu::Fusion::Off}, samples, pairs, &Pair::exact_id,
           &Pair::exact);
-  collect({quantised, machine.pool, steps_for(machine.arithmetic), cpu::Plan::NodeByNode}, samples,
+  collect({quantised, machine.pool, steps_for(machine.arithmetic), cpu::Fusion::Off}, samples,
           pairs, &Pair::found_id, &Pair::found);
   const Ranges needs = needed_ranges(exact, observe(exact, samples, {machine.pool}), 8);
   const std::vector<bool> is_inner = leads_to_weights(exact);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quant/runner.hpp"
+#include "quant/calibrate/runner.hpp"
 
 namespace tg::report::page {
 

@@ -5,7 +5,7 @@
 namespace tg::report::page {
 namespace {
 
-using profile::Device;
+using profile::Processor;
 
 void add_new(std::vector<std::string>& list, const std::vector<std::string>& more) {
   for (const std::string& one : more) {
@@ -94,11 +94,11 @@ void Network::link_as_in(const Graph& source) {
 
 void Network::add_costs(const profile::Profile& profile) {
   for (const profile::Layer& layer : profile.layers) {
-    if (layer.device == Device::HandOver) {
+    if (layer.device == Processor::CallOverhead) {
       of_layer_.push_back(kNone);
       continue;
     }
-    const char* device = layer.device == Device::Npu ? "npu" : "cpu";
+    const char* device = layer.device == Processor::Npu ? "npu" : "cpu";
     const auto known = by_name_and_device_.find({layer.name, device});
     of_layer_.push_back(known != by_name_and_device_.end()
                             ? known->second
@@ -108,7 +108,7 @@ void Network::add_costs(const profile::Profile& profile) {
     entry.cost.add(layer);
     entry.cost.device = layer.device;
     entry.cost.host_bytes += layer.host_bytes;
-    if (layer.device == Device::Cpu) widen(entry, layer.start, layer.start + layer.cycles);
+    if (layer.device == Processor::Cpu) widen(entry, layer.start, layer.start + layer.cycles);
   }
   for (const profile::Call& call : profile.calls) add_times(call);
 }

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "report/profile/tensors.hpp"
+#include "profile/tensors.hpp"
 
 namespace tg::report::page {
 

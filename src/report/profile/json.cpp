@@ -2,18 +2,18 @@
 
 #include <fmt/core.h>
 
-#include "program/text.hpp"
-#include "report/profile/energy.hpp"
+#include "npu/program/text.hpp"
+#include "profile/energy.hpp"
+#include "profile/registers.hpp"
 #include "report/profile/output.hpp"
-#include "report/profile/registers.hpp"
 
 namespace tg::report::profile {
 namespace {
 
 using timing::InstructionTime;
 
-std::string_view device_name(Device device) {
-  return device == Device::Npu ? "npu" : device == Device::Cpu ? "cpu" : "hand_over";
+std::string_view device_name(Processor device) {
+  return device == Processor::Npu ? "npu" : device == Processor::Cpu ? "cpu" : "hand_over";
 }
 
 Json spent_json(const timing::Breakdown& spent) {
@@ -29,14 +29,14 @@ Json layer_json(const Profile& profile, const Layer& layer) {
   json["op"] = layer.op;
   json["output"] = layer.output;
   json["device"] = device_name(layer.device);
-  json["basis"] = layer.device == Device::Npu ? "simulated" : "estimated";
+  json["basis"] = layer.device == Processor::Npu ? "simulated" : "estimated";
   if (!layer.reason.empty()) json["reason"] = layer.reason;
   json["layout_copy"] = layer.is_layout_copy;
   json["cycles"] = whole(layer.cycles);
   json["macs"] = whole(layer.macs);
   json["macs_per_byte"] = rounded(ratio(layer.macs, layer.total_bytes()));
   json["bound"] = layer.bound();
-  if (layer.device == Device::Npu) add_npu_figures(profile, layer, json);
+  if (layer.device == Processor::Npu) add_npu_figures(profile, layer, json);
   return json;
 }
 
@@ -217,8 +217,8 @@ void add_totals(const Profile& profile, Json& json) {
                            {"host", energy->host}};
   }
   json["npu_cycles"] = whole(profile.npu.cycles);
-  json["cpu_cycles"] = whole(profile.cycles_on(Device::Cpu));
-  json["hand_over_cycles"] = whole(profile.cycles_on(Device::HandOver));
+  json["cpu_cycles"] = whole(profile.cycles_on(Processor::Cpu));
+  json["hand_over_cycles"] = whole(profile.cycles_on(Processor::CallOverhead));
   Json& basis = json["basis"];
   for (const char* key : {"npu_cycles", "traffic_bytes", "counters"}) basis[key] = "simulated";
   for (const char* key : {"cpu_cycles", "hand_over_cycles", "millijoules"})
@@ -228,7 +228,7 @@ void add_totals(const Profile& profile, Json& json) {
   json["constant_bytes"] = profile.memory.constants;
   json["command_bytes"] = profile.memory.commands;
   json["external_traffic_bytes"] = whole(profile.external_bytes());
-  json["cpu_ops"] = profile.count_on(Device::Cpu);
+  json["cpu_ops"] = profile.count_on(Processor::Cpu);
   json["npu_calls"] = profile.calls.size();
   json["instruction_count"] = profile.instruction_count();
   json["macs"] = whole(profile.npu.macs);
@@ -260,7 +260,7 @@ std::string profile_json(const Profile& profile, const std::vector<Finding>& fin
 std::string trace_json(const Profile& profile) {
   Trace trace(profile);
   for (const Layer& layer : profile.layers) {
-    if (layer.device == Device::Npu) continue;
+    if (layer.device == Processor::Npu) continue;
     trace.add("CPU (estimated)", layer.name, layer.start, layer.start + layer.cycles,
               layer_json(profile, layer));
   }

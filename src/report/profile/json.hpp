@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "profile/tensors.hpp"
 #include "report/json.hpp"
-#include "report/profile/tensors.hpp"
 
 // The parts of a profile's JSON that report.json has too.
 namespace tg::report::profile {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/profile/findings.hpp"
+#include "profile/findings.hpp"
 #include "tensorglass/tensorglass.hpp"
 
 // A profile for people, for programs and for Perfetto. docs/profile.md lists the JSON fields: add

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "program/text.hpp"
-#include "report/profile/energy.hpp"
+#include "npu/program/text.hpp"
+#include "profile/energy.hpp"
+#include "profile/registers.hpp"
+#include "profile/tensors.hpp"
 #include "report/profile/output.hpp"
-#include "report/profile/registers.hpp"
-#include "report/profile/tensors.hpp"
 
 namespace tg::report::profile {
 namespace {
@@ -50,7 +50,7 @@ std::string name_at(const Profile& profile, const Call& call, size_t index) {
 /// A softmax alone is some thirty tiny kernels, so a long run of such layers becomes one row.
 std::vector<Layer> with_small_runs_folded(const Profile& profile) {
   const auto is_notable = [&](const Layer& layer) {
-    return layer.device != Device::Npu || !layer.name.starts_with('#') || layer.macs > 0 ||
+    return layer.device != Processor::Npu || !layer.name.starts_with('#') || layer.macs > 0 ||
            layer.cycles > kSmallShare * profile.cycles;
   };
   std::vector<Layer> rows;
@@ -75,7 +75,7 @@ Table layer_table(const Profile& profile) {
   for (const Memory& memory : profile.memories()) table.columns.push_back(memory.name + " KiB");
   table.columns.emplace_back("bound by");
   for (const Layer& layer : with_small_runs_folded(profile)) {
-    const bool on_npu = layer.device == Device::Npu;
+    const bool on_npu = layer.device == Processor::Npu;
     const bool multiplies = on_npu && layer.macs > 0;
     Row row{short_name(layer.name),
             layer.op,
@@ -283,13 +283,14 @@ Table totals(const Profile& profile) {
        fmt::format("{:.1f} inferences a second, {}", profile.per_second(),
                    profile.interval < profile.cycles ? "with an input in each stage of the pipeline"
                                                      : "one at a time")});
-  const int64_t operators = profile.count_on(Device::Cpu);
+  const int64_t operators = profile.count_on(Processor::Cpu);
   const size_t calls = profile.calls.size();
   table.rows.push_back(
       {"on the CPU",
-       fmt::format("{} cycles, estimated, for {} operator{} and {} hand-over{}",
-                   number(profile.cycles_on(Device::Cpu) + profile.cycles_on(Device::HandOver)),
-                   operators, operators == 1 ? "" : "s", calls, calls == 1 ? "" : "s")});
+       fmt::format(
+           "{} cycles, estimated, for {} operator{} and {} hand-over{}",
+           number(profile.cycles_on(Processor::Cpu) + profile.cycles_on(Processor::CallOverhead)),
+           operators, operators == 1 ? "" : "s", calls, calls == 1 ? "" : "s")});
   if (calls > 0) add_npu_totals(profile, table);
   if (const std::optional<Energy> energy = energy_of(profile)) {
     table.rows.push_back(

@@ -8,7 +8,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "formats/labels/table.hpp"
+#include "data/labels/table.hpp"
 #include "report/documents.hpp"
 
 namespace tg::report::qualify {
@@ -227,7 +227,7 @@ std::vector<compiler::TensorPin> Contract::pins() const {
     if (kind != "feature_map" && kind != "staged") continue;
     all.push_back({name, kind == "staged" ? Staged : Written, {}, demand.banks});
     if (!demand.layout.empty())
-      all.back().layout = demand.layout == "NHWC" ? Layout::Linear : Layout::Bricks;
+      all.back().layout = demand.layout == "NHWC" ? Layout::Linear : Layout::Nhcwb16;
   }
   return all;
 }

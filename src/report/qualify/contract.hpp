@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/profile/tensors.hpp"
+#include "profile/tensors.hpp"
 
 // The tensor contract: the rows of tensors.csv, which docs/qualify.md describes.
 namespace tg::report::qualify {

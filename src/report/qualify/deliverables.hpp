@@ -1,10 +1,10 @@
 #pragma once
 
+#include "devices/simulated/simulate.hpp"
 #include "report/qualify/contract.hpp"
 #include "report/qualify/deliverable.hpp"
 #include "report/qualify/limits.hpp"
 #include "report/qualify/numerics.hpp"
-#include "runtime/play.hpp"
 
 // One function for each of the six. Profiles are of a package with at least one NPU call.
 namespace tg::report::qualify {

@@ -3,8 +3,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "profile/bandwidth.hpp"
 #include "report/documents.hpp"
-#include "report/profile/bandwidth.hpp"
 #include "report/qualify/deliverables.hpp"
 
 namespace tg::report::qualify {
@@ -124,7 +124,7 @@ Check peak_check(const Profile& profile, const Bandwidth& bandwidth, size_t memo
 Check gap_check(const Profile& profile, const Bandwidth& bandwidth, const Criteria& limits) {
   const Bandwidth::Span gap = bandwidth.longest_gap();
   const auto within = [&](const profile::Layer& layer) {
-    if (layer.device == profile::Device::Npu) return 0.0;
+    if (layer.device == profile::Processor::Npu) return 0.0;
     return std::min(gap.end, layer.start + layer.cycles) - std::max(gap.start, layer.start);
   };
   const profile::Layer& cause = *std::ranges::max_element(profile.layers, {}, within);
@@ -133,7 +133,7 @@ Check gap_check(const Profile& profile, const Bandwidth& bandwidth, const Criter
       fmt::format("the longest idle gap is {:.3f} ms, from {:.3f} ms; the limit is {} ms",
                   profile.milliseconds(gap.cycles()), profile.milliseconds(gap.start),
                   limits.max_gap_ms),
-      cause.device == profile::Device::Cpu
+      cause.device == profile::Processor::Cpu
           ? fmt::format("the NPU waits for {} on the CPU; `tensorglass inspect` says what would "
                         "put that layer on the NPU",
                         quote(cause.name))

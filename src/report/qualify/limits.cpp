@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "runtime/scenario.hpp"
+#include "devices/simulated/scenario.hpp"
 #include "target/section.hpp"
 
 namespace tg::report::qualify {

@@ -7,17 +7,17 @@
 #include "base/words.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/text.hpp"
+#include "npu/timing/host.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/quantise.hpp"
-#include "quant/twin.hpp"
 #include "report/documents.hpp"
 #include "report/profile/output.hpp"
 #include "report/qualify/deliverables.hpp"
-#include "timing/host.hpp"
 
 namespace tg::report::qualify {
 namespace {
 
-using profile::Device;
+using profile::Processor;
 using profile::Profile;
 
 /// What the package does under one layer's name.
@@ -85,7 +85,7 @@ class Mapper {
     }
     if (origin_.source_sqnr_db) all.push_back(against_source(*origin_.source_sqnr_db));
     if (limits_.max_cpu_layers) {
-      const int64_t count = profile_.count_on(Device::Cpu);
+      const int64_t count = profile_.count_on(Processor::Cpu);
       all.push_back(Check::of(
           "cpu_layers", count <= *limits_.max_cpu_layers,
           fmt::format("{} on the CPU; the limit is {}", count_text(count, "layer"),
@@ -119,7 +119,7 @@ class Mapper {
       }
     }
     for (const profile::Layer& layer : profile_.layers) {
-      if (layer.device != Device::HandOver) add(layer.name, layer.op);
+      if (layer.device != Processor::CallOverhead) add(layer.name, layer.op);
     }
     return table;
   }
@@ -127,10 +127,10 @@ class Mapper {
  private:
   void take_work() {
     for (const profile::Layer& layer : profile_.layers) {
-      if (layer.device == Device::HandOver) continue;
+      if (layer.device == Processor::CallOverhead) continue;
       Work& work = work_[layer.name];
       work.cycles += layer.cycles;
-      (layer.device == Device::Npu ? work.is_on_npu : work.is_on_cpu) = true;
+      (layer.device == Processor::Npu ? work.is_on_npu : work.is_on_cpu) = true;
     }
     for (const profile::Call& call : profile_.calls) {
       for (size_t i = 0; i < call.layer_of.size(); ++i) {

@@ -125,7 +125,7 @@ Numerics compare_numerically(const Package& package, const Graph& reference,
   };
   cpu::Executor simulated = make_executor(package, pool, {Checks::BoundsOnly, {}, watch});
   cpu::Executor plain(reference, pool, quant::steps_for(package.target.numbers.arithmetic),
-                      cpu::Plan::NodeByNode);
+                      cpu::Fusion::Off);
   for (const ValueId id : package.graph.outputs)
     result.outputs.push_back({package.graph.values[id].name, {.sqnr_db = INFINITY}});
   for (const std::vector<Tensor>& inputs : samples) {

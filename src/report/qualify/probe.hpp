@@ -1,7 +1,7 @@
 #pragma once
 
-#include "report/profile/profile.hpp"
-#include "sim/device.hpp"
+#include "devices/simulated/hardware/device.hpp"
+#include "profile/profile.hpp"
 
 namespace tg::report::qualify {
 

@@ -1,0 +1,112 @@
+#include "backends/ethos_u55/precedent.hpp"
+
+#include <algorithm>
+
+#include "npu/program/byte_set.hpp"
+
+namespace tg::ethos_u {
+namespace {
+
+bool writes_over_its_input(const Instruction& kernel) {
+  const FeatureMap& output = kernel.kernel()->output;
+  const ByteSet spanned(output.tile_ranges());
+  return std::ranges::any_of(input_maps(kernel), [&](const FeatureMap* input) {
+    if (!spanned.first_shared(input->tile_ranges())) return false;
+    if (input->base[0] == output.base[0] && is_one_to_one(kernel, *input)) return false;
+    std::vector<ByteRange> written;
+    std::vector<ByteRange> read;
+    append_runs(output, written);
+    append_runs(*input, read);
+    return ByteSet(written).first_shared(read).has_value();
+  });
+}
+
+/// Knows which bytes are constants, or copies that transfers have made of them.
+class ConstantBytes {
+ public:
+  bool hold(const ByteRange& range) const {
+    return range.size == 0 || range.region == region::kConstants || !copies_.first_outside(range);
+  }
+
+  void follow(const Instruction& instruction) {
+    const auto* transfer = instruction.as<Transfer>();
+    if (transfer && hold(transfer->from)) return copies_.insert(transfer->to);
+    for (const ByteRange& range : write_ranges(instruction)) copies_.erase(range);
+  }
+
+ private:
+  ByteSet copies_;
+};
+
+}  // namespace
+
+bool has_usual_types(const Instruction& kernel) {
+  using enum DType;
+  const auto* matrix = kernel.as<Matrix>();
+  const DType from = matrix ? matrix->input.type : kernel.as<Vector>()->operands[0].map.type;
+  const DType to = kernel.kernel()->output.type;
+  const auto is = [&](DType input, DType output) { return from == input && to == output; };
+  if (from == to) return true;
+  if (!matrix) return from == I32 || to == I32 || is(I16, I8);
+  if (matrix->kind == Matrix::Kind::Conv) return is(I8, I16);
+  if (matrix->kind == Matrix::Kind::Depthwise) return to == I32 || to == I16;
+  return from == I8 || to == I8 || is(I16, I32);
+}
+
+bool needs_taps_first(const Matrix& matrix) {
+  constexpr int64_t kFewChannels = 8;
+  return matrix.kind == Matrix::Kind::Conv && matrix.input.shape.channels <= kFewChannels;
+}
+
+bool is_one_to_one(const Instruction& kernel, const FeatureMap& input) {
+  const FeatureMap& output = kernel.kernel()->output;
+  const Extent& shape = output.shape;
+  const auto* matrix = kernel.as<Matrix>();
+  if (matrix && (matrix->has_weights() || matrix->sums_channels() || matrix->y.taps > 1 ||
+                 matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
+    return false;
+  if (input.type != output.type || input.shape != shape) return false;
+  // A stride shows only along an axis that has several elements, so this compares addresses.
+  const auto agree_at = [&](int64_t y, int64_t x, int64_t channel) {
+    return input.pixel_offset(y, x) + input.channel_offset(channel) - input.base[0] ==
+           output.pixel_offset(y, x) + output.channel_offset(channel) - output.base[0];
+  };
+  for (int64_t y = 0; y < shape.height; ++y) {
+    if (!agree_at(y, 0, 0)) return false;
+  }
+  return agree_at(0, shape.width - 1, 0) && agree_at(0, 0, shape.channels - 1);
+}
+
+std::vector<Unproven> find_unproven(const Program& program) {
+  Unproven made{"weights_made_at_run_time",
+                "A convolution reads weights that the NPU encodes while it runs"};
+  Unproven shifted{"overwrites_own_input",
+                   "A kernel writes over its own input, and not element for element"};
+  Unproven order{"depth_first_on_few_channels",
+                 "A convolution of at most 8 input channels goes depth first"};
+  Unproven types{"unusual_types",
+                 "A kernel has input and output types that Vela pairs in no ordinary model"};
+  ConstantBytes constants;
+  bool does_work = false;
+  for (size_t index = 0; index < program.instructions.size(); ++index) {
+    const Instruction& instruction = program.instructions[index];
+    does_work |= instruction.kernel() || instruction.as<Transfer>();
+    if (const auto* matrix = instruction.as<Matrix>()) {
+      if (!std::ranges::all_of(matrix->weights, [&](auto& one) { return constants.hold(one); }))
+        made.instructions.push_back(index);
+      if (needs_taps_first(*matrix) && matrix->traversal != Matrix::Traversal::TapsFirst)
+        order.instructions.push_back(index);
+    }
+    if (instruction.kernel()) {
+      if (writes_over_its_input(instruction)) shifted.instructions.push_back(index);
+      if (!has_usual_types(instruction)) types.instructions.push_back(index);
+    }
+    constants.follow(instruction);
+  }
+  if (!does_work) return {{"empty_stream", "A stream has no kernel and no transfer"}};
+  std::vector<Unproven> found{made, shifted, order, types};
+  std::erase_if(found, [](const Unproven& one) { return one.instructions.empty(); });
+  return found;
+}
+
+}  // namespace tg::ethos_u

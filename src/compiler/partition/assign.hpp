@@ -1,0 +1,51 @@
+#pragma once
+
+#include "compiler/costs.hpp"
+#include "compiler/options.hpp"
+#include "compiler/partition/partition.hpp"
+
+namespace tg::compiler {
+
+struct NodeEstimate {
+  double cycles;
+  bool is_on_npu;
+};
+
+/// For each node of any graph on any target: its cycles alone, on the NPU if that can take it.
+std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& target);
+
+/// For a node that the NPU can take. Without the time to fetch weights, which the CPU would have to
+/// read too.
+double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& costs);
+
+/// Decides which of a board's nodes run on the NPU: by support, then by the user's pins, then by
+/// estimated cycles, hand-overs among them.
+class Assigner {
+ public:
+  /// Refuses a pin that names no layer, or that cannot be kept.
+  Assigner(const Graph& board, Costs& costs, const Pins& pins);
+
+  const Reasons& by_support() const { return obstacles_; }
+  Reasons by_cost() const;
+  /// With everything on the CPU, if the pins allow that and it takes fewer than `cycles`.
+  std::optional<Reasons> cpu_alone_if_faster(double cycles) const;
+
+ private:
+  struct Estimate {
+    bool is_free = false;  ///< It may run on either.
+    double cpu_cycles = 0;
+    double npu_cycles = 0;
+  };
+
+  void pin(const char* flag, const std::string& layer, bool on_npu);
+  int64_t calls(const std::vector<bool>& on_npu) const;
+  double total_cycles(const std::vector<bool>& on_npu) const;
+
+  const Graph& board_;
+  double call_overhead_cycles_;
+  Reasons obstacles_;
+  std::vector<bool> is_pinned_;
+  std::vector<Estimate> estimates_;  ///< By node, as the two before.
+};
+
+}  // namespace tg::compiler

@@ -1,0 +1,97 @@
+#include "compiler/partition/link.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/lower/lower.hpp"
+#include "compiler/schedule/batches.hpp"
+#include "formats/tflite/writer.hpp"
+#include "graph/ops/npu_call.hpp"
+#include "graph/ops/scratch.hpp"
+
+namespace tg::compiler {
+namespace {
+
+using ops::NpuCall;
+
+/// Adds the node that stands for an NPU partition. Its stream and `regions` are filled in last.
+void add_call(const Graph& board, const Uses& uses, const Partition& part, const Npu& npu,
+              const std::vector<ValueId>& regions, Graph& linked) {
+  auto call = std::make_shared<NpuCall>();
+  call->instruction_set = npu.instruction_set;
+  Node node{call, regions, {}, {board.nodes[part.nodes.back()].layer()}};
+  node.inputs.insert(
+      node.inputs.begin(),
+      linked.add_constant("command_stream", Tensor::zeros({DType::U8, {kAlignment}})));
+  const std::set<int> members(part.nodes.begin(), part.nodes.end());
+  const auto is_inside = [&](int index) { return members.contains(index); };
+  for (const int index : part.nodes) {
+    for (const ValueId id : board.nodes[index].inputs) {
+      const bool is_listed =
+          std::find(node.inputs.begin(), node.inputs.end(), id) != node.inputs.end();
+      if (!board.values[id].is_constant() && !is_inside(uses.producer[id]) && !is_listed)
+        node.inputs.push_back(id);
+    }
+    for (const ValueId id : board.nodes[index].outputs) {
+      if (uses.is_output[id] ||
+          !std::all_of(uses.readers[id].begin(), uses.readers[id].end(), is_inside))
+        node.outputs.push_back(id);
+    }
+  }
+  linked.nodes.push_back(std::move(node));
+}
+
+/// The board's graph with each NPU partition as one node.
+Graph link(const Graph& board, const std::vector<Partition>& partitions, const Npu& npu) {
+  const Uses uses(board);
+  Graph linked = board;
+  linked.nodes.clear();
+  std::vector<ValueId> regions;  // All calls share them.
+  for (const Partition& part : partitions) {
+    if (!part.on_npu) {
+      for (const int index : part.nodes) linked.nodes.push_back(board.nodes[index]);
+      continue;
+    }
+    if (regions.empty()) {
+      regions.push_back(linked.add_constant("constants", Tensor::zeros({DType::U8, {kAlignment}})));
+      for (const char* name : {"arena", "fast_scratch"}) {
+        regions.push_back(linked.add_value(name, {DType::U8, {kAlignment}}));
+        linked.nodes.push_back({std::make_shared<ops::Scratch>(), {}, {regions.back()}, {name}});
+      }
+    }
+    add_call(board, uses, part, npu, regions, linked);
+  }
+  if (!npu.engines) tflite::expand(linked);
+  return linked;
+}
+
+}  // namespace
+
+Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
+                       Style style) {
+  Lowered lowered{{link(board, partitions, costs.model().npu())},
+                  std::vector<std::string>(board.nodes.size())};
+  auto& [graph, buffers, steps] = lowered.workload;
+  const Uses uses(board);
+  auto part = partitions.begin();
+  for (const Node& node : graph.nodes) {
+    Step& step = steps.emplace_back();
+    if (!node.as<NpuCall>()) continue;
+    while (!part->on_npu) ++part;
+    step.core = part->core;
+    const std::vector<int>& nodes = part++->nodes;
+    const Lowering lowering{board, uses, costs, style, buffers, step};
+    std::vector<std::string> methods = lower(lowering, nodes);
+    if (step.tasks.empty() && !costs.target().is_described())
+      add_token_kernel(lowering, nodes.back());
+    for (size_t i = 0; i < nodes.size(); ++i) lowered.methods[nodes[i]] = std::move(methods[i]);
+  }
+  const std::vector<bool> planned = arena_values(graph);
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (planned[id]) buffers[buffers.of(graph, id)].role = Buffer::Role::Shared;
+  }
+  if (style.by_image) run_image_by_image(lowered.workload);
+  return lowered;
+}
+
+}  // namespace tg::compiler

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "compiler/costs.hpp"
+#include "compiler/partition/partition.hpp"
+
+namespace tg::compiler {
+
+struct Lowered {
+  Workload workload;
+  std::vector<std::string> methods;  ///< By node of the board: see lower().
+};
+
+/// The board's graph with each NPU partition as one NpuCall and its tasks. For TFLite Micro, each
+/// other node becomes TFLite operators.
+Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
+                       Style style);
+
+}  // namespace tg::compiler

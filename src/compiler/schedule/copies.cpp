@@ -1,0 +1,167 @@
+#include "compiler/schedule/copies.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace tg::compiler {
+namespace {
+
+using Function = OutputStage::Function;
+
+bool is_dense(const FeatureMap& map) {
+  const FeatureMap dense = without_gaps(map);
+  return (map.shape.width == 1 || map.stride_x == dense.stride_x) &&
+         (map.shape.height == 1 || map.stride_y == dense.stride_y);
+}
+
+/// `map`, whose buffer holds just the elements of `host`, densely, as a map into `host`.
+std::optional<FeatureMap> within(FeatureMap map, const FeatureMap& host) {
+  if (byte_width(map.type) != byte_width(host.type)) return std::nullopt;
+  if (is_dense(host)) {
+    map.region = host.region;
+    map.base[0] += host.base[0];
+    return map;
+  }
+  const std::optional<Extent> origin = box_origin(map, host.shape);
+  if (!origin) return std::nullopt;
+  FeatureMap moved = host.crop(*origin, map.shape);
+  moved.type = map.type;
+  moved.zero_point = map.zero_point;
+  return moved;
+}
+
+class CopyRemover {
+ public:
+  CopyRemover(Workload& workload, const CopyRemoval& how)
+      : workload_(workload),
+        buffers_(workload.buffers),
+        how_(how),
+        time_steps_(workload),
+        accesses_(buffers_.end()),
+        live_bytes_(time_steps_.count()) {
+    for (Step& step : workload.steps) {
+      for (Task& task : step.tasks) {
+        for (FeatureMap* map : maps_of(task.instruction))
+          accesses_[map->region].push_back({&task, map});
+      }
+    }
+    for (BufferId id = kFirstBuffer; id < buffers_.end(); ++id) {
+      if (time_steps_.lifetimes[id] && !buffers_[id].contents) count(*time_steps_.lifetimes[id], 1);
+    }
+  }
+
+  void run() {
+    for (Step& step : workload_.steps) {
+      for (Task& task : step.tasks) {
+        const Matrix* copy = as_copy(task);
+        if (!copy || (task.table && !how_.fuses_tables)) continue;
+        const Buffer& result = buffers_[copy->output.region];
+        if (result.is_fetched && result.bytes <= how_.fetched_bytes) continue;
+        if (dissolve(task, copy->input, copy->output) ||
+            (!task.table && !buffers_[copy->input.region].contents &&
+             dissolve(task, copy->output, copy->input))) {
+          removed_.insert(&task);
+        }
+      }
+    }
+    for (Step& step : workload_.steps) {
+      std::vector<Task> kept;
+      for (Task& task : step.tasks) {
+        if (!removed_.contains(&task)) kept.push_back(std::move(task));
+      }
+      step.tasks = std::move(kept);
+    }
+  }
+
+ private:
+  struct Access {
+    Task* task;
+    FeatureMap* map;
+
+    bool writes() const { return map == &task->output(); }
+  };
+
+  void count(const Lifetime& lifetime, int64_t times) {
+    if (how_.may_raise_peak) return;
+    for (int64_t time_step = lifetime.first; time_step <= lifetime.last; ++time_step)
+      peak_ = std::max(peak_, live_bytes_[time_step] += times * lifetime.bytes);
+  }
+
+  /// Lets `host` live as long as `guest` too, in its place, unless that takes too much memory.
+  bool join_lifetimes(BufferId guest, BufferId host) {
+    const Lifetime part = *time_steps_.lifetimes[guest];
+    Lifetime& whole = *time_steps_.lifetimes[host];
+    const Lifetime joined{whole.bytes, std::min(part.first, whole.first),
+                          std::max(part.last, whole.last)};
+    for (int64_t time_step = part.first; time_step <= part.last && !how_.may_raise_peak;
+         ++time_step) {
+      const bool is_new = time_step < whole.first || time_step > whole.last;
+      if (is_new && live_bytes_[time_step] - part.bytes + whole.bytes > peak_) return false;
+    }
+    count(part, -1);
+    count(whole, -1);
+    count(whole = joined, 1);
+    return true;
+  }
+
+  /// Moves the buffer of one side of `copy`, if that side is all of it, into the other side.
+  bool dissolve(const Task& copy, const FeatureMap& guest, const FeatureMap& host) {
+    const Buffer& buffer = buffers_[guest.region];
+    if (buffer.role != Buffer::Role::Internal || !is_dense(guest) ||
+        guest.shape.elements() * byte_width(guest.type) != buffer.bytes) {
+      return false;
+    }
+    std::vector<std::pair<Access, FeatureMap>> moves;
+    for (const Access& access : accesses_[guest.region]) {
+      if (access.task == &copy || removed_.contains(access.task)) continue;
+      const std::optional<FeatureMap> moved = within(*access.map, host);
+      const auto* vector = access.task->instruction.as<Vector>();
+      const bool takes_table = access.writes() && access.map->type == host.type &&
+                               !(vector && vector->is_real()) &&
+                               access.task->instruction.kernel()->stage.function == Function::None;
+      if (!moved || (copy.table && !takes_table)) return false;
+      moves.emplace_back(access, *moved);
+    }
+    if (!join_lifetimes(guest.region, host.region)) return false;
+    for (const auto& [access, moved] : moves) {
+      *access.map = moved;
+      accesses_[moved.region].push_back(access);
+      if (!copy.table) continue;
+      access.task->table = copy.table;
+      access.task->instruction.kernel()->stage.function = Function::Table;
+    }
+    return true;
+  }
+
+  Workload& workload_;
+  Buffers& buffers_;
+  CopyRemoval how_;
+  TimeSteps time_steps_;
+  std::vector<std::vector<Access>> accesses_;  ///< By buffer.
+  std::vector<int64_t> live_bytes_;            ///< By moment.
+  int64_t peak_ = 0;
+  std::set<const Task*> removed_;
+};
+
+}  // namespace
+
+const Matrix* as_copy(const Task& task) {
+  const auto* matrix = task.instruction.as<Matrix>();
+  if (!matrix || matrix->kind != Matrix::Kind::Sum || matrix->y != KernelAxis{} ||
+      matrix->x != KernelAxis{} || matrix->upscale != Matrix::Upscale::None) {
+    return nullptr;
+  }
+  const FeatureMap& in = matrix->input;
+  const FeatureMap& out = matrix->output;
+  const OutputStage& stage = matrix->stage;
+  const bool keeps_numbers = in.type == out.type && in.zero_point == out.zero_point &&
+                             stage.scale == Scale{} && !stage.clamps(in.type);
+  const bool may_move = stage.function == Function::None ||
+                        (stage.function == Function::Table && byte_width(in.type) == 1);
+  const bool goes_forwards = std::min({in.stride_y, in.stride_x, out.stride_y, out.stride_x}) > 0;
+  return keeps_numbers && may_move && goes_forwards && in.region != out.region ? matrix : nullptr;
+}
+
+void remove_copies(Workload& workload, const CopyRemoval& how) { CopyRemover(workload, how).run(); }
+
+}  // namespace tg::compiler

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "data/samples/data.hpp"
+#include "data/samples/pixel_input.hpp"
+#include "graph/graph.hpp"
+
+namespace tg {
+
+/// An input or output of a model.
+struct TensorSpec {
+  std::string name;
+  TensorType type;
+  /// As Value::required.
+  std::shared_ptr<Bytes> required;
+};
+
+std::vector<TensorSpec> input_specs(const Graph& graph);
+std::vector<TensorSpec> output_specs(const Graph& graph);
+
+/// The array for the input `name` of a model with `input_count` inputs, or null. A single array of
+/// any name serves a single input.
+const ArrayView* find_array(const std::vector<NamedArray>& arrays, const std::string& name,
+                            size_t input_count);
+
+class ImageSet;
+
+/// The user's arrays or images as samples of a model's inputs. An array has its input's shape, and
+/// is then shared by all samples; or one more leading axis; or N where the input has a leading 1.
+/// Arrays that match no input, such as labels, are ignored. Copies share the data.
+class Samples {
+ public:
+  /// Refuses, as bad input, arrays that do not fit. Floats may be rounded to a narrower float type;
+  /// any other change of type must keep every value.
+  Samples(std::vector<NamedArray> arrays, const std::vector<TensorSpec>& inputs);
+
+  /// Likewise. `preprocessing` applies to images and, if it normalises, to uint8 arrays in either
+  /// layout for an image input of another type. Images are decoded when they are asked for; up to
+  /// `cache_bytes` of them are kept.
+  Samples(Data data, const std::vector<TensorSpec>& inputs, const Preprocessing& preprocessing,
+          int64_t cache_bytes);
+
+  /// At least 1.
+  int64_t count() const { return chosen_.empty() ? count_ : std::ssize(chosen_); }
+
+  /// One sample, with exactly the inputs' types. Safe to call from several threads. A damaged
+  /// image is bad input.
+  std::vector<Tensor> at(int64_t index) const;
+
+  /// The samples at `indices`, of which there is at least one, in that order. It shares the data.
+  Samples subset(std::span<const int64_t> indices) const;
+
+  /// Where a sample is in the user's data, whatever subsets were taken.
+  int64_t row(int64_t index) const;
+  int64_t rows() const { return count_; }
+
+  /// For messages: an image's quoted file name, or "the sample at index N" with its row.
+  std::string name(int64_t index) const;
+
+  /// The images by row, or null for arrays.
+  const FileList* files() const;
+
+  /// Where an image lies in the input. Nothing for arrays.
+  std::optional<Framing> placement(int64_t index) const;
+
+  /// What turns pixels into this input's values, or null if its array is taken as it is.
+  const PixelInput* pixel_input(size_t input) const;
+  /// Whether a mean or a deviation was stated for this input's values.
+  bool is_normalised(size_t input) const { return normalises_ && pixel_input(input); }
+  /// Whether all samples have the same array for this input.
+  bool is_shared(size_t input) const { return !images_ && feeds_[input].layout == Layout::Shared; }
+
+  /// The results of all samples as arrays, with a sample axis like the one that the data had.
+  /// An output whose size differs between samples gives an array for each, as NAME/0, NAME/1...
+  std::vector<NamedArray> collect(const std::vector<TensorSpec>& outputs,
+                                  const std::vector<std::vector<Tensor>>& results_by_sample) const;
+
+ private:
+  /// Where an array keeps its samples. Outputs follow the last of these that any array uses.
+  enum class Layout : uint8_t { Shared, LeadingAxis, ExtraAxis };
+
+  struct Feed {
+    TensorType type;
+    ArrayView array;
+    Layout layout;
+    /// Set if the array holds pixels; `type` then has the shape that they are stored in.
+    std::optional<PixelInput> pixels;
+
+    int64_t count() const { return layout == Layout::Shared ? 1 : array.type.shape[0]; }
+    /// In the array's own element type.
+    Tensor sample(int64_t index) const;
+  };
+
+  static Feed make_feed(const ArrayView& array, const TensorType& type);
+  static Feed make_pixel_feed(const ArrayView& array, const TensorType& type,
+                              const Preprocessing& preprocessing);
+  void take_arrays(const std::vector<NamedArray>& arrays, const std::vector<TensorSpec>& inputs,
+                   const Preprocessing& preprocessing);
+
+  // One or the other.
+  std::vector<Feed> feeds_;
+  std::shared_ptr<const ImageSet> images_;
+  bool normalises_ = false;
+  Layout layout_ = Layout::Shared;
+  int64_t count_ = 1;
+  /// The rows of a subset; empty for all of them.
+  std::vector<int64_t> chosen_;
+};
+
+}  // namespace tg

@@ -1,0 +1,1 @@
+target_link_libraries(tensorglass_deploy PRIVATE tensorglass_schema)

@@ -1,0 +1,238 @@
+#include "deploy/tflite_micro/c_files.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "deploy/tflite_micro/micro_memory.hpp"
+#include "graph/nested.hpp"
+#include "graph/ops/cast.hpp"
+#include "graph/ops/convert.hpp"
+#include "graph/ops/copying.hpp"
+#include "graph/ops/scratch.hpp"
+#include "runtime/sections.hpp"
+
+namespace tg::report {
+namespace {
+
+constexpr const char* kHeader =
+    R"(/* Written by `tensorglass compile`, for TFLite Micro with Arm's Ethos-U driver. */
+#ifndef {P}_H
+#define {P}_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define {P}_TARGET {target}
+#define {P}_DATA_BYTES {data_bytes}
+
+/* The tensor arena. Its start and its size are whole lines of the data cache. The interpreter's
+   share is estimated from above, with CMSIS-NN's scratch memory; arena_used_bytes() gives the
+   exact total. */
+#define {P}_ARENA_ALIGNMENT {alignment}
+#define {P}_TENSOR_BYTES {arena}
+#define {P}_INTERPRETER_BYTES {interpreter}
+#define {P}_ARENA_BYTES ({P}_TENSOR_BYTES + {P}_INTERPRETER_BYTES)
+
+/* Unless this is 0, give ethosu_init() as much fast memory, apart from the arena. Without it the
+   driver refuses the model, for a base address that is not aligned. */
+#define {P}_FAST_MEMORY_BYTES {fast_scratch}
+
+/* Unless this is 0, give the interpreter a tflite::MicroResourceVariables for as many. */
+#define {P}_VARIABLE_COUNT {variables}
+
+/* For a tflite::MicroMutableOpResolver<{P}_OPERATOR_COUNT>; true if all were added. */
+#define {P}_OPERATOR_COUNT {operator_count}
+#define {P}_ADD_OPERATORS(resolver) \
+  ({additions})
+/* How many of them that leaves for you to add: those that --own-kernel named. */
+#define {P}_MISSING_OPERATORS {missing}
+/* How many layers compute in floats, whose last bits depend on the compiler and its library. */
+#define {P}_INEXACT_OPERATORS {inexact}
+
+{ports}#define {P}_INPUT_COUNT {inputs}
+#define {P}_OUTPUT_COUNT {outputs}
+#define {P}_HAS_SELF_TEST {has_self_test}
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+struct {p}_tensor {{
+  const char* name;
+  size_t bytes;
+  /* real = scale * (stored - zero_point); the scale is 0 where there is none. */
+  float scale;
+  int32_t zero_point;
+  const char* type; /* Such as "int8" or "float32". */
+  /* Elements lie in row-major order of this shape. */
+  int32_t rank;
+  int32_t shape[{most_axes}];
+  /* "NHWC" or "NCHW" for an image. Otherwise it is "", and the axes are the source model's. */
+  const char* layout;
+}};
+
+extern const uint8_t {p}_data[{P}_DATA_BYTES];
+extern const struct {p}_tensor {p}_inputs[];
+extern const struct {p}_tensor {p}_outputs[];
+
+#if {P}_HAS_SELF_TEST
+/* In model_self_test.c. Given these inputs, the first inference must give these outputs: byte for
+   byte if no operator is inexact. */
+extern const uint8_t* const {p}_test_inputs[];
+extern const uint8_t* const {p}_test_outputs[];
+#endif
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
+
+constexpr const char* kSourceStart = R"(/* Written by `tensorglass compile`. */
+#include "model.h"
+
+/* The NPU reads its commands and weights in place. Define this to put them in a section it can reach. */
+#ifndef {P}_DATA_ATTRIBUTES
+#define {P}_DATA_ATTRIBUTES
+#endif
+
+__attribute__((aligned({P}_ARENA_ALIGNMENT))) {P}_DATA_ATTRIBUTES
+)";
+
+/// Octal escapes leave no quote, trigraph or line end that could break out of the literal.
+std::string c_string(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
+    literal += is_plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<uint8_t>(c));
+  }
+  return literal + '"';
+}
+
+void add_array(std::string& source, std::string_view declaration, ByteSpan bytes) {
+  constexpr size_t kPerLine = 16;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  source += fmt::format("{}[] = {{{}", declaration, bytes.empty() ? "0" : "");
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    source += i % kPerLine == 0 ? "\n  0x" : "0x";
+    source += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15], ','};
+  }
+  source += "\n};\n";
+}
+
+std::string tensor_table(const std::string& prefix, std::string_view role,
+                         const std::vector<TensorSpec>& ports,
+                         std::span<const std::string> layouts) {
+  std::string source = fmt::format("\nconst struct {0}_tensor {0}_{1}[] = {{\n", prefix, role);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const TensorType& type = ports[i].type;
+    const Quantisation quant =
+        type.quant && !type.quant->is_per_axis() ? *type.quant : Quantisation::per_tensor(0, 0);
+    source += fmt::format("  {{{}, {}, {:.8e}f, {}, \"{}\", {}, {{{}}}, \"{}\"}},\n",
+                          c_string(ports[i].name), type.bytes(), quant.scale(), quant.zero_point(),
+                          dtype_name(type.dtype), type.rank(),
+                          fmt::join(type.rank() > 0 ? type.shape : Shape{0}, ", "), layouts[i]);
+  }
+  return source + (ports.empty() ? "  {0, 0, 0, 0, 0, 0, {0}, 0}\n};\n" : "};\n");
+}
+
+/// So that the header alone tells a reader what to feed.
+std::string port_comments(std::string_view role, const std::vector<TensorSpec>& ports,
+                          std::span<const std::string> layouts) {
+  std::string lines;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    lines += fmt::format("/* {} {}: {}{}{} */\n", role, i, describe(ports[i].type),
+                         layouts[i].empty() ? "" : ", ", layouts[i]);
+  }
+  return lines;
+}
+
+/// Moving, comparing and converting floats gives the same bits everywhere.
+int64_t count_float_arithmetic(const Graph& board) {
+  int64_t count = 0;
+  for_each_graph(board, [&](const Graph& graph) {
+    count += std::ranges::count_if(graph.nodes, [&](const Node& node) {
+      return !node.outputs.empty() && is_float(graph.type(node.outputs[0]).dtype) &&
+             !ops::only_copies(*node.op) && !node.as<ops::Convert>() && !node.as<ops::Cast>() &&
+             !node.as<ops::Scratch>() && !node.as<ops::ReadState>() && subgraphs(*node.op).empty();
+    });
+  });
+  return count;
+}
+
+void add_test_tensors(std::string& source, const std::string& prefix, std::string_view role,
+                      const std::vector<Tensor>& tensors) {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : tensors) {
+    names.push_back(fmt::format("{}_{}", role, names.size()));
+    add_array(source, "\n__attribute__((aligned(16))) static const uint8_t " + names.back(),
+              tensor.bytes());
+  }
+  source += fmt::format("\nconst uint8_t* const {}_test_{}s[] = {{{}}};\n", prefix, role,
+                        names.empty() ? "0" : join(names, ", "));
+}
+
+OutputFile text_file(std::string name, std::string_view text) {
+  return {std::move(name), {text.begin(), text.end()}};
+}
+
+constexpr std::string_view kSealStart = "/* Hash of the text above: ";
+
+std::string sealed(std::string_view source) {
+  return fmt::format("{}{}{} */\n", source, kSealStart, content_hash(as_bytes(source)));
+}
+
+}  // namespace
+
+std::vector<OutputFile> firmware_files(const Summary& summary, const FirmwareSources& sources) {
+  using fmt::arg;
+  const auto& [prefix, board, model, own_kernels, self_test] = sources;
+  std::string upper = prefix;
+  for (char& c : upper) c = static_cast<char>(std::toupper(c));
+  std::vector<std::string> additions;
+  for (const tflite::MicroOperator& needed : summary.micro_operators) {
+    if (std::ranges::count(own_kernels, needed.name) == 0)
+      additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
+  }
+  const MemoryUse& memory = summary.memory.value();
+  const std::string header = fmt::format(
+      fmt::runtime(kHeader), arg("P", upper), arg("p", prefix),
+      arg("target", c_string(summary.target)), arg("data_bytes", model.size()),
+      arg("arena", memory.arena), arg("interpreter", memory.interpreter_estimate),
+      arg("fast_scratch", memory.fast_scratch),
+      arg("operator_count", std::max<size_t>(summary.micro_operators.size(), 1)),
+      arg("additions", additions.empty() ? "true" : join(additions, " && \\\n   ")),
+      arg("missing", summary.micro_operators.size() - additions.size()),
+      arg("inexact", count_float_arithmetic(board)), arg("alignment", tflite::kArenaAlignment),
+      arg("variables", tflite::count_variables(board)), arg("most_axes", kMaxRank),
+      arg("ports",
+          port_comments("Input", summary.board_inputs, summary.board_input_layouts) +
+              port_comments("Output", summary.board_outputs, summary.board_output_layouts)),
+      arg("inputs", summary.board_inputs.size()), arg("outputs", summary.board_outputs.size()),
+      arg("has_self_test", self_test ? 1 : 0));
+
+  std::string source = fmt::format(fmt::runtime(kSourceStart), arg("P", upper));
+  add_array(source, fmt::format("const uint8_t {}_data", prefix), model);
+  source += tensor_table(prefix, "inputs", summary.board_inputs, summary.board_input_layouts) +
+            tensor_table(prefix, "outputs", summary.board_outputs, summary.board_output_layouts);
+
+  // It is written even if empty, so that the firmware's list of sources is always the same.
+  std::string test =
+      "/* Written by `tensorglass compile`. The outputs are simulated. */\n#include \"model.h\"\n";
+  if (self_test) {
+    add_test_tensors(test, prefix, "input", self_test->inputs);
+    add_test_tensors(test, prefix, "output", self_test->outputs);
+  }
+  return {text_file("model.h", sealed(header)), text_file("model.c", sealed(source)),
+          text_file("model_self_test.c", sealed(test))};
+}
+
+bool is_edited(std::string_view source) {
+  const size_t seal = source.rfind(kSealStart);
+  return seal != source.npos && sealed(source.substr(0, seal)) != source;
+}
+
+}  // namespace tg::report

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+
+#include "base/bytes.hpp"
+#include "npu/program/layer_table.hpp"
+#include "npu/program/program.hpp"
+#include "target/target.hpp"
+
+namespace tg {
+
+/// The constants of a convolution, by output channel.
+struct Weights {
+  /// [output][tap y][tap x][input channel, or 1 if depthwise]. For a float kernel these are the
+  /// bits of its 16-bit type, and a bias has those of a float32.
+  std::vector<int16_t> values;
+  std::vector<int64_t> bias;
+  std::vector<Scale> scales;
+
+  bool operator==(const Weights&) const = default;
+};
+
+/// One block of memory with the streams that a Matrix reads. Offsets are within `bytes`.
+struct EncodedWeights {
+  Bytes bytes;
+  std::vector<ByteRange> weights;
+  std::vector<ByteRange> channel_scales;
+};
+
+/// A form of weight stream that a program can make from data as it runs: a head, which holds the
+/// first weight, then a byte for each further one, then a tail.
+///
+/// For a 1x1 convolution of 8-bit input whose block has all of its channels, taken channels first,
+/// the order is: pass over the inputs, micro-block of outputs, tile of inputs, output, input. With
+/// several arrays, the output channels go to their streams in turn.
+struct PlainWeights {
+  int64_t pass_inputs = 0;
+  int64_t tile_inputs = 0;
+  int64_t most_count = 0;  ///< Of weights in a stream.
+  int most_magnitude = 0;
+  uint8_t (*code)(int weight) = nullptr;
+  Bytes (*head)(int64_t count, int first_weight) = nullptr;
+  Bytes (*tail)(int64_t count) = nullptr;
+};
+
+/// One command of a stream, as the hardware's manual names it.
+struct Command {
+  int64_t offset = 0;  ///< In bytes, as Instruction::stream_offset.
+  std::string_view name;
+  int64_t value = 0;
+  bool sets_register = false;  ///< Else it is an operation, and `value` its parameter.
+};
+
+/// How one NPU stores a Program, and what it allows. Decoders take untrusted bytes, and fault on
+/// what the hardware would not run or what we do not know the effect of.
+class InstructionSet {
+ public:
+  virtual ~InstructionSet() = default;
+
+  virtual Bytes encode(const Program& program) const = 0;
+  virtual Program decode(ByteSpan stream, const LayerTable& layers) const = 0;
+  /// The commands of a stream that decodes, up to and with its stop.
+  virtual std::vector<Command> commands(ByteSpan stream) const = 0;
+  /// Faults if the hardware would refuse a verified instruction, or give it another meaning.
+  virtual void check(const Instruction& instruction) const = 0;
+
+  /// The encoding depends on the kernel's shapes, traversal and block, but on no address.
+  virtual EncodedWeights encode_weights(const Matrix& matrix, const Weights& weights) const = 0;
+  /// `weights` and `channel_scales` are the contents of the matrix's ranges.
+  virtual Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
+                                 std::span<const ByteSpan> channel_scales) const = 0;
+  /// Only for an instruction set that has no Product.
+  virtual PlainWeights plain_weights() const = 0;
+
+  /// How many weights the array steps through for a matrix, the padding among them.
+  virtual int64_t padded_weight_count(const Matrix& matrix) const = 0;
+  /// The ways to cut a kernel into blocks that fit local memory. Where there are very many, those
+  /// that are worth a try; with an engine in the kernel's blocking, only those for it.
+  virtual std::vector<Blocking> legal_blockings(const Instruction& kernel) const = 0;
+  /// The size of the input block that feeds one output block of a kernel.
+  virtual Extent input_block(const Instruction& kernel, const Extent& block) const = 0;
+  /// The part of local memory for tables. A table starts at a multiple of its own size.
+  virtual ByteRange table_memory() const = 0;
+  virtual int max_overlap() const = 0;
+};
+
+std::unique_ptr<InstructionSet> make_instruction_set(const Npu& npu);
+
+/// The built-in target for the NPU that `stream` was compiled for.
+Target target_of_stream(std::string_view instruction_set, ByteSpan stream);
+
+}  // namespace tg

@@ -1,0 +1,356 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.hpp"
+#include "base/extent.hpp"
+#include "base/fixed_point.hpp"
+#include "target/engine_kinds.hpp"
+
+// What an NPU executes, whatever its encoding: transfers, kernels and waits over addressed memory.
+// Each instruction describes one tile completely; nothing here knows of a graph.
+namespace tg {
+
+/// Addresses are offsets into numbered regions, which the caller binds to memory for each run.
+namespace region {
+inline constexpr int kConstants = 0;
+inline constexpr int kArena = 1;
+inline constexpr int kFastScratch = 2;
+inline constexpr int kBindable = 8;  ///< How many the caller can bind.
+inline constexpr int kLocal = 8;     ///< The NPU's own memory: tables, input blocks, accumulators.
+}  // namespace region
+
+/// Such as "arena".
+std::string_view region_name(int number);
+
+struct ByteRange {
+  int region = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+
+  int64_t end() const { return offset + size; }
+  bool overlaps(const ByteRange& other) const {
+    return region == other.region && size > 0 && other.size > 0 && offset < other.end() &&
+           other.offset < end();
+  }
+  bool operator==(const ByteRange&) const = default;
+};
+
+enum class Layout : uint8_t {
+  Linear,   ///< A pixel's channels are adjacent (NHWC).
+  Nhcwb16,  ///< Each row holds all pixels for 16 channels, then for the next 16 (NHCWB16).
+};
+inline constexpr int64_t kBrickChannels = 16;
+
+/// A box of elements in memory. It may be spread over four tiles, so that a rolling buffer can
+/// wrap: tile 0 is top left, 1 top right, 2 bottom left and 3 bottom right.
+struct FeatureMap {
+  int region = 0;
+  DType type = DType::I8;
+  Layout layout = Layout::Linear;
+  Extent shape;
+  int32_t zero_point = 0;
+  std::array<int64_t, 4> base{};  ///< By tile.
+  int64_t left_width = 0;         ///< Of tiles 0 and 2.
+  int64_t left_top_height = 0;    ///< Of tile 0.
+  int64_t right_top_height = 0;   ///< Of tile 1.
+  int64_t stride_y = 0;           ///< In bytes, as the next two.
+  int64_t stride_x = 0;
+  int64_t stride_brick = 0;
+
+  /// The offset of channel 0 of a pixel.
+  int64_t pixel_offset(int64_t y, int64_t x) const {
+    const bool right = x >= left_width;
+    const int64_t top_height = right ? right_top_height : left_top_height;
+    const bool bottom = y >= top_height;
+    return base[(bottom ? 2 : 0) + (right ? 1 : 0)] + (bottom ? y - top_height : y) * stride_y +
+           (right ? x - left_width : x) * stride_x;
+  }
+  /// The distance from channel 0 of a pixel to one of its channels.
+  int64_t channel_offset(int64_t channel) const;
+  /// The part of size `size` from `origin`. With bricks, it starts at a brick.
+  FeatureMap crop(const Extent& origin, const Extent& size) const;
+  /// For each tile in use, the least range that holds its elements.
+  std::vector<ByteRange> tile_ranges() const;
+  bool operator==(const FeatureMap&) const = default;
+};
+
+/// `map`, from its first base, as one tile with the least strides of its layout.
+FeatureMap without_gaps(FeatureMap map);
+
+/// What happens to a kernel's results: scale, add the zero point, clamp, apply a function.
+/// An int32 output without a function gets neither zero point nor clamp. A float output gets only
+/// the real clamp, and is then rounded to its type.
+struct OutputStage {
+  enum class Function : uint8_t { None, Table, Sigmoid, Tanh };
+
+  Scale scale;  ///< Unless the kernel has one per channel.
+  Rounding rounding = Rounding::Double;
+  int32_t min = INT16_MIN;
+  int32_t max = INT16_MAX;
+  Function function = Function::None;
+  /// An 8-bit index picks one of 256 entries of the output's type; a 16-bit one interpolates in 512
+  /// pairs of int16, base and slope. Entries start at the index type's lowest value.
+  DType index_type = DType::I8;
+  ByteRange table;
+  /// Unless the first is below the second, every result is the second, also for a NaN.
+  float real_min = -std::numeric_limits<float>::infinity();
+  float real_max = std::numeric_limits<float>::infinity();
+  /// The 8-bit products before it are added in the target's Arithmetic, and may saturate.
+  bool has_narrow_sums = false;
+
+  /// Whether the clamp cuts any number of the type.
+  bool clamps(DType type) const;
+  bool operator==(const OutputStage&) const = default;
+};
+
+inline int64_t table_bytes(DType index, DType output) {
+  return byte_width(index) == 1 ? 256 * byte_width(output) : 512 * 4;
+}
+
+/// How a kernel is cut into blocks, and where a block's data lies in local memory.
+struct Blocking {
+  /// Of the output. Blocks go through the channels first, then the width, then the height.
+  Extent block;
+  int64_t input_end = 0;  ///< In bytes, as the next three.
+  int64_t second_input_start = 0;
+  int64_t accumulator_start = 0;
+  int64_t end = 0;  ///< The kernel overwrites all local memory below this.
+  int accumulator_bits = 32;
+  /// A kernel that sums over input channels takes this many in one pass over a block; else 0.
+  int64_t pass_channels = 0;
+  EngineKind engine = EngineKind::Fixed;
+  Dataflow dataflow = Dataflow::Weights;
+  bool keeps_weights = false;  ///< They are read with the first pixels' blocks, and then stay.
+
+  bool operator==(const Blocking&) const = default;
+};
+
+/// What matrix and vector instructions share. They form one queue.
+struct Kernel {
+  FeatureMap output;
+  OutputStage stage;
+  Blocking blocking;
+  /// This many blocks of the kernel before may be unwritten when this one starts, and one fewer
+  /// with each of its passes (BLOCKDEP). That guards only reading: kernels read in order, and write
+  /// in order.
+  int overlap = 0;
+
+  bool operator==(const Kernel&) const = default;
+};
+
+/// A window along one axis. Padding counts positions of the upscaled input.
+struct KernelAxis {
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t reach() const { return (taps - 1) * dilation + 1; }
+  /// How many input positions `outputs` outputs read, without the padding.
+  int64_t inputs(int64_t outputs) const {
+    return (outputs - 1) * stride + reach() - pad_before - pad_after;
+  }
+  bool operator==(const KernelAxis&) const = default;
+};
+
+/// Accumulates over a window of the input, less its zero point.
+struct Matrix : Kernel {
+  enum class Kind : uint8_t {
+    Conv,
+    Depthwise,
+    Max,
+    Sum,
+    Average,     ///< Sum, divided by the count of real elements, half away from zero.
+    ChannelSum,  ///< All channels into one.
+    Product,     ///< Each row of the input, as a matrix, times that row of `factor`.
+  };
+  /// Doubles the input's height and width as it is read, with copies or with zeros.
+  enum class Upscale : uint8_t { None, Nearest, Zeros };
+  /// Whether the array works through input channels or through kernel taps first. On a described
+  /// NPU these are line buffers and im2col.
+  enum class Traversal : uint8_t { ChannelsFirst, TapsFirst };
+
+  Kind kind = Kind::Conv;
+  FeatureMap input;
+  KernelAxis y;
+  KernelAxis x;
+  Upscale upscale = Upscale::None;
+  Traversal traversal = Traversal::ChannelsFirst;
+  /// Encoded as the instruction set says, a stream for each MAC array that shares the work.
+  std::vector<ByteRange> weights;
+  std::vector<ByteRange> channel_scales;  ///< With the biases.
+  /// For sums that span instructions: start from the accumulators of the one before, and leave the
+  /// result there instead of writing it.
+  bool resumes_accumulators = false;
+  bool keeps_accumulators = false;
+  /// Of a Product: [rows, depth, outputs], or if it is transposed [rows, outputs, depth].
+  FeatureMap factor;
+  bool factor_is_transposed = false;
+  // For an instruction set whose streams do not say so themselves.
+  int weight_bits = 8;
+  bool shares_scale = false;  ///< All channels have the same.
+
+  bool has_weights() const { return kind == Kind::Conv || kind == Kind::Depthwise; }
+  bool is_padded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
+  bool multiplies() const { return has_weights() || kind == Kind::Product; }
+  bool sums_channels() const {
+    return kind == Kind::Conv || kind == Kind::ChannelSum || kind == Kind::Product;
+  }
+  /// The height and width that the input has, given the output and the window.
+  Extent input_pixels() const;
+  bool operator==(const Matrix&) const = default;
+};
+
+/// The functions of Vector::Kind::Function, which are those of the operator Unary.
+inline constexpr const char* kRealFunctionNames[] = {
+    "abs",  "neg",   "sigmoid", "tanh",  "hard_swish", "hard_sigmoid", "leaky_relu", "elu",
+    "exp",  "log",   "sqrt",    "rsqrt", "erf",        "gelu",         "gelu_tanh",  "floor",
+    "ceil", "round", "sign",    "sin",   "cos",        "tan",          "asin",       "acos",
+    "atan", "sinh",  "cosh",    "asinh", "acosh",      "atanh",        "silu"};
+
+/// A function of operands less their zero points. Floats are computed in float32.
+struct Vector : Kernel {
+  enum class Kind : uint8_t {
+    Mul,
+    Add,
+    Sub,
+    Min,
+    Max,
+    LeakyRelu,  ///< The output scale applies to negative values only.
+    Abs,
+    LeadingZeros,
+    ShiftRight,  ///< With the output stage's rounding.
+    ShiftLeft,
+    // From here on they work on real numbers, as the operators of these names do. Only Convert and
+    // Softmax take integers.
+    Div,
+    Pow,
+    SquaredDifference,
+    Prelu,
+    Function,
+    Convert,
+    Softmax,    ///< Over a pixel's channels, as is the next.
+    LayerNorm,  ///< Its further operands are the scale and the shift.
+  };
+  struct Operand {
+    FeatureMap map;  ///< An axis of extent 1 is broadcast.
+    std::optional<int32_t>
+        constant;  ///< In place of memory; `map` still gives type and zero point.
+    Scale scale;   ///< Add and Sub take rescale(operand << lift, scale).
+
+    bool operator==(const Operand&) const = default;
+  };
+
+  Kind kind = Kind::Add;
+  std::vector<Operand> operands;
+  int lift = 0;
+  Rounding operand_rounding = Rounding::Double;
+  int function = 0;  ///< An index into kRealFunctionNames.
+  float alpha = 0;   ///< A Function's parameters; also Softmax's beta and LayerNorm's epsilon.
+  float beta = 0;
+  float step = 1;  ///< The real size of a step of Convert's integers, or of Softmax's input.
+  bool ties_to_even = false;  ///< For Convert; else they go away from zero.
+
+  bool is_unary() const {
+    return kind == Kind::LeakyRelu || kind == Kind::Abs || kind == Kind::LeadingZeros ||
+           kind == Kind::Function || kind == Kind::Convert || kind == Kind::Softmax;
+  }
+  int operand_count() const { return is_unary() ? 1 : kind == Kind::LayerNorm ? 3 : 2; }
+  bool is_real() const { return kind >= Kind::Div || is_float(output.type); }
+  bool mixes_channels() const { return kind == Kind::Softmax || kind == Kind::LayerNorm; }
+  bool operator==(const Vector&) const = default;
+};
+
+/// Copies bytes. Transfers form the other queue.
+struct Transfer {
+  ByteRange from;
+  ByteRange to;
+
+  bool operator==(const Transfer&) const = default;
+};
+
+enum class Queue : uint8_t { Kernels, Transfers };
+
+/// Holds back all that follows, on every core, until at most `outstanding` instructions of its own
+/// core's `queue` are unfinished.
+struct Wait {
+  Queue queue = Queue::Kernels;
+  int outstanding = 0;
+
+  bool operator==(const Wait&) const = default;
+};
+
+/// Holds back all that follows until every core has finished its kernels. Transfers go on.
+struct Barrier {
+  bool operator==(const Barrier&) const = default;
+};
+
+struct Instruction {
+  static constexpr int kNoLayer = -1;
+
+  std::variant<Matrix, Vector, Transfer, Wait, Barrier> what;
+  int core = 0;               ///< Each has its own queue of kernels. Transfers are core 0's.
+  int layer = kNoLayer;       ///< An index into Program::layers.
+  int64_t stream_offset = 0;  ///< In bytes, of the command that starts it; set by a decoder.
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&what);
+  }
+  /// Null unless it is a Matrix or a Vector.
+  const Kernel* kernel() const;
+  Kernel* kernel();
+};
+
+struct Program {
+  std::vector<Instruction> instructions;
+  std::vector<std::string> layers;  ///< Names from the user's model.
+  /// A queue runs in order, and issuing one more than its depth means that the oldest has finished.
+  /// Nothing else orders the two queues but waits.
+  int kernels_in_flight = 1;
+  int transfers_in_flight = 1;
+
+  /// Such as "instruction 12 (conv, layer 'stem')", for messages.
+  std::string describe(size_t index) const;
+};
+
+/// Such as "conv" or "wait".
+std::string_view mnemonic(const Instruction& instruction);
+
+/// Whether each output channel of a kernel depends on that channel of its inputs alone.
+bool is_channelwise(const Instruction& kernel);
+
+/// Whether `map` is the very `factor` of a Product.
+bool is_factor(const Instruction& kernel, const FeatureMap& map);
+
+/// The part of `input`, one of the kernel's input_maps(), that the outputs in a box depend on;
+/// nothing if only padding.
+std::optional<FeatureMap> input_of_box(const Instruction& kernel, const FeatureMap& input,
+                                       const Extent& origin, const Extent& size);
+
+/// The feature maps that an instruction reads from memory.
+std::vector<const FeatureMap*> input_maps(const Instruction& instruction);
+
+/// Those, and then the one that it writes.
+std::vector<FeatureMap*> maps_of(Instruction& instruction);
+
+/// Ranges that hold all that an instruction reads, or writes. They include the gaps that strides
+/// leave.
+std::vector<ByteRange> read_ranges(const Instruction& instruction);
+std::vector<ByteRange> write_ranges(const Instruction& instruction);
+
+/// The size of each region, local memory last.
+using RegionSizes = std::array<int64_t, region::kLocal + 1>;
+
+/// Faults, naming the instruction, unless each one is consistent in itself and stays within the
+/// regions. The simulator relies on this.
+void verify(const Program& program, const RegionSizes& sizes);
+
+}  // namespace tg

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "base/thread_pool.hpp"
+#include "npu/sim/arithmetic.hpp"
+#include "npu/sim/convolver.hpp"
+#include "npu/sim/reals.hpp"
+
+namespace tg::sim {
+
+/// Computes the kernels of one verified program. It reads memory, but leaves writing to its caller.
+/// Once a kernel has run, it allocates again only for a Product, or for weights that have changed.
+class Datapath {
+ public:
+  /// `program` and `pool` must outlive it.
+  Datapath(const Program& program, const Npu& npu, ThreadPool& pool);
+
+  /// The dense output of kernel `index`, from what memory holds now. Valid until the next call.
+  const Bytes& compute(size_t index, const Regions& regions);
+
+ private:
+  /// A convolution with its weights decoded and packed. That costs more than convolving, so it is
+  /// kept for as long as the bytes that the instruction reads stay the same.
+  struct PreparedConv {
+    Matrix unplaced;  ///< The instruction, less all that does not affect the packed kernel.
+    std::vector<Bytes> streams;
+    Convolver kernel;
+  };
+
+  void run_matrix(size_t index, const Matrix& matrix, const Regions& regions);
+  void upscale(const Matrix& matrix);
+  void run_pool(const Matrix& matrix, const Regions& regions);
+  void run_vector(size_t index, const Vector& vector, const Regions& regions);
+  const Convolver& prepare(size_t index, const Matrix& matrix, const Regions& regions);
+  void finish(const Kernel& kernel, const Regions& regions);
+
+  const Program& program_;
+  std::unique_ptr<InstructionSet> instruction_set_;
+  Arithmetic arithmetic_;
+  Workspace space_;
+  RealKernels reals_;
+  std::vector<std::shared_ptr<const PreparedConv>> prepared_;  ///< By instruction.
+  /// By a hash of the weights: the stripes of one layer share what is prepared.
+  std::unordered_multimap<size_t, std::weak_ptr<const PreparedConv>> by_weights_;
+
+  // Scratch memory, kept between instructions.
+  Bytes input_, spare_, zero_, output_;
+  std::vector<ByteSpan> streams_;
+  Numbers a_, b_, results_;
+};
+
+}  // namespace tg::sim

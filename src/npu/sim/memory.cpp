@@ -1,0 +1,102 @@
+#include "npu/sim/memory.hpp"
+
+#include <algorithm>
+
+namespace tg::sim {
+namespace {
+
+/// Calls copy(memory offset, dense offset, size) for each run of adjacent bytes of `map`.
+template <class Copy>
+void for_each_run(const FeatureMap& map, const Copy& copy) {
+  const auto [height, width, channels] = map.shape;
+  const int64_t element = byte_width(map.type);
+  const int64_t pixel = channels * element;
+  const int64_t brick = kBrickChannels * element;
+  const bool linear = map.layout == Layout::Linear;
+  const bool whole_rows = linear && map.stride_x == pixel && map.left_width >= width;
+  int64_t dense = 0;
+  for (int64_t y = 0; y < height; ++y) {
+    if (whole_rows) {
+      copy(map.pixel_offset(y, 0), dense, width * pixel);
+      dense += width * pixel;
+      continue;
+    }
+    for (int64_t x = 0; x < width; ++x, dense += pixel) {
+      int64_t at = map.pixel_offset(y, x);
+      int64_t done = 0;
+      if (!linear && element == 1) {
+        // The constant size makes this, the common case, one move.
+        for (; done + kBrickChannels <= pixel; done += kBrickChannels, at += map.stride_brick) {
+          copy(at, dense + done, kBrickChannels);
+        }
+      }
+      for (const int64_t run = linear ? pixel : brick; done < pixel;
+           done += run, at += map.stride_brick) {
+        copy(at, dense + done, std::min(run, pixel - done));
+      }
+    }
+  }
+}
+
+template <class Visit>
+void with_element_type(DType type, const Visit& visit) {
+  switch (type) {
+    case DType::I8:
+      return visit(int8_t{});
+    case DType::U8:
+      return visit(uint8_t{});
+    case DType::I16:
+      return visit(int16_t{});
+    default:
+      return visit(int32_t{});
+  }
+}
+
+}  // namespace
+
+void copy(const Regions& regions, const Transfer& transfer) {
+  if (transfer.from.size == 0) return;
+  std::memmove(bytes_of(regions, transfer.to).data(), bytes_of(regions, transfer.from).data(),
+               transfer.from.size);
+}
+
+void clobber_local_memory(const Regions& regions, int64_t end) {
+  std::fill_n(regions[region::kLocal].begin(), end, 0x5A);
+}
+
+void gather(const Regions& regions, const FeatureMap& map, Bytes& dense) {
+  dense.resize(map.shape.elements() * byte_width(map.type));
+  const uint8_t* from = regions[map.region].data();
+  uint8_t* to = dense.data();
+  for_each_run(map, [=](int64_t at, int64_t dense_at, int64_t size) {
+    std::memcpy(to + dense_at, from + at, size);
+  });
+}
+
+void scatter(const Regions& regions, const FeatureMap& map, ByteSpan dense) {
+  const uint8_t* from = dense.data();
+  uint8_t* to = regions[map.region].data();
+  for_each_run(map, [=](int64_t at, int64_t dense_at, int64_t size) {
+    std::memcpy(to + at, from + dense_at, size);
+  });
+}
+
+void widen(ByteSpan dense, DType type, int32_t zero_point, std::vector<int64_t>& numbers) {
+  with_element_type(type, [&]<class T>(T) {
+    numbers.resize(dense.size() / sizeof(T));
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      numbers[i] = int64_t{load<T>(&dense[i * sizeof(T)])} - zero_point;
+    }
+  });
+}
+
+void narrow(std::span<const int64_t> numbers, DType type, Bytes& dense) {
+  with_element_type(type, [&]<class T>(T) {
+    dense.resize(numbers.size() * sizeof(T));
+    uint8_t* to = dense.data();
+    for (size_t i = 0; i < numbers.size(); ++i)
+      store(to + i * sizeof(T), static_cast<T>(numbers[i]));
+  });
+}
+
+}  // namespace tg::sim

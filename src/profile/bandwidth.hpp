@@ -1,0 +1,40 @@
+#pragma once
+
+#include "profile/profile.hpp"
+
+namespace tg::report::profile {
+
+/// What the NPU moves on its memories' buses over one inference. Each instruction's bytes are taken
+/// to flow evenly while it runs, and what a memory cannot take at once follows as soon as it can.
+class Bandwidth {
+ public:
+  struct Span {
+    double start = 0;
+    double end = 0;
+
+    double cycles() const { return end - start; }
+  };
+
+  explicit Bandwidth(const Profile& profile);
+
+  /// `memory` is an index into Profile::memories().
+  double bytes(size_t memory, Span span) const;
+  /// Of all spans of that length within the inference, the one with the most bytes.
+  Span busiest(size_t memory, double cycles) const;
+  /// The longest time in which nothing moves on any bus.
+  Span longest_gap() const { return longest_gap_; }
+
+ private:
+  struct Mark {
+    double time = 0;
+    double bytes = 0;  ///< Up to then.
+  };
+
+  double bytes_until(size_t memory, double time) const;
+
+  double cycles_;
+  std::vector<std::vector<Mark>> marks_;  ///< By memory: where its rate changes.
+  Span longest_gap_;
+};
+
+}  // namespace tg::report::profile

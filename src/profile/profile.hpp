@@ -1,0 +1,101 @@
+#pragma once
+
+#include "npu/timing/model.hpp"
+#include "report/summary.hpp"
+#include "runtime/npu_call.hpp"
+
+// Where a model's time and bytes go. Times are cycles of Target::clock_hz().
+namespace tg::report::profile {
+
+enum class Processor : uint8_t { Npu, Cpu, CallOverhead };
+
+struct Layer {
+  std::string name;
+  std::string op;
+  std::string output;
+  Processor device = Processor::Npu;
+  std::string reason;  ///< Why it is on the CPU.
+  bool is_layout_copy = false;
+  const Node* node = nullptr;  ///< Off the NPU only, as is the next.
+  double start = 0;
+  double cycles = 0;
+  double macs = 0;
+  double host_bytes = 0;
+  // On the NPU only.
+  int64_t kernels = 0;
+  double peak_cycles = 0;   ///< That its MACs would take at the NPU's peak for their type.
+  double array_cycles = 0;  ///< In which an array works for it, summed over the cores.
+  timing::Breakdown spent;
+  std::array<double, timing::kMaxMemories> bytes{};  ///< On the bus, by memory.
+
+  /// Adds the costs of another layer on the NPU.
+  void add(const Layer& other);
+  double total_bytes() const;
+  /// The part of the MACs that the NPU could have done in its time.
+  double utilisation() const;
+  /// Such as "mac_array", or "cpu".
+  std::string_view bound() const;
+};
+
+/// One NpuCall node.
+struct Call {
+  const Node* node = nullptr;
+  Program program;
+  timing::Timeline timeline;
+  double start = 0;
+  int64_t first = 0;          ///< Instructions are numbered on through all calls.
+  std::vector<int> layer_of;  ///< For each instruction, an index into Profile::layers.
+};
+
+/// Which of an If's branches a profile has.
+enum class Branches : uint8_t {
+  Slower,
+  Both,
+  Within,  ///< The graph is itself a branch, whose own are inline. Only its time is of interest.
+};
+
+/// It points into the package.
+struct Profile {
+  Profile(std::string path, const Package& opened, Checks checks,
+          Branches branches = Branches::Slower);
+
+  std::string file;
+  /// Set if there is an If: with_branches_inline(). `package` is then this one.
+  std::shared_ptr<const Package> inlined;
+  const Package& package;
+  std::optional<timing::Model> model;  ///< If the target has an NPU.
+  MemoryUse memory;
+  std::vector<Layer> layers;
+  std::vector<Call> calls;
+  double cycles = 0;
+  Layer npu;  ///< The sum of the layers on the NPU.
+  /// From one result to the next when inputs never run out. It is `cycles` unless the calls are the
+  /// stages of a pipeline.
+  double interval = 0;
+
+  const Target& target() const { return package.target; }
+  /// Empty without an NPU.
+  std::span<const Memory> memories() const;
+  int64_t instruction_count() const;
+  int64_t count_on(Processor device) const;
+  double cycles_on(Processor device) const;
+  double external_bytes() const;
+  double milliseconds(double of_cycles) const { return of_cycles / target().clock_hz() * 1e3; }
+  double per_second() const { return interval > 0 ? target().clock_hz() / interval : 0; }
+  /// Of the whole: the largest share of the NPU's time, "hand_over" or "cpu".
+  std::string_view bound() const;
+  /// The highest utilisation that the memories' rates allow for a layer's bytes.
+  double roofline(const Layer& layer) const;
+  /// The bytes that were asked for, over those that the memory could have given in the same time.
+  double burst_efficiency(int in_memory, const timing::Traffic& traffic) const;
+  /// Empty for a described NPU, which has no performance monitor.
+  std::vector<timing::Counter> counters() const;
+};
+
+/// 0 if `whole` is.
+inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+/// Such as "mac_array" for the unit that does an instruction's main work.
+std::string_view unit_of(const Instruction& instruction);
+
+}  // namespace tg::report::profile

@@ -1,0 +1,179 @@
+#include "quant/calibrate/runner.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "cpu/executor.hpp"
+#include "graph/ops/convert.hpp"
+#include "quant/accumulator.hpp"
+
+namespace tg::quant {
+namespace {
+
+/// Each executor packs its own weights. Past this in all, the threads share one.
+constexpr int64_t kMostPackedBytes = int64_t{512} << 20;
+
+/// Executors of one graph for a pool's workers.
+class Executors {
+ public:
+  Executors(Graph graph, const Machine& machine, cpu::Fusion plan)
+      : graph_(std::move(graph)),
+        pool_(machine.pool),
+        provider_(steps_for(machine.arithmetic)),
+        plan_(plan),
+        workers_(pool_.size()) {}
+
+  size_t outputs() const { return graph_.outputs.size(); }
+
+  void for_each(int64_t count, const std::function<void(int64_t, cpu::Executor&)>& body) {
+    int64_t bytes = 0;
+    for (const Value& value : graph_.values) bytes += value.is_constant() ? value.type.bytes() : 0;
+    if (bytes * pool_.size() > kMostPackedBytes) {
+      for (int64_t index = 0; index < count; ++index) body(index, executor(0, pool_));
+      return;
+    }
+    pool_.parallel_for(count, [&](int64_t index, int worker) {
+      body(index, executor(worker, workers_[worker].alone));
+    });
+  }
+
+ private:
+  struct Worker {
+    ThreadPool alone{1};
+    std::optional<cpu::Executor> executor;
+  };
+
+  cpu::Executor& executor(int worker, ThreadPool& pool) {
+    std::optional<cpu::Executor>& own = workers_[worker].executor;
+    return own ? *own : own.emplace(graph_, pool, provider_, plan_);
+  }
+
+  Graph graph_;
+  ThreadPool& pool_;
+  cpu::StepProvider provider_;
+  cpu::Fusion plan_;
+  std::vector<Worker> workers_;
+};
+
+/// The executor stores a float16 value only where a Convert reads it.
+Graph with_halves_stored(Graph graph) {
+  for (const Node& node : std::exchange(graph.nodes, {})) {
+    graph.nodes.push_back(node);
+    if (node.outputs.size() != 1 || node.inputs.empty() || node.as<ops::Convert>() ||
+        graph.type(node.outputs[0]).dtype != DType::F16) {
+      continue;
+    }
+    const ValueId unrounded = graph.add_value(node.layer(), graph.type(node.outputs[0]));
+    graph.nodes.back().outputs = {unrounded};
+    graph.nodes.push_back(
+        {std::make_shared<ops::Convert>(), {unrounded}, node.outputs, node.sources});
+  }
+  return graph;
+}
+
+}  // namespace
+
+Noise Noise::of(const Tensor& wanted, const Tensor& found, Range limits) {
+  const Reals a(wanted);
+  const Reals b(found);
+  Noise noise;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double number = limits.clamp(a[i]);
+    if (!(std::abs(number) < kHuge)) continue;
+    const double other = a.size() == b.size() ? limits.clamp(b[i]) : 0;
+    const double error = std::isfinite(other) ? number - other : number;
+    noise += {number * number, error * error};
+  }
+  return noise;
+}
+
+Noise Noise::of(const Batch& wanted, const Batch& found, ThreadPool& pool, Range limits) {
+  std::vector<Noise> parts(wanted.size());
+  pool.parallel_for(std::ssize(parts),
+                    [&](int64_t i, int) { parts[i] = of(wanted[i], found[i], limits); });
+  Noise all;
+  for (const Noise& part : parts) all += part;
+  return all;
+}
+
+double decibels(double ratio) { return -10 * std::log10(std::clamp(ratio, 1e-20, 1e20)); }
+
+void watch(const Graph& graph, const Samples& samples, const Machine& machine,
+           const std::string& step,
+           const std::function<void(int lane, ValueId, const Tensor&)>& see) {
+  Executors executors(graph, machine, cpu::Fusion::Off);
+  for (int64_t first = 0; first < samples.count(); first += kLanes) {
+    const int64_t count = std::min<int64_t>(kLanes, samples.count() - first);
+    executors.for_each(count, [&](int64_t lane, cpu::Executor& executor) {
+      executor.run(samples.at(first + lane), [&](ValueId id, const Tensor& tensor) {
+        if (is_float(tensor.type.dtype)) see(static_cast<int>(lane), id, tensor);
+      });
+    });
+    machine.report(step, first + count, samples.count());
+  }
+}
+
+struct Runner::State : Executors {
+  using Executors::Executors;
+};
+
+Runner::Runner(Graph graph, const Machine& machine)
+    : state_(std::make_unique<State>(with_halves_stored(std::move(graph)), machine,
+                                     cpu::Fusion::On)) {}
+
+Runner::~Runner() = default;
+
+std::vector<Batch> Runner::run(int64_t count, const Feed& feed) {
+  std::vector<Batch> results(state_->outputs(), Batch(count));
+  state_->for_each(count, [&](int64_t sample, cpu::Executor& executor) {
+    std::vector<Tensor> outputs = executor.run(feed(sample));
+    for (size_t i = 0; i < outputs.size(); ++i) results[i][sample] = std::move(outputs[i]);
+  });
+  return results;
+}
+
+std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
+                           const Machine& machine, const Judge& judge) {
+  Runner first_model(wanted, {machine.pool});
+  Runner second_model(found, machine);
+  std::vector<Noise> noises(wanted.outputs.size());
+  for (int64_t first = 0; first < samples.count(); first += kLanes) {
+    const int64_t count = std::min<int64_t>(kLanes, samples.count() - first);
+    const auto feed = [&](int64_t lane) { return samples.at(first + lane); };
+    const std::vector<Batch> a = first_model.run(count, feed);
+    const std::vector<Batch> b = second_model.run(count, feed);
+    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(a[i], b[i], machine.pool);
+    for (int64_t lane = 0; judge && lane < count; ++lane) {
+      std::vector<Tensor> outputs;
+      for (const Batch& output : b) outputs.push_back(output[lane]);
+      judge(first + lane, outputs);
+    }
+    machine.report("Comparing", first + count, samples.count());
+  }
+  return noises;
+}
+
+double worst_decibels(const std::vector<Noise>& outputs) {
+  double worst = 0;
+  for (const Noise& noise : outputs) worst = std::max(worst, noise.ratio());
+  return decibels(worst);
+}
+
+Samples spread(const Samples& samples, int64_t count) {
+  std::vector<int64_t> indices(std::min(count, samples.count()));
+  for (int64_t i = 0; i < std::ssize(indices); ++i)
+    indices[i] = i * samples.count() / std::ssize(indices);
+  return samples.subset(indices);
+}
+
+FittingSplit split_for_fitting(const Samples& samples) {
+  const int64_t every = std::max<int64_t>(8, samples.count() / 32);
+  std::vector<int64_t> fitted;
+  std::vector<int64_t> spared;
+  for (int64_t i = 0; i < samples.count(); ++i)
+    (i % every == every - 1 ? spared : fitted).push_back(i);
+  if (spared.empty()) return {samples};
+  return {samples.subset(fitted), samples.subset(spared)};
+}
+
+}  // namespace tg::quant

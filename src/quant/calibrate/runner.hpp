@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+
+#include "base/thread_pool.hpp"
+#include "data/samples/samples.hpp"
+#include "quant/calibrate/range.hpp"
+#include "target/numbers.hpp"
+
+// Runs graphs on many samples, and compares what comes out.
+namespace tg::quant {
+
+/// Where graphs run while they are quantised.
+struct Machine {
+  ThreadPool& pool;
+  /// That of integer layers.
+  Arithmetic arithmetic;
+  /// Called on the caller's thread, if it is set.
+  std::function<void(const std::string& step, int64_t done, int64_t total)> progress;
+  /// The result is for LiteRT's own kernels, which lack some integer forms that NPUs have.
+  bool is_litert = false;
+
+  void report(const std::string& step, int64_t done, int64_t total) const {
+    if (progress) progress(step, done, total);
+  }
+};
+
+/// One value on each of several samples.
+using Batch = std::vector<Tensor>;
+
+/// The energy of some wanted numbers, and that of the error in the numbers that were found.
+struct Noise {
+  double signal = 0;
+  double error = 0;
+
+  /// Of numbers that are first brought within `limits`. It leaves out what is then huge or NaN in
+  /// `wanted`. A tensor of another size is all error.
+  static Noise of(const Tensor& wanted, const Tensor& found, Range limits = Range::everything());
+  static Noise of(const Batch& wanted, const Batch& found, ThreadPool& pool,
+                  Range limits = Range::everything());
+  void operator+=(const Noise& other) { signal += other.signal, error += other.error; }
+  double ratio() const { return error / std::max(signal, 1e-30); }
+};
+
+/// The SQNR of a Noise::ratio(), within +-200 dB.
+double decibels(double ratio);
+
+/// Samples are watched in this many lanes. A lane sees its samples in order and on one thread at a
+/// time, so that what it adds up does not depend on the number of threads.
+inline constexpr int kLanes = 16;
+
+/// Shows each float value on each sample to `see`.
+void watch(const Graph& graph, const Samples& samples, const Machine& machine,
+           const std::string& step,
+           const std::function<void(int lane, ValueId, const Tensor&)>& see);
+
+/// Runs one graph again and again, with the samples spread over the pool. Unlike the CPU back end
+/// it rounds every float16 result, as an NPU would.
+class Runner {
+ public:
+  using Feed = std::function<std::vector<Tensor>(int64_t sample)>;
+
+  Runner(Graph graph, const Machine& machine);
+  ~Runner();
+
+  /// By output.
+  std::vector<Batch> run(int64_t count, const Feed& feed);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Sees the outputs for one sample.
+using Judge = std::function<void(int64_t sample, const std::vector<Tensor>& outputs)>;
+
+/// By output, how far `found` is from `wanted` on all samples. `judge` is shown those of `found`.
+std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
+                           const Machine& machine, const Judge& judge = {});
+
+/// The SQNR of the worst.
+double worst_decibels(const std::vector<Noise>& outputs);
+
+/// At most `count` of the samples, spread evenly.
+Samples spread(const Samples& samples, int64_t count);
+
+/// Ranges are measured and weights are tuned on `fitted`. The others, every eighth and about 32 at
+/// most, enter only the statistics, so the quantiser can check its result on them.
+struct FittingSplit {
+  Samples fitted;
+  std::optional<Samples> spared;
+};
+FittingSplit split_for_fitting(const Samples& samples);
+
+}  // namespace tg::quant

@@ -1,0 +1,137 @@
+#include "runtime/shape_cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "graph/ops/scratch.hpp"
+#include "runtime/shapes.hpp"
+
+namespace tg::runtime {
+namespace {
+
+std::vector<tensorglass::TensorInfo> ports(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::vector<tensorglass::TensorInfo> infos;
+  for (const ValueId id : ids) {
+    const TensorType& type = graph.type(id);
+    const Quantisation quant = type.quant.value_or(Quantisation());
+    infos.push_back({graph.values[id].name, std::string(dtype_name(type.dtype)), type.shape,
+                     static_cast<size_t>(type.bytes()), quant.scales, quant.zero_points,
+                     quant.axis});
+  }
+  return infos;
+}
+
+/// One that gives the main plan's results, if there is one.
+std::optional<size_t> fallback_of(const Variant& variant) {
+  std::optional<size_t> found;
+  for (size_t i = 1; i < variant.plans.size(); ++i) {
+    const Plan& plan = variant.plans[i];
+    if (has_npu_calls(plan.graph)) continue;
+    if (!found || (plan.is_exact && !variant.plans[*found].is_exact)) found = i;
+  }
+  return found;
+}
+
+bool is_state(const Graph&, const Node& node) {
+  return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
+}
+
+bool is_outdated(const Loaded& loaded) {
+  return loaded.successor.valid() &&
+         loaded.successor.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+}  // namespace
+
+ShapeCache::ShapeCache(const Offer& first, Setup setup)
+    : setup_(std::move(setup)), bundle_(first.successor.valid() ? nullptr : first.bundle) {
+  put(first);
+}
+
+std::shared_ptr<Loaded> ShapeCache::look_up(std::span<const Shape> shapes) {
+  const std::lock_guard lock(mutex_);
+  for (const std::shared_ptr<Loaded>& loaded : loaded_) {
+    if (!std::ranges::equal(loaded->shapes, shapes)) continue;
+    loaded->used = ++uses_;
+    return loaded;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Loaded> ShapeCache::find(std::span<const Shape> shapes) {
+  const std::optional<size_t> variant =
+      bundle_ ? find_variant(*bundle_, shapes, setup_.pads) : std::nullopt;
+  if (variant) shapes = bundle_->input_shapes(*variant);
+  std::shared_ptr<Loaded> loaded = look_up(shapes);
+  if (loaded && !is_outdated(*loaded)) return loaded;
+
+  const std::lock_guard lock(loading_);
+  if ((loaded = look_up(shapes))) {
+    // What went wrong in compiling is thrown here, so the CPU never stands in for good.
+    return is_outdated(*loaded) ? put({loaded->successor.get()}, loaded->signature) : loaded;
+  }
+  if (!variant && setup_.source) return put(setup_.source(shapes));
+  return put({bundle_, choose_variant(*bundle_, shapes, setup_.pads)});
+}
+
+void ShapeCache::check_programs(const Bundle& bundle, const Variant& variant) const {
+  const Target& target = setup_.device_target ? *setup_.device_target : bundle.target();
+  if (!target.npu || (bundle.is_checked() && target.text == bundle.target().text)) return;
+  for (const Plan& plan : variant.plans) check_calls(plan.graph, target, setup_.checks);
+}
+
+std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
+                                        std::shared_ptr<const Signature> signature) {
+  Variant variant = offer.bundle->variant(offer.variant);
+  if (!setup_.loads_all_plans) {
+    const std::optional<size_t> fallback = fallback_of(variant);
+    const bool keeps = fallback && setup_.loads_fallback && has_npu_calls(variant.plans[0].graph);
+    if (keeps) std::swap(variant.plans[1], variant.plans[*fallback]);
+    variant.plans.resize(keeps ? 2 : 1);
+  }
+  check_programs(*offer.bundle, variant);
+  const Graph& graph = variant.plans[0].graph;
+  if (!signature) {
+    signature = std::make_shared<Signature>(
+        Signature{ports(graph, graph.inputs), ports(graph, graph.outputs)});
+  }
+  auto loaded = std::make_shared<Loaded>(
+      Loaded{offer.bundle->input_shapes(offer.variant), graph.types(graph.inputs),
+             std::move(signature), setup_.loads_fallback ? fallback_of(variant) : std::nullopt,
+             any_node(graph, is_state), offer.successor});
+  loaded->parts.resize(loaded->parts_missing = setup_.lanes);
+  loaded->variant = std::make_shared<Variant>(std::move(variant));
+
+  std::shared_ptr<Loaded> dropped;  // After the lock is given up, since it may wait for a compiler.
+  const std::lock_guard lock(mutex_);
+  loaded->used = ++uses_;
+  auto place = std::ranges::find(loaded_, loaded->shapes, &Loaded::shapes);
+  if (place == loaded_.end() && loaded_.size() < kMostShapes) return loaded_.emplace_back(loaded);
+  if (place == loaded_.end()) place = std::ranges::min_element(loaded_, {}, &Loaded::used);
+  dropped = std::exchange(*place, loaded);
+  return loaded;
+}
+
+Loaded::Part& ShapeCache::part(Loaded& loaded, Lane& lane, size_t number) {
+  Loaded::Part& part = loaded.parts[number];
+  if (!part.executors.empty()) return part;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Variant> variant = loaded.variant;
+  Loaded::Part made;
+  for (const Plan& plan : variant->plans)
+    made.plans.push_back({names_.insert(plan.name).first->c_str(), plan.is_exact, plan.sqnr_db});
+  lock.unlock();
+  for (size_t i = 0; i < made.plans.size(); ++i) {
+    made.executors.push_back(lane.load(variant->plans[i]));
+    made.plans[i].usage = lane.estimate(variant->plans[i].graph);
+  }
+  for (const TensorType& type : loaded.input_types)
+    made.copies.emplace_back(setup_.pads || type.dtype == DType::Bool ? type.bytes() : 0);
+  lock.lock();
+  // The weights that kernels have packed are then held only once.
+  if (--loaded.parts_missing == 0) loaded.variant.reset();
+  return part = std::move(made);
+}
+
+}  // namespace tg::runtime

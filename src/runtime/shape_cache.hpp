@@ -1,0 +1,90 @@
+#pragma once
+
+#include <future>
+#include <mutex>
+#include <set>
+
+#include "runtime/lane.hpp"
+#include "runtime/npu_call.hpp"
+#include "runtime/placement.hpp"
+
+namespace tg::runtime {
+
+using tensorglass::Signature;
+
+/// What runs one set of input shapes.
+struct Offer {
+  std::shared_ptr<const Bundle> bundle;
+  size_t variant = 0;
+  /// If valid, this only stands in until that is ready, whose first variant then takes its place.
+  std::shared_future<std::shared_ptr<const Bundle>> successor;
+};
+
+/// For shapes that a session's first offer lacks.
+using ShapeSource = std::function<Offer(std::span<const Shape>)>;
+
+/// One variant, ready to run.
+struct Loaded {
+  /// One lane's part. Only the holder of that lane touches it.
+  struct Part {
+    std::vector<std::unique_ptr<cpu::Executor>> executors;  ///< By plan; empty until it is loaded.
+    std::vector<PlanFacts> plans;
+    std::vector<Bytes> copies;  ///< By input: room for one that is padded, or Bool.
+  };
+
+  std::vector<Shape> shapes;
+  std::vector<TensorType> input_types;
+  std::shared_ptr<const Signature> signature;
+  std::optional<size_t> fallback;  ///< The plan for the CPU alone.
+  bool has_state = false;
+  std::shared_future<std::shared_ptr<const Bundle>> successor;
+  std::vector<Part> parts;  ///< By lane.
+
+  // The shelf's.
+  std::shared_ptr<const Variant> variant;  ///< Until every lane has its part.
+  size_t parts_missing = 0;
+  int64_t used = 0;
+};
+
+/// The shapes that a session has loaded: a few, of which the least recently used goes first. Its
+/// functions may be called from many threads.
+class ShapeCache {
+ public:
+  static constexpr size_t kMostShapes = 16;
+
+  struct Setup {
+    size_t lanes = 1;
+    bool pads = false;
+    bool loads_all_plans = true;  ///< Else only the main one and the fallback.
+    bool loads_fallback = true;
+    Checks checks = Checks::Strict;
+    /// If set, programs must suit this, in place of their bundle's target.
+    std::optional<Target> device_target;
+    ShapeSource source;
+  };
+
+  ShapeCache(const Offer& first, Setup setup);
+
+  /// The first offer as it came, whatever has become of its successor. Only before any find().
+  std::shared_ptr<Loaded> first() const { return loaded_.front(); }
+
+  /// What runs these shapes. It allocates nothing if that is loaded.
+  std::shared_ptr<Loaded> find(std::span<const Shape> shapes);
+  /// The part of the lane with that number, which the caller holds. Likewise.
+  Loaded::Part& part(Loaded& loaded, Lane& lane, size_t number);
+
+ private:
+  std::shared_ptr<Loaded> look_up(std::span<const Shape> shapes);
+  std::shared_ptr<Loaded> put(const Offer& offer, std::shared_ptr<const Signature> signature = {});
+  void check_programs(const Bundle& bundle, const Variant& variant) const;
+
+  Setup setup_;
+  std::shared_ptr<const Bundle> bundle_;  ///< The first offer's, unless that only stands in.
+  std::mutex loading_;                    ///< Taken before `mutex_`.
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Loaded>> loaded_;
+  int64_t uses_ = 0;
+  std::set<std::string> names_;
+};
+
+}  // namespace tg::runtime
