@@ -21,8 +21,16 @@ ValueId add_spelt_out(Patch& patch, const Normalise& op, ValueId x) {
   mean.keep_axes = true;
   if (op.centres) x = add_binary(patch, Sub, x, patch.add_node(mean, {x}));
   const ValueId variance = patch.add_node(mean, {add_binary(patch, Mul, x, x)});
-  ValueId factor =
-      add_unary(patch, Unary::Kind::Rsqrt, add_with_scalar(patch, Add, variance, op.epsilon));
+  const ValueId power = add_with_scalar(patch, Add, variance, op.epsilon);
+  ValueId factor = 0;
+  if (op.root_offset > 0 || op.least_root > 0) {
+    const ValueId root =
+        add_with_scalar(patch, Add, add_unary(patch, Unary::Kind::Sqrt, power), op.root_offset);
+    factor = add_binary(patch, Div, add_filled(patch, patch.type(x).with_shape({}), 1),
+                        add_with_scalar(patch, Max, root, op.least_root));
+  } else {
+    factor = add_unary(patch, Unary::Kind::Rsqrt, power);
+  }
   if (op.gain != 1) factor = add_with_scalar(patch, Mul, factor, op.gain);
   return add_binary(patch, Mul, x, factor);
 }

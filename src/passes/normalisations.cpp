@@ -9,6 +9,7 @@
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/elements.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/matmul.hpp"
 #include "graph/ops/normalise.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/reshape.hpp"
@@ -23,7 +24,7 @@ using enum Binary::Kind;
 
 /// The nodes that are looked at for one normalisation.
 constexpr size_t kMostNodes = 40;
-/// A guard against dividing by zero that is this small may stand inside the root or outside it.
+/// A larger guard beside the root is part of the function, which integers then could not follow.
 constexpr double kNegligibleNorm = 1.01e-5;
 
 /// A product of powers of x, of mean(x), of mean(x * x), of 1 / sqrt(variance + epsilon), and of
@@ -191,6 +192,8 @@ class Algebra {
     if (kind == Max && scalar) return at_least(of(a), {static_cast<float>(*scalar)});
     if (const std::optional<double> first = scalar_of(view_, a); kind == Max && first)
       return at_least(of(b), {static_cast<float>(*first)});
+    if (kind == Min && scalar > 0)
+      return inverse(at_least(inverse(of(a)), {static_cast<float>(1 / *scalar)}));
     if (kind != SquaredDifference) return std::nullopt;
     const Formula difference = plus(of(a), of(b), -1);
     return times(difference, difference);
@@ -210,14 +213,15 @@ class Algebra {
     return result;
   }
 
-  /// A negligible lower bound on a norm or a variance is as good as a term that is added to it.
-  static Formula at_least(const Formula& formula, const Bounds& bounds) {
+  /// Takes a negligible lower bound on the root or on the variance.
+  Formula at_least(const Formula& formula, const Bounds& bounds) {
     if (!formula || bounds != Bounds{bounds.min} || bounds.min < 0) return std::nullopt;
-    const bool is_norm = coefficient(*formula, {.inverse_root = -1}) > 0 && formula->size() == 1;
-    const bool is_negligible =
-        is_norm ? bounds.min <= kNegligibleNorm
-                : variance_in(*formula) && bounds.min <= kNegligibleNorm * kNegligibleNorm;
-    return is_negligible ? plus(formula, number(bounds.min)) : std::nullopt;
+    const double of_root = formula->size() == 1 ? coefficient(*formula, {.inverse_root = -1}) : 0;
+    const double of_variance = variance_in(*formula).value_or(0);
+    const double least = of_root > 0 ? bounds.min : std::sqrt(bounds.min);
+    if ((of_root <= 0 && of_variance == 0) || least > kNegligibleNorm) return std::nullopt;
+    found.least_root = static_cast<float>(least / (of_root > 0 ? of_root : std::sqrt(of_variance)));
+    return formula;
   }
 
   /// The c of c * variance + e, where c > 0 and e >= 0. The variance may be about zero.
@@ -237,16 +241,19 @@ class Algebra {
     return Polynomial{{{.inverse_root = -1}, std::sqrt(*factor)}};
   }
 
-  /// Of a number, or of the root with any negligible term beside it.
+  /// Of a number, of the inverse root, or of the root with any negligible term beside it.
   Formula inverse(const Formula& formula) {
     if (!formula) return std::nullopt;
     const double guard = coefficient(*formula, {});
     const double factor = coefficient(*formula, {.inverse_root = -1});
     if (formula->size() == 1 && guard != 0) return number(1 / guard);
-    if (factor == 0 || formula->size() != (guard == 0 ? 1 : 2) || guard < 0 ||
+    if (const double of_inverse = coefficient(*formula, {.inverse_root = 1});
+        of_inverse > 0 && formula->size() == 1)
+      return Polynomial{{{.inverse_root = -1}, 1 / of_inverse}};
+    if (factor <= 0 || formula->size() != (guard == 0 ? 1 : 2) || guard < 0 ||
         guard > kNegligibleNorm)
       return std::nullopt;
-    found.epsilon += static_cast<float>(guard * guard / (factor * factor));
+    found.root_offset += static_cast<float>(guard / factor);
     return Polynomial{{{.inverse_root = 1}, 1 / factor}};
   }
 
@@ -315,7 +322,7 @@ std::optional<Patch> as_normalisation_of(const View& view, const Node& node, Val
   Normalise op = algebra.found;
   op.gain = static_cast<float>(gain);
   if (main != Monomial{1, 0, 0, 1, main.constants} || !std::isnormal(op.gain) || gain < 0 ||
-      !std::isfinite(op.epsilon))
+      !std::isfinite(op.epsilon + op.root_offset + op.least_root))
     return std::nullopt;
   rest->erase(main);
   if (op.centres) add_term(*rest, {0, 1, 0, 1, main.constants}, gain);
@@ -350,6 +357,26 @@ std::optional<Patch> as_normalisation_of(const View& view, const Node& node, Val
 }
 
 }  // namespace
+
+std::optional<Patch> squared_length_as_sum(const View& view, const Node& node) {
+  if (!node.as<MatMul>()) return std::nullopt;
+  const Node* row = view.producer_of_kind<Reshape>(node.inputs[0]);
+  const Node* column = view.producer_of_kind<Reshape>(node.inputs[1]);
+  if (!row || !column || row->inputs != column->inputs) return std::nullopt;
+  const ValueId x = row->inputs[0];
+  const TensorType& type = view.type(x);
+  const Shape& result = view.type(node.outputs[0]).shape;
+  if (type.dtype != DType::F32 || type.rank() == 0 || result.back() * result.end()[-2] != 1 ||
+      view.type(node.inputs[0]).shape.back() != type.shape.back() ||
+      element_count(result) * type.shape.back() != type.elements())
+    return std::nullopt;
+  Reduce sum;
+  sum.kind = Reduce::Kind::Sum;
+  sum.axes = {type.rank() - 1};
+  Patch patch(view, node);
+  return patch.yield(
+      patch.add_reshape(patch.add_node(sum, {add_binary(patch, Mul, x, x)}), result));
+}
 
 std::optional<Patch> recognise_normalisation(const View& view, const Node& node) {
   if (!node.as<Binary>() || view.type(node.outputs[0]).dtype != DType::F32) return std::nullopt;

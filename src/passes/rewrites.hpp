@@ -41,6 +41,8 @@ std::optional<Patch> fold_into_layer_norm(const View& view, const Node& node);
 /// GELU, SiLU and HardSwish.
 std::optional<Patch> recognise_activation(const View& view, const Node& node);
 std::optional<Patch> recognise_layer_norm(const View& view, const Node& node);
+/// For the product of each row with itself, as an Einsum spells it.
+std::optional<Patch> squared_length_as_sum(const View& view, const Node& node);
 /// Any formula that comes to a Normalise, with or without a constant scale and shift.
 std::optional<Patch> recognise_normalisation(const View& view, const Node& node);
 std::optional<Patch> recognise_attention(const View& view, const Node& node);

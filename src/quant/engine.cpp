@@ -17,7 +17,8 @@ std::string recipe_name(const Node& node) { return printable(node.layer()); }
 
 Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
                Dialect dialect, const Machine& machine)
-    : compounds_{numbers.has_layer_norm || dialect == Dialect::Onnx,
+    : dialect_(dialect),
+      compounds_{numbers.has_layer_norm || dialect == Dialect::Onnx,
                  numbers.has_normalise && is_integer(recipe.format.activations)},
       exact_(std::move(graph)),
       samples_(std::move(calibration)),

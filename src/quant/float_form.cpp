@@ -71,7 +71,7 @@ void to_float_form(Graph& graph, const Compounds& compounds) {
   widen_halves(graph);
   Pass spell{"spell out for quantising",
              {TG_REWRITE(remove_dead_node), TG_REWRITE(attention_from_products),
-              TG_REWRITE(global_average_as_mean)}};
+              TG_REWRITE(global_average_as_mean), TG_REWRITE(squared_length_as_sum)}};
   if (!compounds.layer_norm) spell.rewrites.push_back(TG_REWRITE(layer_norm_from_reductions));
   if (compounds.normalise) spell.rewrites.push_back(TG_REWRITE(recognise_normalisation));
   const Pass passes[] = {spell,

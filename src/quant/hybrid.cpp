@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/ops/cast.hpp"
+#include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
@@ -141,7 +142,11 @@ bool restore_float_layers(Graph& graph) {
 
 void dequantise_weights_in_graph(Graph& graph) {
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (has_weights(node) && graph.values[node.inputs[1]].origin) {
+    // A model file's writer spreads a dilated kernel out, for which it must be a constant.
+    const auto* transposed = node.as<ops::ConvTranspose>();
+    const bool is_spread =
+        transposed && transposed->window.y.dilation * transposed->window.x.dilation > 1;
+    if (has_weights(node) && graph.values[node.inputs[1]].origin && !is_spread) {
       const Value weights = graph.values[node.inputs[1]];
       const ValueId stored = graph.add_constant(weights.name, *weights.origin);
       graph.values[node.inputs[1]] = {weights.name + "/float32", weights.type};

@@ -6,8 +6,10 @@
 #include "base/error.hpp"
 #include "graph/ops/bfloat16.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/matmul.hpp"
+#include "graph/ops/unary.hpp"
 #include "passes/decompose.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
@@ -26,6 +28,15 @@ std::optional<Tensor> reciprocal(const Tensor& divisor) {
     if (!std::isfinite(number)) return std::nullopt;
   }
   return Tensor::from_floats(divisor.type.shape, numbers);
+}
+
+/// The operand at whose zero the node's result is infinite.
+std::optional<size_t> operand_with_pole(const Node& node) {
+  using Function = ops::Unary::Kind;
+  if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Div) return 1;
+  const auto* unary = node.as<ops::Unary>();
+  if (unary && (unary->kind == Function::Rsqrt || unary->kind == Function::Log)) return 0;
+  return std::nullopt;
 }
 
 /// The encoding in `dtype` that holds exactly the 8-bit numbers in which the model stores a
@@ -173,9 +184,26 @@ class Quantiser {
                : void(forms_[node.outputs[0]].stored = {same_numbers});
   }
 
-  void keep(const Node& node) {
+  void keep(Node node) {
     for (const ValueId id : node.inputs) make_float(id);
-    graph_.nodes.push_back(node);
+    if (const std::optional<size_t> index = operand_with_pole(node))
+      node.inputs[*index] = kept_from_zero(node.inputs[*index]);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  /// Rounding takes a model's own guard against zeros away. So a value that was never negative on
+  /// the samples is kept half a step above zero.
+  ValueId kept_from_zero(ValueId id) {
+    const Forms& forms = forms_[id];
+    if (forms.stored.empty() || forms.is_born_float || id >= std::ssize(calibration_.narrow) ||
+        source_.values[id].is_constant() || calibration_.narrow[id].min < 0 ||
+        !graph_.type(forms.stored.front()).quant)
+      return id;
+    auto clamp = std::make_shared<ops::Clamp>();
+    clamp->bounds.min = graph_.type(forms.stored.front()).quant->scale() / 2;
+    const ValueId result = graph_.add_value(source_.values[id].name + "/guarded", source_.type(id));
+    graph_.nodes.push_back({std::move(clamp), {id}, {result}, sources_});
+    return result;
   }
 
   bool computes_in_16_bits(const Node& node, Treatment treatment) const {

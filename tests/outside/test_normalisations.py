@@ -34,6 +34,16 @@ def l2_of_tensorflow(n, x):
     return n.add("Mul", x, n.add("Reciprocal", n.add("Sqrt", squares)))
 
 
+def l2_of_keras(n, x):
+    root = n.add("Sqrt", n.add("ReduceSum", n.add("Mul", x, x), [3]))
+    return n.add("Mul", x, n.add("Min", n.add("Reciprocal", root), 1e12))
+
+
+def l2_by_einsum(n, x):
+    squares = n.add("Einsum", x, x, equation="abcd,abcd->abc")
+    return n.add("Div", x, n.add("Unsqueeze", n.add("Sqrt", squares), [3]))
+
+
 def layer_of_convnext(n, x):
     u = mean(n, x, [1])
     s = mean(n, n.add("Pow", n.add("Sub", x, u), 2.0), [1])
@@ -83,6 +93,8 @@ SPELLINGS = {
         rms_by_power,
         l2_of_pytorch,
         l2_of_tensorflow,
+        l2_of_keras,
+        l2_by_einsum,
         layer_of_convnext,
         layer_by_moments,
         layer_by_unbiased_deviation,
@@ -169,3 +181,18 @@ def test_it_can_be_pinned_to_the_cpu_or_kept_in_float(tmp_path):
             "application",
         }
         assert worst > 30
+
+
+def test_a_guard_that_is_as_large_as_the_norm_is_kept(tmp_path):
+    def build(n, x):
+        tiny = n.add("Mul", x, 3e-6)
+        return n.add("Div", tiny, n.add("Add", n.add("ReduceL2", tiny, [3]), 1e-5))
+
+    assert compiled(tmp_path, build, "--activations", "int16")[1] > 30
+
+
+def test_a_file_keeps_rows_of_very_different_sizes(tmp_path):
+    n = UnevenNet(SHAPE)
+    trial = Trial(n.output(l2_of_tensorflow(n, n.x)), tmp_path)
+    trial.quantize(name="out.tflite")
+    assert min(map(sqnr, trial.wanted, trial.found)) > 30

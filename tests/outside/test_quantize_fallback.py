@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from quantised import Net, Trial, classifier, sqnr
+from quantised import Net, Trial, classifier, results, sqnr
 
 import cli
 
@@ -145,3 +145,35 @@ def test_a_normalisation_has_wide_sums_however_it_is_spelt(tmp_path, kind, axes)
     trial = Trial(n.output(n.conv(x, 16, 8, kernel=1, relu=False)), tmp_path)
     assert trial.sqnr("--plain") > 26
     assert compiled_sqnr(trial, "ethos-u55-128", "--plain")[1] > 26
+
+
+class SharesOfRows(Net):
+    """Each row is divided by its mean. Some rows are zeros, and the others have heavy tails."""
+
+    def __init__(self):
+        super().__init__((1, 8, 32))
+        x = self.add("Relu", self.add("MatMul", self.x, self.normal(32, 32, size=0.2)))
+        self.output(self.add("Div", x, self.add("Add", self.add("ReduceMean", x, [2]), 1e-6)))
+
+    def samples(self, count, seed):
+        numbers = np.random.default_rng(seed).standard_t(3, (count, *self.shape))
+        numbers[::2, :, -1] = 0
+        return numbers.astype(np.float32)
+
+
+@pytest.mark.parametrize("flags", [[], ["--plain"]])
+def test_a_guard_against_dividing_by_zero_survives_rounding(tmp_path, flags):
+    trial = Trial(SharesOfRows(), tmp_path)
+    trial.quantize(*flags, name="out.tflite")
+    assert np.isfinite(trial.found).all() and sqnr(trial.wanted, trial.found) > 15
+
+
+def test_without_validation_samples_the_default_does_not_trail_plain(tmp_path):
+    trial = Trial(SharesOfRows(), tmp_path)
+
+    def measured(*flags):
+        path = tmp_path / "out.onnx"
+        cli.call(*trial.command("quantize", "-o", path, *flags))
+        return sqnr(trial.wanted, results(path, trial.others))
+
+    assert measured() > measured("--plain") - 1

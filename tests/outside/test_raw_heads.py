@@ -112,6 +112,11 @@ HEADS = {
     "v8": (yolo_v8, channels_first, None),
     "v8 apart": (yolo_v8, lambda raw: [y for x in raw for y in (x[..., 64:], x[..., :64])], None),
     "v8 joined": (yolo_v8, lambda raw: [rows(raw).swapaxes(1, 2)], None),
+    "v8 joined, scores apart": (
+        yolo_v8,
+        lambda raw: np.split(rows(raw).swapaxes(1, 2), [64], 1),
+        None,
+    ),
     "x joined": (yolo_x, lambda raw: [rows(raw)], None),
     "x apart": (
         yolo_x,

@@ -189,9 +189,10 @@ Reasons Assigner::by_cost() const {
         for (size_t first = 0; first + count <= nodes.size(); ++first) {
           has_moved |= try_moving(
               nodes.subspan(first, count),
-              count == 1 ? "it takes an estimated {:.0f} cycles here, and {:.0f} on the NPU"
+              count == 1 ? "it takes an estimated {:.0f} cycles here, and {:.0f} on the NPU, where "
+                           "each call takes {:.0f} more"
                          : "with its neighbours it takes an estimated {:.0f} cycles here, and "
-                           "{:.0f} on the NPU");
+                           "{:.0f} on the NPU, where each call takes {:.0f} more");
         }
       }
     }

@@ -47,6 +47,7 @@ std::optional<RawHead> RawHead::of(std::span<const TensorType> outputs, ImageSiz
   blank.has_own_anchors_ = !anchors.numbers.empty();
   if (RawHead head = blank; head.take_grids(outputs)) return head;
   if (RawHead head = blank; outputs.size() == 1 && head.take_joined_grids(outputs[0])) return head;
+  if (RawHead head = blank; head.take_bins_and_scores(outputs)) return head;
   if (RawHead head = blank; head.take_offsets_and_scores(outputs)) return head;
   return std::nullopt;
 }
@@ -130,6 +131,29 @@ bool RawHead::take_joined_grids(const TensorType& output) {
     columns_ = kYoloV5Anchors * width;
     family_ = Family::YoloV5;
     return width > 5;
+  }
+  return false;
+}
+
+/// YOLOv8's joined grids, with the boxes' bins in one output and the scores in another.
+bool RawHead::take_bins_and_scores(std::span<const TensorType> outputs) {
+  if (outputs.size() != 2) return false;
+  for (const size_t bins : {0, 1}) {
+    RawHead head = *this;
+    RawHead scores = *this;
+    // A head with few classes has too few columns to be one by itself.
+    scores.take_joined_grids(outputs[1 - bins]);
+    if (!head.take_joined_grids(outputs[bins]) || head.columns_ != 4 * kBins ||
+        scores.blocks_.size() != 1 || scores.places_.size() != head.places_.size())
+      continue;
+    head.blocks_.push_back(scores.blocks_[0]);
+    head.blocks_[0].output = bins;
+    head.blocks_[1].output = 1 - bins;
+    head.blocks_[1].first_column = head.columns_;
+    head.columns_ += scores.columns_;
+    head.has_grids_ = true;
+    *this = std::move(head);
+    return true;
   }
   return false;
 }

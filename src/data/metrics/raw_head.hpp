@@ -49,6 +49,7 @@ class RawHead {
 
   bool take_grids(std::span<const TensorType> outputs);
   bool take_joined_grids(const TensorType& output);
+  bool take_bins_and_scores(std::span<const TensorType> outputs);
   bool take_offsets_and_scores(std::span<const TensorType> outputs);
   void add_cells(int64_t stride, int64_t level);
   void add_ssd_anchors();

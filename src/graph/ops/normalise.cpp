@@ -73,7 +73,8 @@ void normalise_reals(const Normalise& op, std::span<double> row) {
   const double mean = op.centres ? std::reduce(row.begin(), row.end()) / count : 0;
   for (double& value : row) value -= mean;
   const double power = std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0) / count;
-  const double factor = op.gain / std::sqrt(std::max(power + op.epsilon, DBL_MIN));
+  const double factor = op.gain / std::max({std::sqrt(power + op.epsilon) + op.root_offset,
+                                            double{op.least_root}, double{FLT_MIN}});
   for (double& value : row) value *= factor;
 }
 
@@ -108,7 +109,9 @@ IntegerNormalisation::IntegerNormalisation(const Normalise& op, const TensorType
       std::ldexp(static_cast<double>(count), -sum_of_squares[0].shift - sum_of_squares[1].shift);
   constexpr double kMostEpsilon = (1 << kSumBits) - 1;
   constexpr int kLongestShift = 62;
-  const double epsilon_in_steps = op.epsilon / (step * step);
+  const double epsilon_in_steps =
+      (op.epsilon + std::pow(std::hypot(double{op.root_offset}, double{op.least_root}), 2)) /
+      (step * step);
   for (; epsilon_in_steps * share > kMostEpsilon && sum_of_squares[1].shift < kLongestShift;
        share /= 2)
     ++sum_of_squares[1].shift;
@@ -140,6 +143,8 @@ void Normalise::fields(FieldVisitor& visitor) {
   visitor.field("centres", centres);
   visitor.field("epsilon", epsilon);
   visitor.field("gain", gain);
+  visitor.field("root_offset", root_offset);
+  visitor.field("least_root", least_root);
 }
 
 std::vector<TensorType> Normalise::infer(Types inputs) const {
@@ -147,8 +152,10 @@ std::vector<TensorType> Normalise::infer(Types inputs) const {
   for (const int64_t axis : axes) expect_axis(axis, inputs[0]);
   if (axes.empty() || axes != progression<Shape>(std::ssize(axes), axes[0], 1))
     bad_input("its axes {} are not consecutive", list_text(axes));
-  if (!std::isfinite(epsilon) || !std::isfinite(gain) || epsilon < 0 || gain <= 0)
-    bad_input("its epsilon {} is negative, or its gain {} is not positive", epsilon, gain);
+  for (const float number : {epsilon, gain, root_offset, least_root}) {
+    if (!std::isfinite(number) || number < 0)
+      bad_input("its attribute {} is not from 0 up", number);
+  }
   return one_output(inputs[0], inputs[0].shape);
 }
 

@@ -16,6 +16,10 @@ struct Normalise final : OpBase<Normalise> {
   bool centres = false;
   float epsilon = 0;
   float gain = 1;
+  /// Some models guard against zeros beside the root: they divide by max(root + root_offset,
+  /// least_root). Integers add the squares of both to epsilon, which is close while they are small.
+  float root_offset = 0;
+  float least_root = 0;
 
   /// The shape as [before the axes, the axes, after them].
   std::array<int64_t, 3> parts(const Shape& shape) const;

@@ -34,7 +34,12 @@ class Narrower {
 
   /// The node's outputs, in int32 where they were int64.
   std::optional<std::vector<ValueId>> repeated(const Node& node, bool is_index) {
-    const bool passes_indices_on = is_index && (ops::only_copies(*node.op) || node.as<ops::Cast>());
+    // A sum that is a valid index in the end is right in its low 32 bits.
+    const auto* binary = node.as<ops::Binary>();
+    const bool adds = binary && (binary->kind == ops::Binary::Kind::Add ||
+                                 binary->kind == ops::Binary::Kind::Sub);
+    const bool passes_indices_on =
+        is_index && (ops::only_copies(*node.op) || node.as<ops::Cast>() || adds);
     std::vector<TensorType> outputs;
     for (const ValueId id : node.outputs) {
       TensorType& type = outputs.emplace_back(view_.type(id));

@@ -81,18 +81,37 @@ Jury::Jury(const Graph& model, const Samples& calibration, const std::optional<S
     sets_.push_back(spread(*other, most));
 }
 
+double Jury::score(const Graph& formed, const Samples& samples) const {
+  const std::vector<Noise> all = compare(model_, formed, samples, machine_);
+  std::vector<Noise> counted;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (is_signal_[i] == judges_signals_ && all[i].signal > 0) counted.push_back(all[i]);
+  }
+  return worst_decibels(counted);
+}
+
 Jury::Scores Jury::score(const Graph& graph) const {
   const Graph formed = form_ ? form_(graph) : graph;
   Scores scores;
-  for (const Samples& samples : sets_) {
-    const std::vector<Noise> all = compare(model_, formed, samples, machine_);
-    std::vector<Noise> counted;
-    for (size_t i = 0; i < all.size(); ++i) {
-      if (is_signal_[i] == judges_signals_ && all[i].signal > 0) counted.push_back(all[i]);
-    }
-    scores.push_back(worst_decibels(counted));
-  }
+  for (const Samples& samples : sets_) scores.push_back(score(formed, samples));
   return scores;
+}
+
+std::optional<double> Jury::cross_validate(const Engine& engine) const {
+  constexpr int64_t kFolds = 4;
+  const Samples& all = sets_.front();
+  if (has_fresh_samples_ || all.count() < 2 * kFolds) return std::nullopt;
+  // A large model gets one fold, since each is a whole quantisation.
+  const bool is_large = work_of(model_) * static_cast<double>(all.count() * kFolds) > kJuryWork;
+  Scores scores;
+  for (int64_t fold = 0; fold < (is_large ? 1 : kFolds); ++fold) {
+    std::vector<int64_t> given;
+    std::vector<int64_t> withheld;
+    for (int64_t i = 0; i < all.count(); ++i) (i % kFolds == fold ? withheld : given).push_back(i);
+    const Graph graph = engine.with_samples(all.subset(given)).build(engine.recipe().layers);
+    scores.push_back(score(form_ ? form_(graph) : graph, all.subset(withheld)));
+  }
+  return pooled(scores);
 }
 
 double Jury::lead(const Scores& one, const Scores& other, double headroom_db) const {
@@ -125,9 +144,18 @@ ChosenMethods choose_methods(const Recipe& recipe, const MakeEngine& make_engine
   };
   const Candidate tight =
       attempt(first->with_methods(with(recipe.plain(), RangeMethod::MinMax, true)));
+  std::map<std::shared_ptr<const Engine>, std::optional<double>> unseen_db;
+  const auto unseen = [&](const Candidate& one) {
+    if (!unseen_db.contains(one.engine)) unseen_db[one.engine] = jury.cross_validate(*one.engine);
+    return unseen_db[one.engine];
+  };
   const auto lead_of = [&](const Candidate& one) {
     const Engine& bare = *(one.engine->recipe().equalise ? tight : plain).engine;
-    return jury.lead(one.scores, plain.scores, headroom_db(*one.engine, bare));
+    const double lead = jury.lead(one.scores, plain.scores, headroom_db(*one.engine, bare));
+    // Where all hangs on the credit for headroom, samples that were not seen must bear it out.
+    const bool rests_on_credit =
+        lead >= -kClearLeadDb && jury.lead(one.scores, plain.scores, 0) < -kClearLeadDb;
+    return rests_on_credit && unseen(one) ? *unseen(one) - unseen(plain).value() : lead;
   };
   const auto consider = [&](const Candidate& rival) {
     const double to_beat = lead_of(best);

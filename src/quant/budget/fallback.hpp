@@ -28,11 +28,16 @@ class Jury {
   /// set is only the few spared samples. On samples that the ranges were set to hold, `one` is
   /// credited with `headroom_db`.
   double lead(const Scores& one, const Scores& other, double headroom_db) const;
+  /// The SQNR of the engine's recipe on calibration samples that it was not given, by
+  /// cross-validation. Nothing if the jury has such samples anyway, or too few to spare any.
+  std::optional<double> cross_validate(const Engine& engine) const;
   /// Whether the scores are those of signals. The SQNR of indices, and of what they select, is low
   /// as soon as two near ties change places, so they count only where there is nothing else.
   bool judges_signals() const { return judges_signals_; }
 
  private:
+  double score(const Graph& formed, const Samples& samples) const;
+
   const Graph& model_;
   std::vector<Samples> sets_;
   Form form_;

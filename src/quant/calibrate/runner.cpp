@@ -81,7 +81,7 @@ Noise Noise::of(const Tensor& wanted, const Tensor& found, Range limits) {
     const double number = limits.clamp(a[i]);
     if (!(std::abs(number) < kHuge)) continue;
     const double other = a.size() == b.size() ? limits.clamp(b[i]) : 0;
-    const double error = std::isfinite(other) ? number - other : number;
+    const double error = std::isfinite(other) ? number - other : kHuge;
     noise += {number * number, error * error};
   }
   return noise;

@@ -34,7 +34,8 @@ struct Noise {
   double error = 0;
 
   /// Of numbers that are first brought within `limits`. It leaves out what is then huge or NaN in
-  /// `wanted`. A tensor of another size is all error.
+  /// `wanted`. A tensor of another size is all error, and what is not finite in `found` is a
+  /// huge one.
   static Noise of(const Tensor& wanted, const Tensor& found, Range limits = Range::everything());
   static Noise of(const Batch& wanted, const Batch& found, ThreadPool& pool,
                   Range limits = Range::everything());

@@ -9,9 +9,11 @@
 #include "graph/ops/concat.hpp"
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
+#include "graph/ops/unary.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/methods/roles.hpp"
 #include "quant/plan.hpp"
@@ -71,6 +73,25 @@ bool strains_float16(const Graph& graph, const Node& node, const Statistics& sta
   const int64_t results = std::max<int64_t>(graph.type(node.outputs[0]).elements(), 1);
   const int64_t terms = graph.type(node.inputs[0]).elements() / results;
   return peak_of(node.outputs[0]) * static_cast<float>(terms) > kLargestHalf;
+}
+
+/// For a node of a normalisation. One scale must give even its least sum of squares some steps, and
+/// a Normalise only approximates a guard beside its root.
+bool strains_int16(const Graph& graph, const Node& node, const Statistics& statistics) {
+  constexpr float kMostSpread = 1024;
+  constexpr double kLargestGuardShare = 0.01;
+  if (const auto* norm = node.as<Normalise>()) {
+    double power = 0;
+    for (const Channel& channel : statistics[node.inputs[0]].channels)
+      power = std::max(power, norm->centres ? channel.variance() : channel.mean_square);
+    return norm->root_offset + norm->least_root > kLargestGuardShare * std::sqrt(power);
+  }
+  const auto* unary = node.as<Unary>();
+  if (!unary || (unary->kind != Unary::Kind::Sqrt && unary->kind != Unary::Kind::Rsqrt) ||
+      graph.values[node.inputs[0]].is_constant())
+    return false;
+  const Range powers = statistics[node.inputs[0]].range();
+  return powers.min * kMostSpread < powers.max;
 }
 
 /// Whether moves lead from `id` to a Slice that takes a crushed part out again.
@@ -191,8 +212,17 @@ void Safeguards::guard_normalisations(const Graph& graph, const Statistics& stat
       guard_streams(graph, statistics, streams, dialect) || dialect == Dialect::Onnx;
   if (!needs_floats && !numbers_.offers(Precision::Int16)) return;
   for (const Normalisation& one : found) {
+    const auto strains = [&](int node) {
+      return strains_int16(graph, graph.nodes[node], statistics);
+    };
+    const auto strained = needs_floats ? one.nodes.end() : std::ranges::find_if(one.nodes, strains);
+    if (strained != one.nodes.end()) {
+      raise(graph.nodes[*strained], Precision::Float32,
+            "it normalises rows that are too small, or differ too much in size, for int16");
+    }
+    const bool is_float = needs_floats || strained != one.nodes.end();
     for (const int node : one.nodes)
-      raise(graph.nodes[node], needs_floats ? Precision::Float32 : Precision::Int16);
+      raise(graph.nodes[node], is_float ? Precision::Float32 : Precision::Int16);
   }
 }
 
