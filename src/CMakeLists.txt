@@ -21,6 +21,8 @@ foreach(layer IN LISTS layers)
   set(above tensorglass_${layer})
 endforeach()
 
+target_link_options(tensorglass_pipeline INTERFACE LINKER:--undefined=tensorglass_fill_catalogue)
+
 # TEMPORARY, until every layer's includes point upwards.
 target_link_libraries(tensorglass_base INTERFACE $<LINK_ONLY:tensorglass_report>)
 set_property(TARGET tensorglass_base PROPERTY LINK_INTERFACE_MULTIPLICITY 4)

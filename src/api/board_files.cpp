@@ -2,6 +2,7 @@
 
 #include "api/host.hpp"
 #include "deploy/tflite_micro/c_files.hpp"
+#include "devices/simulated/executor.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/writer.hpp"
 #include "quant/accumulator.hpp"

@@ -15,7 +15,7 @@ namespace tg::api {
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
                                            const tensorglass::Options& options) {
   if (!target.has_board_file()) return {};
-  legalise::HostOptions host{options.on_cpu, options.own_kernels};
+  HostOptions host{options.on_cpu, options.own_kernels};
   // Nodes on both sides of the boundary may share an operator, so each gets an owner of its own.
   for (Node& node : model.nodes) {
     const auto owner = std::make_shared<std::shared_ptr<const Op>>(node.op);
@@ -25,26 +25,13 @@ std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
   for (const auto* side : {&boundary.before, &boundary.after}) {
     for (const Node& node : *side) host.off_board.insert(node.op);
   }
-  return legalise::legalise_for_host(model, target, host);
+  return target.deployment->legalise(model, target, host);
 }
 
 std::vector<std::string> board_obstacles(const Graph& board, const Target& target,
                                          std::span<const std::string> own_kernels) {
   if (!target.has_board_file()) return {};
-  const bool calls_npu = has_npu_calls(board);
-  std::vector<std::string> lines;
-  for (const auto& [layer, kernel, reason, is_delegates] :
-       tflite::beyond(tflite::host_obstacles(board, target.host.runtime), own_kernels)) {
-    // A file without NPU calls needs no delegate.
-    if (is_delegates && !calls_npu) continue;
-    std::string line = fmt::format(
-        "layer {}: {}. Replace the layer, or cut it off with --outputs if it comes last",
-        quote(layer), reason);
-    if (!kernel.empty())
-      line += "; if the firmware has a kernel for it, give --own-kernel " + kernel;
-    if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
-  }
-  return lines;
+  return target.deployment->obstacles(board, own_kernels);
 }
 
 void check_own_kernels(const Graph& board, std::span<const std::string> own_kernels) {

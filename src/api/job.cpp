@@ -14,6 +14,7 @@
 #include "backends/vendor/fitting.hpp"
 #include "compiler/memory/constant_pool.hpp"
 #include "compiler/partition/boundary.hpp"
+#include "devices/simulated/executor.hpp"
 #include "graph/cut.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/scratch.hpp"

@@ -1,5 +1,6 @@
 // What a job's changes to a model cost.
 #include "api/job.hpp"
+#include "devices/simulated/executor.hpp"
 
 namespace tg::api {
 namespace {

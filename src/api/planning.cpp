@@ -37,10 +37,8 @@ compiler::Units units_of(const Options& options, const Target& target) {
     units.engines[layer] =
         static_cast<EngineKind>(1 + index_in(std::span(kEngineNames).subspan(1), "--engine", word));
   if (!target.is_described()) return {};
-  const Engines& engines = *target.npu->engines;
   for (const auto& [layer, engine] : units.engines) {
-    if ((engine == EngineKind::Array && !engines.array) ||
-        (engine == EngineKind::Vector && !engines.vector))
+    if (std::ranges::count(target.npu->engines, engine) == 0)
       bad_input("{} has no {} engine for layer {}", quote(target.name),
                 options.layer_engines.at(layer), quote(layer));
   }

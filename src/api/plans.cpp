@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/words.hpp"
+#include "devices/simulated/executor.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "runtime/cpu_setup.hpp"
 

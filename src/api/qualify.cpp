@@ -9,7 +9,7 @@
 #include "api/stress.hpp"
 #include "api/user_call.hpp"
 #include "api/validation.hpp"
-#include "compiler/builder.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "quant/diagnose/twin.hpp"
 
@@ -96,7 +96,7 @@ Sizes sizes_of(const std::string& path, const Job& job, const Options& options) 
           options.flash_bytes ? options.flash_bytes : target.constants.size_bytes,
           is_boards_file
               ? static_cast<int64_t>(std::filesystem::file_size(path))
-              : compiler::stored_bytes(compiler::board_part(job.package().graph), target)};
+              : target.deployment->stored_bytes(compiler::board_part(job.package().graph))};
 }
 
 Origin origin_of(Job& job, const Models& models, const Options& options, const Criteria& limits) {

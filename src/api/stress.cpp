@@ -2,6 +2,7 @@
 
 #include "api/scenario.hpp"
 #include "api/validation.hpp"
+#include "devices/simulated/executor.hpp"
 
 namespace tg::api {
 namespace {

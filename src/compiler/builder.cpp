@@ -8,8 +8,6 @@
 #include "compiler/partition/order.hpp"
 #include "compiler/schedule/cores.hpp"
 #include "compiler/schedule/sync.hpp"
-#include "deploy/tflite_micro/micro_memory.hpp"
-#include "formats/tflite/writer.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "runtime/npu_call.hpp"
 
@@ -90,25 +88,29 @@ Builder::Builder(const Graph& board, Reasons reasons, Costs& costs, const Option
       reasons_(std::move(reasons)),
       costs_(costs),
       target_(costs.target()),
+      deployment_(*target_.deployment),
       options_(options),
       sram_cap_(options.sram_bytes ? options.sram_bytes : target_.sram().size_bytes),
       flash_cap_(options.flash_bytes ? options.flash_bytes : target_.constants.size_bytes),
-      partitions_(partition_by(board, reasons_)),
+      partitions_(partition(board, devices_by(reasons_))),
       planner_([this](Style style) -> const Workload& { return lowered(style).workload; }, costs,
                options.techniques, options.tensors) {
+  planner_.keeps_text = options.keeps_texts;
   order_nodes(board, partitions_);
   // The interpreter lays the fast scratch over the arena, so that must be as large.
   if (const auto& room = target_.arena.size_bytes; room && target_.fast_scratch) {
-    const int64_t covered = std::max<int64_t>(*room - (target_.is_described() ? 0 : kAlignment), 0);
+    const int64_t covered =
+        std::max<int64_t>(*room - (deployment_.traits.overlays_fast_scratch ? kAlignment : 0), 0);
     sram_cap_ = std::min(sram_cap_.value_or(covered), covered);
   }
   if (costs.stages() > 1) {
     cut_into_stages(board, partitions_, costs);
     sram_cap_ = sram_cap_.value() / costs.stages() / costs.alignment() * costs.alignment();
   }
-  if (target_.runs_tflite_micro() && !target_.fast_scratch) {
-    interpreter_bytes_ = interpreter_bytes ? *interpreter_bytes
-                                           : tflite::interpreter_bytes(lowered({}).workload.graph);
+  if (deployment_.has_interpreter() && !target_.fast_scratch) {
+    interpreter_bytes_ = interpreter_bytes
+                             ? *interpreter_bytes
+                             : deployment_.interpreter_bytes(lowered({}).workload.graph);
   }
   std::variant<ScheduledModel, Shortfall> found = fastest();
   if (const auto* shortfall = std::get_if<Shortfall>(&found)) {
@@ -150,7 +152,8 @@ const Lowered& Builder::lowered(Style style) {
 }
 
 int64_t Builder::reserved(int64_t tensor_bytes) const {
-  return interpreter_bytes_ ? tflite::arena_bytes(tensor_bytes, *interpreter_bytes_) : tensor_bytes;
+  return interpreter_bytes_ ? deployment_.arena_bytes(tensor_bytes, *interpreter_bytes_)
+                            : tensor_bytes;
 }
 
 Figures Builder::with_interpreter(Figures figures) const {
@@ -159,7 +162,8 @@ Figures Builder::with_interpreter(Figures figures) const {
 }
 
 std::optional<int64_t> Builder::tensor_cap(std::optional<int64_t> bytes) const {
-  if (bytes && interpreter_bytes_) bytes = tflite::room_for_tensors(*bytes, *interpreter_bytes_);
+  if (bytes && interpreter_bytes_)
+    bytes = deployment_.room_for_tensors(*bytes, *interpreter_bytes_);
   if (!options_.arena_bytes || target_.fast_scratch) return bytes;
   return std::min(*options_.arena_bytes, bytes.value_or(INT64_MAX));
 }
@@ -201,8 +205,9 @@ Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const
                         tensors, *options_.arena_bytes,
                         arena_advice(smallest, sram_cap_ ? "--arena and --sram" : "--arena"))};
   }
-  const std::string parts =
-      all == tensors ? "" : fmt::format(", {} for tensors and the rest for TFLite Micro", tensors);
+  const std::string parts = all == tensors ? ""
+                                           : fmt::format(", {} for tensors and the rest for {}",
+                                                         tensors, deployment_.traits.interpreter);
   return {true, all,
           fmt::format("the arena takes at least {} bytes{}, but {} has {}. {}", all, parts,
                       quote(target_.arena.name), sram_cap_.value_or(0),
@@ -235,18 +240,7 @@ int64_t Builder::file_bytes(const ScheduledModel& plan) const {
   ConstantPool constants;
   Graph graph = emit(plan, constants, 0);
   drop_unused_values(graph);
-  return stored_bytes(std::move(graph), target_);
-}
-
-int64_t stored_bytes(Graph board, const Target& target) {
-  if (!target.is_described()) return std::ssize(tflite::write(std::move(board)));
-  std::set<const Bytes*> seen;
-  int64_t bytes = 0;
-  for_each_graph(board, [&](const Graph& graph) {
-    for (const Value& value : graph.values)
-      bytes += value.is_constant() && seen.insert(value.data.get()).second ? value.type.bytes() : 0;
-  });
-  return bytes;
+  return deployment_.stored_bytes(std::move(graph));
 }
 
 std::vector<ByteRange> Builder::alive_at(size_t node) const {
@@ -288,10 +282,10 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
     operand(NpuCall::kArena).type.shape = {arena_bytes};
     operand(NpuCall::kFastScratch).type.shape = {fast_scratch_bytes};
     operand(NpuCall::kArena).arena_offset = 0;
-    // Arm's driver moves the fast scratch to its fast memory, so it takes no room of its own here.
+    // The driver moves the fast scratch to its fast memory, so it takes no room of its own here.
     // Without such memory it would lie over the tensors, so it gets an address that the driver then
     // refuses, as not aligned.
-    if (!target_.is_described())
+    if (deployment_.traits.overlays_fast_scratch)
       operand(NpuCall::kFastScratch).arena_offset = fast_scratch_bytes > 0 ? kAlignment / 2 : 0;
   }
   return graph;

@@ -2,14 +2,12 @@
 
 #include <variant>
 
+#include "compiler/deployment.hpp"
 #include "compiler/memory/constant_pool.hpp"
 #include "compiler/partition/link.hpp"
 #include "compiler/schedule/planner.hpp"
 
 namespace tg::compiler {
-
-/// What a cap on flash counts of a compiled graph.
-int64_t stored_bytes(Graph board, const Target& target);
 
 /// The plan for a board's graph with its nodes assigned, within the caps and for the goal of the
 /// options. The constructor's arguments must outlive it.
@@ -22,7 +20,7 @@ class Builder {
 
   const Reasons& reasons() const { return reasons_; }
   const std::vector<Partition>& partitions() const { return partitions_; }
-  int64_t calls() const { return std::ranges::count_if(partitions_, &Partition::on_npu); }
+  int64_t calls() const { return std::ranges::count_if(partitions_, &Partition::is_delegated); }
 
   bool fits() const { return plan_.has_value(); }
   /// Whether it is better for the goal or, if neither fits, comes closer.
@@ -30,6 +28,7 @@ class Builder {
 
   // Unless it fits, these fault with the least size that would do and with what sets it.
   const ScheduledModel& plan() const;
+  const Workload& tasks() { return lowered(plan().style).workload; }
   /// By node of the board: see lower().
   const std::vector<std::string>& methods() { return lowered(plan().style).methods; }
   /// The board's graph with its streams. Its constants are added to those given, and its tensors
@@ -75,9 +74,10 @@ class Builder {
   Reasons reasons_;
   Costs& costs_;
   const Target& target_;
+  const Deployment& deployment_;
   const Options& options_;
   std::optional<int64_t> sram_cap_;  ///< On all that is reserved.
-  /// Set if TFLite Micro's own memory lies in the SRAM.
+  /// Set if the interpreter's own memory lies in the SRAM.
   std::optional<int64_t> interpreter_bytes_;
   std::optional<int64_t> flash_cap_;
   std::vector<Partition> partitions_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/memory/constant_pool.hpp"
 #include "compiler/memory/least_cap.hpp"
 #include "compiler/partition/boundary.hpp"
@@ -41,10 +42,10 @@ bool equals_cpu(const Compiled& compiled) {
   const Target& target = compiled.package.target;
   const Graph& source = compiled.board_source;
   if (compiled.has_npu_floats()) return false;
-  // A board computes halves in float32.
   const auto is_of_halves = [](const Value& value) { return is_half(value.type.dtype); };
-  if (!target.is_described() && std::ranges::any_of(source.values, is_of_halves)) return false;
-  // Layers that stay on the CPU have TFLite's arithmetic.
+  if (target.deployment->traits.widens_halves && std::ranges::any_of(source.values, is_of_halves))
+    return false;
+  // Layers that stay on the CPU have the reference arithmetic.
   return target.numbers.arithmetic == Arithmetic{} ||
          !any_node(compiled.package.graph, quant::adds_8_bit_products);
 }
@@ -91,6 +92,7 @@ Compiled compile(const Graph& model, const Target& target, const Options& option
                     std::move(built.gains),
                     std::move(built.curve)};
   compiled.equals_cpu = equals_cpu(compiled);
+  compiled.texts = std::move(built.texts);
   return compiled;
 }
 

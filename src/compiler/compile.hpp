@@ -32,7 +32,7 @@ void for_each_assignment(const Graph& source, const std::vector<Assignment>& ass
 
 struct Compiled {
   Package package;     ///< Has the model's inputs and outputs.
-  Graph board;         ///< The part of it for the board, a node for each TFLite operator.
+  Graph board;         ///< The part of it for the board, a node for each of its host's operators.
   Graph board_source;  ///< What `board` was compiled from, and must equal in its results.
   Graph to_board;      ///< From the model's inputs to the board's.
   std::vector<Assignment> assignments;  ///< In the order in which they run.
@@ -43,6 +43,7 @@ struct Compiled {
   /// It gives just what the model does on the CPU in the target's arithmetic. An NPU that computes
   /// in floats sums in an order of its own.
   bool equals_cpu = false;
+  Texts texts;
 
   bool has_npu_floats() const;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/ethos_u55/precedent.hpp"
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "compiler/schedule/cores.hpp"
@@ -55,30 +54,12 @@ int64_t roughly(int64_t bytes) {
 }
 
 std::vector<Matrix::Traversal> promising_traversals(const Instruction& kernel,
-                                                    const timing::Model& model) {
+                                                    const Lowerer& lowerer) {
   if (!kernel.as<Matrix>() || kernel.as<Matrix>()->kind != Matrix::Kind::Conv)
     return {ChannelsFirst};
-  Matrix matrix = *kernel.as<Matrix>();
+  const Matrix& matrix = *kernel.as<Matrix>();
   if (matrix.blocking.block.channels > 0) return {matrix.traversal};
-  if (const auto& engines = model.npu().engines) {
-    const bool has_im2col = engines->array && engines->array->has_im2col;
-    if (!has_im2col || matrix.y.taps * matrix.x.taps == 1) return {ChannelsFirst};
-    if (engines->vector || engines->array->has_line_buffers ||
-        matrix.blocking.engine == EngineKind::Scalar)
-      return {ChannelsFirst, TapsFirst};
-    return {TapsFirst};
-  }
-  if (ethos_u::needs_taps_first(matrix)) return {TapsFirst};
-  matrix.blocking.block = matrix.output.shape;
-  const auto padded = [&](Matrix::Traversal traversal) {
-    matrix.traversal = traversal;
-    return model.instruction_set().padded_weight_count(matrix);
-  };
-  const int64_t channels_first = padded(ChannelsFirst);
-  const int64_t taps_first = padded(TapsFirst);
-  if (4 * channels_first < 3 * taps_first) return {ChannelsFirst};
-  if (4 * taps_first < 3 * channels_first) return {TapsFirst};
-  return {ChannelsFirst, TapsFirst};
+  return lowerer.traversals(matrix);
 }
 
 /// Whether no shorter block covers the axis in as few pieces. Many pieces cost about the same
@@ -121,17 +102,17 @@ struct Busy {
 
 /// From a block in the middle, which stands for all.
 Busy busy_time(const Instruction& kernel, int memory, const timing::Model& model) {
-  const timing::KernelWork work(kernel, model.npu(), model.instruction_set(), model.memories());
+  const auto work = model.instruction_set().work(kernel, model.memories());
   const Blocks blocks(*kernel.kernel());
   const Extent size = blocks.size(0);
   const Extent& shape = kernel.kernel()->output.shape;
-  const timing::BlockWork one = work.block({shape.height >= 2 * size.height ? size.height : 0,
-                                            shape.width >= 2 * size.width ? size.width : 0, 0},
-                                           size);
+  const timing::BlockWork one = work->block({shape.height >= 2 * size.height ? size.height : 0,
+                                             shape.width >= 2 * size.width ? size.width : 0, 0},
+                                            size);
   const auto on = [&](const timing::Access& access) {
     return access.memory == memory ? access.memory_cycles : 0;
   };
-  const auto passes = static_cast<double>(work.passes());
+  const auto passes = static_cast<double>(work->passes());
   const double full_blocks =
       static_cast<double>(shape.elements()) / static_cast<double>(size.elements());
   const auto for_maps = [&](const auto& of) {
@@ -169,7 +150,8 @@ Costs::Costs(const Target& target, Units units)
     : target_(target),
       units_(std::move(units)),
       model_(target),
-      weights_(isa(), target.is_described()) {
+      lowerer_(target.npu->backend->lowerer(model_.npu())),
+      weights_(isa(), abilities().has_one_weight_order) {
   const timing::MemorySystem& memories = model_.memories();
   const int constants = memories.memory_of(region::kConstants);
   const int sram = memories.memory_of(sram_region());
@@ -190,7 +172,7 @@ Instruction Costs::located(const Task& task, const Buffers& buffers, bool staged
     return bytes * matrix.output.shape.channels / std::ssize(task.weights->bias);
   };
   matrix.weights = {
-      {region, 0, of_slice(target_.is_described() ? size.weights : roughly(size.weights))}};
+      {region, 0, of_slice(weights_.has_one_order() ? size.weights : roughly(size.weights))}};
   matrix.channel_scales = {{region, 0, of_slice(size.scales)}};
   return kernel;
 }
@@ -206,13 +188,14 @@ void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,
   const Npu& npu = model_.npu();
   const Blocking given = part.kernel()->blocking;
   const Extent shape = part.kernel()->output.shape;
-  for (const Matrix::Traversal traversal : promising_traversals(part, model_)) {
+  for (const Matrix::Traversal traversal : promising_traversals(part, *lowerer_)) {
     apply({.traversal = traversal, .blocking = {.engine = given.engine}}, part);
     for (const Blocking& blocking : isa().legal_blockings(part)) {
       const Extent& block = blocking.block;
       if (given.block.channels > 0 && block.channels != given.block.channels) continue;
-      if (!npu.engines && (!is_promising(block.height, shape.height, npu.micro_block.height) ||
-                           !is_promising(block.width, shape.width, npu.micro_block.width)))
+      if (!abilities().lists_few_blockings &&
+          (!is_promising(block.height, shape.height, npu.micro_block.height) ||
+           !is_promising(block.width, shape.width, npu.micro_block.width)))
         continue;
       Tuning& tuning = found.emplace_back(Tuning{plain.form, traversal, blocking, plain.cut});
       apply(tuning, part);
@@ -223,7 +206,7 @@ void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,
       const double rivals = plain.cut == Cut::Channels ? static_cast<double>(parts - 1) : 0;
       tuning.cycles = model_.cycles_alone(part, parts) +
                       kContention * (tuning.sram_cycles + rivals * busy.map_beats) +
-                      (parts > 1 ? npu.engines->barrier_cycles : 0);
+                      (parts > 1 ? npu.rates.barrier_cycles : 0);
       tuning.weight_reads = weight_reads(*part.kernel()) * (plain.cut == Cut::Channels ? 1 : parts);
     }
   }
@@ -243,7 +226,7 @@ std::vector<Tuning> Costs::find_tunings(const Instruction& located, Split split)
   const bool may_stay_whole =
       found.empty() ||
       (split == Split::Auto && std::ranges::min(found, {}, &Tuning::cycles).cycles <
-                                   kBarriersInShortKernel * model_.npu().engines->barrier_cycles);
+                                   kBarriersInShortKernel * model_.npu().rates.barrier_cycles);
   for (size_t index = 0; index < forms.size() && may_stay_whole; ++index)
     add_tunings(forms[index], 1, {.form = index}, found);
   if (found.empty()) fault("no block of it fits the NPU's local memory");

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "compiler/lower/lowerer.hpp"
 #include "compiler/weight_store.hpp"
 #include "compiler/workload.hpp"
 #include "npu/timing/model.hpp"
@@ -42,6 +43,8 @@ class Costs {
   const Target& target() const { return target_; }
   const timing::Model& model() const { return model_; }
   const InstructionSet& isa() const { return model_.instruction_set(); }
+  const Lowerer& lowerer() const { return *lowerer_; }
+  const Lowerer::Abilities& abilities() const { return lowerer_->abilities; }
   WeightStore& weights() { return weights_; }
   const Units& units() const { return units_; }
 
@@ -50,10 +53,7 @@ class Costs {
   /// How many may share a kernel.
   int64_t cores() const { return model_.npu().cores / stages(); }
   int64_t alignment() const { return model_.npu().alignment_bytes; }
-  bool has_use_for_nhcwb16() const {
-    return !target_.is_described() || model_.npu().engines->prefers_nhcwb16;
-  }
-
+  bool has_use_for_nhcwb16() const { return model_.npu().prefers_nhcwb16; }
   /// The region that `--sram` caps.
   int sram_region() const { return target_.fast_scratch ? region::kFastScratch : region::kArena; }
   /// Whether weights are read faster from a copy in SRAM.
@@ -87,6 +87,7 @@ class Costs {
   const Target& target_;
   Units units_;
   timing::Model model_;
+  std::unique_ptr<Lowerer> lowerer_;
   WeightStore weights_;
   double constant_rate_;
   bool constants_are_slow_;

@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "compiler/builder.hpp"
 #include "compiler/partition/assign.hpp"
-#include "deploy/tflite_micro/micro_memory.hpp"
+#include "compiler/workload_text.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/scratch.hpp"
 
@@ -29,7 +29,7 @@ std::unique_ptr<Builder> best_builder(const Graph& board, Costs& costs, const Op
   };
   const Reasons& supported = assigner.by_support();
   const int64_t fewest_calls =
-      std::ranges::count_if(partition_by(board, supported), &Partition::on_npu);
+      std::ranges::count_if(partition(board, devices_by(supported)), &Partition::is_delegated);
   const bool is_held_back = !best->fits() || best->plan().price > 0 || options.least_memory;
   if (best->reasons() != supported && (is_held_back || best->calls() > fewest_calls))
     consider(supported);
@@ -57,7 +57,7 @@ std::vector<Gain> gains_of(const Graph& board, Costs& costs, const Options& opti
 }
 
 /// The builder's curve. Under the tightest caps, other layers may go to the NPU, which spares
-/// TFLite Micro their records.
+/// the interpreter their records.
 std::vector<Point> curve_of(const Graph& board, Builder& builder, Costs& costs, Options options) {
   std::vector<Point> points = builder.curve();
   if (costs.target().fast_scratch) return points;
@@ -113,7 +113,7 @@ std::vector<Assignment> assignments_of(const Graph& board, Builder& builder) {
     for (const int index : part.nodes) {
       const Node& node = board.nodes[index];
       if (!node.as<ops::Scratch>())
-        all.push_back({node, part.on_npu ? Npu : Cpu, builder.reasons()[index].value_or(""),
+        all.push_back({node, part.is_delegated() ? Npu : Cpu, builder.reasons()[index].value_or(""),
                        builder.methods()[index]});
     }
   }
@@ -143,7 +143,7 @@ class Nester {
     // The planner takes the cap on an arena outside the SRAM from the target.
     std::optional<int64_t>& size = target_.arena.size_bytes;
     if (size && interpreter_bytes)
-      size = std::max<int64_t>(tflite::room_for_tensors(*size, *interpreter_bytes), 0);
+      size = std::max<int64_t>(target_.deployment->room_for_tensors(*size, *interpreter_bytes), 0);
     if (options.arena_bytes) size = std::min(*options.arena_bytes, size.value_or(INT64_MAX));
   }
 
@@ -170,7 +170,7 @@ class Nester {
     std::optional<int64_t> size =
         is_sram && options_.sram_bytes ? options_.sram_bytes : target_.arena.size_bytes;
     if (is_sram && size && interpreter_bytes_)
-      size = tflite::room_for_tensors(*size, *interpreter_bytes_);
+      size = target_.deployment->room_for_tensors(*size, *interpreter_bytes_);
     if (options_.arena_bytes) size = std::min(*options_.arena_bytes, size.value_or(INT64_MAX));
     const std::vector<ByteRange> gaps =
         gaps_between(taken, size.value_or(INT64_MAX), costs.alignment());
@@ -188,6 +188,7 @@ class Nester {
 
     Built built{builder->emit(constants_, gap->offset), assignments_of(graph, *builder),
                 builder->plan().figures};
+    if (options.keeps_texts) built.texts = {to_text(builder->tasks()), builder->plan().text};
     if (is_sram) built.figures.sram_bytes += gap->offset;
     if (taken.empty() && !has_branches(graph)) {
       if (options.finds_gains && builder->calls() > 0)
@@ -220,6 +221,8 @@ class Nester {
       Built inner = in_context(where, [&] { return build(branch, alive); });
       built.figures.sram_bytes = std::max(built.figures.sram_bytes, inner.figures.sram_bytes);
       if (inner.figures.cycles > slower.cycles) slower = inner.figures;
+      built.texts.lowered += inner.texts.lowered;
+      built.texts.scheduled += inner.texts.scheduled;
       drop_unused_values(inner.graph);
       assignment.branches.push_back({std::exchange(branch, std::move(inner.graph)),
                                      std::move(inner.assignments), inner.figures.cycles});
@@ -235,12 +238,13 @@ class Nester {
   std::optional<int64_t> interpreter_bytes_;
 };
 
-/// Where no Builder can count TFLite Micro's own memory against the arena's cap, a first build
+/// Where no Builder can count the interpreter's own memory against the arena's cap, a first build
 /// without that cap tells how much it is.
 Built build_beside_interpreter(const Graph& board, const Target& target, const Options& options,
                                ConstantPool& constants) {
   const bool is_capped = target.arena.size_bytes || (options.sram_bytes && !target.fast_scratch);
-  if (!target.runs_tflite_micro() || !is_capped || !(target.fast_scratch || has_branches(board)))
+  if (!target.deployment->has_interpreter() || !is_capped ||
+      !(target.fast_scratch || has_branches(board)))
     return Nester(target, options, constants, std::nullopt).build(board, {});
   Target roomy = target;
   roomy.arena.size_bytes.reset();
@@ -250,7 +254,8 @@ Built build_beside_interpreter(const Graph& board, const Target& target, const O
   const ConstantPool before = constants;
   Built built = Nester(roomy, quick, constants, std::nullopt).build(board, {});
   // The cap may move layers between the devices, and so change the figure.
-  for (int64_t allowed = 0, needed; (needed = tflite::interpreter_bytes(built.graph)) > allowed;) {
+  for (int64_t allowed = 0, needed;
+       (needed = target.deployment->interpreter_bytes(built.graph)) > allowed;) {
     constants = before;
     built = Nester(target, options, constants, allowed = needed).build(board, {});
   }
@@ -262,16 +267,16 @@ Built build_beside_interpreter(const Graph& board, const Target& target, const O
 Built build(const Graph& board, const Target& target, const Options& options,
             ConstantPool& constants) {
   Built built = build_beside_interpreter(board, target, options, constants);
-  if (target.runs_tflite_micro() && !target.fast_scratch) {
-    built.figures.sram_bytes =
-        tflite::arena_bytes(built.figures.sram_bytes, tflite::interpreter_bytes(built.graph));
+  if (target.deployment->has_interpreter() && !target.fast_scratch) {
+    built.figures.sram_bytes = target.deployment->arena_bytes(
+        built.figures.sram_bytes, target.deployment->interpreter_bytes(built.graph));
   }
   if (!has_branches(board)) return built;
   constants.bind(built.graph);
   if (const auto cap = options.flash_bytes ? options.flash_bytes : target.constants.size_bytes) {
     Graph stored = built.graph;
     drop_unused_values(stored);
-    if (const int64_t bytes = stored_bytes(std::move(stored), target); bytes > *cap) {
+    if (const int64_t bytes = target.deployment->stored_bytes(std::move(stored)); bytes > *cap) {
       fault(
           "with all its branches the board's file takes {} bytes, but {} has {}. Allow more with "
           "--flash or in the target file, or make the model smaller",

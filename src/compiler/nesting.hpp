@@ -11,6 +11,7 @@ struct Built {
   Figures figures;
   std::vector<Gain> gains;
   std::vector<Point> curve;
+  Texts texts;
 };
 
 /// Plans a board's graph, and then each branch as a graph of its own. All share one arena, in which

@@ -71,9 +71,17 @@ struct Options {
   Techniques techniques;
   std::vector<TensorPin> tensors;
 
+  bool keeps_texts = false;  ///< Fills in Texts.
+
   // Each of these takes further searches.
   bool finds_gains = false;
   bool finds_curve = false;
+};
+
+/// The text form of the chosen plan's workload after two stages. Branches follow their graph.
+struct Texts {
+  std::string lowered;
+  std::string scheduled;
 };
 
 /// Of one inference. Cycles are simulated for the NPU and estimated for the CPU, as in a profile.

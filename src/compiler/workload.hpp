@@ -43,6 +43,7 @@ struct Buffer {
 
 class Buffers {
  public:
+  BufferId push(Buffer buffer);
   BufferId add(std::string name, const TensorType& type);
   /// Equal contents give the same buffer.
   BufferId add_constant(std::string name, Bytes contents);
@@ -54,16 +55,16 @@ class Buffers {
   /// The buffer that holds a value, made at first use.
   BufferId of(const Graph& graph, ValueId value);
   void alias(ValueId value, BufferId buffer) { by_value_[value] = buffer; }
-  /// For a value that has one.
-  BufferId holding(ValueId value) const { return by_value_.at(value); }
+  /// For a value that has none, this gives a number that is no buffer's.
+  BufferId holding(ValueId value) const {
+    return by_value_.contains(value) ? by_value_.at(value) : 0;
+  }
 
   Buffer& operator[](BufferId id) { return all_[id - kFirstBuffer]; }
   const Buffer& operator[](BufferId id) const { return all_[id - kFirstBuffer]; }
   BufferId end() const { return kFirstBuffer + static_cast<int>(all_.size()); }
 
  private:
-  BufferId push(Buffer buffer);
-
   std::vector<Buffer> all_;
   std::map<ValueId, BufferId> by_value_;
   std::map<std::string_view, BufferId> by_contents_;
@@ -122,6 +123,10 @@ struct Workload {
   Buffers buffers;
   std::vector<Step> steps;  ///< By node.
 };
+
+/// Refuses a task that reaches outside its buffers, writes a constant, reads what nothing has
+/// written, or lacks its weights.
+void verify(const Workload& workload);
 
 /// Whether, at that level, the tensors between `first` and the task `distance` after it may stay in
 /// SRAM.

@@ -5,7 +5,8 @@
 #include "base/bytes.hpp"
 #include "npu/program/layer_table.hpp"
 #include "npu/program/program.hpp"
-#include "target/target.hpp"
+#include "npu/timing/work.hpp"
+#include "target/backend.hpp"
 
 namespace tg {
 
@@ -51,6 +52,27 @@ struct Command {
   bool sets_register = false;  ///< Else it is an operation, and `value` its parameter.
 };
 
+/// Something that a stream does and that those of the NPU's vendor never do.
+struct Unproven {
+  std::string_view id;
+  std::string_view what;
+  std::vector<size_t> instructions;  ///< Empty if it is the stream as a whole.
+};
+
+/// What a driver takes from a stream.
+struct Payload {
+  uint32_t configuration = 0;  ///< The driver refuses to run it unless the hardware's is the same.
+  ByteSpan commands;
+  uint32_t architecture = 0;  ///< As read; we write our own.
+};
+
+/// How an NPU shows itself to its driver.
+struct Identity {
+  uint32_t id = 0;  ///< The register of that name, as is the next.
+  uint32_t configuration = 0;
+  int address_bits = 0;
+};
+
 /// How one NPU stores a Program, and what it allows. Decoders take untrusted bytes, and fault on
 /// what the hardware would not run or what we do not know the effect of.
 class InstructionSet {
@@ -82,11 +104,27 @@ class InstructionSet {
   /// The part of local memory for tables. A table starts at a multiple of its own size.
   virtual ByteRange table_memory() const = 0;
   virtual int max_overlap() const = 0;
+  /// The arguments must outlive the result.
+  virtual std::unique_ptr<timing::KernelWork> work(const Instruction& kernel,
+                                                   const timing::MemorySystem& memories) const = 0;
+
+  virtual Identity identity() const = 0;
+  /// The result points into `stream`. By default a stream is nothing but commands.
+  virtual Payload payload_of(ByteSpan stream) const {
+    return {identity().configuration, stream, identity().id};
+  }
+  /// The stream whose payload has these commands.
+  virtual Bytes stream_of(ByteSpan commands) const { return {commands.begin(), commands.end()}; }
+  /// Faults if the hardware would refuse the stream as a whole.
+  virtual void check_stream(ByteSpan) const {}
+  /// Of a verified program. Nothing if there is no vendor's compiler to hold it against.
+  virtual std::optional<std::vector<Unproven>> find_unproven(const Program&) const {
+    return std::nullopt;
+  }
 };
 
-std::unique_ptr<InstructionSet> make_instruction_set(const Npu& npu);
-
-/// The built-in target for the NPU that `stream` was compiled for.
-Target target_of_stream(std::string_view instruction_set, ByteSpan stream);
+inline std::unique_ptr<InstructionSet> make_instruction_set(const Npu& npu) {
+  return npu.backend->instruction_set(npu);
+}
 
 }  // namespace tg

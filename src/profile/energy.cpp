@@ -11,7 +11,7 @@ std::optional<Energy> energy_of(const Profile& profile) {
   if (!target.npu) return energy;
   const Npu& npu = *target.npu;
   // A wider MAC costs as many 8-bit ones as could be done in its time.
-  energy.macs = profile.npu.peak_cycles * npu.peak_macs(NumberType::Int8) * npu.picojoules_per_mac *
+  energy.macs = profile.npu.peak_cycles * npu.peak_macs[NumberType::Int8] * npu.picojoules_per_mac *
                 kMillijoulesInPicojoule;
   for (size_t i = 0; i < profile.memories().size(); ++i)
     energy.memories +=

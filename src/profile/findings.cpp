@@ -57,7 +57,7 @@ class Finder {
     cpu_operators();
     if (!profile_.calls.empty()) {
       shares();
-      if (profile_.target().is_described()) {
+      if (!profile_.target().npu->engines.empty()) {
         engines();
         cores();
       } else {
@@ -272,8 +272,8 @@ class Finder {
 
   void small_operators() {
     const Target& target = profile_.target();
-    const double least = target.is_described()
-                             ? target.npu->engines->launch_cycles
+    const double least = !target.npu->engines.empty()
+                             ? target.npu->rates.launch_cycles
                              : target.arena.read_latency_cycles + target.arena.write_latency_cycles;
     int64_t count = 0;
     const Costs costs = by_kernel([&](const Instruction&, const InstructionTime& time) {

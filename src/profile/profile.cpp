@@ -185,7 +185,7 @@ double Profile::burst_efficiency(int in_memory, const timing::Traffic& traffic) 
 }
 
 std::vector<timing::Counter> Profile::counters() const {
-  if (calls.empty() || target().is_described()) return {};
+  if (calls.empty() || !target().npu->has_counters) return {};
   std::vector<const timing::Timeline*> timelines;
   for (const Call& call : calls) timelines.push_back(&call.timeline);
   return timing::counters(timelines, model->memories());

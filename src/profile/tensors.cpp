@@ -326,8 +326,8 @@ std::vector<Buffer> find_buffers(const Profile& profile) {
   std::vector<Buffer> buffers;
   for (const Call& call : profile.calls) const TensorFinder finder(profile, call, buffers);
   for (Buffer& buffer : buffers) {
-    // A described NPU's banks are those of its SRAM.
-    if (profile.target().is_described())
+    // Where the SRAM has banks, those are the ones to show.
+    if (profile.target().sram().banks > 0)
       buffer.banks = buffer.range.region == region::kFastScratch ? buffer.range : ByteRange();
   }
   return buffers;

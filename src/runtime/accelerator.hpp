@@ -2,6 +2,7 @@
 
 #include "cpu/step.hpp"
 #include "runtime/clock.hpp"
+#include "target/target.hpp"
 #include "tensorglass/inference.hpp"
 
 // What a session needs of a processor beside the CPU. The simulated NPU is one kind. Another, such
@@ -9,6 +10,7 @@
 namespace tg::runtime {
 
 using tensorglass::Inference;
+using tensorglass::Outcome;
 
 /// An estimate of what a node, or a plan, takes when nothing is in its way.
 struct Usage {
@@ -25,6 +27,9 @@ struct Usage {
     joules += times * other.joules;
   }
 };
+
+/// What the host is estimated to take for so many of the target's cycles.
+Usage host_usage(const Target& target, double cycles);
 
 /// What a policy decides by. What is not known is not set.
 struct Conditions {

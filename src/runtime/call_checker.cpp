@@ -1,12 +1,11 @@
 #include "runtime/call_checker.hpp"
 
-#include "backends/ethos_u55/payload.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
+#include "npu/instruction_set.hpp"
 #include "npu/sim/strict.hpp"
-#include "target/ports.hpp"
 
 namespace tg {
 namespace {
@@ -69,12 +68,8 @@ std::vector<ByteRange> stretches_within(const ByteSet& set, ByteRange rest) {
 void CallChecker::check(int position, const Program& program, const Target& target) {
   const Node& call = graph_.nodes[position];
   const Npu& npu = target.npu.value();
-  if (const auto why = port_obstacle(target)) fault("{}", *why);
-  if (!target.is_described()) {
-    const Bytes& stream = *graph_.values[call.inputs[ops::NpuCall::kProgram]].data;
-    if (const auto why = ethos_u::queue_obstacle(ethos_u::parse_payload(stream).commands))
-      fault("{}", *why);
-  }
+  if (const auto why = npu.backend->obstacle(target)) fault("{}", *why);
+  make_instruction_set(npu)->check_stream(*graph_.values[call.inputs[ops::NpuCall::kProgram]].data);
   std::vector<ValueId> regions(call.inputs.begin() + ops::NpuCall::kConstants, call.inputs.end());
   regions.insert(regions.end(), call.outputs.begin(), call.outputs.end());
   regions.resize(std::min<size_t>(regions.size(), region::kBindable));

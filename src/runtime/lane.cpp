@@ -1,7 +1,6 @@
 #include "runtime/lane.hpp"
 
 #include "base/poll.hpp"
-#include "devices/simulated/npu_client.hpp"
 #include "graph/ops/loop.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
@@ -9,6 +8,7 @@
 #include "npu/timing/iterations.hpp"
 #include "runtime/cpu_setup.hpp"
 #include "runtime/npu_call.hpp"
+#include "target/firmware.hpp"
 
 namespace tg::runtime {
 namespace {
@@ -22,6 +22,15 @@ double host_cycles(const Graph& graph, const Node& node, const Target& target) {
 }
 
 }  // namespace
+
+Usage host_usage(const Target& target, double cycles) {
+  const double seconds = cycles / target.clock_hz();
+  const double assumed =
+      (target.firmware ? target.firmware->thermal : Thermal()).assumed_host_milliwatts;
+  return {
+      .host_seconds = seconds,
+      .joules = seconds * (target.host.milliwatts > 0 ? target.host.milliwatts : assumed) / 1e3};
+}
 
 Lane::Lane(const Target& target, std::span<const std::shared_ptr<Accelerator>> devices, int threads,
            HostClock::Steady::time_point opened)

@@ -5,9 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "devices/simulated/hardware/registers.hpp"
 #include "graph/ops/npu_call.hpp"
-#include "npu/sim/simulator.hpp"
 #include "runtime/call_checker.hpp"
 
 namespace tg {
@@ -61,38 +59,11 @@ void decode_each(const Graph& whole, const Target& target, Checks checks,
   });
 }
 
-void run_watched(sim::Simulator& simulator, const sim::Regions& regions,
-                 const SimulationOptions& options) {
-  const Program& program = simulator.program();
-  Bytes dense;
-  for (size_t index = 0; index < program.instructions.size(); ++index) {
-    simulator.run(regions, index, index + 1);
-    const Kernel* kernel = program.instructions[index].kernel();
-    if (!kernel || kernel->output.region == region::kLocal) continue;
-    sim::gather(regions, kernel->output, dense);
-    options.watch(program, program.instructions[index], dense);
-  }
-}
-
-cpu::Step simulated_step(Program program, const Npu& npu, const RegionSizes& sizes,
-                         ThreadPool& pool, const SimulationOptions& options) {
-  const std::optional<uint64_t>& seed = options.shuffle_seed;
-  auto simulator = std::make_shared<sim::Simulator>(std::move(program), npu, sizes, pool);
-  auto random = seed ? std::make_shared<std::mt19937_64>(*seed) : nullptr;
-  return [simulator, random, options](cpu::Buffers inputs, cpu::Buffers outputs) {
-    const auto regions = bind<sim::Regions>(
-        inputs.size(), outputs.size(), [&](size_t i) { return inputs[i]; },
-        [&](size_t i) { return outputs[i]; });
-    if (options.watch) return run_watched(*simulator, regions, options);
-    random ? simulator->run_shuffled(regions, *random) : simulator->run(regions);
-  };
-}
-
 }  // namespace
 
 Program decode_call(const Graph& graph, const Node& call, const Target& target) {
   const auto& op = *call.as<ops::NpuCall>();
-  if (!target.npu || target.npu->instruction_set != op.instruction_set) {
+  if (!target.npu || target.npu->backend->name() != op.instruction_set) {
     bad_input("it holds {} commands, which target {} cannot run", printable(op.instruction_set),
               quote(target.name));
   }
@@ -140,33 +111,11 @@ void encode_call(Graph& graph, Node& call, const Program& program, const Target&
       graph.add_constant(graph.values[operand].name, Tensor::from_bytes(type, std::move(stream)));
 }
 
-ethos_u::Payload payload_of(ByteSpan stream, const Npu& npu) {
-  if (!npu.engines) return ethos_u::parse_payload(stream);
-  return {sim::config_word(npu), stream, sim::id_word(npu)};
-}
-
 RegionSizes region_sizes(const Graph& graph, const Node& call) {
   return bind<RegionSizes>(
       call.inputs.size(), call.outputs.size(),
       [&](size_t i) { return graph.type(call.inputs[i]).bytes(); },
       [&](size_t i) { return graph.type(call.outputs[i]).bytes(); });
-}
-
-cpu::Executor make_executor(Package package, ThreadPool& pool, const SimulationOptions& options) {
-  // Copies of a graph share its operators, so these stand for their nodes.
-  std::map<const Op*, Program> programs;
-  decode_each(package.graph, package.target, options.checks,
-              [&](const Node& call, Program program) {
-                programs.emplace(call.op.get(), std::move(program));
-              });
-  if (programs.empty()) return {std::move(package.graph), pool};
-  unplace_fast_scratch(package.graph);
-  return cpu::Executor(std::move(package.graph), pool, [&](const Graph& own, const Node& node) {
-    if (!node.as<ops::NpuCall>()) return cpu::Step();
-    TG_ASSERT(programs.contains(node.op.get()));
-    return simulated_step(std::move(programs.extract(node.op.get()).mapped()), *package.target.npu,
-                          region_sizes(own, node), pool, options);
-  });
 }
 
 }  // namespace tg

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/ethos_u55/payload.hpp"
 #include "cpu/executor.hpp"
+#include "npu/instruction_set.hpp"
 #include "npu/program/program.hpp"
 #include "runtime/package.hpp"
 
@@ -28,23 +28,8 @@ void unplace_fast_scratch(Graph& graph);
 /// Makes `program` the stream of the NpuCall node `call`.
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target);
 
-/// A call's stream as the driver takes it. A described NPU's has no head, and suits the `npu` as it
-/// is.
-ethos_u::Payload payload_of(ByteSpan stream, const Npu& npu);
-
 /// The sizes of the regions that a call binds: its inputs after the stream, then its outputs, as
-/// TFLite Micro passes them to the driver.
+/// a board passes them to the driver.
 RegionSizes region_sizes(const Graph& graph, const Node& call);
-
-struct SimulationOptions {
-  Checks checks = Checks::Strict;
-  std::optional<uint64_t> shuffle_seed;  ///< Run in random legal orders.
-  /// If set, kernels run in stream order, and it sees the dense result of each.
-  std::function<void(const Program&, const Instruction&, ByteSpan)> watch;
-};
-
-/// An executor that runs the package's NpuCall nodes on the simulator. `pool` must outlive it.
-cpu::Executor make_executor(Package package, ThreadPool& pool,
-                            const SimulationOptions& options = {});
 
 }  // namespace tg

@@ -21,7 +21,10 @@ Target target_of(const Graph& graph) {
     if (!call) return false;
     const Value& stream = own.values[node.inputs[ops::NpuCall::kProgram]];
     if (!stream.is_constant()) bad_input("its NPU program is not a constant");
-    target = target_of_stream(call->instruction_set, *stream.data);
+    const std::string name = find_backend(call->instruction_set).target_of(*stream.data);
+    if (std::ranges::count(built_in_target_names(), name) == 0)
+      unsupported("it was compiled for {}, which Tensorglass does not simulate", name);
+    target = load_target(name);
     return true;
   });
   return target ? *target : load_target("cpu");

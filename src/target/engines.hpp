@@ -1,17 +1,20 @@
 #pragma once
 
 #include <array>
-#include <optional>
-#include <string_view>
-#include <vector>
 
 #include "base/dtype.hpp"
-#include "target/engine_kinds.hpp"
 
-// An NPU that a target file describes in full. docs/described-npus.md explains each field.
+// What targets and programs both name.
 namespace tg {
 
-inline constexpr std::string_view kNativeInstructionSet = "native";
+/// The unit of a core that computes a kernel. With Fixed, the kind of kernel decides.
+enum class EngineKind : uint8_t { Fixed, Array, Vector, Scalar };
+inline constexpr const char* kEngineNames[] = {"fixed", "array", "vector", "scalar"};
+
+/// What stays in the cells of a systolic array while the rest flows through.
+enum class Dataflow : uint8_t { Weights, Outputs, Inputs };
+inline constexpr const char* kDataflowNames[] = {"weight-stationary", "output-stationary",
+                                                 "input-stationary"};
 
 /// What a kernel multiplies. Int4 is 8-bit inputs with 4-bit weights.
 enum class NumberType : uint8_t { Int4, Int8, Int16, Float16, BFloat16, Float32 };
@@ -19,61 +22,21 @@ inline constexpr const char* kNumberTypeNames[] = {"int4",    "int8",     "int16
                                                    "float16", "bfloat16", "float32"};
 
 /// Int32, in which kernels keep sums, counts as Int16.
-NumberType number_type(DType type);
+inline NumberType number_type(DType type) {
+  if (type == DType::F16) return NumberType::Float16;
+  if (type == DType::BF16) return NumberType::BFloat16;
+  if (is_float(type)) return NumberType::Float32;
+  return byte_width(type) == 1 ? NumberType::Int8 : NumberType::Int16;
+}
 
-/// The MACs that a cell or a lane does in a cycle; 0 for a type that the engine lacks.
+/// The MACs that a unit does in a cycle, by type; 0 for a type that it lacks.
 struct TypeRates {
   std::array<double, std::size(kNumberTypeNames)> by_type{};
 
   double operator[](NumberType type) const { return by_type[static_cast<size_t>(type)]; }
 };
 
-struct SystolicArray {
-  int64_t rows = 0;
-  int64_t columns = 0;
-  std::vector<Dataflow> dataflows;
-  bool has_im2col = false;
-  bool has_line_buffers = false;
-  bool overlaps_folds = false;  ///< The next fold is loaded while this one runs and drains.
-  TypeRates rates;
-};
-
-struct VectorUnit {
-  int64_t width_bytes = 0;
-  TypeRates rates;
-};
-
-/// Each core has these, and uses half of each while the other half is filled or drained.
-struct CoreBuffers {
-  int64_t input_bytes = 0;
-  int64_t weight_bytes = 0;
-  int64_t accumulator_bytes = 0;
-};
-
-struct Engines {
-  std::optional<SystolicArray> array;
-  std::optional<VectorUnit> vector;
-  double scalar_operations_per_cycle = 0;
-  double function_operations = 0;  ///< That an exponential or its like takes.
-  CoreBuffers buffers;
-  int64_t channel_granule = 1;
-  bool prefers_nhcwb16 = false;
-  double reorder_bytes_per_cycle = 0;   ///< The most at which the other layout is read or written.
-  double per_channel_scale_cycles = 0;  ///< For each result, where its channels' scales differ.
-  double launch_cycles = 0;
-  double engine_switch_cycles = 0;
-  double barrier_cycles = 0;
-
-  /// Whether the array or the vector unit has the type. The scalar unit has all.
-  bool accelerates(NumberType type) const;
-  /// Of one core's faster engine.
-  double peak_macs(NumberType type) const;
-};
-
-class Section;
-struct Target;
-
-/// Fills in the NPU and the memories from their tables.
-void read_described_npu(Section& npu, Section memories, Target& target);
+inline constexpr int kMaxCores = 16;
+inline constexpr int kMaxBanks = 32;
 
 }  // namespace tg

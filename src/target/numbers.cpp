@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "target/constraints.hpp"
 #include "target/section.hpp"
 #include "target/target.hpp"
 
@@ -43,11 +44,10 @@ Arithmetic read_arithmetic(Section section) {
 }
 
 bool computes_in(const Npu& npu, Precision precision) {
-  if (!npu.engines) return is_integer(precision);
-  return npu.engines->accelerates(precision == Precision::Int16      ? NumberType::Int16
-                                  : precision == Precision::Float16  ? NumberType::Float16
-                                  : precision == Precision::BFloat16 ? NumberType::BFloat16
-                                                                     : NumberType::Int8);
+  return npu.peak_macs[precision == Precision::Int16      ? NumberType::Int16
+                       : precision == Precision::Float16  ? NumberType::Float16
+                       : precision == Precision::BFloat16 ? NumberType::BFloat16
+                                                          : NumberType::Int8] > 0;
 }
 
 }  // namespace
@@ -81,10 +81,9 @@ size_t index_of_word(std::string_view what, std::string_view word,
 Numbers read_numbers(std::optional<Section> section, const Npu* npu) {
   Numbers numbers;
   if (npu) std::erase_if(numbers.activations, [&](Precision p) { return !computes_in(*npu, p); });
-  numbers.has_layer_norm =
-      npu && npu->engines && std::ranges::count(npu->without, "LayerNorm") == 0;
-  numbers.has_normalise = npu && computes_in(*npu, Precision::Int16) &&
-                          std::ranges::count(npu->without, "Normalise") == 0;
+  numbers.has_layer_norm = npu && has_operator(*npu, "LayerNorm");
+  numbers.has_normalise =
+      npu && computes_in(*npu, Precision::Int16) && has_operator(*npu, "Normalise");
   if (!section) return numbers;
   narrow(*section, "activations", numbers.activations);
   narrow(*section, "weights", numbers.weights);
@@ -92,7 +91,7 @@ Numbers read_numbers(std::optional<Section> section, const Npu* npu) {
   if (section->has("weight_bits"))
     numbers.weight_bits = static_cast<int>(section->integer("weight_bits", kFewestWeightBits, 8));
   if (section->has("arithmetic")) {
-    if (npu && !npu->engines)
+    if (npu && !npu->has_own_arithmetic)
       section->reject("arithmetic", "is fixed by the NPU's instruction set");
     numbers.arithmetic = read_arithmetic(section->section("arithmetic"));
   }

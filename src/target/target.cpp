@@ -8,10 +8,10 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "graph/text.hpp"
+#include "target/backend.hpp"
 #include "target/constraints.hpp"
 #include "target/fields.hpp"
 #include "target/firmware.hpp"
-#include "target/ports.hpp"
 #include "target/section.hpp"
 #include "target/settings.hpp"
 #include "target/vendor.hpp"
@@ -61,42 +61,10 @@ toml::table parse_flattened(std::string_view text) {
   return table;
 }
 
-LocalMemory read_local_memory(Section section) {
-  LocalMemory local;
-  local.banks = section.integer("banks", 8, 63);
-  local.bank_bytes = section.integer("bank_bytes", 1024, 1 << 20);
-  local.output_banks = section.integer("output_banks", 0, local.banks / 4);
-  local.table_banks = section.integer("table_banks", 0, local.banks / 4);
-  local.input_granule = section.integer("input_granule", 1, local.banks);
-  local.input32_granule = section.integer("input32_granule", 1, local.banks);
-  local.accumulator32_granule = section.integer("accumulator32_granule", 1, local.banks);
-  local.accumulator40_granule = section.integer("accumulator40_granule", 1, local.banks);
-  section.finish();
-  return local;
-}
-
-OutputCycles read_output_cycles(Section section) {
-  const auto cycles = [&](const char* key) { return section.number(key, 1e-3, 1e3); };
-  const OutputCycles output{cycles("scale"),          cycles("max_pool"), cycles("multiply"),
-                            cycles("multiply_to_32"), cycles("add"),      cycles("unary_32"),
-                            cycles("binary_32"),      cycles("table")};
-  section.finish();
-  return output;
-}
-
 double read_clock(Section& section) { return section.number("clock_mhz", 1, 1e4) * 1e6; }
 
-void read_rates(Section section, Rates& rates) {
-  rates.beat_bytes = section.power_of_two("beat_bytes", 1, 256);
-  rates.max_burst_bytes = section.power_of_two("max_burst_bytes", rates.beat_bytes, 4096);
-  rates.weights_per_cycle = section.number("weights_per_cycle", 0.1, 1e4);
-  rates.depthwise_slowdown = section.integer("depthwise_slowdown", 1, 1024);
-  rates.least_pool_cycles = section.integer("least_pool_cycles", 1, 1024);
-  section.finish();
-}
-
-Host read_host(Section section) {
-  Host host;
+void read_host(Section section, Target& target) {
+  Host& host = target.host;
   host.clock_hz = read_clock(section);
   host.call_cycles = section.number("call_cycles", 0, 1e9);
   host.cache_cycles_per_kib = section.number("cache_cycles_per_kib", 0, 1e6);
@@ -107,26 +75,12 @@ Host read_host(Section section) {
   host.copied_bytes_per_cycle = section.number("copied_bytes_per_cycle", 1e-3, 1e4);
   if (section.has("memory"))
     host.copies_tensors = section.choice("memory", {"unified", "copied"}) == "copied";
-  if (section.has("runtime") &&
-      section.choice("runtime", {"tflite-micro", "nxp-delegate"}) == "nxp-delegate")
-    host.runtime = tflite::Runtime::NxpDelegate;
+  const std::string runtime =
+      section.has("runtime") ? section.choice("runtime", deployment_names()) : "";
+  if (target.npu && !target.vendor)
+    target.deployment = &find_deployment(runtime, *target.npu->backend);
   if (section.has("milliwatts")) host.milliwatts = section.number("milliwatts", 0, 1e6);
   section.finish();
-  return host;
-}
-
-void read_ethos_u(Section& section, Npu& npu) {
-  npu.product = section.integer("product", 0, 1);
-  npu.arrays = section.integer("arrays", 1, 2);
-  npu.macs_per_array = section.integer("macs_per_array", 1, 1 << 14);
-  npu.micro_block = section.extent("micro_block");
-  npu.max_block = section.extent("max_block");
-  npu.kernels_in_flight = section.integer("kernels_in_flight", 1, 4);
-  npu.transfers_in_flight = section.integer("transfers_in_flight", 1, 2);
-  npu.local_memory = read_local_memory(section.section("local_memory"));
-  npu.limits = read_limits(section.section("limits"));
-  read_rates(section.section("rates"), npu.rates);
-  npu.rates.output = read_output_cycles(section.section("output_cycles_per_element"));
 }
 
 void read_without(Section& section, Npu& npu) {
@@ -143,55 +97,12 @@ void read_without(Section& section, Npu& npu) {
   }
 }
 
-Memory read_memory(const std::string& name, Section section, const Rates& rates, bool holds_arena) {
-  Memory memory{
-      .name = name, .beat_bytes = rates.beat_bytes, .max_burst_bytes = rates.max_burst_bytes};
-  // The word is how a file takes back an inherited size.
-  if (section.has("size_bytes") && !section.is_text("size_bytes", "unlimited"))
-    memory.size_bytes = section.integer("size_bytes", 0, int64_t{1} << 40);
-  memory.external = section.boolean("external");
-  memory.shared = section.has("shared") ? section.boolean("shared") : holds_arena;
-  memory.port = static_cast<int>(section.integer("port", 0, kPorts - 1));
-  memory.bytes_per_cycle = section.number("bytes_per_cycle", 1e-4, 1024);
-  memory.burst_bytes = section.integer("burst_bytes", 1, 4096);
-  memory.read_latency_cycles = section.number("read_latency_cycles", 0, 1e5);
-  memory.write_latency_cycles = section.number("write_latency_cycles", 0, 1e5);
-  memory.reads_in_flight = section.integer("reads_in_flight", 1, 1024);
-  memory.writes_in_flight = section.integer("writes_in_flight", 1, 1024);
-  if (section.has("picojoules_per_byte"))
-    memory.picojoules_per_byte = section.number("picojoules_per_byte", 0, 1e4);
-  section.finish();
-  return memory;
-}
-
-void read_placement(Section placement, Section memories, Target& target) {
-  const std::vector<std::string> names = memories.keys();
-  std::map<std::string, Memory> by_name;
-  const std::string arena = placement.choice("arena", names);
-  for (const std::string& name : names)
-    by_name[name] = read_memory(name, memories.section(name), target.npu->rates, name == arena);
-  target.constants = by_name[placement.choice("constants", names)];
-  target.arena = by_name[arena];
-  if (placement.has("fast_scratch")) {
-    // Naming the arena's memory is how a file takes back an inherited fast scratch.
-    const std::string name = placement.choice("fast_scratch", names);
-    if (name != target.arena.name) target.fast_scratch = by_name[name];
-  }
-  placement.finish();
-}
-
 void read_npu(Section& top, Target& target) {
   Section section = top.section("npu");
   Npu& npu = target.npu.emplace();
-  npu.instruction_set =
-      section.choice("instruction_set", {"ethos-u", std::string(kNativeInstructionSet)});
+  npu.backend = &find_backend(section.choice("instruction_set", backend_names()));
   npu.rates.clock_hz = read_clock(section);
-  if (npu.instruction_set == kNativeInstructionSet) {
-    read_described_npu(section, top.section("memory"), target);
-  } else {
-    read_ethos_u(section, npu);
-    read_placement(top.section("placement"), top.section("memory"), target);
-  }
+  npu.backend->read(top, section, target);
   read_without(section, npu);
   if (section.has("picojoules_per_mac"))
     npu.picojoules_per_mac = section.number("picojoules_per_mac", 0, 1e3);
@@ -203,8 +114,9 @@ void read_npu(Section& top, Target& target) {
 }
 
 /// For the targets that users name. One within a package is read whatever it says.
-Target with_ports_checked(Target target) {
-  if (const auto why = port_obstacle(target)) bad_input("{}", *why);
+Target checked(Target target) {
+  if (const auto why = target.npu ? target.npu->backend->obstacle(target) : std::nullopt)
+    bad_input("{}", *why);
   return target;
 }
 
@@ -216,7 +128,7 @@ Target read_target(const std::string& name, const toml::table& table) {
   if (top.has("description")) target.description = top.text("description");
   if (top.has("vendor")) target.vendor = std::make_shared<Vendor>(read_vendor(top));
   if (top.has("npu")) read_npu(top, target);
-  target.host = read_host(top.section("host"));
+  read_host(top.section("host"), target);
   target.numbers = read_numbers(
       top.has("quantisation") ? std::optional(top.section("quantisation")) : std::nullopt,
       target.npu ? &*target.npu : nullptr);
@@ -269,7 +181,7 @@ Target load_target(const std::string& name_or_path) {
   std::string name = name_or_path.substr(name_or_path.rfind('/') + 1);
   if (name.ends_with(".toml")) name.resize(name.size() - 5);
   return in_context([&] { return printable(name_or_path); },
-                    [&] { return with_ports_checked(parse_target(name, as_text(text))); });
+                    [&] { return checked(parse_target(name, as_text(text))); });
 }
 
 std::optional<std::string> find_field(const Target& target, const std::string& field) {
@@ -285,7 +197,7 @@ Target with_settings(const Target& target, const std::vector<std::string>& setti
                       const toml::table parsed = toml::parse(target.text);
                       toml::table table = parsed;
                       for (const std::string& setting : settings) apply_setting(table, setting);
-                      return with_ports_checked(read_target(name, table));
+                      return checked(read_target(name, table));
                     });
 }
 

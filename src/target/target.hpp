@@ -1,12 +1,12 @@
 #pragma once
 
+#include <any>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/extent.hpp"
-#include "formats/tflite/runtime.hpp"
 #include "target/engines.hpp"
 #include "target/numbers.hpp"
 
@@ -24,6 +24,8 @@ struct LocalMemory {
   int64_t accumulator32_granule = 0;
   int64_t accumulator40_granule = 0;
 
+  /// Whether the blocks of kernels pass through it. Otherwise it holds only tables.
+  bool holds_blocks() const { return input_granule > 0; }
   int64_t bytes() const { return banks * bank_bytes; }
 };
 
@@ -63,10 +65,19 @@ struct Rates {
   int64_t depthwise_slowdown = 0;  ///< A depthwise kernel uses one in this many MACs.
   int64_t least_pool_cycles = 0;   ///< For a micro-block.
   OutputCycles output;
+  int64_t port_lanes = 1;  ///< The beats that a port moves in a cycle.
+  /// Whether the output unit writes 16 channels of a pixel at a time, in any layout.
+  bool writes_in_bricks = false;
+  double launch_cycles = 0;         ///< Before a kernel starts.
+  double engine_switch_cycles = 0;  ///< More, if it is on another engine than the one before.
+  double barrier_cycles = 0;        ///< For a signal from one core to the others.
 };
 
+class Backend;
+class Deployment;
+
 struct Npu {
-  std::string instruction_set;
+  const Backend* backend = nullptr;
   int64_t product = 0;  ///< The instruction set's number for this member of its family.
   int64_t arrays = 1;   ///< MAC arrays that share each kernel, taking its channels in turn.
   int64_t macs_per_array = 0;
@@ -84,14 +95,15 @@ struct Npu {
   Arithmetic arithmetic;
   double picojoules_per_mac = 0;  ///< Of 8 bits; 0 if it is not known, as are all energies.
   double idle_milliwatts = 0;
-  /// Set if the target file describes the NPU in full. Its programs are in the native encoding.
-  std::optional<Engines> engines;
-
-  /// Of all cores. The Ethos-U's is always that of 8 bits.
-  double peak_macs(NumberType type) const {
-    return engines ? static_cast<double>(cores) * engines->peak_macs(type)
-                   : static_cast<double>(arrays * macs_per_array);
-  }
+  TypeRates peak_macs;                     ///< Of all cores.
+  double scalar_operations_per_cycle = 0;  ///< Likewise, if it has a unit that takes any type.
+  /// Those that a kernel can be given to. It is empty if the kind of kernel decides.
+  std::vector<EngineKind> engines;
+  bool prefers_nhcwb16 = true;
+  bool has_own_arithmetic = false;  ///< Its target file may say how it adds up and rounds.
+  bool has_counters = false;        ///< It has a performance monitor.
+  /// What else its back end has read from the target file.
+  std::any description;
 };
 
 struct Memory {
@@ -123,7 +135,6 @@ inline constexpr int kPorts = 2;
 
 /// The processor that starts the NPU and runs the other operators. Cycles are its own.
 struct Host {
-  tflite::Runtime runtime = tflite::Runtime::Micro;  ///< Beside an Ethos-U.
   double clock_hz = 0;
   double call_cycles = 0;           ///< To start the NPU and to learn that it has finished.
   double cache_cycles_per_kib = 0;  ///< To clean and invalidate the arena around a call.
@@ -134,7 +145,8 @@ struct Host {
   double copied_bytes_per_cycle = 0;
   /// The NPU has a memory of its own, so a call's inputs and outputs are copied.
   bool copies_tensors = false;
-  double milliwatts = 0;  ///< While it works.
+  bool shares_weight_memory = false;  ///< It reads weights no faster than the NPU does.
+  double milliwatts = 0;              ///< While it works.
 };
 
 struct Firmware;
@@ -146,6 +158,8 @@ struct Target {
   std::optional<Npu> npu;
   /// Set for a vendor profile, whose `npu`, if it has one, serves only to estimate.
   std::shared_ptr<const Vendor> vendor;
+  /// What runs the compiled model on the host. It is null unless we compile for the NPU.
+  const Deployment* deployment = nullptr;
   Host host;
   Numbers numbers;
   /// Where each region lies. They are set only if there is an NPU.
@@ -158,12 +172,10 @@ struct Target {
 
   /// The clock that a profile counts in.
   double clock_hz() const { return npu ? npu->rates.clock_hz : host.clock_hz; }
-  bool is_described() const { return npu && npu->engines; }
-  /// Whether models are compiled to a .tflite file with NPU calls in it.
+  // TEMPORARY
+  bool is_described() const { return npu && !npu->engines.empty(); }
   bool has_board_file() const { return npu && !is_described() && !vendor; }
-  bool runs_tflite_micro() const {
-    return has_board_file() && host.runtime == tflite::Runtime::Micro;
-  }
+  bool runs_tflite_micro() const;
   /// The memory that `--sram` caps.
   const Memory& sram() const { return fast_scratch ? *fast_scratch : arena; }
 };

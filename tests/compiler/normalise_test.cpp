@@ -4,6 +4,7 @@
 
 #include "backends/ethos_u55/precedent.hpp"
 #include "compiler/compile.hpp"
+#include "devices/simulated/executor.hpp"
 #include "graph/ops_support.hpp"
 #include "graph/text.hpp"
 #include "quant/calibrate/range.hpp"
@@ -77,8 +78,7 @@ TEST(Normalise, TheNpuGivesTheReferenceResultWhichIsCloseToTheRealOne) {
         compiler::compile(graph, targets[round % 3], {.pins = {.all_on_npu = true}}).package;
     const std::vector<Program> programs = decode_calls(package);
     ASSERT_EQ(programs.size(), 1U);
-    for (const ethos_u::Unproven& one : ethos_u::find_unproven(programs[0]))
-      ADD_FAILURE() << one.id;
+    for (const Unproven& one : ethos_u::find_unproven(programs[0])) ADD_FAILURE() << one.id;
     EXPECT_TRUE(make_executor(package, pool).run({&x, 1})[0].ints() == wanted.ints());
   }
 }

@@ -14,7 +14,7 @@ TEST(Order, FinishesABranchBeforeTheNextGrows) {
       "%c: float32[1] = Reduce(%a) axes=[0] keep_axes=true\n"
       "%d: float32[1] = Reduce(%b) axes=[0] keep_axes=true\n"
       "%e: float32[1] = Binary(%d, %c)\n");
-  std::vector<Partition> parts{{true, {0, 1, 2, 3, 4}}};
+  std::vector<Partition> parts{{kNpu, {0, 1, 2, 3, 4}}};
   order_nodes(graph, parts);
   EXPECT_EQ(parts[0].nodes, (std::vector{0, 2, 1, 3, 4}));
 }
@@ -24,11 +24,22 @@ TEST(Partition, MovesIndependentNodesToShareACall) {
       "input %x: float32[2]\n"
       "%a: float32[2] = Unary(%x)\n%b: float32[2] = Unary(%a)\n%c: float32[2] = Unary(%x)\n"
       "%d: float32[2] = Binary(%b, %c)\n");
-  const std::vector<Partition> parts = partition(graph, {true, false, true, false});
+  const std::vector<Partition> parts = partition(graph, {kNpu, kHost, kNpu, kHost});
   ASSERT_EQ(parts.size(), 2U);
-  EXPECT_TRUE(parts[0].on_npu);
+  EXPECT_EQ(parts[0].device, kNpu);
   EXPECT_EQ(parts[0].nodes, (std::vector{0, 2}));
   EXPECT_EQ(parts[1].nodes, (std::vector{1, 3}));
+}
+
+TEST(Partition, TakesAnyNumberOfDevices) {
+  const Graph graph = parse_graph(
+      "input %x: float32[2]\n"
+      "%a: float32[2] = Unary(%x)\n%b: float32[2] = Unary(%a)\n%c: float32[2] = Unary(%x)\n"
+      "%d: float32[2] = Binary(%b, %c)\n");
+  std::vector<std::pair<DeviceId, std::vector<int>>> found;
+  for (const Partition& part : partition(graph, {2, 1, 2, kHost}))
+    found.emplace_back(part.device, part.nodes);
+  EXPECT_EQ(found, (decltype(found){{2, {0, 2}}, {1, {1}}, {kHost, {3}}}));
 }
 
 class Sync : public testing::Test {

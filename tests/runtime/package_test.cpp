@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "base/file.hpp"
+#include "devices/simulated/executor.hpp"
 #include "graph/text.hpp"
 #include "runtime/npu_call.hpp"
 #include "support/deployment.hpp"

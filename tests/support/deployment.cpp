@@ -5,6 +5,7 @@
 
 #include "base/file.hpp"
 #include "data/samples/arrays.hpp"
+#include "devices/simulated/executor.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/conv.hpp"

@@ -1,3 +1,4 @@
+#include "backends/described/engines.hpp"
 #include "support/errors.hpp"
 #include "target/fields.hpp"
 
@@ -13,7 +14,7 @@ TEST(DescribedTarget, ReadsTheSameWithAByteOrderMarkAndCrLf) {
                    "\xEF\xBB\xBF"
                    "format = 1\r\nextends = \"hybrid\"\r\n[npu.array]\r\nrows = 8\r\n");
   EXPECT_EQ(saved.text, plain.text);
-  EXPECT_EQ(saved.npu->peak_macs(NumberType::Int8), 8 * 32);
+  EXPECT_EQ(saved.npu->peak_macs[NumberType::Int8], 8 * 32);
 }
 
 TEST(DescribedTarget, AWrongFileNamesTheLineAndTheFix) {
@@ -51,7 +52,7 @@ TEST(Settings, ReachKeysThatTheTargetLeavesOut) {
   EXPECT_EQ(target.npu->arithmetic.accumulator_bits, 24);
   EXPECT_EQ(target.arena.size_bytes, 1 << 20);
   EXPECT_EQ(target.npu->limits.stride, 2);
-  EXPECT_EQ(target.npu->engines->array->rates[NumberType::Float32], 1);
+  EXPECT_EQ(described::engines_of(*target.npu).array->rates[NumberType::Float32], 1);
   EXPECT_EQ(target.npu->without, std::vector<std::string>{"Softmax"});
 }
 
@@ -60,7 +61,7 @@ TEST(Settings, TakeTheEndOfAPathAndAUnit) {
       load_target("hybrid"), {"sram.size_bytes=1.5MiB", "npu.clock_mhz=2 GHz", "windows=im2col"});
   EXPECT_EQ(target.sram().size_bytes, 3 << 19);
   EXPECT_EQ(target.clock_hz(), 2e9);
-  EXPECT_FALSE(target.npu->engines->array->has_line_buffers);
+  EXPECT_FALSE(described::engines_of(*target.npu).array->has_line_buffers);
   EXPECT_EQ(parse_target("stored", target.text).clock_hz(), 2e9);
   EXPECT_EQ(find_field(target, "array.rows"), "npu.array.rows");
   EXPECT_FALSE(find_field(load_target("simd"), "rows"));

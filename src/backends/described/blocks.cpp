@@ -6,7 +6,7 @@
 #include "backends/described/units.hpp"
 #include "base/math.hpp"
 
-namespace tg::native {
+namespace tg::described {
 namespace {
 
 /// For one output channel and one input channel; 0 for a kernel that has no second operand.
@@ -219,4 +219,4 @@ int64_t padded_weight_count(const Matrix& matrix, const Engines& engines) {
   return round_up(matrix.output.shape.channels, granule) * depth;
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "backends/described/engines.hpp"
 #include "npu/program/program.hpp"
-#include "target/engines.hpp"
 
 // How the kernels of a described NPU go through a core's buffers.
-namespace tg::native {
+namespace tg::described {
 
 /// With its padding, and with all of the input's channels if the kernel sums over them.
 Extent input_block(const Instruction& kernel, const Extent& block);
@@ -21,4 +21,4 @@ std::vector<Blocking> legal_blockings(const Instruction& kernel, const Engines& 
 
 int64_t padded_weight_count(const Matrix& matrix, const Engines& engines);
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -4,7 +4,7 @@
 #include "backends/described/stream.hpp"
 #include "base/error.hpp"
 
-namespace tg::native {
+namespace tg::described {
 namespace {
 
 void check_window(const Matrix& matrix, const Limits& limits) {
@@ -34,7 +34,7 @@ void check_aligned(const FeatureMap& map) {
 void check(const Instruction& instruction, const Npu& npu) {
   const Kernel* kernel = instruction.kernel();
   if (!kernel) return;
-  const Engines& engines = *npu.engines;
+  const Engines& engines = engines_of(npu);
   const Blocking& blocking = kernel->blocking;
   if (kernel->overlap > kMaxOverlap)
     fault("its overlap is {}, over the limit of {}", kernel->overlap, kMaxOverlap);
@@ -59,4 +59,4 @@ void check(const Instruction& instruction, const Npu& npu) {
     fault("its weights are to stay in the weight buffer, but do not fit it");
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

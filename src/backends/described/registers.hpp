@@ -5,7 +5,7 @@
 // The registers of the native encoding. One list serves the encoder, the decoder and the names: a
 // visitor is called as v(number, group, name, member), and for an enumeration also with its last
 // value. Stored packages depend on these numbers, so never change one.
-namespace tg::native {
+namespace tg::described {
 
 inline constexpr int kRegisters = 160;
 
@@ -147,4 +147,4 @@ void visit_registers(Visitor& v, Instruction& instruction) {
   std::visit([&](auto& what) { registers(v, what); }, instruction.what);
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

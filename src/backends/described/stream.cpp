@@ -6,7 +6,7 @@
 #include "backends/described/units.hpp"
 #include "base/error.hpp"
 
-namespace tg::native {
+namespace tg::described {
 namespace {
 
 constexpr std::string_view kMagic = "TGNP";
@@ -178,7 +178,7 @@ void require_units(const Instruction& instruction, const Npu& npu) {
   if (!instruction.kernel()) return;
   const Blocking& blocking = instruction.kernel()->blocking;
   if (blocking.engine == EngineKind::Fixed) fault("it needs an engine: array, vector or scalar");
-  if (!can_run(blocking.engine, instruction, *npu.engines))
+  if (!can_run(blocking.engine, instruction, engines_of(npu)))
     fault("the target has no {} engine for it", kEngineNames[static_cast<int>(blocking.engine)]);
 }
 
@@ -227,4 +227,4 @@ std::vector<Command> split_commands(ByteSpan stream) {
   return commands;
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -3,7 +3,7 @@
 #include "npu/instruction_set.hpp"
 
 // The command streams of described NPUs. docs/formats.md describes the encoding.
-namespace tg::native {
+namespace tg::described {
 
 inline constexpr int kMaxOverlap = 3;
 
@@ -17,4 +17,4 @@ std::vector<Command> split_commands(ByteSpan stream);
 /// Whether a verified instruction keeps to the NPU's limits and fits its buffers.
 void check(const Instruction& instruction, const Npu& npu);
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "base/math.hpp"
+#include "npu/timing/work.hpp"
 
-namespace tg::native {
+namespace tg::described {
 namespace {
 
 /// Sums are 32 bits wide while they are scaled, which takes a product and a shift.
 constexpr int kSumBytes = 4;
 constexpr double kScalingOperations = 2;
 
-double real(int64_t value) { return static_cast<double>(value); }
+using timing::real;
 
 const FeatureMap& first_input(const Instruction& kernel) {
   const auto* matrix = kernel.as<Matrix>();
@@ -190,4 +191,4 @@ double detour_cycles(EngineKind engine, const Engines& engines) {
   return engine == usual ? 0 : 2 * engines.engine_switch_cycles;
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "backends/described/engines.hpp"
 #include "npu/program/program.hpp"
-#include "target/engines.hpp"
 
 // What the engines of a described NPU can compute, and in how many cycles. docs/described-npus.md
 // gives the formulas.
-namespace tg::native {
+namespace tg::described {
 
 /// What a kernel that multiplies counts as on an engine with these rates.
 NumberType product_type(const Matrix& matrix, const TypeRates& rates);
@@ -32,4 +32,4 @@ BlockCycles block_cycles(const Instruction& kernel, const Blocking& blocking, co
 /// one.
 double detour_cycles(EngineKind engine, const Engines& engines);
 
-}  // namespace tg::native
+}  // namespace tg::described

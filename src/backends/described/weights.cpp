@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 
-namespace tg::native {
+namespace tg::described {
 namespace {
 
 constexpr int kBiasBits = 40;
@@ -125,4 +125,4 @@ Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
   return decoded;
 }
 
-}  // namespace tg::native
+}  // namespace tg::described

@@ -4,16 +4,10 @@
 #include <string>
 
 #include "base/bytes.hpp"
-#include "target/target.hpp"
+#include "npu/instruction_set.hpp"
 
 // What Arm's driver is handed: "COP1", then records that hold the NPU's configuration and commands.
 namespace tg::ethos_u {
-
-struct Payload {
-  uint32_t configuration = 0;  ///< The driver refuses to run it unless the hardware's is the same.
-  ByteSpan commands;
-  uint32_t architecture = 0;  ///< As read; we write our own.
-};
 
 bool is_known_architecture(uint32_t word);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "npu/program/byte_set.hpp"
+#include "npu/program/hazards.hpp"
 
 namespace tg::ethos_u {
 namespace {
@@ -56,25 +57,6 @@ bool has_usual_types(const Instruction& kernel) {
 bool needs_taps_first(const Matrix& matrix) {
   constexpr int64_t kFewChannels = 8;
   return matrix.kind == Matrix::Kind::Conv && matrix.input.shape.channels <= kFewChannels;
-}
-
-bool is_one_to_one(const Instruction& kernel, const FeatureMap& input) {
-  const FeatureMap& output = kernel.kernel()->output;
-  const Extent& shape = output.shape;
-  const auto* matrix = kernel.as<Matrix>();
-  if (matrix && (matrix->has_weights() || matrix->sums_channels() || matrix->y.taps > 1 ||
-                 matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
-    return false;
-  if (input.type != output.type || input.shape != shape) return false;
-  // A stride shows only along an axis that has several elements, so this compares addresses.
-  const auto agree_at = [&](int64_t y, int64_t x, int64_t channel) {
-    return input.pixel_offset(y, x) + input.channel_offset(channel) - input.base[0] ==
-           output.pixel_offset(y, x) + output.channel_offset(channel) - output.base[0];
-  };
-  for (int64_t y = 0; y < shape.height; ++y) {
-    if (!agree_at(y, 0, 0)) return false;
-  }
-  return agree_at(0, shape.width - 1, 0) && agree_at(0, 0, shape.channels - 1);
 }
 
 std::vector<Unproven> find_unproven(const Program& program) {

@@ -158,7 +158,8 @@ void lower_unary(Emitter& e) {
                       scales.negative, {sign}, ops::Bounds().stored(out));
   }
   if (const std::optional<Scale> scale = ops::sigmoid16_input_scale(unary, in, out)) {
-    // Up to a shift of 31 the two rules agree, and Double is the one that Vela uses here.
+    // Up to a shift of 31 the two rules agree, and Double is the one that vendors' streams have
+    // here.
     Finish finish =
         Finish::scaled(*scale, scale->shift <= 31 ? Rounding::Double : Rounding::HalfUp);
     finish.stage.function =

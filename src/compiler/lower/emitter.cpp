@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/described/units.hpp"
-#include "backends/described/weights.hpp"
-#include "backends/ethos_u55/precedent.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "compiler/memory/layout.hpp"
@@ -34,14 +31,6 @@ int64_t peak_bytes(std::span<Task> tasks, const Buffers& buffers, BufferId first
   }
   std::partial_sum(alive.begin(), alive.end(), alive.begin());
   return std::ranges::max(alive);
-}
-
-/// With either traversal.
-bool can_run(EngineKind engine, Instruction kernel, const Engines& engines) {
-  if (native::can_run(engine, kernel, engines)) return true;
-  if (auto* matrix = std::get_if<Matrix>(&kernel.what))
-    matrix->traversal = Matrix::Traversal::TapsFirst;
-  return native::can_run(engine, kernel, engines);
 }
 
 void fit_clamp(OutputStage& stage) {
@@ -86,6 +75,7 @@ Emitter::Emitter(const Lowering& lowering, const Node& lowered,
     : graph(lowering.graph),
       node(lowered),
       isa(lowering.costs.isa()),
+      lowerer(lowering.costs.lowerer()),
       npu(lowering.costs.model().npu()),
       limits(npu.limits),
       costs_(lowering.costs),
@@ -265,9 +255,8 @@ void Emitter::add(Instruction instruction, const Finish& finish,
   OutputStage& stage = kernel.stage = finish.stage;
   if (!finish.table) stage.index_type = kernel.output.type;
   fit_clamp(stage);
-  if (npu.engines && weights)
-    native::describe_weights(*weights, std::get<Matrix>(instruction.what));
-  if (engine_ && can_run(engine_->second, instruction, npu.engines.value()))
+  if (weights) lowerer.describe_weights(*weights, std::get<Matrix>(instruction.what));
+  if (engine_ && lowerer.can_run(engine_->second, instruction))
     kernel.blocking.engine = engine_->second;
   instruction.layer = static_cast<int>(step_.program.layers.size() - 1);
   // The kernels of one layer often share their weights, which need be looked at only once.
@@ -280,9 +269,9 @@ void Emitter::add(Instruction instruction, const Finish& finish,
 void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const Weights> weights) {
   const bool reads_unsigned = matrix.input.type == DType::U8;
   const bool writes_unsigned = matrix.output.type == DType::U8 && !finish.table;
-  if (npu.engines || !(reads_unsigned || writes_unsigned) || ethos_u::has_usual_types({matrix}))
+  if (!(reads_unsigned || writes_unsigned) || lowerer.takes_unsigned(matrix))
     return add({std::move(matrix)}, finish, std::move(weights));
-  // Vela pairs uint8 with few other types, so the same numbers pass through a temporary of int8.
+  // The same numbers pass through a temporary of int8.
   constexpr int32_t kShift = 128;
   FeatureMap& side = reads_unsigned ? matrix.input : matrix.output;
   const Extent& shape = side.shape;
@@ -304,7 +293,7 @@ void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const We
 }
 
 void Emitter::copy(const View& in, const View& out, Finish finish) {
-  // Where nothing is rounded, name the mode that Vela does.
+  // Where nothing is rounded, the mode is the one that vendors' streams have there.
   if (finish.stage.scale == Scale{}) finish.stage.rounding = Rounding::HalfUp;
   for_each_kernel({out, in}, [&](const std::vector<View>& boxes) {
     Matrix matrix;

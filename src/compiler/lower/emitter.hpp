@@ -37,6 +37,7 @@ class Emitter {
   const Graph& graph;
   const Node& node;
   const InstructionSet& isa;
+  const Lowerer& lowerer;
   const Npu& npu;
   const Limits& limits;
   /// For the user: how the node is computed, unless simply as it is.

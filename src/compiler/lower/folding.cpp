@@ -141,13 +141,9 @@ void gather(Emitter& e, const Sliding& conv, int64_t rows, const View& in, const
   e.method = "with the columns of its window gathered into channels";
 }
 
-/// Whether im2col would read an input from the arena once for each window that a pixel is in. Line
-/// buffers read it once, but pad few channels.
+/// Whether the NPU would read an input from the arena once for each window that a pixel is in.
 bool rereads_input(const Emitter& e, const Sliding& conv, const View& in) {
-  const auto& engines = e.npu.engines;
-  if (!engines || !engines->array || !engines->array->has_im2col) return false;
-  return e.input_is_from_outside && joins_pixels(in) &&
-         (!engines->array->has_line_buffers || in.shape[2] < kStepChannels) &&
+  return e.lowerer.rereads_windows(in.shape[2]) && e.input_is_from_outside && joins_pixels(in) &&
          conv.y.taps * conv.x.taps >= 2 * conv.y.stride * conv.x.stride;
 }
 

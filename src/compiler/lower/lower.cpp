@@ -15,7 +15,37 @@ namespace tg::compiler {
 
 namespace {
 
-void lower_node(Emitter& emitter) {
+void look_up(Emitter& e, const TableNode& table) {
+  const auto by_table = [&] {
+    const View out = e.output().raw();
+    e.copy(e.view(table.source).raw().reshaped(out.shape), out, e.table(out.type, table.entries));
+  };
+  // Plain arithmetic can be faster than a table that replaces nothing else.
+  const auto* binary = e.node.as<ops::Binary>();
+  const bool has_arithmetic =
+      binary ? binary->kind != ops::Binary::Kind::Div && binary->kind != ops::Binary::Kind::Pow
+             : !e.node.as<ops::Unary>();
+  const bool is_alone = std::ranges::all_of(e.node.inputs, [&](ValueId id) {
+    return id == table.source || e.graph.values[id].is_constant();
+  });
+  has_arithmetic&& is_alone ? e.cheapest({by_table, [&] { e.lowerer.lower(e); }}) : by_table();
+}
+
+/// Whether `node` only transposes the right operand of a product among `nodes`, which has to
+/// reorder it anyway.
+bool is_left_to_product(const Lowering& lowering, const Node& node, std::span<const int> nodes) {
+  if (!node.as<ops::Transpose>()) return false;
+  const ValueId id = node.outputs[0];
+  const std::vector<int>& readers = lowering.uses.readers[id];
+  if (lowering.uses.is_output[id] || readers.size() != 1) return false;
+  const Node& reader = lowering.graph.nodes[readers[0]];
+  return reader.as<ops::MatMul>() && reader.inputs[0] != id &&
+         std::ranges::count(nodes, readers[0]) > 0;
+}
+
+}  // namespace
+
+void lower_to_integer_kernels(Emitter& emitter) {
   static const std::map<std::string_view, void (*)(Emitter&)> kLowerings = {
       {"ArgMax", lower_arg_max},
       {"Binary", lower_binary},
@@ -39,41 +69,10 @@ void lower_node(Emitter& emitter) {
       {"Transpose", lower_transpose},
       {"Unary", lower_unary},
   };
-  if (emitter.npu.engines && lower_natively(emitter)) return;
   const auto lowering = kLowerings.find(emitter.node.op->name());
   TG_ASSERT(lowering != kLowerings.end());
   lowering->second(emitter);
 }
-
-void look_up(Emitter& e, const TableNode& table) {
-  const auto by_table = [&] {
-    const View out = e.output().raw();
-    e.copy(e.view(table.source).raw().reshaped(out.shape), out, e.table(out.type, table.entries));
-  };
-  // Plain arithmetic can be faster than a table that replaces nothing else.
-  const auto* binary = e.node.as<ops::Binary>();
-  const bool has_arithmetic =
-      binary ? binary->kind != ops::Binary::Kind::Div && binary->kind != ops::Binary::Kind::Pow
-             : !e.node.as<ops::Unary>();
-  const bool is_alone = std::ranges::all_of(e.node.inputs, [&](ValueId id) {
-    return id == table.source || e.graph.values[id].is_constant();
-  });
-  has_arithmetic&& is_alone ? e.cheapest({by_table, [&] { lower_node(e); }}) : by_table();
-}
-
-/// Whether `node` only transposes the right operand of a product among `nodes`, which has to
-/// reorder it anyway.
-bool is_left_to_product(const Lowering& lowering, const Node& node, std::span<const int> nodes) {
-  if (!node.as<ops::Transpose>()) return false;
-  const ValueId id = node.outputs[0];
-  const std::vector<int>& readers = lowering.uses.readers[id];
-  if (lowering.uses.is_output[id] || readers.size() != 1) return false;
-  const Node& reader = lowering.graph.nodes[readers[0]];
-  return reader.as<ops::MatMul>() && reader.inputs[0] != id &&
-         std::ranges::count(nodes, readers[0]) > 0;
-}
-
-}  // namespace
 
 std::vector<std::string> lower(const Lowering& lowering, std::span<const int> nodes) {
   const std::map<int, TableNode> tables = find_tables(lowering.graph, lowering.uses, nodes);
@@ -89,7 +88,7 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
       unmade[node.outputs[0]] = e.input().transposed(node.as<ops::Transpose>()->order);
       e.method = "as part of the product that reads it";
     } else if (table == tables.end()) {
-      in_context([&] { return describe(node); }, [&] { lower_node(e); });
+      in_context([&] { return describe(node); }, [&] { e.lowerer.lower(e); });
     } else if (table->second.is_needed) {
       look_up(e, table->second);
     } else {

@@ -7,8 +7,8 @@ namespace tg::compiler {
 
 inline const Finish kHalfUp = Finish::scaled({}, Rounding::HalfUp);
 
-/// For a described NPU: what it has instructions for that an Ethos-U lacks. False for the rest.
-bool lower_natively(Emitter& e);
+/// Lowers the operators of compiler/lower/constraints.hpp, by the functions below.
+void lower_to_integer_kernels(Emitter& e);
 
 void lower_conv(Emitter& e);
 void lower_conv_transpose(Emitter& e);

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/math.hpp"
+#include "compiler/lower/constraints.hpp"
 #include "compiler/lower/operators.hpp"
 #include "compiler/schedule/forms.hpp"
-#include "target/constraints.hpp"
 
 namespace tg::compiler {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "compiler/lower/operators.hpp"
 
-// TFLite's integer softmax, step by step. Tensors are [1, rows, classes], or [1, rows, 1] for what
-// a row has one of.
+// The integer softmax of ops::Softmax, step by step. Tensors are [1, rows, classes], or [1, rows,
+// 1] for what a row has one of.
 namespace tg::compiler {
 namespace {
 

@@ -131,9 +131,8 @@ void convolve_groups(Emitter& e, Filter filter, const KernelAxis& y, const Kerne
     return slide_over_batch(e, sliding, in, out);
   }
   e.method = "as dense convolutions over a few groups each";
-  // The array takes this many input channels a step whether or not they are there. Zeros between
-  // the groups would move the ends of narrow partial sums.
-  const int64_t channels = e.npu.engines ? e.npu.engines->channel_granule : 8;
+  // Zeros between the groups would move the ends of narrow partial sums.
+  const int64_t channels = e.lowerer.abilities.step_channels;
   const int64_t step =
       filter.finish.stage.has_narrow_sums ? 1 : std::max<int64_t>(channels / filter.inputs, 1);
   for (int64_t first = 0; first < conv.groups; first += step) {

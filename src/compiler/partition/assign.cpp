@@ -5,11 +5,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/schedule/copies.hpp"
-#include "deploy/tflite_micro/host_obstacles.hpp"
-#include "formats/tflite/micro_rounding.hpp"
-#include "formats/tflite/writer.hpp"
 #include "graph/alone.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/scratch.hpp"
@@ -33,20 +31,6 @@ Reasons obstacles_of(const Graph& graph, const Uses& uses, const Npu& npu) {
     }
   }
   return reasons;
-}
-
-/// As the TFLite operators that it becomes. Nothing if the host cannot run them, or would give
-/// other results than the NPU.
-std::optional<double> cycles_on_cpu(const Graph& board, const Node& node, const Target& target) {
-  if (target.is_described()) return timing::host_cost(board, node, target).cycles;
-  Graph alone = node_alone(node, [&](ValueId id) -> const Value& { return board.values[id]; });
-  if (tflite::with_micro_arithmetic(board, node) ||
-      !tflite::host_obstacles(alone, target.host.runtime).empty())
-    return std::nullopt;
-  tflite::expand(alone);
-  double cycles = 0;
-  for (const Node& part : alone.nodes) cycles += timing::host_cost(alone, part, target).cycles;
-  return cycles;
 }
 
 }  // namespace
@@ -106,7 +90,7 @@ Assigner::Assigner(const Graph& board, Costs& costs, const Pins& pins)
     if (obstacles_[index]) {
       estimate.cpu_cycles = timing::host_cost(board, node, target).cycles;
     } else if (!is_pinned_[index] && !pins.all_on_npu) {
-      if (const std::optional<double> cycles = cycles_on_cpu(board, node, target))
+      if (const std::optional<double> cycles = target.deployment->host_cycles(board, node, target))
         estimate = {true, *cycles, cycles_on_npu(board, uses, index, costs)};
     }
   }
@@ -134,42 +118,41 @@ void Assigner::pin(const char* flag, const std::string& layer, bool on_npu) {
   }
 }
 
-double Assigner::total_cycles(const std::vector<bool>& on_npu) const {
+double Assigner::total_cycles(const std::vector<DeviceId>& devices) const {
   double cycles = 0;
-  for (size_t index = 0; index < on_npu.size(); ++index)
-    cycles += on_npu[index] ? estimates_[index].npu_cycles : estimates_[index].cpu_cycles;
-  return cycles + call_overhead_cycles_ * static_cast<double>(calls(on_npu));
+  for (size_t index = 0; index < devices.size(); ++index)
+    cycles += devices[index] == kNpu ? estimates_[index].npu_cycles : estimates_[index].cpu_cycles;
+  return cycles + call_overhead_cycles_ * static_cast<double>(calls(devices));
 }
 
-int64_t Assigner::calls(const std::vector<bool>& on_npu) const {
-  return std::ranges::count_if(partition(board_, on_npu), &Partition::on_npu);
+int64_t Assigner::calls(const std::vector<DeviceId>& devices) const {
+  return std::ranges::count_if(partition(board_, devices), &Partition::is_delegated);
 }
 
 /// From everything on the NPU, moves whole calls, runs of nodes and single nodes to the CPU while
 /// that gains.
 Reasons Assigner::by_cost() const {
   Reasons reasons = obstacles_;
-  std::vector<bool> on_npu;
-  for (const auto& reason : reasons) on_npu.push_back(!reason);
-  double least = total_cycles(on_npu);
+  std::vector<DeviceId> devices = devices_by(reasons);
+  double least = total_cycles(devices);
   // Each try looks at the whole graph.
-  int64_t tries_left = 20'000'000 / (std::ssize(on_npu) + 1);
+  int64_t tries_left = 20'000'000 / (std::ssize(devices) + 1);
   const auto try_moving = [&](std::span<const int> nodes, const char* reason) {
     double cpu = 0;
     double npu = 0;
     for (const int index : nodes) {
-      if (!estimates_[index].is_free || !on_npu[index]) return false;
+      if (!estimates_[index].is_free || devices[index] == kHost) return false;
       cpu += estimates_[index].cpu_cycles;
       npu += estimates_[index].npu_cycles;
     }
     if (cpu >= npu + call_overhead_cycles_ || --tries_left < 0) return false;
-    std::vector<bool> moved = on_npu;
-    for (const int index : nodes) moved[index] = false;
+    std::vector<DeviceId> moved = devices;
+    for (const int index : nodes) moved[index] = kHost;
     const double cycles = total_cycles(moved);
     // A further call also ends fusion and prefetching, which no estimate here sees.
-    if (cycles * (calls(moved) > calls(on_npu) ? kWorthACall : 1) >= least) return false;
+    if (cycles * (calls(moved) > calls(devices) ? kWorthACall : 1) >= least) return false;
     least = cycles;
-    on_npu = std::move(moved);
+    devices = std::move(moved);
     for (const int index : nodes) {
       reasons[index] = fmt::format(fmt::runtime(reason), cpu, npu, call_overhead_cycles_) +
                        "; --on-npu overrides this";
@@ -178,8 +161,8 @@ Reasons Assigner::by_cost() const {
   };
   constexpr size_t kLongestRun = 4;
   for (bool has_moved = true; std::exchange(has_moved, false);) {
-    for (const Partition& part : partition(board_, on_npu)) {
-      if (!part.on_npu) continue;
+    for (const Partition& part : partition(board_, devices)) {
+      if (!part.is_delegated()) continue;
       const std::span<const int> nodes = part.nodes;
       has_moved |= try_moving(nodes,
                               "it is not worth a call to the NPU: with its neighbours it takes an "
@@ -202,7 +185,7 @@ Reasons Assigner::by_cost() const {
 
 std::optional<Reasons> Assigner::cpu_alone_if_faster(double cycles) const {
   Reasons reasons = obstacles_;
-  const double on_cpu = total_cycles(std::vector<bool>(reasons.size()));
+  const double on_cpu = total_cycles(std::vector(reasons.size(), kHost));
   for (size_t index = 0; index < reasons.size(); ++index) {
     if (reasons[index]) continue;
     if (!estimates_[index].is_free) return std::nullopt;

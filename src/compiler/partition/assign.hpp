@@ -38,8 +38,8 @@ class Assigner {
   };
 
   void pin(const char* flag, const std::string& layer, bool on_npu);
-  int64_t calls(const std::vector<bool>& on_npu) const;
-  double total_cycles(const std::vector<bool>& on_npu) const;
+  int64_t calls(const std::vector<DeviceId>& devices) const;
+  double total_cycles(const std::vector<DeviceId>& devices) const;
 
   const Graph& board_;
   double call_overhead_cycles_;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/deployment.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/schedule/batches.hpp"
-#include "formats/tflite/writer.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 
@@ -15,10 +15,10 @@ namespace {
 using ops::NpuCall;
 
 /// Adds the node that stands for an NPU partition. Its stream and `regions` are filled in last.
-void add_call(const Graph& board, const Uses& uses, const Partition& part, const Npu& npu,
+void add_call(const Graph& board, const Uses& uses, const Partition& part, const Target& target,
               const std::vector<ValueId>& regions, Graph& linked) {
   auto call = std::make_shared<NpuCall>();
-  call->instruction_set = npu.instruction_set;
+  call->instruction_set = target.npu->backend->name();
   Node node{call, regions, {}, {board.nodes[part.nodes.back()].layer()}};
   node.inputs.insert(
       node.inputs.begin(),
@@ -42,13 +42,13 @@ void add_call(const Graph& board, const Uses& uses, const Partition& part, const
 }
 
 /// The board's graph with each NPU partition as one node.
-Graph link(const Graph& board, const std::vector<Partition>& partitions, const Npu& npu) {
+Graph link(const Graph& board, const std::vector<Partition>& partitions, const Target& target) {
   const Uses uses(board);
   Graph linked = board;
   linked.nodes.clear();
   std::vector<ValueId> regions;  // All calls share them.
   for (const Partition& part : partitions) {
-    if (!part.on_npu) {
+    if (!part.is_delegated()) {
       for (const int index : part.nodes) linked.nodes.push_back(board.nodes[index]);
       continue;
     }
@@ -59,9 +59,9 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions, const N
         linked.nodes.push_back({std::make_shared<ops::Scratch>(), {}, {regions.back()}, {name}});
       }
     }
-    add_call(board, uses, part, npu, regions, linked);
+    add_call(board, uses, part, target, regions, linked);
   }
-  if (!npu.engines) tflite::expand(linked);
+  target.deployment->expand(linked);
   return linked;
 }
 
@@ -69,7 +69,7 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions, const N
 
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style) {
-  Lowered lowered{{link(board, partitions, costs.model().npu())},
+  Lowered lowered{{link(board, partitions, costs.target())},
                   std::vector<std::string>(board.nodes.size())};
   auto& [graph, buffers, steps] = lowered.workload;
   const Uses uses(board);
@@ -77,12 +77,12 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
   for (const Node& node : graph.nodes) {
     Step& step = steps.emplace_back();
     if (!node.as<NpuCall>()) continue;
-    while (!part->on_npu) ++part;
+    while (!part->is_delegated()) ++part;
     step.core = part->core;
     const std::vector<int>& nodes = part++->nodes;
     const Lowering lowering{board, uses, costs, style, buffers, step};
     std::vector<std::string> methods = lower(lowering, nodes);
-    if (step.tasks.empty() && !costs.target().is_described())
+    if (step.tasks.empty() && !costs.abilities().runs_empty_streams)
       add_token_kernel(lowering, nodes.back());
     for (size_t i = 0; i < nodes.size(); ++i) lowered.methods[nodes[i]] = std::move(methods[i]);
   }
@@ -91,6 +91,7 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
     if (planned[id]) buffers[buffers.of(graph, id)].role = Buffer::Role::Shared;
   }
   if (style.by_image) run_image_by_image(lowered.workload);
+  verify(lowered.workload);
   return lowered;
 }
 

@@ -96,7 +96,7 @@ class Orderer {
 void order_nodes(const Graph& graph, std::vector<Partition>& partitions) {
   const Uses uses(graph);
   for (Partition& part : partitions) {
-    if (!part.on_npu) continue;
+    if (!part.is_delegated()) continue;
     const Orderer orderer(graph, uses, part.nodes);
     const std::vector<int> orders[] = {orderer.depth_first(true), orderer.depth_first(false),
                                        part.nodes};

@@ -12,9 +12,6 @@ namespace tg::compiler {
 namespace {
 
 constexpr int64_t kMostFusedTasks = 16;
-constexpr int64_t kStripeHeights[] = {1, 2, 4, 6, 8, 16};
-/// Their arrays take long to fill, and their cores share a stripe.
-constexpr int64_t kDescribedStripeHeights[] = {1, 4, 8, 14, 28};
 /// Keeps the commands of one group in bounds.
 constexpr int64_t kMostStripesPerTask = 1024;
 /// Narrower bands are mostly halo.
@@ -96,7 +93,7 @@ class Finder {
       plain.staged = 1;
       add_single(*task, plain, candidates);
     }
-    if (techniques_.in_place && techniques_.tiling && !costs_.target().is_described())
+    if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
     if (techniques_.fusion && techniques_.tiling) add_groups(time_step, candidates);
     for (Candidate& candidate : candidates) candidate.is_of_batch = task->image.count > 1;
@@ -116,11 +113,6 @@ class Finder {
     int64_t kept = 0;
     int64_t whole = 0;  ///< Of the tensors that they stand for.
   };
-
-  std::span<const int64_t> stripe_heights() const {
-    if (costs_.target().is_described()) return kDescribedStripeHeights;
-    return kStripeHeights;
-  }
 
   int64_t size(BufferId id) const { return round_up(buffers_[id].bytes, costs_.alignment()); }
 
@@ -172,7 +164,7 @@ class Finder {
         if (techniques_.in_place && tuning.cut == Cut::None && is_born && input != output &&
             !holds_weights(input))
           candidate.overlaps.push_back(
-              costs_.target().is_described()
+              costs_.abilities().overwrites_by_blocks
                   ? overlap_in_blocks(tuned(task.instruction, tuning), input)
                   : overlap_in_kernel(task.instruction, input));
       }
@@ -192,7 +184,7 @@ class Finder {
   /// While one slice of the channels is computed, the weights of the next arrive.
   void add_slices(const Task& task, Candidate whole, std::vector<Candidate>& candidates) {
     constexpr int64_t kLeastSliceBytes = 512;
-    const bool tunes_slices = costs_.target().is_described();
+    const bool tunes_slices = costs_.weights().has_one_order();
     // The first slice writes to every row, and the last still reads them all.
     whole.overlaps.clear();
     const int64_t channels = task.output().shape.channels;
@@ -227,7 +219,7 @@ class Finder {
     const std::optional<Group> group = Group::of(time_steps_, buffers_, plain.first, plain.end);
     if (!group) return;
     std::set<int64_t> heights;
-    for (const int64_t usual : stripe_heights())
+    for (const int64_t usual : costs_.abilities().stripe_heights)
       heights.insert(usual * ceil_div(rows, kMostStripesPerTask));
     for (const int64_t count : {2, 3, 4}) heights.insert(ceil_div(rows, count));
     for (const int64_t height : heights) {
@@ -259,7 +251,7 @@ class Finder {
       if (!group) return;
       if (!group->is_connected()) continue;
       std::vector<Candidate> found;
-      for (const int64_t usual : stripe_heights()) {
+      for (const int64_t usual : costs_.abilities().stripe_heights) {
         const int64_t height = usual * ceil_div(largest.height, kMostStripesPerTask);
         if (2 * height > largest.height && !has_bands) break;
         add_bandings({.first = first, .end = end, .stripe_rows = height}, group->interleave(height),

@@ -73,7 +73,7 @@ class Dealer {
     for (const auto& [earlier, end] : recent_) {
       if (!must_follow(kernel, earlier)) continue;
       for (int core = 0; core < npu_.cores; ++core) {
-        const double signal = core == earlier.core ? 0 : npu_.engines->barrier_cycles + 1;
+        const double signal = core == earlier.core ? 0 : npu_.rates.barrier_cycles + 1;
         starts[core] = std::max(starts[core], end + signal);
       }
     }
@@ -123,7 +123,7 @@ void cut_into_stages(const Graph& board, std::vector<Partition>& partitions, Cos
   const Uses uses(board);
   std::vector<double> cycles(board.nodes.size());
   for (const Partition& part : partitions) {
-    for (const int index : part.on_npu ? part.nodes : std::vector<int>()) {
+    for (const int index : part.is_delegated() ? part.nodes : std::vector<int>()) {
       int64_t constants = 0;
       for (const ValueId id : board.nodes[index].inputs)
         constants += board.values[id].is_constant() ? board.type(id).bytes() : 0;
@@ -143,7 +143,7 @@ void cut_into_stages(const Graph& board, std::vector<Partition>& partitions, Cos
   const double per_stage = total / stages;
   double before = 0;
   for (Partition& part : std::exchange(partitions, {})) {
-    if (!part.on_npu) {
+    if (!part.is_delegated()) {
       partitions.push_back(std::move(part));
       continue;
     }

@@ -48,8 +48,8 @@ class Cutter {
       : buffers_(buffers), costs_(costs), step_(step) {}
 
   void add_single(const Task& task, const Candidate& candidate) {
-    // A described NPU's slices have tunings of their own.
-    const bool tunes_slices = candidate.slice_channels && costs_.target().is_described();
+    // Where the order of weights does not depend on them, slices have tunings of their own.
+    const bool tunes_slices = candidate.slice_channels && costs_.weights().has_one_order();
     Task whole = task;
     if (!tunes_slices) tune(whole, *candidate.tuning);
     const int64_t channels = whole.output().shape.channels;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/ethos_u55/precedent.hpp"
 #include "base/math.hpp"
 #include "compiler/schedule/forms.hpp"
+#include "npu/program/hazards.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -90,7 +90,7 @@ Overlap overlap_in_kernel(const Instruction& kernel, BufferId input) {
   Overlap overlap{static_cast<size_t>(input), static_cast<size_t>(output.region), kFar};
   const std::vector<const FeatureMap*> maps = maps_onto(input, kernel);
   const auto is_in_step = [&](const FeatureMap* map) {
-    return map->base[0] == maps[0]->base[0] && ethos_u::is_one_to_one(kernel, *map);
+    return map->base[0] == maps[0]->base[0] && is_one_to_one(kernel, *map);
   };
   if (!maps.empty() && std::ranges::all_of(maps, is_in_step))
     overlap.row_lead = output.base[0] - maps[0]->base[0];

@@ -13,6 +13,7 @@
 #include "compiler/schedule/cores.hpp"
 #include "compiler/schedule/prefetch.hpp"
 #include "compiler/schedule/sync.hpp"
+#include "compiler/workload_text.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/timing/host.hpp"
@@ -275,6 +276,8 @@ Allocation Planner::pack(const TiledWorkload& schedule, int64_t enough, int64_t 
 }
 
 ScheduledModel Planner::finish(TiledWorkload schedule, Allocation allocation) const {
+  verify(schedule.workload);
+  std::string text = keeps_text ? to_text(schedule.workload) : "";
   write_addresses(schedule, allocation);
   const Npu& npu = costs_.model().npu();
   const int64_t sram_bytes = allocation.bytes(schedule.workload.buffers, costs_.sram_region());
@@ -287,6 +290,7 @@ ScheduledModel Planner::finish(TiledWorkload schedule, Allocation allocation) co
   allocation.time_steps.tasks.clear();
   ScheduledModel plan{std::move(schedule.workload), std::move(allocation)};
   plan.figures = simulate(plan, costs_);
+  plan.text = std::move(text);
   return plan;
 }
 

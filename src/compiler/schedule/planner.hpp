@@ -14,6 +14,7 @@ struct ScheduledModel {
   double price = 0;  ///< That it was searched with.
   Figures figures;
   bool keeps_banks = true;  ///< Those that its tensors are pinned to.
+  std::string text;         ///< Of its tasks before they got addresses, if Planner::keeps_text.
 
   int64_t bytes(int region) const { return allocation.bytes(workload.buffers, region); }
   /// By how much spilled tensors overfill an arena that is not the SRAM.
@@ -30,6 +31,8 @@ class Planner {
   Planner(Lower lower, Costs& costs, const Techniques& techniques,
           std::span<const TensorPin> pins = {});
   ~Planner();
+
+  bool keeps_text = false;
 
   /// The fastest plan within `cap`; of nearly equal ones the smallest. Nothing if the cap is below
   /// the size of smallest(). A `price` in cycles for each byte of commands gives a smaller file.

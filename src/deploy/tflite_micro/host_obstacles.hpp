@@ -1,10 +1,14 @@
 #pragma once
 
-#include "formats/tflite/runtime.hpp"
 #include "graph/graph.hpp"
 
 // What the runtime on a board's CPU can run.
 namespace tg::tflite {
+
+enum class Runtime : uint8_t {
+  Micro,
+  NxpDelegate,  ///< LiteRT under Linux, with NXP's delegate for the Ethos-U.
+};
 
 struct HostObstacle {
   std::string layer;

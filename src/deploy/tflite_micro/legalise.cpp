@@ -106,8 +106,8 @@ constexpr Rule kGuardRules[] = {
 
 class HostLegaliser {
  public:
-  HostLegaliser(const Target& target, const HostOptions& options)
-      : target_(target), options_(options) {}
+  HostLegaliser(const Target& target, tflite::Runtime runtime, const HostOptions& options)
+      : target_(target), runtime_(runtime), options_(options) {}
 
   std::vector<Applied> run(Graph& graph) {
     if (runs_micro()) {
@@ -122,7 +122,7 @@ class HostLegaliser {
  private:
   using Test = std::function<bool(const View&, const Node&)>;
 
-  bool runs_micro() const { return target_.host.runtime == tflite::Runtime::Micro; }
+  bool runs_micro() const { return runtime_ == tflite::Runtime::Micro; }
 
   bool is_on_host(const Graph& graph, const Node& node, bool is_in_loop) const {
     if (options_.off_board.contains(node.op)) return false;
@@ -155,9 +155,7 @@ class HostLegaliser {
       const Graph alone = alone_in(view, node);
       if (!is_on_host(alone, alone.nodes[0], is_in_loop)) return false;
       return reads_widened_indices(view, node) ||
-             !tflite::beyond(tflite::host_obstacles(alone, target_.host.runtime),
-                             options_.own_kernels)
-                  .empty();
+             !tflite::beyond(tflite::host_obstacles(alone, runtime_), options_.own_kernels).empty();
     };
     if (is_in_loop) return run_rules(graph, kHostRules, is_refused);
     change_each_graph(graph, [&](Graph& part) {
@@ -197,6 +195,7 @@ class HostLegaliser {
   }
 
   const Target& target_;
+  tflite::Runtime runtime_;
   const HostOptions& options_;
   std::set<std::shared_ptr<const Op>> guarded_;
   std::vector<Applied> applied_;
@@ -204,9 +203,9 @@ class HostLegaliser {
 
 }  // namespace
 
-std::vector<Applied> legalise_for_host(Graph& graph, const Target& target,
+std::vector<Applied> legalise_for_host(Graph& graph, const Target& target, tflite::Runtime runtime,
                                        const HostOptions& options) {
-  return HostLegaliser(target, options).run(graph);
+  return HostLegaliser(target, runtime, options).run(graph);
 }
 
 }  // namespace tg::legalise

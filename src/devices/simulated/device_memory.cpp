@@ -24,7 +24,7 @@ bool overlap(const Slot& a, const Slot& b) {
 DeviceMemory::DeviceMemory(sim::Bus& bus, const Target& target, bool isolates)
     : bus_(bus),
       isolates_(isolates),
-      window_bytes_(uint64_t{1} << (sim::address_bits(*target.npu) - 2)) {
+      window_bytes_(uint64_t{1} << (sim::identity_of(*target.npu).address_bits - 2)) {
   const auto window = static_cast<int64_t>(window_bytes_);
   capacity_ = std::min(target.sram().size_bytes.value_or(window), window);
 }

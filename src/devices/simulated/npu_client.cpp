@@ -102,15 +102,6 @@ void add_to_record(const Job::Result& result, Inference& record) {
 
 }  // namespace
 
-Usage host_usage(const Target& target, double cycles) {
-  const double seconds = cycles / target.clock_hz();
-  const double assumed =
-      (target.firmware ? target.firmware->thermal : Thermal()).assumed_host_milliwatts;
-  return {
-      .host_seconds = seconds,
-      .joules = seconds * (target.host.milliwatts > 0 ? target.host.milliwatts : assumed) / 1e3};
-}
-
 struct NpuClient::Exposed {
   Exposed(Board& on, std::shared_ptr<Bytes> constant, ByteSpan part)
       : board(on),
@@ -208,13 +199,13 @@ class NpuClient::NpuChannel final : public Channel {
 
   bool takes(const Node& node) const {
     const auto* call = node.as<ops::NpuCall>();
-    return call && call->instruction_set == owner_.compiled_for_.instruction_set;
+    return call && call->instruction_set == owner_.compiled_for_.backend->name();
   }
 
   std::shared_ptr<const Exposed> commands_of(const Graph& graph, const Node& call) {
     const Value& program = graph.values[call.inputs[ops::NpuCall::kProgram]];
     if (!program.is_constant()) bad_input("its NPU program is not a constant");
-    const ethos_u::Payload payload = payload_of(*program.data, owner_.compiled_for_);
+    const Payload payload = make_instruction_set(owner_.compiled_for_)->payload_of(*program.data);
     board_.with_hardware([&](Board::Hardware& hardware) {
       hardware.driver.check_compatible(payload.architecture, payload.configuration);
     });

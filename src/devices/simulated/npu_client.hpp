@@ -30,7 +30,4 @@ class NpuClient final : public Accelerator {
   std::map<const uint8_t*, std::weak_ptr<const Exposed>> exposed_;
 };
 
-/// What the host is estimated to take for so many of the target's cycles.
-Usage host_usage(const Target& target, double cycles);
-
 }  // namespace tg::runtime

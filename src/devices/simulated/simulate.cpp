@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "devices/simulated/executor.hpp"
 #include "devices/simulated/npu_client.hpp"
 #include "runtime/cpu_setup.hpp"
 #include "runtime/shapes.hpp"

@@ -292,4 +292,23 @@ void check_hazards(const Program& program, const Obligations& obligations, ByteS
   Checker(program, obligations, defined).run();
 }
 
+bool is_one_to_one(const Instruction& kernel, const FeatureMap& input) {
+  const FeatureMap& output = kernel.kernel()->output;
+  const Extent& shape = output.shape;
+  const auto* matrix = kernel.as<Matrix>();
+  if (matrix && (matrix->has_weights() || matrix->sums_channels() || matrix->y.taps > 1 ||
+                 matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
+    return false;
+  if (input.type != output.type || input.shape != shape) return false;
+  // A stride shows only along an axis that has several elements, so this compares addresses.
+  const auto agree_at = [&](int64_t y, int64_t x, int64_t channel) {
+    return input.pixel_offset(y, x) + input.channel_offset(channel) - input.base[0] ==
+           output.pixel_offset(y, x) + output.channel_offset(channel) - output.base[0];
+  };
+  for (int64_t y = 0; y < shape.height; ++y) {
+    if (!agree_at(y, 0, 0)) return false;
+  }
+  return agree_at(0, shape.width - 1, 0) && agree_at(0, 0, shape.channels - 1);
+}
+
 }  // namespace tg

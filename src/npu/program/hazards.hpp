@@ -27,4 +27,8 @@ struct Obligations {
 /// are when it ends.
 void check_hazards(const Program& program, const Obligations& obligations, ByteSet& defined);
 
+/// Whether each element of the output comes from the like element of `input`, and would fall onto
+/// it if the two maps started at one address.
+bool is_one_to_one(const Instruction& kernel, const FeatureMap& input);
+
 }  // namespace tg

@@ -10,7 +10,7 @@
 #include "base/dtype.hpp"
 #include "base/extent.hpp"
 #include "base/fixed_point.hpp"
-#include "target/engine_kinds.hpp"
+#include "target/engines.hpp"
 
 // What an NPU executes, whatever its encoding: transfers, kernels and waits over addressed memory.
 // Each instruction describes one tile completely; nothing here knows of a graph.

@@ -169,6 +169,7 @@ class Printer {
 
  private:
   static std::string address_text(int number, int64_t offset) {
+    if (number > region::kLocal) return fmt::format("%{}+{}", number, offset);
     return fmt::format("{}+{}", region_name(number), offset);
   }
   static std::string range_text(const ByteRange& range) {
@@ -179,9 +180,17 @@ class Printer {
   }
 };
 
+int one_of(Scanner& scanner, Names names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (scanner.accept(names[i])) return static_cast<int>(i);
+  }
+  scanner.fail("one of " + join(std::vector<std::string>(names.begin(), names.end()), ", "));
+}
+
 class Setter {
  public:
-  Setter(std::string_view name, Scanner& scanner) : name_(name), scanner_(scanner) {}
+  Setter(std::string_view name, Scanner& scanner, bool has_buffers)
+      : name_(name), scanner_(scanner), has_buffers_(has_buffers) {}
 
   void finish() const {
     if (std::find(known_.begin(), known_.end(), name_) == known_.end()) {
@@ -200,7 +209,7 @@ class Setter {
   }
   template <class Enum>
   void choice(std::string_view name, Enum& value, Names names, bool = false) {
-    if (is_wanted(name)) value = static_cast<Enum>(one_of(names));
+    if (is_wanted(name)) value = static_cast<Enum>(one_of(scanner_, names));
   }
   void real(std::string_view name, float, float& value) {
     if (is_wanted(name)) value = scanner_.float32();
@@ -246,19 +255,13 @@ class Setter {
     if (member != value) bad_input("{} is out of range", value);
   }
 
-  int one_of(Names names) {
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (scanner_.accept(names[i])) return static_cast<int>(i);
-    }
-    scanner_.fail("one of " + join(std::vector<std::string>(names.begin(), names.end()), ", "));
-  }
   DType element_type() {
     static constexpr const char* kTypes[] = {"int8",    "uint8",    "int16",  "int32",
                                              "float16", "bfloat16", "float32"};
-    return *dtype_from_name(kTypes[one_of(kTypes)]);
+    return *dtype_from_name(kTypes[one_of(scanner_, kTypes)]);
   }
   std::pair<int, int64_t> address() {
-    const int number = one_of(kRegions);
+    const int number = parse_region(scanner_, has_buffers_);
     scanner_.expect("+");
     return {number, scanner_.integer()};
   }
@@ -270,6 +273,7 @@ class Setter {
 
   std::string_view name_;
   Scanner& scanner_;
+  bool has_buffers_;
   std::vector<std::string> known_;
 };
 
@@ -290,17 +294,6 @@ Instruction blank_instruction(std::string_view name) {
   bad_input("{} is no instruction{}", quote(name), suggestion(name, names));
 }
 
-Instruction parse_instruction(Scanner& scanner) {
-  Instruction instruction = blank_instruction(scanner.word());
-  while (!scanner.at_end()) {
-    Setter setter(scanner.word(), scanner);
-    scanner.expect("=");
-    visit_fields(setter, instruction);
-    setter.finish();
-  }
-  return instruction;
-}
-
 Program parse_heading(Scanner& scanner) {
   const auto number = [&](std::string_view key, int64_t most) {
     scanner.expect(key);
@@ -314,6 +307,23 @@ Program parse_heading(Scanner& scanner) {
 }
 
 }  // namespace
+
+int parse_region(Scanner& scanner, bool has_buffers) {
+  if (has_buffers && scanner.accept("%"))
+    return static_cast<int>(std::clamp<int64_t>(scanner.integer(), 0, INT32_MAX));
+  return one_of(scanner, kRegions);
+}
+
+Instruction parse_instruction(Scanner& scanner, bool has_buffers) {
+  Instruction instruction = blank_instruction(scanner.word());
+  while (!scanner.at_end()) {
+    Setter setter(scanner.word(), scanner, has_buffers);
+    scanner.expect("=");
+    visit_fields(setter, instruction);
+    setter.finish();
+  }
+  return instruction;
+}
 
 std::string_view region_name(int number) {
   return number >= 0 && number <= region::kLocal ? kRegions[number] : "unknown";

@@ -36,9 +36,8 @@ void Core::issue(int64_t index) {
   const Model& model = ledger_.model;
   kernels_.push_back(index);
   issued_.push_back(index);
-  unfetched_.emplace_back(
-      index, *kernel.kernel(),
-      KernelWork(kernel, model.npu(), model.instruction_set(), model.memories()));
+  unfetched_.emplace_back(index, *kernel.kernel(),
+                          model.instruction_set().work(kernel, model.memories()));
 }
 
 void Core::start_units() {
@@ -68,13 +67,12 @@ Hold Core::input_hold(const Pass& pass) const {
 
 /// For a kernel's first pass, once nothing holds it: whether it may now be fetched.
 bool Core::launch(const Pass& pass) {
-  const std::optional<Engines>& engines = ledger_.model.npu().engines;
-  if (!engines) return true;
+  const Rates& rates = ledger_.model.npu().rates;
   if (!launched_) {
     const bool switches =
         previous_kernel_ != kNobody && engine_of(previous_kernel_) != engine_of(pass.instruction);
     launched_ =
-        ledger_.clock.now + engines->launch_cycles + (switches ? engines->engine_switch_cycles : 0);
+        ledger_.clock.now + rates.launch_cycles + (switches ? rates.engine_switch_cycles : 0);
   }
   return ledger_.clock.has_come(*launched_);
 }

@@ -22,7 +22,7 @@ class Sequencer {
       by_number_[number] = &cores_.emplace_back(
           ledger_, units.subspan(kUnits + Core::kUnits * cores_.size()).first<Core::kUnits>());
     }
-    if (model.npu().cores > 1) signal_cycles_ = model.npu().engines->barrier_cycles;
+    if (model.npu().cores > 1) signal_cycles_ = model.npu().rates.barrier_cycles;
   }
   Sequencer(const Sequencer&) = delete;
 

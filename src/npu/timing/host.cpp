@@ -152,8 +152,7 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
     cycles = written / host.copied_bytes_per_cycle;
   }
   cycles += inner_elements(graph, node) * host.cycles_per_element;
-  if (target.is_described()) {
-    // Weights come from the same DRAM as the NPU's.
+  if (host.shares_weight_memory) {
     double weights = 0;
     for (const ValueId id : cost.macs > 0 ? node.inputs : std::vector<ValueId>())
       weights += graph.values[id].is_constant() ? static_cast<double>(graph.type(id).bytes()) : 0;

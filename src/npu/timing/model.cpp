@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/described/units.hpp"
 #include "npu/timing/engine.hpp"
 #include "npu/timing/sharing.hpp"
 #include "npu/timing/work.hpp"
@@ -85,8 +84,8 @@ double Model::cycles_alone(const Instruction& instruction, int64_t cores) const 
   }
   const Kernel* kernel = instruction.kernel();
   if (!kernel) return 0;
-  const KernelWork work(instruction, npu_, *isa_, memories_);
-  const auto passes = static_cast<double>(work.passes());
+  const std::unique_ptr<KernelWork> work = isa_->work(instruction, memories_);
+  const auto passes = static_cast<double>(work->passes());
   const Extent& shape = kernel->output.shape;
   const Extent& block = kernel->blocking.block;
   double total = 0;
@@ -98,7 +97,7 @@ double Model::cycles_alone(const Instruction& instruction, int64_t cores) const 
       for (const Span& c : spans(shape.channels, block.channels)) {
         const auto count = static_cast<double>(y.count * x.count * c.count);
         if (count == 0) continue;
-        const BlockWork one = work.block({y.origin, x.origin, c.origin}, {y.size, x.size, c.size});
+        const BlockWork one = work->block({y.origin, x.origin, c.origin}, {y.size, x.size, c.size});
         const Stages cycles =
             stages(one, passes, instruction.as<Matrix>(), static_cast<double>(cores), memories_);
         // Filling and draining the pipeline cost what a block loses by having no neighbours.
@@ -113,11 +112,7 @@ double Model::cycles_alone(const Instruction& instruction, int64_t cores) const 
       }
     }
   }
-  const double launch = npu_.engines
-                            ? npu_.engines->launch_cycles +
-                                  native::detour_cycles(kernel->blocking.engine, *npu_.engines)
-                            : 0;
-  return launch + filling + total + draining;
+  return work->launch_cycles() + filling + total + draining;
 }
 
 }  // namespace tg::timing

@@ -13,11 +13,11 @@ constexpr double kGoldenRatio = 0.6180339887498949;
 
 }  // namespace
 
-Passes::Passes(int64_t instruction, const Kernel& kernel, KernelWork work)
+Passes::Passes(int64_t instruction, const Kernel& kernel, std::unique_ptr<KernelWork> work)
     : instruction_(instruction),
       all_blocks_(kernel),
       work_(std::move(work)),
-      passes_(std::min(work_.passes(), kMostPassesPerBlock)),
+      passes_(std::min(work_->passes(), kMostPassesPerBlock)),
       blocks_(std::min(all_blocks_.count(), kMostPassesPerKernel / passes_)) {}
 
 Pass Passes::next() {
@@ -30,7 +30,7 @@ Pass Passes::next() {
       block = static_cast<int64_t>((sample + std::fmod(sample * kGoldenRatio, 1)) * blocks);
       block = std::min(block, all_blocks_.count() - 1);
     }
-    current_ = work_.block(all_blocks_.origin(block), all_blocks_.size(block));
+    current_ = work_->block(all_blocks_.origin(block), all_blocks_.size(block));
   }
   const int64_t index = next_++;
   return {instruction_,
@@ -38,7 +38,7 @@ Pass Passes::next() {
           within_block == 0,
           within_block == passes_ - 1,
           done(),
-          blocks * static_cast<double>(work_.passes()) / static_cast<double>(passes_),
+          blocks * static_cast<double>(work_->passes()) / static_cast<double>(passes_),
           blocks,
           current_};
 }

@@ -22,7 +22,7 @@ struct Pass {
 /// is represented by an even sample of them.
 class Passes {
  public:
-  Passes(int64_t instruction, const Kernel& kernel, KernelWork work);
+  Passes(int64_t instruction, const Kernel& kernel, std::unique_ptr<KernelWork> work);
 
   bool done() const { return next_ == blocks_ * passes_; }
   Pass next();
@@ -30,7 +30,7 @@ class Passes {
  private:
   int64_t instruction_;
   Blocks all_blocks_;
-  KernelWork work_;
+  std::unique_ptr<KernelWork> work_;
   int64_t passes_;  ///< That are simulated for each block.
   int64_t blocks_;
   int64_t next_ = 0;

@@ -16,8 +16,9 @@ Access Access::times(double times) const {
   return result;
 }
 
-MemorySystem::MemorySystem(const Target& target) : writes_by_bricks_(!target.is_described()) {
-  if (target.is_described()) port_lanes_ = static_cast<double>(target.npu->transfers_in_flight);
+MemorySystem::MemorySystem(const Target& target)
+    : writes_by_bricks_(target.npu->rates.writes_in_bricks),
+      port_lanes_(static_cast<double>(target.npu->rates.port_lanes)) {
   const auto index_of = [&](const Memory& memory) {
     for (int i = 0; i < std::ssize(memories_); ++i) {
       if (memories_[i].name == memory.name) return i;

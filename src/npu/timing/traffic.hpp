@@ -82,7 +82,7 @@ class MemorySystem {
   std::vector<Memory> memories_;
   std::array<int, kMaxMemories> by_region_{};
   bool writes_by_bricks_;
-  double port_lanes_ = 1;  ///< The beats that a port moves in a cycle: one for each DMA channel.
+  double port_lanes_;
 };
 
 }  // namespace tg::timing

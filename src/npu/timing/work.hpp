@@ -1,6 +1,5 @@
 #pragma once
 
-#include "npu/instruction_set.hpp"
 #include "npu/timing/traffic.hpp"
 
 namespace tg::timing {
@@ -19,19 +18,22 @@ struct BlockWork {
   double output_cycles = 0;
 };
 
-/// Cuts a kernel into the work of its blocks. The arguments must outlive it.
+inline double real(int64_t value) { return static_cast<double>(value); }
+
+/// Cuts a kernel into the work of its blocks, as one family's units do it.
 class KernelWork {
  public:
-  KernelWork(const Instruction& kernel, const Npu& npu, const InstructionSet& isa,
-             const MemorySystem& memories);
+  virtual ~KernelWork() = default;
 
   int64_t passes() const { return passes_; }
-  BlockWork block(const Extent& origin, const Extent& size) const;
+  virtual BlockWork block(const Extent& origin, const Extent& size) const = 0;
+  /// What the kernel is expected to lose before its first block, whatever runs around it.
+  virtual double launch_cycles() const { return 0; }
 
- private:
-  BlockWork described_block(const Extent& origin, const Extent& size) const;
-  void add_inputs(const Extent& origin, const Extent& size, BlockWork& work) const;
-  void add_array(const Extent& size, BlockWork& work) const;
+ protected:
+  /// The arguments must outlive it.
+  KernelWork(const Instruction& kernel, const Npu& npu, const MemorySystem& memories);
+
   /// The part of a kernel's streams that `share` of its channels need.
   Access share_of(const std::vector<ByteRange>& streams, double share) const;
 
@@ -40,11 +42,7 @@ class KernelWork {
   const Npu& npu_;
   const MemorySystem& memories_;
   std::vector<const FeatureMap*> inputs_;
-  Extent input_block_;
-  int64_t channel_passes_ = 1;
   int64_t passes_ = 1;
-  double padded_weights_ = 0;
-  double output_cycles_per_element_;
 };
 
 /// The multiply-accumulates that a convolution's or a product's result needs; 0 for any other

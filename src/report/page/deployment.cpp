@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "backends/ethos_u55/precedent.hpp"
 #include "npu/program/text.hpp"
 #include "profile/bandwidth.hpp"
 #include "profile/registers.hpp"
@@ -90,7 +89,7 @@ Json node_json(const Network::Entry& entry, const Profile* profile) {
 void add_machine(const Profile& profile, Json& json) {
   const profile::Bandwidth bandwidth(profile);
   const double step = profile.cycles / kBandwidthSteps;
-  json["peak_macs_per_cycle"] = profile.model->npu().peak_macs(NumberType::Int8);
+  json["peak_macs_per_cycle"] = profile.model->npu().peak_macs[NumberType::Int8];
   for (size_t i = 0; i < profile.memories().size(); ++i) {
     const Memory& memory = profile.memories()[i];
     Json& entry = json["memories"].emplace_back();
@@ -164,10 +163,12 @@ void add_instructions(const Profile& profile, const Network& network, Json& json
 }
 
 /// One entry for each id, over all calls.
-Json unproven_json(const Profile& profile, const Network& network) {
+void add_unproven(const Profile& profile, const Network& network, Json& json) {
   Json list = Json::array();
   for (const profile::Call& call : profile.calls) {
-    for (const auto& [id, what, instructions] : ethos_u::find_unproven(call.program)) {
+    const auto unproven = profile.model->instruction_set().find_unproven(call.program);
+    if (!unproven) return;
+    for (const auto& [id, what, instructions] : *unproven) {
       const auto known = std::find_if(list.begin(), list.end(),
                                       [name = id](const Json& one) { return one["id"] == name; });
       Json& entry = known != list.end() ? *known : list.emplace_back();
@@ -179,7 +180,7 @@ Json unproven_json(const Profile& profile, const Network& network) {
       entry["nodes"] = nodes;
     }
   }
-  return list;
+  json["unproven"] = std::move(list);
 }
 
 ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {
@@ -239,7 +240,7 @@ Page deployment_page(const Deployment& of) {
   if (of.diagnosis) add_diagnosis(of, network, json);
   if (profile && !profile->calls.empty()) {
     add_machine(*profile, json);
-    if (!profile->target().is_described()) json["unproven"] = unproven_json(*profile, network);
+    add_unproven(*profile, network, json);
     if (profile->instruction_count() <= kMostInstructions) {
       add_tensors(*profile, tensors, network, json);
       add_instructions(*profile, network, json);

@@ -141,7 +141,7 @@ constexpr std::string_view kTensorLegend =
 Table bank_table(const Profile& profile) {
   Table table{"Banks of local memory, for each layer's first kernel",
               {"layer", "block", "inputs", "accumulators", "free"}};
-  if (profile.target().is_described()) return table;
+  if (profile.calls.empty() || !profile.target().npu->local_memory.holds_blocks()) return table;
   std::vector<bool> seen(profile.layers.size());
   for (const Call& call : profile.calls) {
     for (size_t i = 0; i < call.layer_of.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "devices/simulated/executor.hpp"
 #include "quant/accumulator.hpp"
 #include "runtime/npu_call.hpp"
 

@@ -79,8 +79,8 @@ Probe::Probe(const profile::Profile& profile, const profile::Call& call, ThreadP
     : device(profile.target(), pool), cycles(call.timeline.cycles) {
   const Graph& graph = profile.package.graph;
   const Node& node = *call.node;
-  payload =
-      payload_of(*graph.values[node.inputs[ops::NpuCall::kProgram]].data, *profile.target().npu);
+  payload = make_instruction_set(*profile.target().npu)
+                ->payload_of(*graph.values[node.inputs[ops::NpuCall::kProgram]].data);
   commands_ = map({payload.commands.begin(), payload.commands.end()});
   const RegionSizes sizes = region_sizes(graph, node);
   const Value& constants = graph.values[node.inputs[ops::NpuCall::kConstants]];

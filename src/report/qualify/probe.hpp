@@ -24,7 +24,7 @@ class Probe {
   bool reset();
 
   sim::Device device;
-  ethos_u::Payload payload;
+  Payload payload;
   double cycles;  ///< That the stream takes.
   /// Rows of: time in ms, moment, register, value, fields.
   std::vector<std::vector<std::string>> readings;

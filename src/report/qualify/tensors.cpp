@@ -231,8 +231,8 @@ Deliverable tensors(const Subject& subject, const Profile& profile, const Sizes&
   const Contract contract{contract_rows(profile, buffers),
                           headroom_of(sizes.sram_bytes, most_percent(sram, limits))};
   Deliverable result{{fullness(profile, contract.headroom, limits),
-                      profile.target().is_described() ? sram_conflicts(profile, buffers, limits)
-                                                      : local_conflicts(profile)}};
+                      profile.target().sram().banks > 0 ? sram_conflicts(profile, buffers, limits)
+                                                        : local_conflicts(profile)}};
   const bool needs_remedy = !result.passes();
   add_size_checks(profile, sizes, result.checks);
   const std::vector<std::string> changes =

@@ -2,6 +2,7 @@
 
 #include "backends/described/stream.hpp"
 #include "compiler/compile.hpp"
+#include "devices/simulated/executor.hpp"
 #include "graph/ops/npu_call.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/text.hpp"
@@ -52,7 +53,7 @@ TEST(NativeStream, EncodesWhatItDecodedToTheSameBytes) {
   for (int trial = 0; trial < 20; ++trial) {
     Package package = trial == 0 ? attention() : random_integers(random);
     if (!first_stream(package)) continue;
-    EXPECT_EQ(native::encode(decode_calls(package)[0]), *first_stream(package)->data);
+    EXPECT_EQ(described::encode(decode_calls(package)[0]), *first_stream(package)->data);
     ++streams;
   }
   EXPECT_GT(streams, 10);
@@ -62,7 +63,7 @@ TEST(NativeStream, NamesWhatAnotherTargetOrReleaseLacks) {
   Package package = attention();
   Bytes stream = *first_stream(package)->data;
   const auto decoding = [&](const Target& target) {
-    return [&stream, target] { native::decode(stream, LayerTable(), *target.npu); };
+    return [&stream, target] { described::decode(stream, LayerTable(), *target.npu); };
   };
   EXPECT_TRUE(fails_with(ErrorKind::Fault, "for core 1", decoding(load_target("hybrid"))));
   EXPECT_TRUE(fails_with(ErrorKind::Fault, "no vector engine",

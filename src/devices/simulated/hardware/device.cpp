@@ -22,7 +22,7 @@ Device::Device(Target target, ThreadPool& pool, double ambient_celsius)
     : target_(std::move(target)),
       pool_(pool),
       firmware_(*target_.firmware),
-      bus_(address_bits(*target_.npu)),
+      bus_(identity_of(*target_.npu).address_bits),
       ambient_celsius_(ambient_celsius),
       heat_(ambient_celsius) {
   replan();
@@ -172,7 +172,7 @@ const std::shared_ptr<Stream>& Device::stream_at(uint64_t address, ByteSpan comm
   const auto found = streams_.find(address);
   if (found != streams_.end() && found->second->is(commands)) return found->second;
   if (streams_.size() >= kMostStreams) streams_.clear();
-  auto stream = std::make_shared<Stream>(commands, target_, pool_);
+  auto stream = std::make_shared<Stream>(commands, target_, pool_, is_timed_);
   return streams_[address] = std::move(stream);
 }
 
@@ -228,13 +228,20 @@ bool Device::execute() {
   if (!memory) return false;
   const size_t end = run_.stream->finished(run_.progress);
   try {
-    run_.stream->simulator().run(*memory, std::exchange(run_.executed, end), end);
+    const size_t first = std::exchange(run_.executed, end);
+    Simulator& simulator = run_.stream->simulator();
+    runner_&& first < end ? (*runner_)(simulator, *memory) : simulator.run(*memory, first, end);
   } catch (const Error&) {
+    failure_ = std::current_exception();
     halt(status::kWeightFault);
     return false;
   }
   registers_.queue_read = static_cast<uint32_t>(run_.stream->offset_after(end));
   return true;
+}
+
+void Device::rethrow_failure() {
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void Device::strike(Fault fault) {

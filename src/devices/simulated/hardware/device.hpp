@@ -46,6 +46,13 @@ class Device final : public RegisterFile {
   const StreamCost& prepare(uint64_t address, uint32_t size);
   /// Frees what prepare() or a run has kept of it.
   void forget(uint64_t address) { streams_.erase(address); }
+  /// From now on, streams that it reads take one cycle. That spares the timing model's work.
+  void skip_timing() { is_timed_ = false; }
+  /// Runs a whole stream in the simulator's place. It is for a device that skips timing.
+  using Runner = std::function<void(Simulator&, const Regions&)>;
+  void run_with(Runner* runner) { runner_ = runner; }
+  /// If the simulator has stopped a run, throws what it did. No register holds that much.
+  void rethrow_failure();
   double joules_of(const StreamCost& cost) const;
   double idle_watts() const;
 
@@ -118,6 +125,9 @@ class Device final : public RegisterFile {
 
   Target target_;
   ThreadPool& pool_;
+  bool is_timed_ = true;
+  Runner* runner_ = nullptr;
+  std::exception_ptr failure_;
   Firmware firmware_;
   Bus bus_;
   FaultSource faults_;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "target/target.hpp"
+#include "npu/instruction_set.hpp"
 
 // The NPU's 32-bit registers, by offset. The first 4 KiB are the Ethos-U55's and U65's map, which
 // described NPUs share. The firmware's block after it is our own. docs/device.md has the fields.
@@ -109,10 +109,6 @@ enum : uint32_t {
 }  // namespace thermal
 
 /// What ID and CONFIG hold.
-uint32_t id_word(const Npu& npu);
-uint32_t config_word(const Npu& npu);
-
-/// How many bits a bus address has.
-int address_bits(const Npu& npu);
+inline Identity identity_of(const Npu& npu) { return make_instruction_set(npu)->identity(); }
 
 }  // namespace tg::sim

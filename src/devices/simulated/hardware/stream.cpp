@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/ethos_u55/payload.hpp"
 #include "base/error.hpp"
 #include "npu/timing/model.hpp"
 #include "npu/timing/work.hpp"
@@ -12,9 +11,7 @@ namespace {
 
 Program decode(ByteSpan commands, const Npu& npu) {
   const auto instruction_set = make_instruction_set(npu);
-  if (npu.engines) return instruction_set->decode(commands, LayerTable(""));
-  return instruction_set->decode(
-      ethos_u::write_payload({ethos_u::configuration_word(npu), commands}), LayerTable(""));
+  return instruction_set->decode(instruction_set->stream_of(commands), LayerTable(""));
 }
 
 /// A banked SRAM is the NPU's own. All else is on the system's bus.
@@ -31,7 +28,7 @@ void add_instruction(const Instruction& instruction, const timing::InstructionTi
   using enum timing::Spent;
   const std::vector<Memory>& memories = model.memories().memories();
   cost.macs +=
-      timing::peak_cycles(instruction, model.npu()) * model.npu().peak_macs(NumberType::Int8);
+      timing::peak_cycles(instruction, model.npu()) * model.npu().peak_macs[NumberType::Int8];
   for (const auto& [memory, traffic] : time.streams) {
     if (memory == timing::Access::kLocal) continue;
     const double bytes = traffic.beats * static_cast<double>(memories[memory].beat_bytes);
@@ -62,7 +59,7 @@ StreamCost cost_of(const Program& program, const timing::Timeline& timeline,
 
 }  // namespace
 
-Stream::Stream(ByteSpan commands, const Target& target, ThreadPool& pool)
+Stream::Stream(ByteSpan commands, const Target& target, ThreadPool& pool, bool is_timed)
     : commands_(commands.begin(), commands.end()), target_(target) {
   constexpr int64_t kLargestRegion = int64_t{1} << 40;
   const Npu& npu = *target.npu;
@@ -80,6 +77,10 @@ Stream::Stream(ByteSpan commands, const Target& target, ThreadPool& pool)
     }
   }
   simulator_.emplace(std::move(program), npu, sizes_, pool);
+  if (!is_timed) {
+    costs_.fill(StreamCost{1});
+    ends_.assign(simulator_->program().instructions.size(), 1);
+  }
   cost(kBusParts);
 }
 

@@ -25,7 +25,7 @@ struct StreamCost {
 class Stream {
  public:
   /// Throws if the commands do not decode. `target` and `pool` must outlive it.
-  Stream(ByteSpan commands, const Target& target, ThreadPool& pool);
+  Stream(ByteSpan commands, const Target& target, ThreadPool& pool, bool is_timed);
 
   bool is(ByteSpan commands) const { return as_text(commands) == as_text(commands_); }
   /// How much of a region it touches, and how.

@@ -2,6 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/described/parts.hpp"
+#include "backends/described/units.hpp"
+#include "backends/described/weights.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
@@ -12,8 +15,12 @@
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
 
-namespace tg::compiler {
+namespace tg::described {
 namespace {
+
+using compiler::Emitter;
+using compiler::Finish;
+using compiler::View;
 
 Vector kernel_of(Vector::Kind kind, float alpha = 0) {
   Vector vector;
@@ -124,8 +131,7 @@ void product(Emitter& e) {
   }
 }
 
-}  // namespace
-
+/// False for a node that has no instruction of its own.
 bool lower_natively(Emitter& e) {
   const Node& node = e.node;
   const bool has_floats = is_float(e.input_type().dtype) || is_float(e.output_type().dtype);
@@ -152,4 +158,60 @@ bool lower_natively(Emitter& e) {
   return true;
 }
 
-}  // namespace tg::compiler
+class DescribedLowerer final : public compiler::Lowerer {
+ public:
+  explicit DescribedLowerer(const Npu& npu) : engines_(engines_of(npu)) {
+    // Stripes are tall, since arrays take long to fill and cores share a stripe.
+    abilities = {.has_one_weight_order = true,
+                 .overwrites_by_blocks = true,
+                 .runs_empty_streams = true,
+                 .lists_few_blockings = true,
+                 .step_channels = engines_.channel_granule,
+                 .stripe_heights = {1, 4, 8, 14, 28}};
+  }
+
+  void lower(Emitter& emitter) const override {
+    if (!lower_natively(emitter)) lower_to_integer_kernels(emitter);
+  }
+
+  std::vector<Matrix::Traversal> traversals(const Matrix& matrix) const override {
+    using enum Matrix::Traversal;
+    if (!has_im2col() || matrix.y.taps * matrix.x.taps == 1) return {ChannelsFirst};
+    if (engines_.vector || engines_.array->has_line_buffers ||
+        matrix.blocking.engine == EngineKind::Scalar)
+      return {ChannelsFirst, TapsFirst};
+    return {TapsFirst};
+  }
+
+  void describe_weights(const Weights& weights, Matrix& matrix) const override {
+    described::describe_weights(weights, matrix);
+  }
+
+  /// With either traversal.
+  bool can_run(EngineKind engine, const Instruction& kernel) const override {
+    Instruction other = kernel;
+    if (auto* matrix = std::get_if<Matrix>(&other.what))
+      matrix->traversal = Matrix::Traversal::TapsFirst;
+    return described::can_run(engine, kernel, engines_) ||
+           described::can_run(engine, other, engines_);
+  }
+
+  /// Line buffers read an input once, but are not used where they would pad few channels.
+  bool rereads_windows(int64_t channels) const override {
+    constexpr int64_t kFewChannels = 8;
+    return has_im2col() && (!engines_.array->has_line_buffers || channels < kFewChannels);
+  }
+
+ private:
+  bool has_im2col() const { return engines_.array && engines_.array->has_im2col; }
+
+  const Engines& engines_;
+};
+
+}  // namespace
+
+std::unique_ptr<compiler::Lowerer> make_lowerer(const Npu& npu) {
+  return std::make_unique<DescribedLowerer>(npu);
+}
+
+}  // namespace tg::described

@@ -1,4 +1,4 @@
-#include "target/engines.hpp"
+#include "backends/described/engines.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 #include "target/section.hpp"
 #include "target/target.hpp"
 
-namespace tg {
+namespace tg::described {
 namespace {
 
 constexpr int64_t kTableBanks = 8;
@@ -129,14 +129,23 @@ Memory read_dram(Section section, Section dma, Npu& npu) {
   return dram;
 }
 
-}  // namespace
-
-NumberType number_type(DType type) {
-  if (type == DType::F16) return NumberType::Float16;
-  if (type == DType::BF16) return NumberType::BFloat16;
-  if (is_float(type)) return NumberType::Float32;
-  return byte_width(type) == 1 ? NumberType::Int8 : NumberType::Int16;
+/// What code that knows no family needs to know of the engines.
+void state_abilities(const Engines& engines, Npu& npu) {
+  const auto cores = static_cast<double>(npu.cores);
+  for (size_t type = 0; type < npu.peak_macs.by_type.size(); ++type)
+    npu.peak_macs.by_type[type] = cores * engines.peak_macs(static_cast<NumberType>(type));
+  npu.scalar_operations_per_cycle = cores * engines.scalar_operations_per_cycle;
+  if (engines.array) npu.engines.push_back(EngineKind::Array);
+  if (engines.vector) npu.engines.push_back(EngineKind::Vector);
+  npu.engines.push_back(EngineKind::Scalar);
+  npu.prefers_nhcwb16 = engines.prefers_nhcwb16;
+  npu.has_own_arithmetic = true;
+  npu.rates.launch_cycles = engines.launch_cycles;
+  npu.rates.engine_switch_cycles = engines.engine_switch_cycles;
+  npu.rates.barrier_cycles = engines.barrier_cycles;
 }
+
+}  // namespace
 
 bool Engines::accelerates(NumberType type) const { return peak_macs(type) > 0; }
 
@@ -148,10 +157,11 @@ double Engines::peak_macs(NumberType type) const {
       vector ? static_cast<double>(lanes) * vector->rates[type] : 0);
 }
 
-void read_described_npu(Section& section, Section memories, Target& target) {
+void read_npu(Section& section, Section memories, Target& target) {
   Npu& npu = target.npu.value();
-  const Engines& engines = npu.engines.emplace(read_engines(section));
+  const Engines& engines = npu.description.emplace<Engines>(read_engines(section));
   npu.cores = section.integer("cores", 1, kMaxCores);
+  state_abilities(engines, npu);
   npu.alignment_bytes = section.power_of_two("alignment_bytes", 16, 4096);
   npu.micro_block = {1, 1, engines.channel_granule};
   npu.kernels_in_flight = 2;
@@ -164,8 +174,10 @@ void read_described_npu(Section& section, Section memories, Target& target) {
   target.constants = target.arena =
       read_dram(memories.section("dram"), section.section("dma"), npu);
   memories.finish();
+  target.host.shares_weight_memory = true;
+  npu.rates.port_lanes = npu.transfers_in_flight;
   npu.rates.beat_bytes = target.fast_scratch->beat_bytes;
   npu.rates.max_burst_bytes = target.arena.max_burst_bytes;
 }
 
-}  // namespace tg
+}  // namespace tg::described

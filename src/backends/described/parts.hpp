@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/described/engines.hpp"
+#include "compiler/lower/lowerer.hpp"
+
+// The parts of the back end that have a file each.
+namespace tg::described {
+
+Constraints make_constraints();
+std::unique_ptr<compiler::Lowerer> make_lowerer(const Npu& npu);
+std::unique_ptr<timing::KernelWork> make_work(const Instruction& kernel, const Npu& npu,
+                                              const timing::MemorySystem& memories);
+
+}  // namespace tg::described

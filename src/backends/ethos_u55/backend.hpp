@@ -1,0 +1,10 @@
+#pragma once
+
+#include "target/backend.hpp"
+
+namespace tg::ethos_u {
+
+/// The Ethos-U55 and Ethos-U65.
+const Backend& backend();
+
+}  // namespace tg::ethos_u

@@ -1,0 +1,103 @@
+#include "backends/ethos_u55/target_file.hpp"
+
+#include <map>
+
+#include "target/section.hpp"
+
+namespace tg::ethos_u {
+namespace {
+
+LocalMemory read_local_memory(Section section) {
+  LocalMemory local;
+  local.banks = section.integer("banks", 8, 63);
+  local.bank_bytes = section.integer("bank_bytes", 1024, 1 << 20);
+  local.output_banks = section.integer("output_banks", 0, local.banks / 4);
+  local.table_banks = section.integer("table_banks", 0, local.banks / 4);
+  local.input_granule = section.integer("input_granule", 1, local.banks);
+  local.input32_granule = section.integer("input32_granule", 1, local.banks);
+  local.accumulator32_granule = section.integer("accumulator32_granule", 1, local.banks);
+  local.accumulator40_granule = section.integer("accumulator40_granule", 1, local.banks);
+  section.finish();
+  return local;
+}
+
+OutputCycles read_output_cycles(Section section) {
+  const auto cycles = [&](const char* key) { return section.number(key, 1e-3, 1e3); };
+  const OutputCycles output{cycles("scale"),          cycles("max_pool"), cycles("multiply"),
+                            cycles("multiply_to_32"), cycles("add"),      cycles("unary_32"),
+                            cycles("binary_32"),      cycles("table")};
+  section.finish();
+  return output;
+}
+
+void read_rates(Section section, Rates& rates) {
+  rates.beat_bytes = section.power_of_two("beat_bytes", 1, 256);
+  rates.max_burst_bytes = section.power_of_two("max_burst_bytes", rates.beat_bytes, 4096);
+  rates.weights_per_cycle = section.number("weights_per_cycle", 0.1, 1e4);
+  rates.depthwise_slowdown = section.integer("depthwise_slowdown", 1, 1024);
+  rates.least_pool_cycles = section.integer("least_pool_cycles", 1, 1024);
+  section.finish();
+}
+
+Memory read_memory(const std::string& name, Section section, const Rates& rates, bool holds_arena) {
+  Memory memory{
+      .name = name, .beat_bytes = rates.beat_bytes, .max_burst_bytes = rates.max_burst_bytes};
+  // The word is how a file takes back an inherited size.
+  if (section.has("size_bytes") && !section.is_text("size_bytes", "unlimited"))
+    memory.size_bytes = section.integer("size_bytes", 0, int64_t{1} << 40);
+  memory.external = section.boolean("external");
+  memory.shared = section.has("shared") ? section.boolean("shared") : holds_arena;
+  memory.port = static_cast<int>(section.integer("port", 0, kPorts - 1));
+  memory.bytes_per_cycle = section.number("bytes_per_cycle", 1e-4, 1024);
+  memory.burst_bytes = section.integer("burst_bytes", 1, 4096);
+  memory.read_latency_cycles = section.number("read_latency_cycles", 0, 1e5);
+  memory.write_latency_cycles = section.number("write_latency_cycles", 0, 1e5);
+  memory.reads_in_flight = section.integer("reads_in_flight", 1, 1024);
+  memory.writes_in_flight = section.integer("writes_in_flight", 1, 1024);
+  if (section.has("picojoules_per_byte"))
+    memory.picojoules_per_byte = section.number("picojoules_per_byte", 0, 1e4);
+  section.finish();
+  return memory;
+}
+
+void read_placement(Section placement, Section memories, Target& target) {
+  const std::vector<std::string> names = memories.keys();
+  std::map<std::string, Memory> by_name;
+  const std::string arena = placement.choice("arena", names);
+  for (const std::string& name : names)
+    by_name[name] = read_memory(name, memories.section(name), target.npu->rates, name == arena);
+  target.constants = by_name[placement.choice("constants", names)];
+  target.arena = by_name[arena];
+  if (placement.has("fast_scratch")) {
+    // Naming the arena's memory is how a file takes back an inherited fast scratch.
+    const std::string name = placement.choice("fast_scratch", names);
+    if (name != target.arena.name) target.fast_scratch = by_name[name];
+  }
+  placement.finish();
+}
+
+}  // namespace
+
+void read_npu(Section& top, Section& section, Target& target) {
+  Npu& npu = target.npu.value();
+  npu.product = section.integer("product", 0, 1);
+  npu.arrays = section.integer("arrays", 1, 2);
+  npu.macs_per_array = section.integer("macs_per_array", 1, 1 << 14);
+  npu.micro_block = section.extent("micro_block");
+  npu.max_block = section.extent("max_block");
+  npu.kernels_in_flight = section.integer("kernels_in_flight", 1, 4);
+  npu.transfers_in_flight = section.integer("transfers_in_flight", 1, 2);
+  npu.local_memory = read_local_memory(section.section("local_memory"));
+  npu.limits = read_limits(section.section("limits"));
+  read_rates(section.section("rates"), npu.rates);
+  npu.rates.output = read_output_cycles(section.section("output_cycles_per_element"));
+  npu.rates.writes_in_bricks = true;
+  npu.has_counters = true;
+  // Peaks are stated in products of 8 bits, whatever the integers are.
+  for (const NumberType type : {NumberType::Int4, NumberType::Int8, NumberType::Int16})
+    npu.peak_macs.by_type[static_cast<size_t>(type)] =
+        static_cast<double>(npu.arrays * npu.macs_per_array);
+  read_placement(top.section("placement"), top.section("memory"), target);
+}
+
+}  // namespace tg::ethos_u

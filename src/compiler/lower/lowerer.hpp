@@ -1,0 +1,46 @@
+#pragma once
+
+#include "npu/instruction_set.hpp"
+
+namespace tg::compiler {
+
+class Emitter;
+
+/// What the compiler asks of a back end, for one NPU.
+class Lowerer {
+ public:
+  /// What the scheduler may do with its kernels.
+  struct Abilities {
+    /// Blocks and traversals make no difference to how weights are encoded.
+    bool has_one_weight_order = false;
+    /// A kernel may write over the blocks of its input that it has finished with. Otherwise it may
+    /// only do so element for element.
+    bool overwrites_by_blocks = false;
+    bool runs_empty_streams = false;
+    /// InstructionSet::legal_blockings() has left out those that are not worth a try.
+    bool lists_few_blockings = false;
+    /// The array takes this many input channels a step, whether or not they are there.
+    int64_t step_channels = 8;
+    /// The rows of a stripe that are worth a try.
+    std::vector<int64_t> stripe_heights{1, 2, 4, 6, 8, 16};
+  };
+
+  virtual ~Lowerer() = default;
+
+  Abilities abilities;
+
+  /// Emits the kernels for the emitter's node, which has no npu_obstacle().
+  virtual void lower(Emitter& emitter) const = 0;
+  /// The orders that are worth a try for a convolution whose block has not been chosen.
+  virtual std::vector<Matrix::Traversal> traversals(const Matrix& convolution) const = 0;
+  /// Whether it takes a matrix kernel that has uint8 on one side. Otherwise that side gets a cast.
+  virtual bool takes_unsigned(const Matrix&) const { return true; }
+  /// Notes in the instruction what its encoding needs to know of the weights.
+  virtual void describe_weights(const Weights&, Matrix&) const {}
+  /// For one of Npu::engines.
+  virtual bool can_run(EngineKind, const Instruction&) const { return false; }
+  /// Whether a convolution reads an input of so many channels once for each window of a pixel.
+  virtual bool rereads_windows(int64_t) const { return false; }
+};
+
+}  // namespace tg::compiler

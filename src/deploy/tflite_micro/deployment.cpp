@@ -1,0 +1,83 @@
+#include "deploy/tflite_micro/deployment.hpp"
+
+#include "base/text.hpp"
+#include "deploy/tflite_micro/legalise.hpp"
+#include "deploy/tflite_micro/micro_memory.hpp"
+#include "formats/tflite/micro_rounding.hpp"
+#include "formats/tflite/writer.hpp"
+#include "graph/nested.hpp"
+#include "npu/timing/host.hpp"
+
+namespace tg::tflite {
+namespace {
+
+class FileDeployment final : public Deployment {
+ public:
+  explicit FileDeployment(Runtime runtime)
+      : Deployment({.interpreter = runtime == Runtime::Micro ? "TFLite Micro" : "",
+                    .arena_alignment = kArenaAlignment,
+                    .overlays_fast_scratch = true,
+                    .widens_halves = true}),
+        runtime_(runtime) {}
+
+  std::vector<legalise::Applied> legalise(Graph& graph, const Target& target,
+                                          const HostOptions& options) const override {
+    return legalise::legalise_for_host(graph, target, runtime_, options);
+  }
+
+  std::vector<std::string> obstacles(const Graph& board,
+                                     std::span<const std::string> own_kernels) const override {
+    const bool calls_npu = has_npu_calls(board);
+    std::vector<std::string> lines;
+    for (const auto& [layer, kernel, reason, is_delegates] :
+         beyond(host_obstacles(board, runtime_), own_kernels)) {
+      // A file without NPU calls needs no delegate.
+      if (is_delegates && !calls_npu) continue;
+      std::string line = fmt::format(
+          "layer {}: {}. Replace the layer, or cut it off with --outputs if it comes last",
+          quote(layer), reason);
+      if (!kernel.empty())
+        line += "; if the firmware has a kernel for it, give --own-kernel " + kernel;
+      if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
+    }
+    return lines;
+  }
+
+  void expand(Graph& graph) const override { tflite::expand(graph); }
+
+  std::optional<double> host_cycles(const Graph& board, const Node& node,
+                                    const Target& target) const override {
+    Graph alone = node_alone(node, [&](ValueId id) -> const Value& { return board.values[id]; });
+    if (with_micro_arithmetic(board, node) || !host_obstacles(alone, runtime_).empty())
+      return std::nullopt;
+    expand(alone);
+    double cycles = 0;
+    for (const Node& part : alone.nodes) cycles += timing::host_cost(alone, part, target).cycles;
+    return cycles;
+  }
+
+  int64_t stored_bytes(Graph board) const override { return std::ssize(write(std::move(board))); }
+  int64_t interpreter_bytes(const Graph& board) const override {
+    return has_interpreter() ? tflite::interpreter_bytes(board) : 0;
+  }
+
+ private:
+  Runtime runtime_;
+};
+
+}  // namespace
+
+const Deployment& micro_deployment() {
+  static const FileDeployment kMicro(Runtime::Micro);
+  return kMicro;
+}
+
+const Deployment& nxp_deployment() {
+  static const FileDeployment kNxp(Runtime::NxpDelegate);
+  return kNxp;
+}
+
+}  // namespace tg::tflite
+
+// TEMPORARY
+bool tg::Target::runs_tflite_micro() const { return deployment && deployment->has_interpreter(); }

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+
+#include "base/bytes.hpp"
+#include "target/constraints.hpp"
+
+namespace tg {
+
+class InstructionSet;
+namespace compiler {
+class Lowerer;
+}
+
+/// A family of NPUs. Each has a folder in src/backends, and a line in src/pipeline/catalogue.cpp.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// As `instruction_set` in a target file, and as the delegate nodes that hold its programs.
+  virtual std::string_view name() const = 0;
+  /// Reads its own keys of the table `npu`, and the memories from the file's `top` table.
+  virtual void read(Section& top, Section& npu, Target& target) const = 0;
+  /// Why no program can run on a target that reads well, if none can.
+  virtual std::optional<std::string> obstacle(const Target&) const { return std::nullopt; }
+  /// The built-in target that a stream was compiled for, for a model file that names none.
+  virtual std::string target_of(ByteSpan stream) const;
+
+  /// The operators that it takes, and the rules for them.
+  virtual const Constraints& constraints() const = 0;
+  /// The half that a session needs: decoding, checking and timing.
+  virtual std::unique_ptr<InstructionSet> instruction_set(const Npu& npu) const = 0;
+  /// The half that only the compiler needs.
+  virtual std::unique_ptr<compiler::Lowerer> lowerer(const Npu& npu) const = 0;
+};
+
+// What target files can name. Entries are added before any target is read, and must outlive all.
+
+void add_backend(const Backend& backend);
+/// A deployment serves the back end of that name, or all if it is empty. The first that serves a
+/// back end is its default.
+void add_deployment(std::string_view name, std::string_view backend, const Deployment& deployment);
+
+std::vector<std::string> backend_names();
+std::vector<std::string> deployment_names();
+/// Another name is bad input.
+const Backend& find_backend(std::string_view name);
+/// The one of that name if it serves the back end, and else the default.
+const Deployment& find_deployment(std::string_view name, const Backend& backend);
+
+}  // namespace tg
