@@ -1,7 +1,8 @@
 // Reads an ONNX model and, if it is small enough to be quick, runs it and stores it as text.
-// Seed it with small models, such as those that tests/outside/onnx_cases.py generates.
+// Seed it with small models, such as those that tests/outside/support/onnx_cases.py generates.
 #include "base/error.hpp"
 #include "formats/onnx/reader.hpp"
+#include "graph/ops/loop.hpp"
 #include "graph/text.hpp"
 
 namespace {
@@ -13,7 +14,7 @@ bool is_quick(const Graph& graph) {
   int64_t elements = 0;
   for (const Value& value : graph.values) elements += value.type.elements();
   for (const Node& node : graph.nodes) {
-    if (node.op->name() == "Loop") return false;
+    if (node.as<ops::Loop>()) return false;
     for (const Subgraph& inner : subgraphs(*node.op)) {
       if (!is_quick(*inner)) return false;
     }

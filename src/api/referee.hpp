@@ -34,7 +34,7 @@ class Referee {
   const tensorglass::Quantising& budget_;
   const quant::Machine& machine_;
   const AsWritten& as_written_;
-  std::unique_ptr<quant::Metric> metric_;
+  std::unique_ptr<metrics::Metric> metric_;
   double before_ = 0;
 };
 

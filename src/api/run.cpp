@@ -12,9 +12,9 @@ using namespace tg;
 using api::Job;
 
 /// The metric that holds results against those of the model as its file has it, on the CPU.
-std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
-                                                const std::string& input_path, const Job& judged,
-                                                const Options& options) {
+std::unique_ptr<metrics::Metric> agreement_metric(const std::string& path,
+                                                  const std::string& input_path, const Job& judged,
+                                                  const Options& options) {
   const Target& target = judged.package().target;
   const bool is_changed = (target.npu && !target.vendor) || !options.calibration_path.empty();
   if (judged.came_compiled() || !is_changed || !judged.data()) {
@@ -79,7 +79,7 @@ Report run(const std::string& path, const std::string& input_path, const std::st
   const auto run_model = [&](const std::vector<Tensor>& inputs) {
     return job.naming_file([&] { return executor.run(inputs); });
   };
-  const std::unique_ptr<quant::Metric> metric =
+  const std::unique_ptr<metrics::Metric> metric =
       has_truth                ? api::make_metric(options, graph, samples, run_model)
       : options.metric.empty() ? nullptr
                                : agreement_metric(path, input_path, job, options);

@@ -56,7 +56,7 @@ class Scorer {
   }
 
   cpu::Executor executor_;
-  std::unique_ptr<quant::Metric> metric_;
+  std::unique_ptr<metrics::Metric> metric_;
   Results undisturbed_;
   std::map<size_t, std::vector<Tensor>> round_;
   double undisturbed_sum_ = 0;

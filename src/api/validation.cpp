@@ -14,9 +14,9 @@
 namespace tg::api {
 namespace {
 
-using quant::ClassOutput;
-using quant::Detector;
-using quant::Metric;
+using metrics::ClassOutput;
+using metrics::Detector;
+using metrics::Metric;
 using tensorglass::CustomMetric;
 using tensorglass::Options;
 
@@ -100,7 +100,7 @@ class MetricMaker {
   std::string likely_metric() const {
     const std::optional<Detector> detector = Detector::of(graph_, anchors_);
     if (detector && detector->is_evident()) return "map";
-    if (!quant::classifier_outputs(graph_).empty()) return "top1";
+    if (!metrics::classifier_outputs(graph_).empty()) return "top1";
     const std::string& path = options_.labels_path;
     if (!has_labels()) {
       bad_input("its outputs do not tell what to measure: {}. Give --metric map or --metric miou",
@@ -139,8 +139,8 @@ class MetricMaker {
   }
 
   std::unique_ptr<Metric> top_k(int64_t k) const {
-    const ClassOutput output =
-        first_of(quant::classifier_outputs(graph_), "top-k needs an output of shape [1, classes]");
+    const ClassOutput output = first_of(metrics::classifier_outputs(graph_),
+                                        "top-k needs an output of shape [1, classes]");
     if (k > 1 && k >= output.channels) {
       bad_input("top-{} needs more than {} scores, but the model gives {}", k, k, output.channels);
     }
@@ -148,13 +148,13 @@ class MetricMaker {
         has_labels()
             ? labels::read_classes(source(), classes(output))
             : float_answers<int64_t>([&](Tensors outputs) { return output.decide(outputs)[0]; });
-    return quant::top_k_metric(title(fmt::format("top-{}", k)), output, k, std::move(truth),
-                               has_labels() ? note_ : nullptr);
+    return metrics::top_k_metric(title(fmt::format("top-{}", k)), output, k, std::move(truth),
+                                 has_labels() ? note_ : nullptr);
   }
 
   std::unique_ptr<Metric> mean_iou() const {
     const ClassOutput output = first_of(
-        quant::segmenter_outputs(graph_),
+        metrics::segmenter_outputs(graph_),
         "mIoU needs an output of shape [1, classes, H, W], [1, H, W, classes] or [1, H, W]");
     const auto to_mask = [&](Tensors outputs) {
       labels::Mask mask;
@@ -164,9 +164,9 @@ class MetricMaker {
     // Without names for a model that gives class numbers, 255 must still stand for no class.
     constexpr int64_t kBelowVoid = 255;
     const int64_t count = output.holds_numbers && names_.empty() ? kBelowVoid : classes(output);
-    return quant::mean_iou_metric(title("mIoU"), output,
-                                  has_labels() ? labels::read_masks(source(), count, output.grid)
-                                               : float_answers<labels::Mask>(to_mask));
+    return metrics::mean_iou_metric(title("mIoU"), output,
+                                    has_labels() ? labels::read_masks(source(), count, output.grid)
+                                                 : float_answers<labels::Mask>(to_mask));
   }
 
   std::unique_ptr<Metric> mean_precision(bool only_half) const {
@@ -184,8 +184,8 @@ class MetricMaker {
     note_("taking the outputs as " + detector->describe());
     const auto to_objects = [&](Tensors outputs) {
       Objects objects;
-      for (const quant::Detection& found : detector->detect(outputs)) {
-        if (found.score >= kTrueScore && quant::overlap(found.box, found.box) > 0)
+      for (const metrics::Detection& found : detector->detect(outputs)) {
+        if (found.score >= kTrueScore && metrics::overlap(found.box, found.box) > 0)
           objects.push_back({found.box, found.label});
       }
       return objects;
@@ -197,8 +197,8 @@ class MetricMaker {
                 has_labels() ? "the labels have none"
                              : fmt::format("the float model scores none {} or more", kTrueScore));
     }
-    return quant::mean_precision_metric(title(only_half ? "mAP50" : "mAP"), *detector,
-                                        std::move(truth), only_half);
+    return metrics::mean_precision_metric(title(only_half ? "mAP50" : "mAP"), *detector,
+                                          std::move(truth), only_half);
   }
 
   const Options& options_;

@@ -14,8 +14,9 @@ using RunModel = std::function<std::vector<Tensor>(const std::vector<Tensor>& in
 /// `run_float` is then called once for each sample. For a detector it also runs on the first
 /// sample, to show the form of the outputs. All calls are on this thread, and before this returns.
 /// The result refers to none of the arguments.
-std::unique_ptr<quant::Metric> make_metric(const tensorglass::Options& options, const Graph& graph,
-                                           const Samples& samples, const RunModel& run_float);
+std::unique_ptr<metrics::Metric> make_metric(const tensorglass::Options& options,
+                                             const Graph& graph, const Samples& samples,
+                                             const RunModel& run_float);
 
 /// For a job whose labels and metric are for its input, and not for the calibration samples.
 tensorglass::Options without_scoring(tensorglass::Options options);

@@ -28,7 +28,7 @@ void check_arena(std::span<const Lifetime> items, std::span<const Overlap> overl
   std::sort(events.begin(), events.end());
   std::set<size_t> is_excused;
   for (const auto& [one, other] : excused) is_excused.insert({one, other});
-  // Those alive: the few that may overlap another, and the rest by their start.
+  // Of the live items, the few that may overlap another are kept apart from the sorted rest.
   std::set<size_t> overlapping;
   std::map<int64_t, int64_t> ends;
   for (const auto& [moment, event, item] : events) {

@@ -31,7 +31,7 @@ class Reader {
 
   int64_t size() const { return size_; }
 
-  /// It reads until the end, whatever the size says.
+  /// Reads until the end of the file, whatever its size says.
   Bytes read_all() const {
     Bytes bytes(size_ + 1);
     for (int64_t filled = 0;;) {

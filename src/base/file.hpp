@@ -14,7 +14,7 @@ inline constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 
 /// The whole file. A missing, unreadable or oversized one is bad input, named in the error.
 Bytes read_file(const std::string& path);
-/// Likewise, for files that are too many to keep, such as images. InputFiles only watches them.
+/// Reads one of many files, such as images, which InputFiles watches but does not keep.
 Bytes read_unkept_file(const std::string& path);
 /// At most the first `count` bytes. It gives none of a missing file, and leaves a pipe unread.
 Bytes read_start(const std::string& path, size_t count);
@@ -23,7 +23,7 @@ Bytes read_start(const std::string& path, size_t count);
 /// mapped from a private copy, so that a reader which copies its parts need not hold it twice.
 class MappedFile {
  public:
-  /// It bypasses InputFiles.
+  /// A mapped file bypasses InputFiles.
   explicit MappedFile(const std::string& path, int64_t most_bytes = kMaxFileBytes);
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();

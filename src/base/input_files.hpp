@@ -40,7 +40,7 @@ class InputFiles {
                                          int64_t most_bytes = kMaxFileBytes);
   /// Refuses, as bad input, a file that has changed since it was first watched.
   void watch(const std::string& path);
-  /// Likewise, for anything at `path` whose state `revision` describes.
+  /// Watches anything at `path` whose state `revision` describes.
   void watch(const std::string& path, const std::string& revision);
   /// Whether the file is one that has been read, under any name.
   bool contains(const std::string& path) const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace tg {
 
@@ -53,11 +54,11 @@ class Scanner {
   std::string_view rest_;
 };
 
-/// Calls `statement` with a Scanner for each line that holds one; errors name the line. A byte
-/// order mark and Windows line ends are passed over.
+/// Calls `statement` with a Scanner for each line of `file` that holds one. Errors name the line.
 template <class Statement>
-void for_each_statement(std::string_view text, const Statement& statement) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+void for_each_statement(std::string_view file, const Statement& statement) {
+  const std::string decoded = decode_text(as_bytes(file));
+  std::string_view text = decoded;
   for (int line = 1; !text.empty(); ++line) {
     const size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
     Scanner scanner(text.substr(0, end));

@@ -28,7 +28,7 @@ class FolderLock {
 /// Files that are on disk, but have no names yet, so that a kill leaves nothing of them.
 class Staging {
  public:
-  /// It refuses what write_files() does. `files` must outlive it.
+  /// Refuses what write_files() refuses. `files` must outlive the Staging.
   Staging(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs);
 
   /// Whether all go into that very folder, given as its real path.

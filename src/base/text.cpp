@@ -1,38 +1,41 @@
 #include "base/text.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <utility>
 #include <vector>
 
+#include "base/error.hpp"
+
 namespace tg {
 namespace {
 
-bool is_harmless(uint32_t point) {
-  const bool control = point < 0x20 || (point >= 0x7F && point < 0xA0);
+/// The length of the valid UTF-8 character that starts `text`, or 0 if there is none, or if it is a
+/// control character or reorders the text.
+size_t harmless_length(std::string_view text) {
+  int32_t point = 0;
+  const auto length = utf8proc_iterate(as_bytes(text).data(), std::ssize(text), &point);
+  const bool is_control = point < 0x20 || (point >= 0x7F && point < 0xA0);
   const bool reorders =
       (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
-  const bool invalid = (point >= 0xD800 && point <= 0xDFFF) || point > 0x10FFFF;
-  return !control && !reorders && !invalid;
+  return length < 0 || is_control || reorders ? 0 : length;
 }
 
-/// The length of the harmless UTF-8 character that starts `text`, or 0.
-size_t harmless_length(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return is_harmless(first) ? 1 : 0;
-  const auto length = static_cast<size_t>(std::countl_one(first));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t point = first & (0x7FU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<uint8_t>(text[i]);
-    if (next >> 6 != 2) return 0;
-    point = point << 6 | (next & 0x3FU);
-  }
-  constexpr uint32_t kLeastPoint[] = {0, 0, 0x80, 0x800, 0x10000};
-  return point >= kLeastPoint[length] && is_harmless(point) ? length : 0;
+std::string from_utf16(std::string_view text) {
+  std::string result(text.size() * 2, '\0');
+  char* from = const_cast<char*>(text.data());
+  char* to = result.data();
+  size_t left = text.size(), room = result.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  const bool is_open = reinterpret_cast<intptr_t>(converter) != -1;
+  if (is_open) iconv(converter, &from, &left, &to, &room), iconv_close(converter);
+  if (left > 0) bad_input("cannot be read as the UTF-16 that it starts as; save it as UTF-8");
+  result.resize(result.size() - room);
+  return result;
 }
 
 /// The least insertions, deletions and substitutions that turn `a` into `b`.
@@ -55,6 +58,25 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+std::string decode_text(ByteSpan contents) {
+  std::string_view raw = as_text(contents);
+  std::string converted;
+  if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF")) raw = converted = from_utf16(raw);
+  if (raw.starts_with("\xEF\xBB\xBF")) raw.remove_prefix(3);
+  if (raw.starts_with("PK\x03\x04"))
+    bad_input("is a workbook or a zip archive; if it is a table, save it as CSV");
+  if (raw.find('\0') != raw.npos) bad_input("is not text in UTF-8; save it as that");
+  std::string text;
+  text.reserve(raw.size());
+  for (size_t i = 0; i < raw.size(); ++i) {
+    // Text mode on Windows doubles the \r that Python's csv module writes.
+    if (raw[i] == '\n' && i > 0 && raw[i - 1] == '\r') continue;
+    if (raw.substr(i).starts_with("\r\r\n")) continue;
+    text += raw[i] == '\r' ? '\n' : raw[i];
+  }
+  return text;
+}
 
 std::string suggestion(std::string_view typed, std::span<const std::string> known) {
   size_t least = std::min<size_t>(typed.size() / 3 + 2, 6);

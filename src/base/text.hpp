@@ -5,7 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/bytes.hpp"
+
 namespace tg {
+
+/// The text of a user's file, as UTF-8 with plain line ends and no byte order mark. UTF-16 needs
+/// its mark. A file that holds no text is bad input.
+std::string decode_text(ByteSpan contents);
 
 /// `text` safe for a terminal and for JSON: control characters, direction overrides and invalid
 /// UTF-8 become \xNN. Every name from a user's file passes through this or quote() to be shown.

@@ -23,7 +23,7 @@ class WorkMemory {
     WorkMemory* outer_;
   };
 
-  /// It must not be in use.
+  /// The memory must not be in use while it grows.
   void grow();
 
   static void* take(size_t bytes);

@@ -11,7 +11,7 @@ namespace tg::cpu {
 Step half_step(const Context& context, const Work& work) {
   const Graph& graph = context.graph;
   if (context.plan != Fusion::Off || context.out(work).dtype != DType::F16 ||
-      work.as<ops::Convert>() || work.as<ops::Cast>())
+      work.traits().converts)
     return {};
   Graph alone = node_alone(work, [&](ValueId id) -> const Value& { return graph.values[id]; });
   for (Value& value : alone.values) value.arena_offset.reset();

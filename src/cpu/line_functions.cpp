@@ -221,7 +221,7 @@ std::optional<LineFunction> kernel_function(const Context& context, const Work& 
              },
              kQuick}};
   }
-  if (work.as<ops::Convert>() || work.as<ops::Cast>()) return conversion(context, work);
+  if (work.traits().converts) return conversion(context, work);
   if (context.is_all_float32(work)) return float_function(context, work);
   if (!work.as<ops::Binary>() || !is_scaled_byte(context.out(work)) ||
       !std::ranges::all_of(context.graph.types(work.inputs), is_scaled_byte)) {

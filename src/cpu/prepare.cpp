@@ -27,8 +27,8 @@ size_t moved_inputs(const Node& node) {
   if (node.as<ops::Concat>()) return node.inputs.size();
   const auto* pool = node.as<ops::Pool>();
   const auto* resize = node.as<ops::Resize>();
-  return node.as<ops::Reshape>() || node.as<ops::Transpose>() || node.as<ops::Slice>() ||
-         node.as<ops::Gather>() || (node.as<ops::Pad>() && node.inputs.size() == 1) ||
+  return node.traits().rearranges || node.as<ops::Slice>() || node.as<ops::Gather>() ||
+         (node.as<ops::Pad>() && node.inputs.size() == 1) ||
          (pool && pool->kind == ops::Pool::Kind::Max && pool->bounds.is_open()) ||
          (resize && resize->mode == ops::Resize::Mode::Nearest);
 }

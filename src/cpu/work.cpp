@@ -24,9 +24,8 @@ bool is_elementwise(const Graph& graph, const Node& node) {
   const auto is_plain = [&](ValueId id) {
     return !graph.type(id).quant || !graph.type(id).quant->is_per_axis();
   };
-  return (node.as<ops::Unary>() || node.as<ops::Binary>() || node.as<ops::Clamp>() ||
-          node.as<ops::Convert>() || node.as<ops::Cast>()) &&
-         std::ranges::all_of(node.inputs, is_plain) && is_plain(node.outputs[0]);
+  return node.traits().is_elementwise && std::ranges::all_of(node.inputs, is_plain) &&
+         is_plain(node.outputs[0]);
 }
 
 /// Finds the values that are functions of one 8-bit value, with the reference evaluation.

@@ -44,6 +44,7 @@ struct Node {
   const T* as() const {
     return dynamic_cast<const T*>(op.get());
   }
+  Traits traits() const { return op ? op->traits() : Traits{}; }
   std::string layer() const { return sources.empty() ? std::string() : sources.front(); }
 };
 

@@ -23,8 +23,4 @@ void Op::verify(Types inputs, Types outputs) const {
   }
 }
 
-Region Op::input_region(Types inputs, int index, const Region&) const {
-  return Region::whole(inputs[index].shape);
-}
-
 }  // namespace tg

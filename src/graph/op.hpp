@@ -17,13 +17,30 @@ using Subgraph = std::shared_ptr<const Graph>;
 using Types = std::span<const TensorType>;
 using Tensors = std::span<const Tensor>;
 
-/// A box within a tensor.
-struct Region {
-  Shape start;
-  Shape size;
-
-  static Region whole(const Shape& shape) { return {Shape(shape.size(), 0), shape}; }
-  bool operator==(const Region&) const = default;
+/// The properties that generic code asks of an operator, so that it need not know the operator.
+struct Traits {
+  /// The operator is linear in input 0. Input 1 holds its weights, and input 2 any bias.
+  bool has_weights = false;
+  /// The operator's work is sums of products, with weights or between activations.
+  bool multiplies = false;
+  /// The operator slides a window over, or resamples, the rows and columns of an NHWC image.
+  bool is_spatial = false;
+  /// Each output element is a real function of the input elements at its position, after
+  /// broadcasting.
+  bool is_elementwise = false;
+  /// The operator changes only the element type or the quantisation.
+  bool converts = false;
+  /// The output has every element of input 0 once, in another shape or order.
+  bool rearranges = false;
+  /// The operator copies or pads elements without looking at their values.
+  bool only_moves_data = false;
+  /// Each output element is an element of an input, or zero. The values may decide which.
+  bool selects_stored_numbers = false;
+  /// The operator decides by its inputs' values or hands them on, so they must not be rounded.
+  bool needs_exact_numbers = false;
+  /// The outputs are chosen by ordering or testing the input, so they jump when it changes a
+  /// little.
+  bool ranks = false;
 };
 
 /// Sees each attribute of an operator by name, to print it or to set it. Packages store these
@@ -56,6 +73,7 @@ class Op {
   virtual std::string_view name() const = 0;
   virtual std::unique_ptr<Op> clone() const = 0;
   virtual void fields(FieldVisitor&) {}
+  virtual Traits traits() const { return {}; }
 
   /// The outputs' shapes, with the element type and quantisation that they have unless the model
   /// declares others. Attributes and inputs are untrusted: any inconsistency is bad input.
@@ -67,10 +85,6 @@ class Op {
 
   /// For verified types: why evaluate() cannot handle them, or nothing if it can.
   virtual std::optional<std::string> obstacle(Types inputs, Types outputs) const = 0;
-
-  /// The part of input `index` that `output`, a region of the first output, depends on. By default
-  /// all of it.
-  virtual Region input_region(Types inputs, int index, const Region& output) const;
 
   /// The definition of the result, in plain scalar code. Quantised results equal those of TFLite's
   /// reference kernels bit for bit. `outputs` hold zeros; the types have no obstacle. So that

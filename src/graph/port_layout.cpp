@@ -16,9 +16,7 @@ namespace tg {
 namespace {
 
 bool is_spatial(const Graph& graph, const Node& node) {
-  return (node.as<ops::Conv>() || node.as<ops::ConvTranspose>() || node.as<ops::Pool>() ||
-          node.as<ops::Resize>() || node.as<ops::Hybrid>()) &&
-         graph.type(node.inputs[0]).rank() == 4;
+  return node.traits().is_spatial && graph.type(node.inputs[0]).rank() == 4;
 }
 
 /// The axis of `to` in which the slowest-moving part of `axis` of `from` lies, on the other side of

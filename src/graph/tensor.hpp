@@ -89,7 +89,7 @@ struct Tensor {
   std::vector<double> doubles() const;
   /// The real numbers: dequantised if there is a quantisation.
   std::vector<float> reals() const;
-  /// The same three, into room for all elements.
+  /// These functions write the elements into the caller's memory, which must have room for all.
   void get_ints(std::span<int64_t> values) const;
   void get_doubles(std::span<double> values) const;
   void get_reals(std::span<float> values) const;

@@ -224,7 +224,7 @@ class Parser {
   }
 
   Storage& storage_;
-  /// Those that the next node will take.
+  /// The subgraphs that the next node will take.
   std::deque<Subgraph> inner_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;

@@ -8,7 +8,7 @@ namespace tg {
 /// graph's ports keep their types, and values are only appended.
 void widen_halves(Graph& graph);
 
-/// Likewise, but constants stay float16 behind a Convert, as in a TFLite file of half the size.
+/// Widens what is computed. Constants stay float16 behind a Convert, as in a half-size TFLite file.
 void widen_computed_halves(Graph& graph);
 
 }  // namespace tg

@@ -2,14 +2,20 @@
 
 #include <algorithm>
 
+#include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/compare.hpp"
 #include "graph/ops/concat.hpp"
+#include "graph/ops/convert.hpp"
+#include "graph/ops/custom.hpp"
+#include "graph/ops/foreign.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/reduce.hpp"
+#include "graph/ops/scatter.hpp"
+#include "graph/ops/scratch.hpp"
 #include "graph/ops/select.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/top_k.hpp"
@@ -28,14 +34,13 @@ bool is_small_and_harmless(const Graph& branch) {
   constexpr size_t kMostNodes = 16;
   return branch.nodes.size() <= kMostNodes &&
          std::all_of(branch.nodes.begin(), branch.nodes.end(), [&](const Node& node) {
-           const std::string_view name = node.op->name();
            const bool may_divide_by_zero =
-               name == "Binary" && !is_float(branch.type(node.outputs[0]).dtype);
-           const bool multiplies = name.starts_with("Conv") || name == "FullyConnected" ||
-                                   name == "MatMul" || name == "Attention";
-           return subgraphs(*node.op).empty() && !multiplies && !may_divide_by_zero &&
-                  name != "Gather" && name != "Scatter" && name != "Custom" && name != "Foreign" &&
-                  name != "Scratch";
+               node.as<ops::Binary>() && !is_float(branch.type(node.outputs[0]).dtype);
+           const bool indexes = node.as<ops::Gather>() || node.as<ops::Scatter>();
+           const bool is_opaque =
+               node.as<ops::Custom>() || node.as<ops::Foreign>() || node.as<ops::Scratch>();
+           return subgraphs(*node.op).empty() && !node.traits().multiplies &&
+                  !node.as<ops::Convert>() && !may_divide_by_zero && !indexes && !is_opaque;
          });
 }
 

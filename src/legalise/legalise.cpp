@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/layer_norm.hpp"
 #include "legalise/rewrites.hpp"
 #include "passes/decompose.hpp"
 #include "passes/rewrites.hpp"
@@ -49,14 +50,13 @@ constexpr Rule kRules[] = {
 
 /// Whether the NPU would take `node`, with any floats as int8. `value` looks its tensors up.
 bool fits(const Node& node, const std::function<const Value&(ValueId)>& value, const Npu& npu) {
-  if (node.op->name() == "LayerNorm") {  // It has no integer form.
+  if (node.as<ops::LayerNorm>()) {  // It has no integer form.
     const Graph alone = node_alone(node, value);
     return !npu_obstacle(alone, alone.nodes[0], npu);
   }
   Graph alone;
   Node copy{node.op};
-  const bool has_bias = node.inputs.size() == 3 && (node.op->name().starts_with("Conv") ||
-                                                    node.op->name() == "FullyConnected");
+  const bool has_bias = node.inputs.size() == 3 && node.traits().has_weights;
   for (const auto& [from, to] :
        {std::pair(&node.inputs, &copy.inputs), std::pair(&node.outputs, &copy.outputs)}) {
     for (const ValueId id : *from) {

@@ -56,7 +56,7 @@ bool changes_nothing(const View& view, const Node& node) {
 
 bool only_selects(const Node& node) {
   const auto* pool = node.as<Pool>();
-  return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>() || node.as<Gather>() ||
+  return node.traits().rearranges || node.as<Slice>() || node.as<Gather>() ||
          (pool && pool->kind == Pool::Kind::Max && pool->bounds.is_open());
 }
 

@@ -21,10 +21,6 @@ namespace {
 using namespace ops;
 using Kind = Binary::Kind;
 
-bool has_weights(const Node& node) {
-  return node.as<Conv>() || node.as<ConvTranspose>() || node.as<FullyConnected>();
-}
-
 bool is_arithmetic(const Binary& op) {
   return op.kind == Kind::Add || op.kind == Kind::Sub || op.kind == Kind::Mul ||
          op.kind == Kind::Div;
@@ -152,7 +148,7 @@ Bounds* bounds_of(Op& op) {
 std::optional<Patch> fold_scale_and_shift(const View& view, const Node& node) {
   const std::optional<ChannelAffine> affine = as_channel_affine(view, node);
   const Node* layer = affine ? view.private_producer(node.inputs[affine->operand]) : nullptr;
-  if (!layer || !has_weights(*layer)) return std::nullopt;
+  if (!layer || !layer->traits().has_weights) return std::nullopt;
   const std::unique_ptr<Op> op = layer->op->clone();
   if (!bounds_of(*op)->is_open() || !has_float_weights(view, *layer)) return std::nullopt;
   *bounds_of(*op) = node.as<Binary>()->bounds;
@@ -197,7 +193,7 @@ std::optional<Patch> move_towards_layer(const View& view, const Node& node) {
   const size_t operand = affine ? affine->operand : 0;
   const Node* between = view.private_producer(node.inputs[operand]);
   const Node* layer = between ? view.private_producer(between->inputs[0]) : nullptr;
-  if (!layer || !has_weights(*layer)) return std::nullopt;
+  if (!layer || !layer->traits().has_weights) return std::nullopt;
   const TensorType& early = view.type(layer->outputs[0]);
   const TensorType& late = view.type(node.outputs[0]);
   const auto* pool = between->as<Pool>();

@@ -3,10 +3,16 @@
 #include <algorithm>
 
 #include "formats/onnx/writer.hpp"
+#include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
+#include "graph/ops/gather.hpp"
+#include "graph/ops/hybrid.hpp"
 #include "graph/ops/matmul.hpp"
+#include "graph/ops/pad.hpp"
+#include "graph/ops/slice.hpp"
+#include "graph/ops/trim.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/decompose.hpp"
 #include "passes/rewrites.hpp"
@@ -16,10 +22,6 @@ namespace tg::passes {
 namespace {
 
 using namespace ops;
-
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), node.op->name()) != names.end();
-}
 
 /// A bias need not state its scale, which is the input's times the weights'. ONNX quantises no
 /// int64, so such a bias becomes int32 if it fits, and else float.
@@ -57,15 +59,14 @@ std::optional<Patch> compute_in_float(const View& view, const Node& node) {
     return !view.type(id).quant || view.type(id).same_encoding(output);
   });
   // ONNX Runtime has no Pad of 16 bits.
-  if (is_one_of(node, {"Convert", "Cast", "Reshape", "Transpose", "Slice", "Gather", "Trim"}) ||
-      (is_one_of(node, {"Pad"}) && byte_width(output.dtype) != 2) ||
-      (keeps_encoding && is_one_of(node, {"Concat"}))) {
+  if (node.traits().converts || node.traits().rearranges || node.as<Slice>() || node.as<Gather>() ||
+      node.as<Trim>() || (node.as<Pad>() && byte_width(output.dtype) != 2) ||
+      (keeps_encoding && node.as<Concat>())) {
     return std::nullopt;
   }
   Patch patch(view, node);
   std::vector<ValueId> operands = node.inputs;
-  if (is_one_of(node, {"Conv", "ConvTranspose", "FullyConnected"}) && operands.size() == 3 &&
-      view.is_constant(operands[2])) {
+  if (node.traits().has_weights && operands.size() == 3 && view.is_constant(operands[2])) {
     operands[2] = patch.add_constant(bias_with_scale(view, node));
   }
   for (ValueId& id : operands) {
@@ -77,7 +78,7 @@ std::optional<Patch> compute_in_float(const View& view, const Node& node) {
 }
 
 std::optional<Patch> put_channels_first(const View& view, const Node& node) {
-  if (!is_one_of(node, {"Conv", "ConvTranspose", "Pool", "Resize"})) return std::nullopt;
+  if (!node.traits().is_spatial || node.as<Hybrid>()) return std::nullopt;
   Patch patch(view, node);
   std::vector<ValueId> operands = node.inputs;
   operands[0] = patch.add_transpose(operands[0], {0, 3, 1, 2});

@@ -23,7 +23,7 @@ constexpr int64_t kMostTracedElements = 1 << 22;
 
 /// Whether the node only moves the elements of its first input, in a way that is known now.
 bool moves_elements(const View& view, const Node& node) {
-  const bool moves = node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>() ||
+  const bool moves = node.traits().rearranges || node.as<Slice>() ||
                      (node.as<Gather>() && view.is_constant(node.inputs[1]));
   if (!moves) return false;
   const TensorType& type = view.type(node.outputs[0]);

@@ -125,7 +125,7 @@ std::optional<Relaid> relay(const View& view, const Node& node, const Order& ord
     if (order.back() != std::ssize(order) - 1) return std::nullopt;
   } else if (node.as<Binary>()) {
     if (view.type(node.outputs[0]).rank() != std::ssize(order)) return std::nullopt;
-  } else if (!node.as<Unary>() && !node.as<Clamp>() && !node.as<Cast>() && !node.as<Convert>()) {
+  } else if (!node.traits().is_elementwise) {
     return std::nullopt;
   }
   return relaid;

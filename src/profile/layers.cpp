@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "graph/ops/unary.hpp"
 
 namespace tg::report::profile {
 namespace {
@@ -30,7 +31,7 @@ std::string operation(const Instruction& kernel) {
   const auto* matrix = kernel.as<Matrix>();
   const bool has_table = kernel.kernel()->stage.function == OutputStage::Function::Table;
   if (const auto* vector = kernel.as<Vector>(); vector && vector->kind == Vector::Kind::Function)
-    return kRealFunctionNames[vector->function];
+    return ops::kUnaryKinds[vector->function];
   if (!matrix || (matrix->sums_channels() && !matrix->has_weights()))
     return std::string(mnemonic(kernel));
   if (!matrix->has_weights() && matrix->y.taps * matrix->x.taps == 1) {

@@ -54,8 +54,8 @@ std::vector<const Node*> integer_product_chain(const View& view, ValueId& id) {
   while (const Node* node = view.producer(id)) {
     const bool is_product = node->as<ops::MatMul>() &&
                             view.is_constant(node->inputs[0]) != view.is_constant(node->inputs[1]);
-    if (!is_product && !node->as<ops::Reshape>() && !node->as<ops::Transpose>() &&
-        !node->as<ops::Pad>() && !node->as<ops::Gather>())
+    if (!is_product && !node->traits().rearranges && !node->as<ops::Pad>() &&
+        !node->as<ops::Gather>())
       break;
     products += is_product ? 1 : 0;
     chain.insert(chain.begin(), node);

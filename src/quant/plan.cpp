@@ -45,10 +45,7 @@ bool selects(const Node& node) {
   return node.as<Pool>() || node.as<Resize>();
 }
 
-bool moves(const Node& node) {
-  return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>() || node.as<Pad>() ||
-         node.as<Gather>() || node.as<Concat>();
-}
+bool moves(const Node& node) { return node.traits().only_moves_data; }
 
 struct Group {
   Range range;
@@ -98,13 +95,7 @@ bool is_quantisable(const TensorType& type) {
   return type.dtype == DType::F32 || type.dtype == DType::F16;
 }
 
-bool needs_exact_numbers(const Node& node) {
-  constexpr std::string_view kNames[] = {"Bfloat16",  "Compare", "Custom",    "Detections",
-                                         "Foreign",   "If",      "Loop",      "NonMaxSuppression",
-                                         "ReadState", "Scatter", "Scratch",   "Select",
-                                         "TopK",      "Trim",    "WriteState"};
-  return std::ranges::count(kNames, node.op->name()) > 0;
-}
+bool needs_exact_numbers(const Node& node) { return node.traits().needs_exact_numbers; }
 
 bool has_form_in(const Graph& graph, const Node& node, DType dtype) {
   if (needs_exact_numbers(node)) return false;
@@ -128,7 +119,7 @@ bool has_form_in(const Graph& graph, const Node& node, DType dtype) {
 }
 
 Treatment treatment_of(const Graph& graph, const Node& node) {
-  if (node.as<Convert>() || node.as<Cast>()) return treatment_of_conversion(graph, node);
+  if (node.traits().converts) return treatment_of_conversion(graph, node);
   if (node.inputs.empty() || !is_quantisable(graph.type(node.inputs[0]))) return Treatment::Keep;
   if (has_weights(node)) {
     const auto is_float_constant = [&](ValueId id) {

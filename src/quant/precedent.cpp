@@ -21,9 +21,7 @@ bool same_constant(const Value& one, const Value& other) {
 
 bool same_layers(const Graph& one, const Graph& other) {
   // Where an axis is 1, either stands for the other.
-  const auto moves = [](const Node& node) {
-    return node.as<ops::Reshape>() || node.as<ops::Transpose>();
-  };
+  const auto moves = [](const Node& node) { return node.traits().rearranges; };
   const auto same_node = [&](const Node& a, const Node& b) {
     return (a.op->name() == b.op->name() || (moves(a) && moves(b))) && a.layer() == b.layer() &&
            a.inputs == b.inputs && a.outputs == b.outputs;

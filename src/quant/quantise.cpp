@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "graph/ops/attention.hpp"
 #include "graph/ops/bfloat16.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/unary.hpp"
 #include "passes/decompose.hpp"
@@ -472,7 +474,7 @@ bool has_float_compute(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
     const Treatment treatment = treatment_of(graph, node);
     // These two become such nodes once they are spelt out.
-    const bool is_compound = node.op->name() == "Attention" || node.op->name() == "LayerNorm";
+    const bool is_compound = node.as<ops::Attention>() || node.as<ops::LayerNorm>();
     return is_compound || treatment == Treatment::Weighted ||
            treatment == Treatment::Requantising || treatment == Treatment::Selecting;
   });

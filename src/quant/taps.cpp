@@ -21,9 +21,7 @@ const Bounds* bounds_among(const Op& op) {
 
 }  // namespace
 
-bool has_weights(const Node& node) {
-  return node.as<Conv>() || node.as<ConvTranspose>() || node.as<FullyConnected>();
-}
+bool has_weights(const Node& node) { return node.traits().has_weights; }
 
 const Bounds* bounds_of(const Op& op) {
   return bounds_among<Conv, ConvTranspose, FullyConnected, Binary, Pool, Clamp>(op);

@@ -12,8 +12,7 @@ namespace tg {
 
 bool computes_in_floats(const Graph& graph, const Node& node) {
   // Fusing would widen halves, even where they are only moved.
-  const bool only_moves = node.as<ops::Convert>() || node.as<ops::Reshape>() ||
-                          node.as<ops::Transpose>() || node.as<ops::If>();
+  const bool only_moves = node.as<ops::Convert>() || node.traits().rearranges || node.as<ops::If>();
   const auto counts = [&](ValueId id) {
     return only_moves ? is_half(graph.type(id).dtype) : is_float(graph.type(id).dtype);
   };

@@ -1,6 +1,6 @@
 #include "target/ini.hpp"
 
-#include <algorithm>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -11,31 +11,16 @@ namespace {
 
 constexpr size_t kMaxIniBytes = 1 << 20;
 
-/// Text that was copied from a web page has no-break spaces.
-std::string with_plain_spaces(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const bool is_no_break = text.substr(at, 2) == "\xC2\xA0";
-    plain += is_no_break ? ' ' : text[at];
-    at += is_no_break ? 1 : 0;
-  }
-  return plain;
-}
-
 }  // namespace
 
-IniFile parse_ini(std::string_view text) {
-  if (text.size() > kMaxIniBytes) bad_input("it is larger than {}", size_text(kMaxIniBytes));
-  if (text.find('\0') != std::string_view::npos)
-    bad_input("it is not text, or is saved as UTF-16; save it as UTF-8");
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+IniFile parse_ini(std::string_view contents) {
+  if (contents.size() > kMaxIniBytes) bad_input("it is larger than {}", size_text(kMaxIniBytes));
+  std::istringstream lines(decode_text(as_bytes(contents)));
   IniFile file;
   auto section = file.end();
-  for (int number = 1; !text.empty(); ++number) {
-    const std::string_view raw = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(raw.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-    const std::string line = trimmed(with_plain_spaces(raw.substr(0, raw.find_first_of(";#"))));
+  std::string raw;
+  for (int number = 1; std::getline(lines, raw); ++number) {
+    const std::string line = trimmed(raw.substr(0, raw.find_first_of(";#")));
     if (line.empty()) continue;
     const size_t mark = line.find_first_of("=:");
     if (line.starts_with('[') && line.ends_with(']')) {

@@ -20,10 +20,6 @@
 namespace tg {
 namespace {
 
-bool has_weights(const Node& node) {
-  return node.as<ops::Conv>() || node.as<ops::ConvTranspose>() || node.as<ops::FullyConnected>();
-}
-
 /// The tensors that are computed at run time.
 std::vector<TensorType> activations(const Graph& graph, const Node& node) {
   std::vector<TensorType> types;
@@ -103,7 +99,7 @@ int64_t broken_factor(const Graph& graph, const Node& node) {
 }
 
 int64_t computed_weights(const Graph& graph, const Node& node) {
-  return has_weights(node) &&
+  return node.traits().has_weights &&
          std::any_of(node.inputs.begin() + 1, node.inputs.end(),
                      [&](ValueId id) { return !graph.values[id].is_constant(); });
 }
@@ -118,7 +114,7 @@ int64_t pool_activation(const Graph& graph, const Node& node) {
 }
 
 int64_t channel_scales(const Graph& graph, const Node& node) {
-  if (!has_weights(node)) return 0;
+  if (!node.traits().has_weights) return 0;
   const std::optional<Quantisation>& quant = graph.type(node.inputs[1]).quant;
   return quant && quant->scales.size() > 1;
 }

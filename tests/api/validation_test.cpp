@@ -30,13 +30,13 @@ struct Copier {
     return graph;
   }
 
-  std::unique_ptr<quant::Metric> metric(const Options& options, const Samples& part) const {
+  std::unique_ptr<metrics::Metric> metric(const Options& options, const Samples& part) const {
     return make_metric(options, graph, part,
                        [](const std::vector<Tensor>& inputs) { return inputs; });
   }
 
   /// The score of a model that gives sample `answers[i]` for sample i, added last to first.
-  double score(quant::Metric& metric, const std::vector<int64_t>& answers) const {
+  double score(metrics::Metric& metric, const std::vector<int64_t>& answers) const {
     for (int64_t i = std::ssize(answers); i-- > 0;) metric.add(i, samples.at(answers[i]));
     return metric.finish();
   }

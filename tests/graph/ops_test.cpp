@@ -212,72 +212,15 @@ TEST(Ops, SoftmaxSurvivesRowsThatOverflowTFLite) {
   EXPECT_THAT(result_of(Softmax{}, {flat}).ints(), testing::Each(-128));
 }
 
-std::vector<Example> region_examples() {
-  const TensorType image = floats({2, 7, 8, 6});
-  const Window window{{2, 1, 1, 2}, {1, 2, 3, 0}};
-  return {
-      {make<Conv>([&](auto& op) { op.window = window, op.groups = 3; }),
-       {image, floats({6, 3, 2, 2}), floats({6})}},
-      {make<Pool>([&](auto& op) {
-         op.window = window, op.kind = Pool::Kind::Average, op.kernel_height = op.kernel_width = 3;
-       }),
-       {image}},
-      {make_op("FullyConnected"), {image, floats({5, 6}), floats({5})}},
-      {make_op("Binary"), {floats({2, 1, 8, 6}), floats({7, 1, 6})}},
-      {make<Concat>([](auto& op) { op.axis = 1; }), {image, floats({2, 3, 8, 6}), image}},
-      {make<Reduce>([](auto& op) { op.axes = {0, 2}; }), {image}},
-      {make<Reduce>([](auto& op) { op.axes = {1}, op.keep_axes = true; }), {image}},
-      {make<Transpose>([](auto& op) { op.order = {3, 0, 1, 2}; }), {image}},
-      {pad(Pad::Mode::Constant, {0, 3, 1, 0}, {1, 0, 4, 0}), {image, floats({})}},
-      {pad(Pad::Mode::Reflect, {0, 3, 1, 0}, {1, 0, 4, 0}), {image}},
-      {slice({0, 6, 1, 2}, {2, 3, 3, 4}, {1, -2, 3, 1}), {image}},
-      {make_op("Softmax"), {image}},
-      {make_op("Unary"), {image}},
-      {make_op("Clamp"), {image}},
-  };
-}
-
-bool contains(const Region& region, const Shape& shape, int64_t element) {
-  for (size_t axis = shape.size(); axis-- > 0; element /= shape[axis]) {
-    const int64_t index = element % shape[axis] - region.start[axis];
-    if (index < 0 || index >= region.size[axis]) return false;
-  }
-  return true;
-}
-
-TEST(Ops, NothingOutsideTheInputRegionMatters) {
-  std::mt19937 random(1);
-  for (const auto& [op, types, words] : region_examples()) {
-    std::vector<Tensor> inputs;
-    for (const TensorType& type : types) inputs.push_back(random_tensor(type, random));
-    const Tensor expected = result_of(*op, inputs);
-    for (int round = 0; round < 20; ++round) {
-      Region wanted = Region::whole(expected.type.shape);
-      for (size_t axis = 0; axis < wanted.size.size(); ++axis) {
-        wanted.start[axis] = static_cast<int64_t>(random() % wanted.size[axis]);
-        wanted.size[axis] =
-            1 + static_cast<int64_t>(random() % (wanted.size[axis] - wanted.start[axis]));
-      }
-      std::vector<Tensor> changed;
-      for (int index = 0; index < std::ssize(types); ++index) {
-        const Shape& shape = types[index].shape;
-        const Region needed = op->input_region(types, index, wanted);
-        for (size_t axis = 0; axis < shape.size(); ++axis) {
-          ASSERT_TRUE(needed.start[axis] >= 0 && needed.size[axis] >= 0 &&
-                      needed.start[axis] + needed.size[axis] <= shape[axis])
-              << op->name();
-        }
-        const auto values = changed.emplace_back(random_tensor(types[index], random)).as<float>();
-        for (int64_t i = 0; i < std::ssize(values); ++i) {
-          if (contains(needed, shape, i)) values[i] = inputs[index].as<float>()[i];
-        }
-      }
-      const auto crop = slice(wanted.start, wanted.size, Shape(wanted.size.size(), 1));
-      ASSERT_EQ(result_of(*crop, {result_of(*op, changed)}).reals(),
-                result_of(*crop, {expected}).reals())
-          << op->name();
-    }
-  }
+TEST(Ops, APoolSelectsStoredNumbersOnlyAsAPlainMaximum) {
+  Pool pool;
+  pool.kind = Pool::Kind::Max;
+  EXPECT_TRUE(pool.traits().selects_stored_numbers);
+  pool.bounds = {0, 6};
+  EXPECT_FALSE(pool.traits().selects_stored_numbers);
+  pool.bounds = {};
+  pool.kind = Pool::Kind::Average;
+  EXPECT_FALSE(pool.traits().selects_stored_numbers);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace tg::labels {
 namespace {
 
-/// Their boxes are in shares of the picture, until to_input().
+/// The objects' boxes are in shares of the picture, until to_input().
 using Objects = std::vector<Object>;
 
 Objects to_input(Objects objects, const std::optional<Framing>& placement) {

@@ -1,10 +1,11 @@
 #include "data/labels/table.hpp"
 
-#include <iconv.h>
+#include <csv.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -14,46 +15,28 @@
 namespace tg::labels {
 namespace {
 
-std::string from_utf16(std::string_view text) {
-  std::string result(text.size() * 2, '\0');
-  char* from = const_cast<char*>(text.data());
-  char* to = result.data();
-  size_t left = text.size(), room = result.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  const bool is_open = reinterpret_cast<intptr_t>(converter) != -1;
-  if (is_open) iconv(converter, &from, &left, &to, &room), iconv_close(converter);
-  if (left > 0) bad_input("cannot be read as the UTF-16 that it starts as; save it as UTF-8");
-  result.resize(result.size() - room);
-  return result;
-}
-
-/// A cell may be in double quotes, within which a quote is written twice.
-std::vector<std::string> split(std::string_view line, char separator) {
-  std::vector<std::string> cells(1);
-  bool is_quoted = false;
-  bool has_begun = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    const char c = line[i];
-    if (c == '"' && is_quoted && line.substr(i + 1).starts_with('"')) {
-      cells.back() += line[i++];
-    } else if (c == '"' && (is_quoted || !has_begun)) {
-      is_quoted = !is_quoted;
-      has_begun = true;
-    } else if (!is_quoted && (c == separator || (separator == ' ' && c == '\t'))) {
-      if (has_begun || separator != ' ') cells.emplace_back();
-      has_begun = false;
-    } else {
-      cells.back() += c;
-      has_begun |= c != ' ';
-    }
-  }
-  for (std::string& cell : cells) cell = trimmed(cell);
+/// The cells of one line of CSV. A run of spaces and tabs counts as one `separator` of ' '.
+std::vector<std::string> split(std::string line, char separator) {
+  if (separator == ' ') std::ranges::replace(line, '\t', ' ');
+  std::vector<std::string> cells;
+  const auto add_cell = [](void* text, size_t size, void* to) {
+    static_cast<decltype(cells)*>(to)->push_back(trimmed({static_cast<char*>(text), size}));
+  };
+  csv_parser parser{};
+  csv_init(&parser, 0);
+  const std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  csv_set_blk_size(&parser, line.size() + 1);
+  if (csv_parse(&parser, line.data(), line.size(), add_cell, nullptr, &cells) != line.size())
+    throw std::bad_alloc();
+  csv_fini(&parser, add_cell, nullptr, &cells);
+  if (separator == ' ') std::erase(cells, "");
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;
 }
 
 /// Names of files and of classes may have spaces, so words that stand together stay together.
-std::vector<std::string> split_at_spaces(std::string_view line) {
+std::vector<std::string> split_at_spaces(const std::string& line) {
   std::vector<std::string> cells;
   std::vector<std::string> phrase;
   const auto end_phrase = [&] {
@@ -88,24 +71,6 @@ std::optional<char> find_separator(const std::vector<Row>& rows) {
 }
 
 }  // namespace
-
-std::string decode_text(ByteSpan contents) {
-  std::string_view raw = as_text(contents);
-  std::string converted;
-  if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF")) raw = converted = from_utf16(raw);
-  if (raw.starts_with("\xEF\xBB\xBF")) raw.remove_prefix(3);
-  if (raw.starts_with("PK\x03\x04")) bad_input("is a workbook or a zip archive; save it as CSV");
-  if (raw.find('\0') != raw.npos) bad_input("is not text in UTF-8; save it as that");
-  std::string text;
-  text.reserve(raw.size());
-  for (size_t i = 0; i < raw.size(); ++i) {
-    // Text mode on Windows doubles the \r that Python's csv module writes.
-    if (raw[i] == '\n' && i > 0 && raw[i - 1] == '\r') continue;
-    if (raw.substr(i).starts_with("\r\r\n")) continue;
-    text += raw[i] == '\r' ? '\n' : raw[i];
-  }
-  return text;
-}
 
 std::vector<Row> parse_table(std::string_view text) {
   if (std::ssize(text) > kMaxTableBytes)

@@ -4,16 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "base/bytes.hpp"
+#include "base/text.hpp"
 
-// Text and tables as editors, spreadsheets and scripts save them.
+// Tables as editors, spreadsheets and scripts save them.
 namespace tg::labels {
 
 inline constexpr int64_t kMaxTableBytes = 64 << 20;
-
-/// As UTF-8 with plain line ends and no byte order mark; UTF-16 needs its mark. Refuses, as bad
-/// input, what is no text.
-std::string decode_text(ByteSpan contents);
 
 struct Row {
   int64_t line = 0;
@@ -33,7 +29,7 @@ std::vector<Row> parse_table(std::string_view text);
 /// The finite number that is all of `cell`, with a decimal point or comma.
 std::optional<double> parse_number(std::string_view cell);
 
-/// Likewise, if it is whole.
+/// The number that parse_number() finds, if it is whole.
 std::optional<int64_t> parse_whole(std::string_view cell);
 
 }  // namespace tg::labels

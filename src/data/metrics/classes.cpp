@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 namespace {
 
 class TopK final : public Metric {
@@ -122,4 +122,4 @@ std::unique_ptr<Metric> mean_iou_metric(std::string name, const ClassOutput& out
   return std::make_unique<MeanIou>(std::move(name), output, std::move(truth));
 }
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -4,7 +4,7 @@
 #include "data/metrics/metric.hpp"
 #include "data/metrics/scores.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 /// The share of samples whose class in `truth` is among the `k` best. Equal scores rank by class,
 /// as argmax has them. `note` is told, once, if the labels seem to be off by one.
@@ -16,4 +16,4 @@ std::unique_ptr<Metric> top_k_metric(std::string name, const ClassOutput& output
 std::unique_ptr<Metric> mean_iou_metric(std::string name, const ClassOutput& output,
                                         std::vector<labels::Mask> truth);
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/words.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 using labels::Box;
 
@@ -304,4 +304,4 @@ std::string Detector::describe() const {
                      count_text(*classes(), "class score"));
 }
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -2,7 +2,7 @@
 
 #include "data/metrics/raw_head.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 /// The area that two boxes share, over that of their union or, for a crowd, of the first.
 double overlap(const labels::Box& box, const labels::Box& other, bool is_crowd = false);
@@ -67,4 +67,4 @@ class Detector {
   int64_t columns_ = 0;
 };
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

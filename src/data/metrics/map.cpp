@@ -4,7 +4,7 @@
 #include <bitset>
 #include <map>
 
-namespace tg::quant {
+namespace tg::metrics {
 namespace {
 
 using labels::Object;
@@ -113,4 +113,4 @@ std::unique_ptr<Metric> mean_precision_metric(std::string name, const Detector& 
                                          only_half ? 1 : kOverlapLevels);
 }
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -2,7 +2,7 @@
 
 #include "graph/tensor.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 /// Scores one model after another on the same samples, without holding their outputs.
 class Metric {
@@ -21,4 +21,4 @@ class Metric {
   virtual double finish() = 0;
 };
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -8,7 +8,7 @@
 #include "base/math.hpp"
 #include "base/text.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 namespace {
 
 using labels::Box;
@@ -345,4 +345,4 @@ std::string RawHead::describe() const {
       assumes_anchors ? ", and its default anchors; if it has others, give --anchors" : "");
 }
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -3,7 +3,7 @@
 #include "data/labels/anchors.hpp"
 #include "data/labels/boxes.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 struct Detection {
   labels::Box box;
@@ -73,4 +73,4 @@ class RawHead {
   bool has_logits_ = false;
 };
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -6,15 +6,16 @@
 #include "base/error.hpp"
 #include "data/samples/pixel_input.hpp"
 #include "graph/ops/clamp.hpp"
+#include "graph/ops/resize.hpp"
+#include "graph/ops/slice.hpp"
+#include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 namespace {
 
 /// Whether the value can only be from 0 to 1, by its type or by what makes it.
 bool is_probability(const Graph& graph, ValueId id) {
-  constexpr std::string_view kKeepRange[] = {"Convert", "Cast",      "Reshape",
-                                             "Resize",  "Transpose", "Slice"};
   const Uses uses(graph);
   while (true) {
     const TensorType& type = graph.type(id);
@@ -29,7 +30,9 @@ bool is_probability(const Graph& graph, ValueId id) {
       return unary->kind == ops::Unary::Kind::Sigmoid ||
              unary->kind == ops::Unary::Kind::HardSigmoid;
     if (const auto* clamp = node.as<ops::Clamp>()) return clamp->bounds == ops::Bounds{0, 1};
-    if (std::ranges::count(kKeepRange, node.op->name()) == 0) return node.op->name() == "Softmax";
+    const bool keeps_range = node.traits().converts || node.traits().rearranges ||
+                             node.as<ops::Resize>() || node.as<ops::Slice>();
+    if (!keeps_range) return node.as<ops::Softmax>();
     id = node.inputs[0];
   }
 }
@@ -113,4 +116,4 @@ std::vector<ClassOutput> segmenter_outputs(const Graph& graph) {
   return found;
 }
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

@@ -3,7 +3,7 @@
 #include "data/samples/image.hpp"
 #include "graph/graph.hpp"
 
-namespace tg::quant {
+namespace tg::metrics {
 
 /// The output in which a model says what class a sample, or each of its pixels, has. It holds a
 /// score for each class; or one score, for the second of two classes; or the class's number.
@@ -31,4 +31,4 @@ std::vector<ClassOutput> classifier_outputs(const Graph& graph);
 /// The outputs that could be a segmenter's.
 std::vector<ClassOutput> segmenter_outputs(const Graph& graph);
 
-}  // namespace tg::quant
+}  // namespace tg::metrics

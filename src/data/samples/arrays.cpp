@@ -95,9 +95,7 @@ std::vector<NamedArray> parse_owned(Bytes contents) {
                      : text.starts_with("version https://git-lfs") ? "is a Git LFS pointer"
                      : text.starts_with('\x80')                    ? "is a Python pickle"
                                                                    : "is not a NumPy file";
-  bad_input(
-      "{}; samples are .npy or .npz files, from numpy.save or numpy.savez, or JPEG or PNG images",
-      what);
+  bad_input("{}; samples are .npy or .npz files, from numpy.save or numpy.savez, or images", what);
 }
 
 void add_entry(zip_t* archive, const std::string& name, ByteSpan contents) {

@@ -44,7 +44,7 @@ using LentArrays = std::map<std::string, std::vector<tensorglass::Array>>;
 /// What is `lent` under that path takes its place.
 std::vector<NamedArray> read_arrays(const std::string& path, const LentArrays& lent = {});
 
-/// The same for a file that is already in memory.
+/// The arrays of an .npy or .npz file that is already in memory.
 std::vector<NamedArray> parse_arrays(ByteSpan contents);
 
 /// A repeated name gets a number: "y", "y_2".

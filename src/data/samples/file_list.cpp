@@ -89,7 +89,8 @@ std::string ending_of(std::string_view name) {
 
 bool has_image_ending(std::string_view name) {
   const std::string ending = ending_of(name);
-  return ending == ".jpg" || ending == ".jpeg" || ending == ".jfif" || ending == ".png";
+  return ending == ".jpg" || ending == ".jpeg" || ending == ".jfif" || ending == ".png" ||
+         ending == ".webp" || ending == ".bmp";
 }
 
 FileList list_files(const std::string& folder) {

@@ -27,7 +27,7 @@ std::string folded(std::string_view name);
 /// Such as ".jpg", in lower case; empty if there is none.
 std::string ending_of(std::string_view name);
 
-/// Whether the ending is one of JPEG or PNG.
+/// Whether the ending is that of a JPEG, PNG, WebP or BMP file.
 bool has_image_ending(std::string_view name);
 
 /// Follows links, and leaves out hidden files and folders and those that an archiver or a file

@@ -4,8 +4,8 @@
 
 #include "graph/tensor.hpp"
 
-// JPEG and PNG files, told apart by their contents and turned upright as their EXIF data says.
-// Errors name the file. All functions are safe to call from several threads.
+// JPEG, PNG, WebP and BMP files, told apart by their contents and turned upright as their EXIF data
+// says. Errors name the file. All functions are safe to call from several threads.
 namespace tg {
 
 /// Larger images are refused from their header.
@@ -26,6 +26,7 @@ struct Image {
   Bytes bytes;
 };
 
+/// The first 12 bytes of a file are enough to tell.
 bool is_image(ByteSpan contents);
 
 /// Without decoding the pixels.

@@ -9,7 +9,6 @@
 #include "graph/nested.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
-#include "graph/ops/copying.hpp"
 #include "graph/ops/scratch.hpp"
 #include "runtime/sections.hpp"
 
@@ -156,7 +155,7 @@ int64_t count_float_arithmetic(const Graph& board) {
   for_each_graph(board, [&](const Graph& graph) {
     count += std::ranges::count_if(graph.nodes, [&](const Node& node) {
       return !node.outputs.empty() && is_float(graph.type(node.outputs[0]).dtype) &&
-             !ops::only_copies(*node.op) && !node.as<ops::Convert>() && !node.as<ops::Cast>() &&
+             !node.traits().selects_stored_numbers && !node.traits().converts &&
              !node.as<ops::Scratch>() && !node.as<ops::ReadState>() && subgraphs(*node.op).empty();
     });
   });

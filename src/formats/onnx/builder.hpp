@@ -99,7 +99,7 @@ class Builder {
   ValueId padded(ValueId x, std::optional<Padding> padding);
   /// All elements of x as an ordinary value.
   ValueId unpadded(ValueId x);
-  /// The same, with `fill` in those that are not meant.
+  /// The padded tensor x, with `fill` in the elements that are not meant.
   ValueId masked(ValueId x, double fill);
 
   /// Counts a constant against the budget. Call it before allocating one of a size that the file

@@ -141,7 +141,7 @@ class ExternalFile {
     if (!stream_) refuse();
   }
 
-  /// The same for all locations of one file.
+  /// A key that is equal for all locations of one file.
   std::string identity() const { return kept_ ? fmt::to_string(fmt::ptr(kept_.get())) : path_; }
   int64_t size() { return kept_ ? std::ssize(kept_->bytes()) : int64_t{stream_.tellg()}; }
 

@@ -135,7 +135,7 @@ Names pool_after_pad(const Site& s) {
   const auto& op = s.as<Pool>();
   const auto& [y, x] = op.window;
   const bool is_max = op.kind == Pool::Kind::Max;
-  // Its optimiser would fold a Pad with positive zeros back into the pool.
+  // ONNX Runtime's optimiser would fold a Pad with positive zeros back into the pool.
   const std::string padded = s.out.add(
       "Pad",
       {s.in[0], s.out.integers({0, 0, y.pad_before, x.pad_before, 0, 0, y.pad_after, x.pad_after}),
@@ -209,19 +209,23 @@ Names unary(const Site& s) {
   const auto& op = s.as<Unary>();
   if (op.kind == Gelu && !s.out.model.allows(20)) return gelu_from_erf(s);
   if (op.kind == HardSwish) s.out.need_opset(14);
-  const char* type =
-      named(op.kind,
-            {"Abs",  "Neg",   "Sigmoid", "Tanh",  "HardSwish", "HardSigmoid", "LeakyRelu", "Elu",
-             "Exp",  "Log",   "Sqrt",    "Sqrt",  "Erf",       "Gelu",        "Gelu",      "Floor",
-             "Ceil", "Round", "Sign",    "Sin",   "Cos",       "Tan",         "Asin",      "Acos",
-             "Atan", "Sinh",  "Cosh",    "Asinh", "Acosh",     "Atanh",       "Sigmoid"});
+  const Unary::Kind core = op.kind == Rsqrt      ? Sqrt
+                           : op.kind == GeluTanh ? Gelu
+                           : op.kind == Silu     ? Sigmoid
+                                                 : op.kind;
+  // ONNX has our name for the function, in camel case.
+  std::string type;
+  for (char before = '_'; const char c : std::string_view(kUnaryKinds[static_cast<size_t>(core)])) {
+    if (c != '_') type += before == '_' ? static_cast<char>(c - 'a' + 'A') : c;
+    before = c;
+  }
   Attributes attributes;
   if (op.kind == HardSigmoid || op.kind == LeakyRelu || op.kind == Elu)
     attributes.push_back({"alpha", op.alpha});
   if (op.kind == HardSigmoid) attributes.push_back({"beta", op.beta});
   if (op.kind == GeluTanh) attributes.push_back({"approximate", "tanh"});
   if (op.kind == Gelu || op.kind == GeluTanh) s.out.need_opset(20);
-  const std::string result = s.out.add(type, s.in, attributes);
+  const std::string result = s.out.add(type.c_str(), s.in, attributes);
   return {op.kind == Rsqrt  ? s.out.add("Reciprocal", {result})
           : op.kind == Silu ? s.out.add("Mul", {s.in[0], result})
                             : result};

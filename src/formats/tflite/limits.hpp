@@ -16,7 +16,7 @@ std::optional<fb::Activation> fused_activation(const ops::Bounds& bounds, const 
 /// The mode under which a kernel on `image` takes the same places as under `window`.
 std::optional<fb::Padding> padding_mode(const ops::Window& window, const Shape& image,
                                         int64_t height, int64_t width);
-/// The same for a transposed convolution from `image` to `output`.
+/// TFLite's padding mode for a transposed convolution from `image` to `output`, if it has one.
 std::optional<fb::Padding> transposed_padding_mode(const ops::Window& window, const Shape& image,
                                                    const Shape& kernel, const Shape& output);
 

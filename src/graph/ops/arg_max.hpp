@@ -12,6 +12,7 @@ struct ArgMax final : OpBase<ArgMax> {
   int64_t axis = 0;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.ranks = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -13,6 +13,7 @@ struct Attention final : OpBase<Attention> {
   float scale = 1;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.multiplies = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

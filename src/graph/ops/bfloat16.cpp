@@ -15,8 +15,6 @@ std::optional<std::string> Bfloat16::obstacle(Types inputs, Types outputs) const
                          outputs);
 }
 
-Region Bfloat16::input_region(Types, int, const Region& output) const { return output; }
-
 void Bfloat16::evaluate(Tensors inputs, Tensors outputs) const {
   const std::span<const float> from = inputs[0].as<float>();
   const std::span<float> to = outputs[0].as<float>();

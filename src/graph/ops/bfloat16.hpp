@@ -8,9 +8,9 @@ namespace tg::ops {
 struct Bfloat16 final : OpBase<Bfloat16> {
   static constexpr std::string_view kName = "Bfloat16";
 
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

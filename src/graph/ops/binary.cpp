@@ -218,18 +218,6 @@ std::optional<std::string> Binary::obstacle(Types inputs, Types outputs) const {
                          inputs, outputs);
 }
 
-Region Binary::input_region(Types inputs, int index, const Region& output) const {
-  const Shape& shape = inputs[index].shape;
-  Region region = Region::whole(shape);
-  const size_t missing = output.size.size() - shape.size();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    region.start[axis] = output.start[missing + axis];
-    region.size[axis] = output.size[missing + axis];
-  }
-  return region;
-}
-
 void Binary::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& output = outputs[0];
   const auto operand = [&](size_t index, auto read) {

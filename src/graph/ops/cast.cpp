@@ -12,8 +12,6 @@ std::vector<TensorType> Cast::infer(Types inputs) const {
 
 std::optional<std::string> Cast::obstacle(Types, Types) const { return std::nullopt; }
 
-Region Cast::input_region(Types, int, const Region& output) const { return output; }
-
 void Cast::evaluate(Tensors inputs, Tensors outputs) const {
   if (is_float(inputs[0].type.dtype) || is_float(outputs[0].type.dtype)) {
     outputs[0].set_doubles(doubles(inputs[0]));

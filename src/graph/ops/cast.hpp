@@ -8,9 +8,9 @@ namespace tg::ops {
 struct Cast final : OpBase<Cast> {
   static constexpr std::string_view kName = "Cast";
 
+  Traits traits() const override { return {.is_elementwise = true, .converts = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -23,8 +23,6 @@ std::optional<std::string> Clamp::obstacle(Types inputs, Types outputs) const {
                          inputs, outputs);
 }
 
-Region Clamp::input_region(Types, int, const Region& output) const { return output; }
-
 void Clamp::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
   if (is_float(type.dtype)) return store_bounded(doubles(inputs[0]), outputs[0], bounds);

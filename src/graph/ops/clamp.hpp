@@ -13,9 +13,9 @@ struct Clamp final : OpBase<Clamp> {
   Bounds bounds;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.is_elementwise = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -12,6 +12,7 @@ struct Compare final : OpBase<Compare> {
   Kind kind = Kind::Equal;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -61,17 +61,6 @@ std::optional<std::string> Concat::obstacle(Types inputs, Types outputs) const {
   return obstacle_unless(std::all_of(inputs.begin(), inputs.end(), fits), inputs, outputs);
 }
 
-Region Concat::input_region(Types inputs, int index, const Region& output) const {
-  int64_t start = output.start[axis];
-  for (int i = 0; i < index; ++i) start -= inputs[i].shape[axis];
-  const int64_t extent = inputs[index].shape[axis];
-  Region region = output;
-  region.start[axis] = std::clamp<int64_t>(start, 0, extent);
-  region.size[axis] =
-      std::clamp<int64_t>(start + output.size[axis], 0, extent) - region.start[axis];
-  return region;
-}
-
 void Concat::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = outputs[0].type;
   const int64_t slab = stride_of(type.shape, axis) * byte_width(type.dtype);

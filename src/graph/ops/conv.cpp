@@ -91,18 +91,6 @@ std::optional<std::string> Conv::obstacle(Types inputs, Types outputs) const {
   return weighted_obstacle(inputs, outputs);
 }
 
-Region Conv::input_region(Types inputs, int index, const Region& output) const {
-  if (index > 0) return channel_region(inputs[index], output);
-  const Shape& kernel = inputs[1].shape;
-  Region region = window.input_region(inputs[0].shape, kernel[1], kernel[2], output);
-  const int64_t share = kernel[0] / groups;
-  const int64_t first_group = output.start[3] / share;
-  const int64_t end_group = (output.start[3] + output.size[3] + share - 1) / share;
-  region.start[3] = first_group * kernel[3];
-  region.size[3] = (end_group - first_group) * kernel[3];
-  return region;
-}
-
 WorkVector<float> Conv::sums(Tensors inputs, const WorkVector<float>& x,
                              const WorkVector<float>& weights, const Shape& output) const {
   return convolve<float>(*this, inputs, x, weights, output);

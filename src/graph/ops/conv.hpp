@@ -18,9 +18,11 @@ struct Conv final : OpBase<Conv> {
   bool rounds_once = false;  ///< See SumScales.
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.has_weights = true, .multiplies = true, .is_spatial = true};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
   /// The sums of products alone, of these numbers in the shapes of `inputs`.
   WorkVector<float> sums(Tensors inputs, const WorkVector<float>& x,

@@ -19,6 +19,9 @@ struct ConvTranspose final : OpBase<ConvTranspose> {
   bool rounds_once = false;  ///< See SumScales.
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.has_weights = true, .multiplies = true, .is_spatial = true};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

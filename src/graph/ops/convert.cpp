@@ -72,8 +72,6 @@ std::optional<std::string> Convert::obstacle(Types inputs, Types outputs) const 
   return obstacle_unless(all_are(holds_reals, inputs, outputs), inputs, outputs);
 }
 
-Region Convert::input_region(Types, int, const Region& output) const { return output; }
-
 void Convert::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& from = inputs[0].type;
   const TensorType& to = outputs[0].type;

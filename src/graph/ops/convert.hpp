@@ -18,9 +18,9 @@ struct Convert final : OpBase<Convert> {
   Rounding rounding() const { return rounds_once ? Rounding::HalfUp : Rounding::Double; }
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.is_elementwise = true, .converts = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -15,6 +15,7 @@ struct Custom final : OpBase<Custom> {
   std::function<void(Tensors inputs, Tensors outputs)> compute;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void verify(Types inputs, Types outputs) const override;

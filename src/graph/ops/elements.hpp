@@ -87,7 +87,7 @@ WorkVector<T> broadcast(WorkVector<T> values, Extents from, Extents to) {
   return taken(values, broadcast_offsets(from, to), element_count(to));
 }
 
-// These two allocate, and so are not for evaluations.
+// The next two functions allocate, so evaluate() must not call them.
 
 Tensor broadcast(const Tensor& tensor, const Shape& shape);
 

@@ -15,6 +15,7 @@ struct Foreign final : OpBase<Foreign> {
   std::string payload;  ///< What that format's writer needs to write it again.
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void verify(Types inputs, Types outputs) const override;

@@ -49,14 +49,6 @@ std::optional<std::string> FullyConnected::obstacle(Types inputs, Types outputs)
   return weighted_obstacle(inputs, outputs);
 }
 
-Region FullyConnected::input_region(Types inputs, int index, const Region& output) const {
-  if (index > 0) return channel_region(inputs[index], output);
-  Region region = output;
-  region.start.back() = 0;
-  region.size.back() = inputs[0].shape.back();
-  return region;
-}
-
 WorkVector<float> FullyConnected::sums(std::span<const float> x, std::span<const float> weights,
                                        int64_t depth) {
   return multiply<float, float>(x, weights, depth);

@@ -14,9 +14,9 @@ struct FullyConnected final : OpBase<FullyConnected> {
   bool rounds_once = false;  ///< See SumScales.
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.has_weights = true, .multiplies = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
   /// The sums of products alone.
   static WorkVector<float> sums(std::span<const float> x, std::span<const float> weights,

@@ -11,6 +11,9 @@ struct Gather final : OpBase<Gather> {
   int64_t axis = 0;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.only_moves_data = true, .selects_stored_numbers = true};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

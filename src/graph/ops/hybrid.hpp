@@ -15,6 +15,7 @@ struct Hybrid final : OpBase<Hybrid> {
   bool is_symmetric = false;  ///< The range of x is made symmetric around 0.
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.is_spatial = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

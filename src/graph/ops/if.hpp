@@ -14,6 +14,7 @@ struct If final : OpBase<If> {
   Subgraph else_graph;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void verify(Types inputs, Types outputs) const override;

@@ -18,7 +18,7 @@ std::vector<TensorType> LogSoftmax::infer(Types inputs) const {
 
 std::optional<std::string> LogSoftmax::obstacle(Types inputs, Types outputs) const {
   const TensorType& x = inputs[0];
-  // Its scale must fit the Q5.26 of the differences.
+  // The input's scale must fit the Q5.26 of the differences.
   const bool has_integer_form =
       is_quantised(x) && byte_width(x.dtype) == 1 && outputs[0].dtype == x.dtype &&
       x.quant->scale() > 0x1p-26F && x.quant->scale() < 16 &&

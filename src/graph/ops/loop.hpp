@@ -27,6 +27,7 @@ struct Loop final : OpBase<Loop> {
   int64_t rows = 0;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void verify(Types inputs, Types outputs) const override;

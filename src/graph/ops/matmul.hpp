@@ -11,6 +11,7 @@ namespace tg::ops {
 struct MatMul final : OpBase<MatMul> {
   static constexpr std::string_view kName = "MatMul";
 
+  Traits traits() const override { return {.multiplies = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -20,6 +20,7 @@ struct NonMaxSuppression final : OpBase<NonMaxSuppression> {
   float score_threshold = -std::numeric_limits<float>::infinity();
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true, .ranks = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -9,6 +9,7 @@ namespace tg::ops {
 struct NonZero final : OpBase<NonZero> {
   static constexpr std::string_view kName = "NonZero";
 
+  Traits traits() const override { return {.ranks = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

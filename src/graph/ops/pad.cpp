@@ -50,20 +50,6 @@ std::optional<std::string> Pad::obstacle(Types inputs, Types outputs) const {
   return copy_obstacle(inputs, outputs);
 }
 
-Region Pad::input_region(Types inputs, int index, const Region& output) const {
-  Region region = Region::whole(inputs[index].shape);
-  if (index > 0) return region;
-  for (size_t axis = 0; axis < before.size(); ++axis) {
-    const int64_t extent = region.size[axis];
-    const int64_t begin = output.start[axis] - before[axis];
-    const int64_t end = begin + output.size[axis];
-    if (mode != Mode::Constant && (begin < 0 || end > extent)) continue;
-    region.start[axis] = std::clamp<int64_t>(begin, 0, extent);
-    region.size[axis] = std::clamp<int64_t>(end, 0, extent) - region.start[axis];
-  }
-  return region;
-}
-
 void Pad::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& shape = inputs[0].type.shape;
   const TensorType& type = outputs[0].type;

@@ -16,9 +16,11 @@ struct Pad final : OpBase<Pad> {
   Shape after;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.only_moves_data = true, .selects_stored_numbers = true};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -77,10 +77,6 @@ std::optional<std::string> Pool::obstacle(Types inputs, Types outputs) const {
   return copy_obstacle(inputs, outputs);
 }
 
-Region Pool::input_region(Types inputs, int, const Region& output) const {
-  return window.input_region(inputs[0].shape, kernel_height, kernel_width, output);
-}
-
 void Pool::evaluate(Tensors inputs, Tensors outputs) const {
   const Shape& in = inputs[0].type.shape;
   const TensorType& type = outputs[0].type;

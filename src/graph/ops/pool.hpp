@@ -19,9 +19,11 @@ struct Pool final : OpBase<Pool> {
   Bounds bounds;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.is_spatial = true, .selects_stored_numbers = kind == Kind::Max && bounds.is_open()};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

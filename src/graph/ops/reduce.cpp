@@ -91,19 +91,6 @@ std::optional<std::string> Reduce::obstacle(Types inputs, Types outputs) const {
       inputs, outputs);
 }
 
-Region Reduce::input_region(Types inputs, int, const Region& output) const {
-  Region region = Region::whole(inputs[0].shape);
-  int next = 0;
-  for (int axis = 0; axis < inputs[0].rank(); ++axis) {
-    if (!reduces(*this, axis)) {
-      region.start[axis] = output.start[next];
-      region.size[axis] = output.size[next];
-    }
-    if (!reduces(*this, axis) || keep_axes) ++next;
-  }
-  return region;
-}
-
 void Reduce::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
   const Tensor& output = outputs[0];

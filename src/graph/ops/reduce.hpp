@@ -16,9 +16,11 @@ struct Reduce final : OpBase<Reduce> {
   bool keep_axes = false;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.selects_stored_numbers = kind == Kind::Max || kind == Kind::Min};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -97,13 +97,6 @@ std::optional<std::string> weighted_obstacle(Types inputs, Types outputs) {
                          inputs, outputs);
 }
 
-Region channel_region(const TensorType& operand, const Region& output) {
-  Region region = Region::whole(operand.shape);
-  region.start[0] = output.start.back();
-  region.size[0] = output.size.back();
-  return region;
-}
-
 void finish_sums(const Op& op, Tensors inputs, WorkVector<int64_t> sums, const Bounds& bounds,
                  const Tensor& output) {
   const int64_t channels = inputs[1].type.shape[0];

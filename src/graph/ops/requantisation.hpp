@@ -57,8 +57,6 @@ Vector centred_weights(const Tensor& weights) {
 /// Refuses, as bad input, a wrong count of inputs, empty weights and a bias of another length.
 void expect_weights_and_bias(Types inputs, int weight_rank);
 std::optional<std::string> weighted_obstacle(Types inputs, Types outputs);
-/// The part of the weights or the bias that the channels of `output` need.
-Region channel_region(const TensorType& operand, const Region& output);
 
 /// Turn the sums of products into the output.
 void finish_sums(const Op& op, Tensors inputs, WorkVector<int64_t> sums, const Bounds& bounds,

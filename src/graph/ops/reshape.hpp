@@ -11,6 +11,9 @@ struct Reshape final : OpBase<Reshape> {
   Shape shape;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.rearranges = true, .only_moves_data = true, .selects_stored_numbers = true};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -18,6 +18,9 @@ struct Resize final : OpBase<Resize> {
   int64_t width = 1;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override {
+    return {.is_spatial = true, .selects_stored_numbers = mode == Mode::Nearest};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

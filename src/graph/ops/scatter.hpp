@@ -13,6 +13,7 @@ struct Scatter final : OpBase<Scatter> {
   Kind kind = Kind::Replace;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

@@ -14,6 +14,7 @@ struct Scratch final : OpBase<Scratch> {
 
   void fields(FieldVisitor& visitor) override;
   void verify(Types inputs, Types outputs) const override;
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
@@ -23,6 +24,7 @@ struct Scratch final : OpBase<Scratch> {
 struct ReadState final : OpBase<ReadState> {
   static constexpr std::string_view kName = "ReadState";
 
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
@@ -32,6 +34,7 @@ struct ReadState final : OpBase<ReadState> {
 struct WriteState final : OpBase<WriteState> {
   static constexpr std::string_view kName = "WriteState";
 
+  Traits traits() const override { return {.needs_exact_numbers = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

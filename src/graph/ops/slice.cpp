@@ -35,18 +35,6 @@ std::optional<std::string> Slice::obstacle(Types inputs, Types outputs) const {
   return copy_obstacle(inputs, outputs);
 }
 
-Region Slice::input_region(Types, int, const Region& output) const {
-  Region region = Region::whole(output.size);
-  for (size_t axis = 0; axis < size.size(); ++axis) {
-    if (output.size[axis] == 0) continue;
-    const int64_t first = start[axis] + output.start[axis] * step[axis];
-    const int64_t last = first + (output.size[axis] - 1) * step[axis];
-    region.start[axis] = std::min(first, last);
-    region.size[axis] = std::abs(last - first) + 1;
-  }
-  return region;
-}
-
 void Slice::evaluate(Tensors inputs, Tensors outputs) const {
   AxisOffsets offsets;
   for (int64_t axis = 0; axis < std::ssize(size); ++axis) {

@@ -136,13 +136,6 @@ std::optional<std::string> Softmax::obstacle(Types inputs, Types outputs) const 
                          inputs, outputs);
 }
 
-Region Softmax::input_region(Types inputs, int, const Region& output) const {
-  Region region = output;
-  region.start.back() = 0;
-  region.size.back() = inputs[0].shape.back();
-  return region;
-}
-
 void Softmax::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;
   const Tensor& output = outputs[0];

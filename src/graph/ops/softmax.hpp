@@ -18,7 +18,6 @@ struct Softmax final : OpBase<Softmax> {
   void fields(FieldVisitor& visitor) override;
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 

@@ -14,6 +14,7 @@ struct TopK final : OpBase<TopK> {
   bool largest = true;
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.needs_exact_numbers = true, .ranks = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

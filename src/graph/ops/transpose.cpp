@@ -32,15 +32,6 @@ std::optional<std::string> Transpose::obstacle(Types inputs, Types outputs) cons
   return copy_obstacle(inputs, outputs);
 }
 
-Region Transpose::input_region(Types, int, const Region& output) const {
-  Region region = output;
-  for (size_t axis = 0; axis < order.size(); ++axis) {
-    region.start[order[axis]] = output.start[axis];
-    region.size[order[axis]] = output.size[axis];
-  }
-  return region;
-}
-
 void Transpose::evaluate(Tensors inputs, Tensors outputs) const {
   take(inputs[0], permute_offsets(inputs[0].type.shape, order), outputs[0]);
 }

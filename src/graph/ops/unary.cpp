@@ -15,12 +15,6 @@
 namespace tg::ops {
 namespace {
 
-constexpr const char* kUnaryKinds[] = {
-    "abs",  "neg",   "sigmoid", "tanh",  "hard_swish", "hard_sigmoid", "leaky_relu", "elu",
-    "exp",  "log",   "sqrt",    "rsqrt", "erf",        "gelu",         "gelu_tanh",  "floor",
-    "ceil", "round", "sign",    "sin",   "cos",        "tan",          "asin",       "acos",
-    "atan", "sinh",  "cosh",    "asinh", "acosh",      "atanh",        "silu"};
-
 template <class Real>
 Real real_function(const Unary& unary, Real x) {
   constexpr Real kHalf = 0.5;
@@ -234,8 +228,6 @@ std::optional<std::string> Unary::obstacle(Types inputs, Types outputs) const {
   }
   return obstacle_unless(supported, inputs, outputs);
 }
-
-Region Unary::input_region(Types, int, const Region& output) const { return output; }
 
 void Unary::evaluate(Tensors inputs, Tensors outputs) const {
   const TensorType& type = inputs[0].type;

@@ -48,11 +48,18 @@ struct Unary final : OpBase<Unary> {
   float beta = 0;   ///< HardSigmoid is clamp(alpha * x + beta, 0, 1).
 
   void fields(FieldVisitor& visitor) override;
+  Traits traits() const override { return {.is_elementwise = true}; }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
-  Region input_region(Types inputs, int index, const Region& output) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
+
+/// The names of Unary::Kind. Stored programs hold an index into them, so new ones go at the end.
+inline constexpr const char* kUnaryKinds[] = {
+    "abs",  "neg",   "sigmoid", "tanh",  "hard_swish", "hard_sigmoid", "leaky_relu", "elu",
+    "exp",  "log",   "sqrt",    "rsqrt", "erf",        "gelu",         "gelu_tanh",  "floor",
+    "ceil", "round", "sign",    "sin",   "cos",        "tan",          "asin",       "acos",
+    "atan", "sinh",  "cosh",    "asinh", "acosh",      "atanh",        "silu"};
 
 // On int16, a function is exactly one of: Abs, which rescales |x| by clamp_scale(); LeakyRelu; a
 // native sigmoid; or else a table.

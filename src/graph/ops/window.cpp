@@ -32,21 +32,6 @@ void Window::verify(bool allow_negative_padding) const {
   }
 }
 
-Region Window::input_region(const Shape& input, int64_t kernel_height, int64_t kernel_width,
-                            Region output) const {
-  const auto widen = [&](const WindowAxis& window, int axis, int64_t kernel) {
-    if (output.size[axis] == 0) return void(output.start[axis] = 0);
-    const int64_t last = output.start[axis] + output.size[axis] - 1;
-    const int64_t begin = std::clamp<int64_t>(window.source(output.start[axis], 0), 0, input[axis]);
-    const int64_t end = std::clamp(window.source(last, kernel - 1) + 1, begin, input[axis]);
-    output.start[axis] = begin;
-    output.size[axis] = end - begin;
-  };
-  widen(y, 1, kernel_height);
-  widen(x, 2, kernel_width);
-  return output;
-}
-
 void Window::fields(FieldVisitor& visitor) {
   visitor.field("stride_y", y.stride);
   visitor.field("stride_x", x.stride);

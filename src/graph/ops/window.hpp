@@ -37,9 +37,6 @@ struct Window {
   bool is_padded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
   /// Refuses, as bad input, numbers out of range.
   void verify(bool allow_negative_padding = false) const;
-  /// `output` with its rows and columns replaced by those of `input` that the kernel reads.
-  Region input_region(const Shape& input, int64_t kernel_height, int64_t kernel_width,
-                      Region output) const;
   void fields(FieldVisitor& visitor);
   bool operator==(const Window&) const = default;
 };

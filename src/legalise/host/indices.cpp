@@ -39,7 +39,7 @@ class Narrower {
     const bool adds = binary && (binary->kind == ops::Binary::Kind::Add ||
                                  binary->kind == ops::Binary::Kind::Sub);
     const bool passes_indices_on =
-        is_index && (ops::only_copies(*node.op) || node.as<ops::Cast>() || adds);
+        is_index && (node.traits().selects_stored_numbers || node.as<ops::Cast>() || adds);
     std::vector<TensorType> outputs;
     for (const ValueId id : node.outputs) {
       TensorType& type = outputs.emplace_back(view_.type(id));

@@ -96,7 +96,7 @@ class IntervalFinder {
     if (const auto* top = node.as<ops::TopK>())
       return output == 1 ? indices(top->axis) : of(node.inputs[0]);
     if (out.quant) return kAnyNumber;
-    if (ops::only_copies(*node.op)) return copied(node);
+    if (node.traits().selects_stored_numbers) return copied(node);
     const Interval x = of(node.inputs[0]);
     if (node.as<ops::Cast>())
       return is_float(out.dtype) ? x : Interval{std::trunc(x.min), std::trunc(x.max)};

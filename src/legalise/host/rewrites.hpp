@@ -1,7 +1,6 @@
 #pragma once
 
 #include "graph/ops/compare.hpp"
-#include "graph/ops/copying.hpp"
 #include "legalise/rewrites.hpp"
 
 // The functions behind the host's rules, whose sentences in host.cpp say what each does.

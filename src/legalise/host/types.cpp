@@ -89,7 +89,7 @@ bool copies_stored_numbers(const View& view, const Node& node) {
   if (node.as<ops::Concat>())
     return std::ranges::all_of(node.inputs,
                                [&](ValueId id) { return view.type(id).same_encoding(out); });
-  return ops::only_copies(*node.op);
+  return node.traits().selects_stored_numbers;
 }
 
 /// Whether a node on plain integers gives the same in floats, as far as they hold its numbers.
@@ -103,10 +103,7 @@ bool is_exact_in_floats(const View& view, const Node& node) {
          result.fits(view.type(node.outputs[0]).dtype);
 }
 
-bool has_bias(const Node& node) {
-  return node.inputs.size() == 3 &&
-         (node.as<ops::Conv>() || node.as<ops::ConvTranspose>() || node.as<ops::FullyConnected>());
-}
+bool has_bias(const Node& node) { return node.inputs.size() == 3 && node.traits().has_weights; }
 
 /// Operand `index` as float32. A bias has the product of the other two scales, whatever it states.
 ValueId real_operand(const View& view, Patch& patch, const Node& node, size_t index) {

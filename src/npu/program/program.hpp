@@ -208,13 +208,6 @@ struct Matrix : Kernel {
   bool operator==(const Matrix&) const = default;
 };
 
-/// The functions of Vector::Kind::Function, which are those of the operator Unary.
-inline constexpr const char* kRealFunctionNames[] = {
-    "abs",  "neg",   "sigmoid", "tanh",  "hard_swish", "hard_sigmoid", "leaky_relu", "elu",
-    "exp",  "log",   "sqrt",    "rsqrt", "erf",        "gelu",         "gelu_tanh",  "floor",
-    "ceil", "round", "sign",    "sin",   "cos",        "tan",          "asin",       "acos",
-    "atan", "sinh",  "cosh",    "asinh", "acosh",      "atanh",        "silu"};
-
 /// A function of operands less their zero points. Floats are computed in float32.
 struct Vector : Kernel {
   enum class Kind : uint8_t {
@@ -252,7 +245,7 @@ struct Vector : Kernel {
   std::vector<Operand> operands;
   int lift = 0;
   Rounding operand_rounding = Rounding::Double;
-  int function = 0;  ///< An index into kRealFunctionNames.
+  int function = 0;  ///< An index into ops::kUnaryKinds.
   float alpha = 0;   ///< A Function's parameters; also Softmax's beta and LayerNorm's epsilon.
   float beta = 0;
   float step = 1;  ///< The real size of a step of Convert's integers, or of Softmax's input.

@@ -7,6 +7,7 @@
 
 #include "base/scanner.hpp"
 #include "base/text.hpp"
+#include "graph/ops/unary.hpp"
 
 namespace tg {
 namespace {
@@ -100,7 +101,7 @@ void fields(Visitor& v, Vector& vector) {
   v.numbers("lift", {0}, vector.lift);
   v.choice("operand_round", vector.operand_rounding, kRoundings);
   if (vector.kind == Vector::Kind::Function)
-    v.choice("of", vector.function, kRealFunctionNames, true);
+    v.choice("of", vector.function, ops::kUnaryKinds, true);
   v.real("alpha", 0, vector.alpha);
   v.real("beta", 0, vector.beta);
   v.real("step", 1, vector.step);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "graph/ops/unary.hpp"
 #include "npu/program/program.hpp"
 
 namespace tg {
@@ -174,7 +175,7 @@ void check_real(const Vector& vector) {
   using enum Vector::Kind;
   const FeatureMap& in = vector.operands[0].map;
   const FeatureMap& out = vector.output;
-  require_within("the function", vector.function, 0, std::ssize(kRealFunctionNames) - 1);
+  require_within("the function", vector.function, 0, std::ssize(ops::kUnaryKinds) - 1);
   if (!std::isfinite(vector.alpha) || !std::isfinite(vector.beta))
     fault("its alpha and beta must be finite");
   if (vector.kind >= LeakyRelu && vector.kind <= ShiftLeft) fault("it takes no floats");

@@ -11,8 +11,6 @@
 namespace tg::sim {
 namespace {
 
-static_assert(std::size(kRealFunctionNames) == static_cast<size_t>(ops::Unary::Kind::Silu) + 1);
-
 ops::Binary::Kind binary_kind(Vector::Kind kind) {
   using To = ops::Binary::Kind;
   using enum Vector::Kind;

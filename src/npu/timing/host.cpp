@@ -23,6 +23,7 @@
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/ops/slice.hpp"
+#include "graph/ops/svdf.hpp"
 #include "graph/ops/top_k.hpp"
 #include "npu/timing/iterations.hpp"
 
@@ -44,7 +45,7 @@ double vectors(const Graph& graph, ValueId id) {
 bool is_recurrent(const Node& node) {
   const auto* foreign = node.as<ops::Foreign>();
   const auto is_named = [&](const char* word) { return foreign->type.ends_with(word); };
-  return node.as<ops::Lstm>() || node.op->name() == "Svdf" ||
+  return node.as<ops::Lstm>() || node.as<ops::Svdf>() ||
          (foreign && !node.inputs.empty() &&
           (is_named("LSTM") || is_named("RNN") || is_named("SVDF")));
 }
@@ -68,7 +69,7 @@ double macs_of(const Graph& graph, const Node& node) {
            static_cast<double>(graph.type(node.inputs[0]).shape.back());
   }
   const bool transposed = node.as<ops::ConvTranspose>();
-  if (!transposed && !node.as<ops::Conv>() && !node.as<ops::FullyConnected>()) return 0;
+  if (!node.traits().has_weights) return 0;
   // Every weight meets every pixel: of the output, or for a transposed convolution of the input.
   const ValueId image = transposed ? node.inputs[0] : node.outputs[0];
   return vectors(graph, image) * elements(graph, node.inputs[1]);

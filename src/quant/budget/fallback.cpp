@@ -22,11 +22,9 @@ constexpr double kLeastRescueDb = 6;
 
 /// By output: whether it holds real numbers that no ranking has selected.
 std::vector<bool> signal_outputs(const Graph& model) {
-  constexpr std::string_view kRankings[] = {"ArgMax", "Detections", "NonMaxSuppression", "NonZero",
-                                            "TopK"};
   std::vector<bool> is_ranked(model.values.size());
   for (const Node& node : model.nodes) {
-    const bool ranks = std::ranges::count(kRankings, node.op->name()) > 0 ||
+    const bool ranks = node.traits().ranks ||
                        std::ranges::any_of(node.inputs, [&](ValueId id) { return is_ranked[id]; });
     for (const ValueId id : node.outputs) is_ranked[id] = ranks;
   }

@@ -7,6 +7,7 @@
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
+#include "graph/ops/select.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
 #include "quant/plan.hpp"
@@ -51,7 +52,7 @@ class Needs {
     if (const Bounds* bounds = bounds_of(*node.op))
       result = result.within({bounds->min, bounds->max});
     const Treatment treatment = treatment_of(graph_, node);
-    const bool picks = node.op->name() == "Select" && index > 0;
+    const bool picks = node.as<ops::Select>() && index > 0;
     if (treatment == Treatment::Moving || treatment == Treatment::Alias || node.as<Clamp>() ||
         picks)
       return result;

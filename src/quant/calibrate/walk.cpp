@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cpu/steps.hpp"
+#include "graph/ops/scratch.hpp"
 
 namespace tg::quant {
 namespace {
@@ -62,7 +63,7 @@ Excerpt::Excerpt(const Graph& whole, std::span<const Node> nodes,
 
 bool can_walk(const Graph& graph) {
   return std::ranges::none_of(graph.nodes,
-                              [](const Node& node) { return node.op->name() == "Scratch"; });
+                              [](const Node& node) { return node.as<ops::Scratch>(); });
 }
 
 int64_t Walk::width(const Graph& graph) {

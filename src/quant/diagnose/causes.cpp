@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "graph/ops/bfloat16.hpp"
+#include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
 #include "quant/taps.hpp"
@@ -95,7 +97,7 @@ class Judgement {
       if (node.outputs.size() != 1 ||
           !graph_.type(node.outputs[0]).same_encoding(graph_.type(id)) || !shares_encoding(node))
         continue;
-      if (node.inputs.size() > 1 && (node.as<ops::Concat>() || node.op->name() == "Binary"))
+      if (node.inputs.size() > 1 && (node.as<ops::Concat>() || node.as<ops::Binary>()))
         return &node;
       if (const Node* later = joined_by(node.outputs[0])) return later;
     }
@@ -179,7 +181,7 @@ std::vector<Finding> findings_of(const Comparison& comparison) {
     const NodeError* worst = std::ranges::max(errors, {}, &NodeError::effect);
     const Node& last = graph.nodes[errors.back()->node];
     LayerDiagnosis layer{worst->layer, worst->op,
-                         last.op->name() == "Bfloat16"
+                         last.as<ops::Bfloat16>()
                              ? "bfloat16"
                              : std::string(dtype_name(graph.type(last.outputs[0]).dtype))};
     double own = 0;

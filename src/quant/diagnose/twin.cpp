@@ -8,6 +8,8 @@
 #include "graph/ops/bfloat16.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/hybrid.hpp"
+#include "graph/ops/lstm.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
 #include "quant/plan.hpp"
@@ -59,7 +61,7 @@ class Twinner {
         (node.as<ops::Cast>() && is_real(node.inputs[0]) && is_real(node.outputs[0])))
       node.op = std::make_shared<ops::Convert>();
     const bool reads_stored_numbers = node.as<ops::Cast>() || !subgraphs(*node.op).empty() ||
-                                      node.op->name() == "Hybrid" || node.op->name() == "Lstm";
+                                      node.as<ops::Hybrid>() || node.as<ops::Lstm>();
     Node twin = node;
     if (is_integer_layer(source_, node) && node.inputs.size() > 2 &&
         source_.values[node.inputs[2]].is_constant())

@@ -5,6 +5,7 @@
 
 #include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
+#include "graph/ops/unary.hpp"
 #include "quant/methods/channels.hpp"
 #include "quant/methods/matrix.hpp"
 #include "quant/taps.hpp"
@@ -129,7 +130,7 @@ class Equaliser {
         weigh_inputs(node);
         continue;
       }
-      const bool is_by_channel = node.as<ops::Binary>() || node.op->name() == "Unary";
+      const bool is_by_channel = node.as<ops::Binary>() || node.as<ops::Unary>();
       for (const ValueId id : node.inputs) {
         const ValueId y = node.outputs.empty() ? id : node.outputs[0];
         if (!is_by_channel || classes_.channels(id) != classes_.channels(y)) {

@@ -13,12 +13,13 @@ using ops::Unary;
 /// A table that is worse than this is no better than 8 bits.
 constexpr double kLeastTableDb = 36;
 
-/// The others are gentle over all of their useful range.
+/// A function may be too steep for a table unless it is known to be gentle over its useful range.
 bool may_outrun_table(const Node& node) {
   using enum Unary::Kind;
-  constexpr Unary::Kind kSteep[] = {Exp,  Log,  Sqrt, Rsqrt, Erf,  Sin,   Cos,   Tan,
-                                    Asin, Acos, Atan, Sinh,  Cosh, Asinh, Acosh, Atanh};
-  return node.as<Unary>() && std::ranges::count(kSteep, node.as<Unary>()->kind) > 0;
+  constexpr Unary::Kind kGentle[] = {Abs,         Neg,       Sigmoid, Tanh, HardSwish,
+                                     HardSigmoid, LeakyRelu, Elu,     Gelu, GeluTanh,
+                                     Floor,       Ceil,      Round,   Sign, Silu};
+  return node.as<Unary>() && std::ranges::count(kGentle, node.as<Unary>()->kind) == 0;
 }
 
 /// Against the exact function of the same rounded inputs.

@@ -181,7 +181,7 @@ class Reader {
 };
 
 Contract parse_contract(ByteSpan file) {
-  const std::vector<labels::Row> lines = labels::parse_table(labels::decode_text(file));
+  const std::vector<labels::Row> lines = labels::parse_table(decode_text(file));
   if (lines.size() < 2) bad_input("it has no rows; give a tensors.csv that `qualify` wrote");
   const Reader reader(lines[0]);
   Contract contract;

@@ -104,13 +104,5 @@ TEST(NativeStream, ADamagedOneIsRefusedOrRunsWithinItsMemory) {
   EXPECT_GT(ran, 100);
 }
 
-TEST(NativeStream, NumbersItsFunctionsAsTheGraphDoes) {
-  for (size_t index = 0; index < std::size(kRealFunctionNames); ++index) {
-    ops::Unary unary;
-    unary.kind = static_cast<ops::Unary::Kind>(index);
-    EXPECT_EQ(short_name(unary), std::string("Unary ") + kRealFunctionNames[index]);
-  }
-}
-
 }  // namespace
 }  // namespace tg

@@ -25,7 +25,7 @@ from tflite_builder import (
 
 import cli
 
-TABLE = (Path(__file__).parents[2] / "src/formats/tflite/kernels.cpp").read_text()
+TABLE = (Path(__file__).parents[3] / "src/formats/tflite/kernels.cpp").read_text()
 TYPES = {
     "f": "float32", "b": "int8", "u": "uint8", "s": "int16", "v": "uint16", "i": "int32",
     "w": "uint32", "l": "int64", "z": "bool", "d": "float64",

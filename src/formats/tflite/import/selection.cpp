@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "formats/tflite/segments.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/gather.hpp"

@@ -1,4 +1,4 @@
-#include "formats/tflite/sparse.hpp"
+#include "formats/tflite/import/sparse.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Comparisons, selection, ranking, look-ups, and the operators that are a few of ours in a row.
 
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/cumulative_sum.hpp"

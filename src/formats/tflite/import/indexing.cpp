@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/elements.hpp"
 #include "graph/ops/gather.hpp"

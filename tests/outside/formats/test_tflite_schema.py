@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ai_edge_litert import schema_py_generated as theirs
 
-SCHEMA = Path(__file__).parents[2] / "src/formats/tflite/schema.fbs"
+SCHEMA = Path(__file__).parents[3] / "src/formats/tflite/schema.fbs"
 TEXT = re.sub(r"//.*", "", SCHEMA.read_text())
 ENUMS = {
     name: (base, body) for name, base, body in re.findall(r"enum (\w+) : (\w+) {(.*?)}", TEXT, re.S)

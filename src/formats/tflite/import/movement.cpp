@@ -4,7 +4,7 @@
 #include "base/math.hpp"
 #include "base/text.hpp"
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/gather.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/fully_connected.hpp"

@@ -1,5 +1,5 @@
-#include "formats/tflite/importer.hpp"
-#include "formats/tflite/survey.hpp"
+#include "formats/tflite/import/importer.hpp"
+#include "formats/tflite/import/survey.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/loop.hpp"
 #include "graph/ops/reshape.hpp"

@@ -1,11 +1,11 @@
-#include "formats/tflite/survey.hpp"
+#include "formats/tflite/import/survey.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/tflite/variables.hpp"
+#include "formats/tflite/import/variables.hpp"
 
 namespace tg::tflite {
 namespace {

@@ -59,11 +59,25 @@ def test_every_kind_of_jpeg(mode, progressive, tmp_path):
         progressive=progressive,
         restart_marker_blocks=2,
     )
-    assert_near(fed(copier(tmp_path, NHWC), path), Image.open(path).convert("RGB"), 4)
+    assert_near(fed(copier(tmp_path, NHWC), path), Image.open(path).convert("RGB"), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "options"),
+    [("a.bmp", mode, {}) for mode in ("1", "L", "P", "RGB")]
+    + [("a.webp", mode, {"lossless": exact}) for mode in ("RGB", "RGBA") for exact in (0, 1)],
+)
+@pytest.mark.parametrize("wanted", ["RGB", "RGBA"])
+def test_webp_and_bmp(name, mode, options, wanted, tmp_path):
+    path = write(tmp_path / "photos" / name, picture(width=39).convert(mode), **options)
+    found = fed(copier(tmp_path, (1, 30, 39, len(wanted))), path.parent)
+    assert_near(found, Image.open(path).convert(wanted), 0)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize(("name", "endian"), [("a.jpg", "<"), ("a.jpg", ">"), ("a.png", ">")])
+@pytest.mark.parametrize(
+    ("name", "endian"), [("a.jpg", "<"), ("a.jpg", ">"), ("a.png", ">"), ("a.webp", "<")]
+)
 def test_exif_turns_an_image_upright(orientation, name, endian, tmp_path):
     exif = Image.Exif()
     exif.endian, exif[0x10F], exif[0x112] = endian, "maker", orientation
@@ -126,7 +140,7 @@ def test_a_folder_gives_its_images_in_order_and_nothing_else(tmp_path):
     names = ["B.PNG", "cat/deep/é 1.png", "cat/z.png", "cat-2/a.JPEG"]
     for seed, name in enumerate(names):
         write(photos / name, picture(seed=seed), format="PNG")
-    for stray in (".DS_Store", "Thumbs.db", "._B.PNG", "notes.txt", "__MACOSX/B.png", "x.webp"):
+    for stray in (".DS_Store", "Thumbs.db", "._B.PNG", "notes.txt", "__MACOSX/B.png", "x.gif"):
         (photos / stray).parent.mkdir(exist_ok=True)
         (photos / stray).write_bytes(b"\0stray")
     (photos / "cat/loop").symlink_to(photos)
@@ -134,7 +148,7 @@ def test_a_folder_gives_its_images_in_order_and_nothing_else(tmp_path):
     assert_near(fed(model, photos), [np.asarray(picture(seed=seed)) for seed in range(4)], 0)
     done = cli.attempt("run", model, "--input", photos, "-o", tmp_path / "out.npz", "--json")
     assert json.loads(done.stdout)["files"] == names
-    assert "leaving out 1 file" in done.stderr and "x.webp" in done.stderr
+    assert "leaving out 1 file" in done.stderr and "x.gif" in done.stderr
     assert "an input" in cli.refusal(2, "run", model, "--input", photos, "-o", photos / "B.PNG")
 
 
@@ -148,20 +162,39 @@ def png(side, pixels):
     return b"\x89PNG\r\n\x1a\n" + header + data + chunk(b"IEND", b"")
 
 
+def test_a_png_gives_only_the_pixels_that_its_header_states(tmp_path):
+    path = tmp_path / "a.png"
+    path.write_bytes(png(1, b"\0\7" + bytes(1 << 24)))
+    assert_near(fed(copier(tmp_path, NHWC), path), np.full(NHWC[1:], 7), 0)
+
+
+def test_exif_may_follow_the_pixels_of_a_png(tmp_path):
+    exif, path = Image.Exif(), write(tmp_path / "a.png", picture())
+    exif[0x112], data = 6, path.read_bytes()
+    path.write_bytes(data[:-12] + chunk(b"eXIf", exif.tobytes()[6:]) + data[-12:])
+    model = copier(tmp_path, NHWC, declared=["n", "h", "w", 3])
+    assert_near(fed(model, path), picture().transpose(Image.Transpose.ROTATE_270), 0)
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "words"),
     [
         ("b.jpg", lambda data: data[: len(data) - 100], "truncated or damaged"),
         ("b.jpg", lambda data: data[:30], "truncated or damaged"),
-        ("b.jpg", lambda data: data.replace(b"\x1f\0\0\1\5", b"\x1f\0\xff\1\5"), "267 codes"),
+        ("b.jpg", lambda data: data.replace(b"\x1f\0\0\1\5", b"\x1f\0\xff\1\5"), "Huffman table"),
         ("b.jpg", lambda data: b"", "is empty"),
         ("b.jpg", lambda data: b"RIFF\0\0\0\0WEBPVP8 ", "WebP"),
         ("b.jpg", lambda data: b"<html>", "web page"),
         ("b.jpg", lambda data: data.replace(b"\0\x1e\0\x28", b"\xff" * 4), "limit of 67108864"),
         ("b.png", lambda data: data[: len(data) // 2], "truncated"),
-        ("b.png", lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "checksum"),
-        ("b.png", lambda data: png(1 << 31, b""), "limit of 67108864"),
-        ("b.png", lambda data: png(1, bytes(1 << 24)), "damaged"),
+        ("b.png", lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "damaged"),
+        ("b.png", lambda data: data[:-13] + bytes([data[-13] ^ 1]) + data[-12:], "checksum"),
+        ("b.png", lambda data: png(1 << 30, b""), "limit of 67108864"),
+        ("b.png", lambda data: png(1 << 31, b""), "invalid image width"),
+        ("b.png", lambda data: png(9, bytes(20)), "damaged"),
+        ("b.webp", lambda data: data[:-20], "truncated"),
+        ("b.bmp", lambda data: data[:-20], "truncated"),
+        ("b.bmp", lambda data: data[:18] + b"\0\0\1\0" * 2 + data[26:], "limit of 67108864"),
     ],
 )
 def test_a_damaged_image_is_named(name, damage, words, tmp_path):
@@ -192,7 +225,9 @@ def test_flags_that_apply_to_nothing_and_an_empty_folder(tmp_path):
     model = copier(tmp_path, NHWC)
     np.save(tmp_path / "x.npy", np.zeros(NHWC, np.float32))
     assert "apply to nothing" in refusal(model, tmp_path / "x.npy", "--mean", 1)
-    assert "without JPEG or PNG images; convert files such as 'x.npy'" in refusal(model, tmp_path)
+    assert "without JPEG, PNG, WebP or BMP images; convert files such as 'x.npy'" in refusal(
+        model, tmp_path
+    )
 
 
 def convolution(folder):

@@ -1,4 +1,4 @@
-#include "formats/tflite/variables.hpp"
+#include "formats/tflite/import/variables.hpp"
 
 #include <utility>
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 PROGRAM = Path(os.environ.get("TENSORGLASS", ROOT / "build" / "tensorglass"))
 NPUS = [f"ethos-u{name}" for name in ("55-32", "55-64", "55-128", "55-256", "65-256", "65-512")]
 

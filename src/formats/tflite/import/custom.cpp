@@ -1,6 +1,6 @@
 #include <flatbuffers/flexbuffers.h>
 
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/detections.hpp"
 #include "graph/ops/rules.hpp"
@@ -81,7 +81,7 @@ void transposed_conv_with_bias(Importer& in) {
   op.window = {{word(2)}, {word(1)}};
   op.window.verify();
   const fb::Padding mode = word(0) == kSame ? fb::Padding::SAME : fb::Padding::VALID;
-  // It crops by what a forward convolution would add to the input, not to the output.
+  // The kernel crops by what a forward convolution would add to the input, not to the output.
   for (const int axis : {1, 2}) {
     ops::WindowAxis& along = axis == 1 ? op.window.y : op.window.x;
     along = with_padding(along, mode, in.input_type(0).shape[axis], in.input_type(1).shape[axis]);

@@ -87,6 +87,7 @@ def test_sram_only_has_no_cap_and_no_external_traffic(save, tmp_path, accelerato
     "text",
     [
         BOARD,
+        BOARD.encode("utf-16"),
         "\ufeff" + BOARD.replace("\n", "\r\n"),
         BOARD.replace("=", " = ").replace("\n", "\u00a0; note\n"),
         BOARD.replace("=", ": ").replace("Sram_clock", "SRAM_CLOCK"),
@@ -112,7 +113,7 @@ def test_a_section_overrides_what_it_inherits(tmp_path, text):
         (BOARD.replace("arena_mem_area=Axi0", "arena_mem_area=Axi1"), "cannot be written"),
         (BOARD.replace("axi1_port=OffChipFlash", "axi1_port=Nor"), "line 4: axi1_port is 'Nor'"),
         (BOARD + "cache_mem_area=Axi1\n", "line 17: 'cache_mem_area' is given twice"),
-        (BOARD.encode("utf-16"), "UTF-16"),
+        (BOARD.encode("utf-16-le"), "save it as"),
         ("", "no [System_Config.NAME] section"),
     ],
     ids=range(11),

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "formats/tflite/importer.hpp"
-#include "formats/tflite/survey.hpp"
+#include "formats/tflite/import/importer.hpp"
+#include "formats/tflite/import/survey.hpp"
 #include "graph/ops/elements.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/rules.hpp"

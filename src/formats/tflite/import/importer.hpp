@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "formats/tflite/file.hpp"
-#include "formats/tflite/variables.hpp"
+#include "formats/tflite/import/variables.hpp"
 #include "graph/ops/binary.hpp"
 
 namespace tg::tflite {
@@ -18,7 +18,7 @@ class Surroundings {
   /// Adds to `graph` what a subgraph computes from `arguments`, and returns its results.
   virtual std::vector<ValueId> call(int64_t subgraph, Graph& graph,
                                     const std::vector<ValueId>& arguments) = 0;
-  /// Likewise for a `graph` that is nothing but that subgraph, and so takes over its memory plan.
+  /// Imports into a `graph` that holds only that subgraph, and so takes over its memory plan.
   virtual std::vector<ValueId> branch(int64_t subgraph, Graph& graph,
                                       const std::vector<ValueId>& arguments) = 0;
   /// Whether a subgraph's output at `place` is its input at that place.
@@ -48,7 +48,7 @@ class Importer {
 
   /// The numbers in an input that decides shapes, which must be constant.
   std::vector<int64_t> ints(size_t index) const;
-  /// The same, for an input that must have `count` numbers.
+  /// The integers of an input that must have `count` of them.
   std::vector<int64_t> ints(size_t index, size_t count) const;
 
   /// The options, or null if the file has none.
@@ -66,7 +66,7 @@ class Importer {
   ValueId constant(Tensor tensor);
   /// Adds a step towards a result.
   ValueId add(const Op& op, std::vector<ValueId> operands);
-  /// The same, for a step whose result has the encoding of `like`.
+  /// Adds a step whose result has the encoding of `like`.
   ValueId add(const Op& op, std::vector<ValueId> operands, const TensorType& like);
   /// One stored number.
   ValueId scalar(double value, DType dtype);

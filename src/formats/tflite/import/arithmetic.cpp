@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "formats/tflite/builtins.hpp"
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
@@ -164,7 +164,7 @@ void finish_volume(Importer& in, const Op& op, ValueId x, ValueId weights, size_
   in.finish_copy(in.add(activation, {sum}), {in.type(x).shape[0], planes, out[1], out[2], out[3]});
 }
 
-/// Its weights are [D, H, W, C, O].
+/// The weights of CONV_3D are [D, H, W, C, O].
 void conv_3d(Importer& in) {
   const Shape x = in.input_type(0).shape;
   const ops::WindowAxis depth = depth_window(in, x, 0);

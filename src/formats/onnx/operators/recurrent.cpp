@@ -34,7 +34,7 @@ struct Activation {
   }
 };
 
-/// Those of each direction in turn. Coefficients go, in order, to the functions that take them.
+/// The activations of each direction in turn. Coefficients go in order to those that take them.
 std::vector<Activation> read_activations(const Call& call, std::vector<std::string_view> names,
                                          int64_t directions) {
   const size_t count = names.size() * directions;

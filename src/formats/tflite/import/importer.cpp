@@ -1,4 +1,4 @@
-#include "formats/tflite/importer.hpp"
+#include "formats/tflite/import/importer.hpp"
 
 #include <algorithm>
 
@@ -149,7 +149,7 @@ bool Importer::should_fold(const Node& node) const {
   const bool widens_halves =
       node.as<ops::Convert>() && graph_.type(node.inputs[0]).dtype == DType::F16;
   return output.bytes() <= fold_budget_ &&
-         (node.as<ops::Reshape>() || node.as<ops::Transpose>() || widens_halves ||
+         (node.traits().rearranges || widens_halves ||
           (is_small && !output.quant && output.elements() <= kLongestShape));
 }
 

@@ -140,7 +140,7 @@ std::vector<int64_t> nearest_sources(const Call& call, const ResizedAxis& axis) 
   return sources;
 }
 
-/// The same for our own operator, found by resizing a row of indices.
+/// The source of each element under our own Resize, found by resizing a row of indices.
 std::vector<int64_t> nearest_sources(Grid grid, const ResizedAxis& axis) {
   Resize op;
   op.grid = grid;
