@@ -4,8 +4,10 @@ DEMO := out/digits
 EXAMPLE := examples/digits
 CMAKE_FLAGS ?=
 EVERYTHING := -DTENSORGLASS_TESTS=ON -DTENSORGLASS_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON)
+UNIT_TESTS := ctest --preset release --parallel $$(nproc) --output-log build/ctest.log --quiet \
+  && tail -n 4 build/ctest.log || { grep -v ' Passed\|Start ' build/ctest.log; exit 1; }
 
-.PHONY: build demo test lint format configure venv
+.PHONY: build demo quick test lint format configure venv
 
 build: configure
 	cmake --build --preset release --target tensorglass_cli
@@ -26,12 +28,17 @@ demo: build
 	build/tensorglass run $(DEMO)/model.tgx --input $(EXAMPLE)/test_images.npy -o $(DEMO)/npu.npz
 	@python3 $(EXAMPLE)/report.py $(DEMO)
 
+# Only the C++ unit tests, which need no Python.
+quick:
+	@scripts/install-packages build unit
+	cmake --preset release -DTENSORGLASS_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset release --target tensorglass_tests
+	@$(UNIT_TESTS)
+
 test: venv
 	cmake --preset release $(EVERYTHING) $(CMAKE_FLAGS)
 	cmake --build --preset release
-	ctest --preset release --parallel $$(nproc) --output-log build/ctest.log --quiet \
-	  || { grep -v ' Passed\|Start ' build/ctest.log; exit 1; }
-	@tail -n 4 build/ctest.log
+	@$(UNIT_TESTS)
 	$(PYTHON) -m pytest --quiet --numprocesses auto
 
 lint: venv
