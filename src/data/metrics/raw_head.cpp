@@ -146,6 +146,11 @@ bool RawHead::take_bins_and_scores(std::span<const TensorType> outputs) {
     if (!head.take_joined_grids(outputs[bins]) || head.columns_ != 4 * kBins ||
         scores.blocks_.size() != 1 || scores.places_.size() != head.places_.size())
       continue;
+    // With as many places as bins, only the scores show which axis is which.
+    if (Block& block = head.blocks_[0];
+        block.rows == block.columns && scores.blocks_[0].column_step != 1) {
+      std::swap(block.row_step, block.column_step);
+    }
     head.blocks_.push_back(scores.blocks_[0]);
     head.blocks_[0].output = bins;
     head.blocks_[1].output = 1 - bins;
