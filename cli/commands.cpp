@@ -46,6 +46,10 @@ void add_model_options(CLI::App& sub, Invocation& call, const char* file_descrip
   add_scheme_options(sub, options.quantising);
   sub.add_flag("--approximate", options.approximate, "Allow rewrites that change the results");
   if (compiles) add_plan_options(sub, options);
+  sub.add_option("--dump-after", options.dump_after,
+                 "Print the IR after this stage, on standard error; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("load|simplify|legalise|quantise");
   sub.add_option("--threads", options.threads, "Host threads (default: one for each core)")
       ->type_name("N");
 }

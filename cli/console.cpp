@@ -41,6 +41,11 @@ void Console::note(const std::string& text) {
   print("note", 36, text.c_str());
 }
 
+void Console::dump(const std::string& stage, const std::string& text) {
+  erase();
+  std::fprintf(stderr, "# after %s\n%s", stage.c_str(), text.c_str());
+}
+
 void Console::progress(const std::string& step, int64_t done, int64_t total) {
   if (done >= total) return erase();
   if (!is_terminal_ || Clock::now() < next_draw_) return;

@@ -16,6 +16,7 @@ class Console {
 
   static void error(const char* text);
   void note(const std::string& text);
+  void dump(const std::string& stage, const std::string& text);
   void progress(const std::string& step, int64_t done, int64_t total);
 
  private:

@@ -21,6 +21,7 @@ int execute(int argc, char** argv) {
   Console console;
   call.options.note = std::bind_front(&Console::note, &console);
   call.options.progress = std::bind_front(&Console::progress, &console);
+  call.options.dump = std::bind_front(&Console::dump, &console);
   CLI::App app(
       "Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.",
       "tensorglass");

@@ -24,7 +24,7 @@ add_test(NAME Kernels.InstructionSetsExportNoCode COMMAND sh -c
 set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB shared CONFIGURE_DEPENDS ${src}/base/*.cpp ${src}/cpu/*.cpp ${src}/npu/sim/*.cpp
   ${src}/devices/simulated/*.cpp ${src}/devices/simulated/hardware/*.cpp
-  ${src}/runtime/*.cpp ${src}/api/*.cpp runtime/session*_test.cpp)
+  ${src}/runtime/*.cpp ${src}/api/*/*.cpp ${src}/pipeline/*.cpp runtime/session*_test.cpp)
 add_executable(tensorglass_thread_tests EXCLUDE_FROM_ALL ${shared}
   runtime/soak_test.cpp support/allocations.cpp support/deployment.cpp support/graphs.cpp)
 compile_by_folder(tensorglass_thread_tests)

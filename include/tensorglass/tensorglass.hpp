@@ -13,6 +13,7 @@
 #include "tensorglass/error.hpp"
 #include "tensorglass/preprocessing.hpp"
 #include "tensorglass/quantising.hpp"
+#include "tensorglass/report.hpp"
 
 #pragma GCC visibility push(default)
 
@@ -130,12 +131,15 @@ struct Options {
   std::map<std::string, std::vector<Array>> arrays;
   /// Let run() give its results in Report::outputs.
   bool return_outputs = false;
-  /// Where the caller has put a model that it had in memory. Report files leave this path out.
-  std::string temporary_folder;
   /// A hard cap on the planned tensors alone.
   std::optional<int64_t> arena_bytes;
   /// TFLite operators, such as "POW", for which the firmware registers a kernel of its own.
   std::vector<std::string> own_kernels;
+  /// Stand-ins for model files. Where a model's path is a key, those bytes are read instead.
+  std::map<std::string, std::shared_ptr<const std::vector<uint8_t>>> models;
+  /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantise".
+  std::vector<std::string> dump_after;
+  std::function<void(const std::string& stage, const std::string& text)> dump;
 };
 
 /// What qualify() takes beside the Options. Each may be left out.
@@ -158,33 +162,12 @@ struct Sweep {
   std::vector<std::string> values;
 };
 
-/// The levels that a profile shows. Totals and findings are always in it, and so are the layers in
-/// its JSON.
-struct ProfileOptions {
-  bool layers = true;
-  bool tensors = false;
-  bool instructions = false;
-  bool registers = false;
-  /// Also show the registers' state when this instruction starts.
-  std::optional<int64_t> registers_at;
-  /// Where to write a timeline that Perfetto opens, unless empty.
-  std::string trace_path;
-};
-
 /// A system in a Vela configuration file, by the names that Vela's flags take. A section's name may
 /// be empty if the file has only one of its kind.
 struct VelaSystem {
   std::string accelerator;
   std::string system_config;
   std::string memory_mode;
-};
-
-/// The same facts for people and for programs.
-struct Report {
-  std::string text;
-  std::string json;            ///< One object.
-  bool passed = true;          ///< False if qualify(), or a scenario of bench(), finds a failure.
-  std::vector<Array> outputs;  ///< See Options::return_outputs.
 };
 
 std::string version();

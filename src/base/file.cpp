@@ -124,7 +124,7 @@ MappedFile::MappedFile(const std::string& path, int64_t most_bytes) {
   constexpr int64_t kLeastMappedBytes = 4 << 20;
   const Reader reader(path, most_bytes);
   if (reader.size() >= kLeastMappedBytes) mapped_ = reader.map_copy();
-  if (mapped_.empty()) read_ = reader.read_all();
+  if (mapped_.empty()) read_ = std::make_shared<const Bytes>(reader.read_all());
 }
 
 MappedFile::~MappedFile() {

@@ -25,16 +25,18 @@ class MappedFile {
  public:
   /// It bypasses InputFiles.
   explicit MappedFile(const std::string& path, int64_t most_bytes = kMaxFileBytes);
+  /// Stands for a file whose contents are already in memory.
+  explicit MappedFile(std::shared_ptr<const Bytes> contents) : read_(std::move(contents)) {}
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();
 
-  ByteSpan bytes() const { return mapped_.empty() ? ByteSpan(read_) : mapped_; }
+  ByteSpan bytes() const { return mapped_.empty() ? ByteSpan(*read_) : mapped_; }
   /// Frees the memory behind a mapped file, which can still be read. That is all of it, since
   /// reading one byte may have brought in megabytes around it.
   void evict() const;
 
  private:
-  Bytes read_;
+  std::shared_ptr<const Bytes> read_;
   ByteSpan mapped_;
 };
 

@@ -39,6 +39,19 @@ std::shared_ptr<const MappedFile> InputFiles::keep(const std::string& name, cons
   return kept_[name] = kept_.try_emplace(path, std::move(file)).first->second;
 }
 
+void InputFiles::lend(const std::string& name, std::shared_ptr<const Bytes> contents) {
+  if (!contents || std::ssize(*contents) > kMaxFileBytes)
+    bad_input("{}: a model in memory must have from 0 to {} bytes", printable(name), kMaxFileBytes);
+  const std::lock_guard lock(mutex_);
+  kept_[name] = std::make_shared<const MappedFile>(std::move(contents));
+  lent_.insert(name);
+}
+
+bool InputFiles::is_lent(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return lent_.contains(name);
+}
+
 void InputFiles::watch(const std::string& path) {
   struct stat status{};
   // Whoever reads a missing file says so.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "base/file.hpp"
 
@@ -38,6 +39,9 @@ class InputFiles {
   /// Reads the file unless it is kept, and keeps it under its path and under `name`.
   std::shared_ptr<const MappedFile> keep(const std::string& name, const std::string& path,
                                          int64_t most_bytes = kMaxFileBytes);
+  /// Lets `contents` stand in for a file of that name.
+  void lend(const std::string& name, std::shared_ptr<const Bytes> contents);
+  bool is_lent(const std::string& name) const;
   /// Refuses, as bad input, a file that has changed since it was first watched.
   void watch(const std::string& path);
   /// Likewise, for anything at `path` whose state `revision` describes.
@@ -50,6 +54,7 @@ class InputFiles {
   mutable std::mutex mutex_;
   std::map<std::string, std::string> revisions_;
   std::map<std::string, std::shared_ptr<const MappedFile>> kept_;
+  std::set<std::string> lent_;
 };
 
 }  // namespace tg

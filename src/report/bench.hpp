@@ -3,7 +3,7 @@
 #include "cpu/executor.hpp"
 #include "kernels/peak.hpp"
 #include "runtime/package.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 namespace tg::report {
 

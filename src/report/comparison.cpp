@@ -168,22 +168,26 @@ Standing standing_of(const vendors::Forecast& forecast) {
   return row;
 }
 
-tensorglass::Report comparison_report(const std::string& file, const std::vector<Standing>& rows) {
+Json json_of(const std::string& file, const std::vector<Standing>& rows) {
   Json json = new_document();
   json["file"] = file;
+  for (const Standing& row : rows) json["targets"].push_back(standing_json(row));
+  return json;
+}
+
+tensorglass::Report comparison_report(const std::string& file, const std::vector<Standing>& rows) {
   Table table{file,
               {"target", "on NPU", "parts", "accuracy", "ms", "per second", "MiB", "mJ", "CPU ms",
                "speed-up", "bound by", "basis"}};
   Table failures{"Without figures"};
   for (const Standing& row : rows) {
-    json["targets"].push_back(standing_json(row));
     row.failure.empty() ? table.rows.push_back(cells(row))
                         : failures.rows.push_back({label(row), row.failure});
   }
   add_setting_columns(rows, table);
   std::string text = table.rows.empty() ? "" : to_text({table}) + kLegend;
   if (!failures.rows.empty()) text += (text.empty() ? "" : "\n") + to_text({failures});
-  return {text, to_string(json)};
+  return {text, to_string(json_of(file, rows))};
 }
 
 }  // namespace tg::report

@@ -36,6 +36,7 @@ std::string label(const Standing& row);
 Standing standing_of(const profile::Profile& profile, const Graph& source);
 Standing standing_of(const vendors::Forecast& forecast);
 
+Json json_of(const std::string& file, const std::vector<Standing>& rows);
 tensorglass::Report comparison_report(const std::string& file, const std::vector<Standing>& rows);
 
 }  // namespace tg::report

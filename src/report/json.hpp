@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "report/document.hpp"
+
 // Slow to compile: include it only where JSON is built.
 namespace tg::report {
-
-using Json = nlohmann::ordered_json;
 
 /// An object that starts with the version of our JSON reports.
 inline Json new_document() {

@@ -170,7 +170,7 @@ std::vector<Table> tables(const QuantisationSummary& summary) {
   return {raised, result};
 }
 
-std::string json_text(const QuantisationSummary& summary) {
+Json json_of(const QuantisationSummary& summary) {
   Json json{{"basis", summary.is_estimate ? "estimated" : "simulated"},
             {"scheme", scheme_text(summary)},
             {"judged_on", summary.judged_on},
@@ -191,7 +191,11 @@ std::string json_text(const QuantisationSummary& summary) {
   }
   if (!summary.changed_by.empty()) json["changed_by"] = summary.changed_by;
   if (!summary.keeps_numbers) json["recipe"] = recipe_text(summary.recipe);
-  return to_string(json);
+  return json;
+}
+
+Json json_of(const std::string& file, const Diagnosis& diagnosis) {
+  return diagnosis_json(file, diagnosis);
 }
 
 tensorglass::Report diagnosis_report(const std::string& file, const Diagnosis& diagnosis,

@@ -1,57 +1,21 @@
 #pragma once
 
 #include "quant/diagnose/diagnose.hpp"
+#include "quant/policy/summary.hpp"
+#include "report/document.hpp"
 #include "report/table.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 namespace tg::report {
 
-/// What quantising or any other change did to a model's results.
-struct QuantisationSummary {
-  struct Score {
-    std::string metric;
-    double before = 0;
-    double after = 0;
-  };
-  /// What it took to meet a budget, or to restore an output.
-  struct Raising {
-    quant::Overrides layers;
-    double cycles_before = 0;
-    double cycles_after = 0;
-    /// The SQNR that called for it, if no budget did.
-    std::optional<double> collapsed_db;
-  };
-
-  /// It repeats the result.
-  quant::Recipe recipe;
-  /// Why an integer model could not keep its scales.
-  std::optional<std::string> converted_because;
-  /// Such as "12 validation samples".
-  std::string judged_on;
-  /// The SQNR of each output against the model as it came.
-  std::vector<std::pair<std::string, double>> outputs_db;
-  std::optional<Score> score;
-  std::optional<Raising> raising;
-  /// The chip's own arithmetic is not known, so ours stands in for it.
-  bool is_estimate = false;
-  /// What else changes the results, such as "approximating float GELU". The figures include it.
-  std::vector<std::string> changed_by;
-  /// The model has the types and scales that it came with, and `recipe` means nothing.
-  bool keeps_numbers = false;
-};
-
-/// How close a target's results are to the model's own.
-struct Fidelity {
-  bool is_known = true;
-  /// Of the worst output; nothing if the model is computed as it came.
-  std::optional<double> sqnr_db;
-  std::string judged_on;
-};
+using quant::Fidelity;
+using quant::QuantisationSummary;
 
 std::vector<Table> tables(const QuantisationSummary& summary);
 /// An object, for a report's field "quantisation".
-std::string json_text(const QuantisationSummary& summary);
+Json json_of(const QuantisationSummary& summary);
 
+Json json_of(const std::string& file, const quant::Diagnosis& diagnosis);
 /// `judged_on` names the samples.
 tensorglass::Report diagnosis_report(const std::string& file, const quant::Diagnosis& diagnosis,
                                      const std::string& judged_on);

@@ -88,13 +88,13 @@ void add_schedule(Json& json, const Summary& summary) {
 
 void add_vendor(Json& json, Table& table, const Summary& summary) {
   if (!summary.vendor) return;
-  json["vendor"] = Json::parse(json_text(*summary.vendor));
+  json["vendor"] = json_of(*summary.vendor);
   add_rows(table, *summary.vendor);
 }
 
 }  // namespace
 
-Report summary_report(const Summary& summary) {
+Json json_of(const Summary& summary) {
   Json json = new_document();
   json["file"] = summary.file;
   json["target"] = summary.target;
@@ -103,8 +103,8 @@ Report summary_report(const Summary& summary) {
   json["npu_calls"] = summary.npu_calls;
   if (summary.memory) add_memory(json, *summary.memory);
   if (summary.figures) add_schedule(json, summary);
-  if (summary.quantisation) json["quantisation"] = Json::parse(json_text(*summary.quantisation));
-  if (summary.vendor) json["vendor"] = Json::parse(json_text(*summary.vendor));
+  if (summary.quantisation) json["quantisation"] = json_of(*summary.quantisation);
+  if (summary.vendor) json["vendor"] = json_of(*summary.vendor);
   for (const auto& [name, difference] : summary.self_test)
     add_difference(json["self_test"].emplace_back(Json{{"name", name}}), difference);
   json["inputs"] = ports_json(summary.inputs);
@@ -119,7 +119,11 @@ Report summary_report(const Summary& summary) {
   json["warnings"] = summary.warnings;
   Json& layers = json["layers"] = Json::array();
   for (const LayerRow& row : summary.layers) layers.push_back(layer_json(row));
-  return {to_text(tables(summary)), to_string(json)};
+  return json;
+}
+
+Report summary_report(const Summary& summary) {
+  return {to_text(tables(summary)), to_string(json_of(summary))};
 }
 
 Report optimize_report(const Summary& summary, int64_t nodes_read, const std::string& output_path,
@@ -153,7 +157,7 @@ Report quantize_report(const Summary& summary, const std::string& output_path, i
   json["target"] = summary.target;
   json["bytes"] = bytes;
   if (!recipe_path.empty()) json["recipe_path"] = recipe_path;
-  if (summary.quantisation) json["quantisation"] = Json::parse(json_text(*summary.quantisation));
+  if (summary.quantisation) json["quantisation"] = json_of(*summary.quantisation);
   json["warnings"] = summary.warnings;
   std::vector<Table> all =
       summary.quantisation ? tables(*summary.quantisation) : std::vector<Table>();

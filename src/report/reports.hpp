@@ -2,7 +2,7 @@
 
 #include "npu/program/program.hpp"
 #include "report/summary.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 // What each command reports, as text and as JSON. Programs rely on the JSON fields, which
 // docs/commands.md lists: add fields, and never rename one.
@@ -10,6 +10,7 @@ namespace tg::report {
 
 using tensorglass::Report;
 
+Json json_of(const Summary& summary);
 Report summary_report(const Summary& summary);
 
 /// Of a model that was written to `output_path`; it had `nodes_read` nodes as it was read.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/simulated/simulate.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 namespace tg::report {
 

@@ -3,6 +3,7 @@
 #include "compiler/compile.hpp"
 #include "data/samples/samples.hpp"
 #include "deploy/tflite_micro/micro.hpp"
+#include "pipeline/memory_use.hpp"
 #include "quant/diagnose/difference.hpp"
 #include "report/quantisation.hpp"
 #include "report/table.hpp"
@@ -20,19 +21,8 @@ struct LayerRow {
   std::vector<std::string> rewrites;  ///< How it was made to fit the NPU.
 };
 
-/// What a model with NPU calls needs on the board, in bytes.
-struct MemoryUse {
-  int64_t arena = 0;
-  int64_t fast_scratch = 0;
-  /// All that the firmware reserves in SRAM: the fast scratch, or else the arena and the
-  /// interpreter.
-  int64_t sram = 0;
-  int64_t commands = 0;
-  int64_t constants = 0;
-  /// What the firmware reserves for TFLite Micro on top of `arena`; 0 where that does not run.
-  int64_t interpreter_estimate = 0;
-  std::optional<int64_t> file;
-};
+using pipeline::memory_use;
+using pipeline::MemoryUse;
 
 /// An output against the one that was expected.
 struct Comparison {
@@ -74,8 +64,6 @@ struct Summary {
 
   int64_t count_on(std::string_view device) const;
 };
-
-MemoryUse memory_use(const Graph& graph, const Target& target);
 
 /// For a node of the package that is neither an NPU call nor its memory.
 LayerRow off_npu_row(const Package& package, const Node& node, bool is_compiled);

@@ -68,7 +68,7 @@ void add_rows(Table& table, const VendorSummary& summary) {
   table.rows.push_back({"run next", summary.next_command});
 }
 
-std::string json_text(const VendorSummary& summary) {
+Json json_of(const VendorSummary& summary) {
   const Forecast& forecast = summary.forecast;
   Json json{{"basis", "estimated"},
             {"checked_against", summary.checked_against},
@@ -87,7 +87,7 @@ std::string json_text(const VendorSummary& summary) {
     json["file"] = summary.file;
     json["next_command"] = summary.next_command;
   }
-  return to_string(json);
+  return json;
 }
 
 tensorglass::Report target_report(const Target& target) {

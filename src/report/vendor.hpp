@@ -1,8 +1,9 @@
 #pragma once
 
 #include "backends/vendor/forecast.hpp"
+#include "report/document.hpp"
 #include "report/table.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 namespace tg::report {
 
@@ -23,7 +24,7 @@ void add_forecast(Summary& summary, const Graph& graph, const Target& target);
 /// Rows of a label and a value.
 void add_rows(Table& table, const VendorSummary& summary);
 /// An object, for a report's field "vendor".
-std::string json_text(const VendorSummary& summary);
+Json json_of(const VendorSummary& summary);
 
 /// Each field of a vendor profile with its source; for other targets, their file.
 tensorglass::Report target_report(const Target& target);

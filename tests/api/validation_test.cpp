@@ -1,4 +1,4 @@
-#include "api/validation.hpp"
+#include "api/options/validation.hpp"
 
 #include <gmock/gmock.h>
 #include <unistd.h>

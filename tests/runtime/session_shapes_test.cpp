@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "api/bundles.hpp"
+#include "api/building/bundles.hpp"
 #include "data/samples/arrays.hpp"
 #include "runtime/session.hpp"
 #include "support/allocations.hpp"

@@ -174,7 +174,9 @@ class ExternalFile {
 
 Bytes TensorDecoder::read_external(const std::map<std::string_view, std::string_view>& keys,
                                    int64_t size) {
-  if (model_path_.empty()) bad_input("it has external data, but the model came from no file");
+  const InputFiles* inputs = InputFiles::current();
+  if (model_path_.empty() || (inputs && inputs->is_lent(model_path_)))
+    bad_input("it has external data, but the model came from no file");
   const std::string_view location = keys.contains("location") ? keys.at("location") : "";
   ExternalFile file(model_path_, location);
   const auto [known, is_new] = file_sizes_.try_emplace(file.identity(), file.size());

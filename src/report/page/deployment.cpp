@@ -193,8 +193,7 @@ ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {
 }
 
 void add_diagnosis(const Deployment& of, const Network& network, Json& json) {
-  Json& own = json["diagnosis"] =
-      Json::parse(diagnosis_report(of.summary.file, *of.diagnosis, of.diagnosed_on).json);
+  Json& own = json["diagnosis"] = json_of(of.summary.file, *of.diagnosis);
   for (const char* key : {"layers", "culprits", "repairs"}) {
     for (size_t i = 0; i < own[key].size(); ++i) {
       const int node = network.named(own[key][i]["name"].get<std::string>());
@@ -204,7 +203,7 @@ void add_diagnosis(const Deployment& of, const Network& network, Json& json) {
 }
 
 Page page_of(const std::string& title, const FirstScreen& screen, const Json& json) {
-  return {to_string(json),
+  return {std::make_shared<Json>(json),
           html_page(title, screen, json.dump(-1, ' ', true, Json::error_handler_t::replace))};
 }
 
@@ -219,8 +218,7 @@ Page deployment_page(const Deployment& of) {
   const ErrorsByNode errors = errors_by_node(network, of.errors);
   const FirstScreen screen = first_screen(of, network, errors);
 
-  Json json =
-      Json::parse(of.printed.empty() ? summary_report(of.summary).json : std::string(of.printed));
+  Json json = of.printed ? *of.printed : json_of(of.summary);
   json["command"] = of.command;
   add_first_screen(screen, json);
   if (of.sram_bytes) json["sram_limit_bytes"] = *of.sram_bytes;
@@ -249,13 +247,13 @@ Page deployment_page(const Deployment& of) {
 }
 
 Page comparison_page(const std::string& file, const std::vector<Standing>& rows,
-                     const std::vector<std::string>& reports) {
+                     const std::vector<Json>& reports) {
   const FirstScreen screen = first_screen(rows);
-  Json json = Json::parse(comparison_report(file, rows).json);
+  Json json = json_of(file, rows);
   json["command"] = "compare";
   add_first_screen(screen, json);
   for (size_t i = 0; i < reports.size(); ++i) {
-    if (!reports[i].empty()) json["targets"][i]["report"] = Json::parse(reports[i]);
+    if (!reports[i].is_null()) json["targets"][i]["report"] = reports[i];
   }
   return page_of(file, screen, json);
 }

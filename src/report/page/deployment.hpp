@@ -22,19 +22,19 @@ struct Deployment {
   std::string misfit;  ///< Why it does not compile for the target, unless empty.
   const LayerErrors* errors = nullptr;
   const quant::Diagnosis* diagnosis = nullptr;
-  std::string_view printed;  ///< The JSON that the document adds to; if empty, the summary's.
-  std::string diagnosed_on;  ///< The samples' name.
+  const Json* printed = nullptr;  ///< What the document adds to; if null, the summary's JSON.
+  std::string diagnosed_on;       ///< The samples' name.
 };
 
 struct Page {
-  std::string json;
+  std::shared_ptr<const Json> json;
   std::string html;
 };
 
 Page deployment_page(const Deployment& deployment);
 
-/// `reports` has, for each of the first rows, the JSON of its deployment_page() or nothing.
+/// `reports` has, for each of the first rows, the JSON of its deployment_page() or null.
 Page comparison_page(const std::string& file, const std::vector<Standing>& rows,
-                     const std::vector<std::string>& reports);
+                     const std::vector<Json>& reports);
 
 }  // namespace tg::report::page

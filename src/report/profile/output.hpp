@@ -1,7 +1,7 @@
 #pragma once
 
 #include "profile/findings.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 // A profile for people, for programs and for Perfetto. docs/profile.md lists the JSON fields: add
 // fields, and never rename one.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/file.hpp"
-#include "tensorglass/tensorglass.hpp"
+#include "tensorglass/report.hpp"
 
 // What `qualify` writes. docs/qualify.md describes each file.
 namespace tg::report::qualify {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "api/building/load.hpp"
+#include "report/summary.hpp"
+
+namespace tg::api {
+
+/// What the stages have made of a command's inputs.
+struct Built : Inputs, pipeline::Build {
+  /// The options that the stages had. They are empty for a file that is taken as it is.
+  pipeline::BuildOptions stages;
+};
+
+/// Takes the file as it is, without any stage.
+Built as_it_is(Loaded loaded);
+
+enum class Quantisation : uint8_t { IfAsked, Required };
+
+/// Simplifies, legalises and quantises a model, for a model file. A compiled file stays as it is.
+Built convert(Loaded loaded, Quantisation quantisation);
+
+/// What a command allows or wants of compile(). By default the results must be true ones.
+struct Compiling {
+  /// Only sizes and times count, so a float model may be quantised on random inputs.
+  bool may_use_random_inputs = false;
+  /// If the model does not compile, the summary says what stands in the way.
+  bool may_fail = false;
+  /// Also finds what each of the scheduler's techniques has gained.
+  bool finds_gains = false;
+};
+
+/// Makes a model ready to run on its target. A file that already is stays as it is.
+Built compile(Loaded loaded, const Compiling& how = {});
+
+report::Summary summarise(const Built& built);
+
+onnx::Storage storage_of(const Built& built);
+
+/// The executor takes over the constants, so that it can free those that it has packed. After that,
+/// `built` has only its package, without constants.
+cpu::Executor take_executor(Built& built);
+
+}  // namespace tg::api

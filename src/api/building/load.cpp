@@ -1,0 +1,125 @@
+#include "api/building/load.hpp"
+
+#include "api/building/samples.hpp"
+#include "api/options/stage_options.hpp"
+#include "api/options/user_call.hpp"
+#include "backends/vendor/fitting.hpp"
+#include "graph/ops/scratch.hpp"
+#include "pipeline/retarget.hpp"
+#include "quant/quantise.hpp"
+#include "target/fields.hpp"
+
+namespace tg::api {
+namespace {
+
+/// Lets the model's open axes come from the arrays, or from the first image.
+void show_to_reader(const Data& data, const Options& options, ReadOptions& reading) {
+  // Data for other inputs than the model's own says nothing of their shapes.
+  if (!options.cut_inputs.empty()) return;
+  if (data.images.count() > 0) {
+    const ImageSize size = read_image_size(data.images.path(0));
+    reading.image_size = {size.height, size.width};
+  } else if (!options.camera && !data.arrays.empty()) {
+    reading.samples = &data.arrays;
+  }
+}
+
+/// Whether a TFLite model's operators go on into a TFLite file, for a board or with no need to be
+/// computed on the way.
+bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purpose,
+                        const Options& options) {
+  if (target && target->has_board_file()) return true;
+  if (purpose.expands_builtins || !options.calibration_path.empty()) return false;
+  if (target && target->vendor)
+    return vendors::dialect_of(*target->vendor) == quant::Dialect::Tflite;
+  return purpose.writes == Purpose::Writes::ModelFile && purpose.dialect == quant::Dialect::Tflite;
+}
+
+/// `data` says what the model's open axes are.
+Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<Target>& target) {
+  const Options& options = inputs.options;
+  ReadOptions reading{.shapes = options.shapes,
+                      .note = options.note,
+                      .custom_operators = options.custom_operators,
+                      .outputs = options.cut_outputs,
+                      .signature = options.signature,
+                      .keeps_builtins = passes_builtins_on(target, inputs.purpose, options)};
+  show_to_reader(data, options, reading);
+  return open_file(inputs.path, reading, options.pad_to_bucket);
+}
+
+/// A package for a vendor has no NPU calls to show that it is compiled, nor has one whose layers
+/// all had to stay in float.
+bool is_built_without_calls(const Opened& file) {
+  const auto& [graph, target] = file.package;
+  return target.vendor || (file.bundle && target.npu && quant::has_float_compute(graph));
+}
+
+void refuse_idle_options_for(const Loaded& loaded) {
+  if (!UserCall::current()) return;
+  const auto is_state = [](const Graph&, const Node& node) {
+    return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
+  };
+  UserCall::current()->has_opened(Lacks()
+                                      .unless(!loaded.came_compiled, fact::kUncompiled)
+                                      .unless(!loaded.bundle, fact::kUnpackaged)
+                                      .unless(any_node(loaded.model.graph, is_state), fact::kState),
+                                  loaded.model.target);
+}
+
+}  // namespace
+
+Checks Inputs::checks() const {
+  return options.strict && !(bundle && bundle->is_checked()) ? Checks::Strict : Checks::BoundsOnly;
+}
+
+std::vector<std::string> Inputs::paths() const {
+  std::vector<std::string> all = files_named_by(options);
+  all.insert(all.end(), {options.target, options.scenario_path});
+  if (!options.models.contains(path)) all.push_back(path);
+  return all;
+}
+
+Loaded load(const std::string& path, const Options& options, const Purpose& purpose) {
+  Loaded loaded{{path, options, purpose, context_for(options)}};
+  if (!options.more_shapes.empty()) {
+    bad_input("--shape gives input {} more than one shape, which only `compile` takes",
+              quote(options.more_shapes[0].empty() ? "" : options.more_shapes[0].begin()->first));
+  }
+  const std::optional<Target> target =
+      options.target.empty() ? std::optional<Target>() : load_target(options.target);
+  Data input = read_samples(purpose.input_path, loaded);
+  if (purpose.input_path.empty())
+    loaded.calibration = read_samples(options.calibration_path, loaded);
+  Opened file = read_file_of(loaded, loaded.calibration ? *loaded.calibration : input, target);
+  loaded.bundle = file.bundle;
+  loaded.variant = file.variant;
+  loaded.came_compiled = file.package.has_npu_calls();
+  loaded.nodes_read = std::ssize(file.package.graph.nodes);
+  loaded.is_built = is_built_without_calls(file) && !changes_model(options) &&
+                    (!target || target->text == file.package.target.text);
+  Target wanted = with_settings(target.value_or(file.package.target), options.settings);
+  loaded.naming_file([&] {
+    loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
+    pipeline::retarget(loaded.model, std::move(wanted));
+    refuse_idle_options_for(loaded);
+  });
+  if (const auto doubt = pipeline::doubt_bandwidth(loaded.model.target))
+    loaded.context.warn(*doubt);
+  take_input(loaded, std::move(input));
+  return loaded;
+}
+
+void require_source(const Inputs& inputs) {
+  if (inputs.came_compiled)
+    bad_input("{}: it is already compiled for an NPU; give the source model",
+              printable(inputs.path));
+}
+
+Options quiet(Options options) {
+  options.note = nullptr;
+  options.dump_after.clear();
+  return options;
+}
+
+}  // namespace tg::api

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "data/samples/samples.hpp"
+#include "pipeline/build.hpp"
+#include "runtime/npu_call.hpp"
+#include "tensorglass/tensorglass.hpp"
+
+namespace tg::api {
+
+using tensorglass::Options;
+
+/// What a command wants a model for, as far as that changes how it is read and quantised.
+struct Purpose {
+  enum class Writes : uint8_t { Nothing, ModelFile, TargetFiles };
+
+  /// The samples that the model will run on, unless it is empty.
+  std::string input_path;
+  /// The stages refuse early what these files cannot hold.
+  Writes writes = Writes::Nothing;
+  /// The format of a model file.
+  quant::Dialect dialect = quant::Dialect::Tflite;
+  /// Even for a vendor's toolchain, TFLite's operators are expanded into ours.
+  bool expands_builtins = false;
+};
+
+/// What a command has been given, and what it has read besides the graph.
+struct Inputs {
+  std::string path;
+  Options options;
+  Purpose purpose;
+  pipeline::Context context;
+  quant::SampleSets samples;
+  std::shared_ptr<pipeline::Family> family = std::make_shared<pipeline::Family>();
+  /// Set if the model is the main plan of that variant of a package, as it came.
+  std::shared_ptr<const Bundle> bundle;
+  size_t variant = 0;
+  /// The file has NPU calls.
+  bool came_compiled = false;
+  int64_t nodes_read = 0;
+
+  ThreadPool& pool() const { return *context.pool; }
+  Checks checks() const;
+  /// The user's files, which no output may replace.
+  std::vector<std::string> paths() const;
+
+  /// Runs `body`; errors name the user's file.
+  template <class Body>
+  decltype(auto) naming_file(const Body& body) const {
+    return in_context([&] { return printable(path); }, body);
+  }
+};
+
+/// A model as its file has it, for one set of shapes, with the target that the options ask for.
+struct Loaded : Inputs {
+  Package model;
+  /// The file is a package that was built for this target, and no option changes its model.
+  bool is_built = false;
+  /// The calibration data, if it has been read for the model's shapes.
+  std::optional<Data> calibration;
+  /// take_samples() has added the calibration and validation samples.
+  bool has_samples = false;
+};
+
+/// Reads the model and the samples that it will run on.
+Loaded load(const std::string& path, const Options& options, const Purpose& purpose = {});
+
+/// Refuses, as bad input, a file that came compiled.
+void require_source(const Inputs& inputs);
+
+/// The options for reading or building something on the side, which the user need not hear of.
+Options quiet(Options options);
+
+}  // namespace tg::api

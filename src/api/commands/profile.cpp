@@ -1,0 +1,58 @@
+#include "api/files/report_files.hpp"
+#include "api/options/user_call.hpp"
+#include "report/profile/output.hpp"
+#include "report/reports.hpp"
+#include "target/vela_ini.hpp"
+
+namespace tensorglass {
+
+using namespace tg;
+
+Report profile(const std::string& path, const ProfileOptions& levels, const Options& options) {
+  using namespace report::profile;
+  const api::UserCall call(api::Verb::Profile, options);
+  api::check_report_path(options);
+  const api::Built built = api::compile(api::load(path, options), {.may_use_random_inputs = true});
+  std::string trace;
+  Report result = built.naming_file([&] {
+    if (built.package().target.vendor) {
+      bad_input("{} is a vendor profile, with no program to profile; `inspect` gives its estimates",
+                quote(built.package().target.name));
+    }
+    const Profile made(path, built.package(), built.checks());
+    const std::vector<Finding> findings = find_findings(made);
+    if (!levels.trace_path.empty()) trace = trace_json(made);
+    return Report{profile_text(made, findings, levels), profile_json(made, findings, levels)};
+  });
+  std::vector<OutputFile> files;
+  if (!trace.empty()) files.push_back({levels.trace_path, {trace.begin(), trace.end()}});
+  if (!options.report_path.empty()) {
+    const std::string html =
+        api::report_page(built, api::summarise(built), options, "profile").html;
+    files.push_back({options.report_path, {html.begin(), html.end()}});
+  }
+  write_files(files, built.paths());
+  if (options.target.empty() && !built.came_compiled && options.note)
+    options.note(
+        "this is an estimate for a CPU alone; give --target to profile the model on an NPU");
+  return result;
+}
+
+Report import_target(const std::string& ini_path, const VelaSystem& system,
+                     const std::string& output_path) {
+  if (output_path.empty()) bad_input("importing needs a file to write");
+  const Bytes ini = read_file(ini_path);
+  std::string text;
+  const Target target =
+      in_context([&] { return printable(ini_path); },
+                 [&] {
+                   text = target_from_vela_ini(as_text(ini), system.accelerator,
+                                               system.system_config, system.memory_mode);
+                   return in_context([] { return "the target that it describes"; },
+                                     [&] { return parse_target(output_path, text); });
+                 });
+  write_files({{output_path, {text.begin(), text.end()}}}, {ini_path});
+  return report::targets_report("Written; give it to --target", {target});
+}
+
+}  // namespace tensorglass

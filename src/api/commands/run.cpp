@@ -1,0 +1,119 @@
+#include "api/building/bundles.hpp"
+#include "api/commands/expect.hpp"
+#include "api/options/user_call.hpp"
+#include "api/options/validation.hpp"
+#include "base/file.hpp"
+#include "report/reports.hpp"
+
+namespace tensorglass {
+namespace {
+
+using namespace tg;
+using api::Built;
+
+/// The metric that holds results against those of the model as its file has it, on the CPU.
+std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
+                                                const std::string& input_path, const Built& judged,
+                                                const Options& options) {
+  const Target& target = judged.package().target;
+  const bool is_changed = (target.npu && !target.vendor) || !options.calibration_path.empty();
+  if (judged.came_compiled || !is_changed || !judged.samples.input) {
+    bad_input(
+        "--metric needs --labels here. Without them it compares with the source model, so give "
+        "that "
+        "with --target or --calib");
+  }
+  const Options plain{.shapes = options.shapes,
+                      .signature = options.signature,
+                      .threads = options.threads,
+                      .cut_inputs = options.cut_inputs,
+                      .cut_outputs = options.cut_outputs,
+                      .camera = options.camera,
+                      .preprocessing = judged.samples.input->pixel_input(0) || options.camera
+                                           ? options.preprocessing
+                                           : Preprocessing(),
+                      .custom_operators = options.custom_operators,
+                      .pad_to_bucket = options.pad_to_bucket,
+                      .arrays = options.arrays};
+  Built source =
+      api::compile(api::load(path, plain, {.input_path = input_path, .expands_builtins = true}));
+  cpu::Executor executor = api::take_executor(source);
+  executor.keep_state(options.keep_state.value_or(false));
+  return source.naming_file([&] {
+    return api::make_metric(
+        options, source.package().graph, *source.samples.input,
+        [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
+  });
+}
+
+void expect_no_inputs(const std::string& path, const Options& options) {
+  const Options reading{.shapes = options.shapes,
+                        .signature = options.signature,
+                        .cut_inputs = options.cut_inputs,
+                        .cut_outputs = options.cut_outputs,
+                        .custom_operators = options.custom_operators};
+  const std::shared_ptr<InputFiles> files = api::input_files(options, InputFiles::Mode::Watch);
+  const InputFiles::Scope scope(*files);
+  const Graph graph = api::load(path, reading).model.graph;
+  if (!graph.inputs.empty()) {
+    bad_input("{}: running needs an input file (--input) with samples for {}", printable(path),
+              quote(graph.values[graph.inputs[0]].name));
+  }
+}
+
+}  // namespace
+
+Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
+           const Options& options) {
+  const bool keeps =
+      options.return_outputs || !output_path.empty() || !options.expected_path.empty();
+  const bool has_truth = !options.labels_path.empty() || options.custom_metric;
+  if (!keeps && !has_truth && options.metric.empty())
+    bad_input("running needs a file to write (-o) or to compare with (--expect, --labels)");
+  if (input_path.empty()) expect_no_inputs(path, options);
+  const api::UserCall call(api::Verb::Run, options, {.input = true});
+  Built built = api::build_to_run(path, input_path, api::without_scoring(options));
+  const Samples none({}, {});
+  const Samples& samples = built.samples.input ? *built.samples.input : none;
+  cpu::Executor executor = built.naming_file([&] { return api::take_executor(built); });
+  const Graph& graph = built.package().graph;
+  const auto run_model = [&](const std::vector<Tensor>& inputs) {
+    return built.naming_file([&] { return executor.run(inputs); });
+  };
+  const std::unique_ptr<quant::Metric> metric =
+      has_truth                ? api::make_metric(options, graph, samples, run_model)
+      : options.metric.empty() ? nullptr
+                               : agreement_metric(path, input_path, built, options);
+
+  std::vector<std::vector<Tensor>> by_sample;
+  for (int64_t i = 0; i < samples.count(); ++i) {
+    executor.keep_state(options.keep_state.value_or(false) && i > 0);
+    std::vector<Tensor> outputs = run_model(samples.at(i));
+    if (metric) metric->add(i, outputs);
+    if (keeps) by_sample.push_back(std::move(outputs));
+    if (options.progress) options.progress("Running", i + 1, samples.count());
+  }
+  report::RunResults results{.samples = samples.count()};
+  std::vector<std::string> inputs{path,
+                                  input_path,
+                                  options.calibration_path,
+                                  options.expected_path,
+                                  options.labels_path,
+                                  options.classes_path,
+                                  options.anchors_path};
+  if (const FileList* files = samples.files()) {
+    results.files = files->names;
+    for (int64_t i = 0; i < files->count(); ++i) inputs.push_back(files->path(i));
+  }
+  if (metric) results.metric = metric->name(), results.score = metric->finish();
+  if (keeps) results.outputs = samples.collect(output_specs(graph), by_sample);
+  if (!options.expected_path.empty()) results.comparisons = api::expect(results.outputs, options);
+  if (!output_path.empty()) write_files({{output_path, npz_bytes(results.outputs)}}, inputs);
+  Report report = report::run_report(built.package(), results, output_path);
+  if (!options.return_outputs) return report;
+  for (const auto& [name, array] : with_distinct_names(results.outputs))
+    report.outputs.push_back(array.lent_as(name));
+  return report;
+}
+
+}  // namespace tensorglass

@@ -1,0 +1,88 @@
+// The commands that write a standard model file.
+#include "api/building/build.hpp"
+#include "api/files/build_folder.hpp"
+#include "api/files/vendor.hpp"
+#include "api/options/user_call.hpp"
+#include "base/staging.hpp"
+#include "pipeline/standard_file.hpp"
+#include "quant/hybrid.hpp"
+#include "report/reports.hpp"
+
+namespace tg::api {
+namespace {
+
+quant::Dialect dialect_of(const std::string& path) {
+  if (!path.ends_with(".onnx") && !path.ends_with(".tflite"))
+    bad_input("{}: end the name in .onnx or .tflite, to choose the format", printable(path));
+  return path.ends_with(".onnx") ? quant::Dialect::Onnx : quant::Dialect::Tflite;
+}
+
+Loaded load_for_file(const std::string& path, const Options& options, quant::Dialect dialect) {
+  Loaded loaded = load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
+  require_source(loaded);
+  return loaded;
+}
+
+Bytes model_file(const Built& built, quant::Dialect dialect) {
+  return built.naming_file([&] {
+    if (built.package().target.vendor) return vendor_file(built);
+    Graph graph = built.package().graph;
+    // ONNX's writer does this by itself.
+    if (dialect == quant::Dialect::Tflite && built.quantisation &&
+        built.quantisation->recipe.format.weight_only)
+      quant::dequantise_weights_in_graph(graph);
+    return pipeline::standard_file(graph, dialect, storage_of(built),
+                                   built.quantisation.has_value());
+  });
+}
+
+}  // namespace
+}  // namespace tg::api
+
+namespace tensorglass {
+
+using namespace tg;
+
+Report optimize(const std::string& model_path, const std::string& output_path,
+                const Options& options) {
+  const api::UserCall call(api::Verb::Optimize, options);
+  const quant::Dialect dialect = api::dialect_of(output_path);
+  api::require_vendors_format(options, dialect, output_path);
+  const api::Built built =
+      api::convert(api::load_for_file(model_path, options, dialect), api::Quantisation::IfAsked);
+  std::vector<OutputFile> files;
+  files.push_back({output_path, api::model_file(built, dialect)});
+  write_files(files, built.paths());
+  return report::optimize_report(api::summary_of_written(built, output_path), built.nodes_read,
+                                 output_path, std::ssize(files[0].contents));
+}
+
+Report quantize(const std::string& model_path, const std::string& output_path,
+                const Options& options) {
+  const api::UserCall call(api::Verb::Quantize, options);
+  const quant::Dialect dialect = api::dialect_of(output_path);
+  api::require_vendors_format(options, dialect, output_path);
+  const api::Built built =
+      api::convert(api::load_for_file(model_path, options, dialect), api::Quantisation::Required);
+  std::vector<OutputFile> files;
+  files.push_back({output_path, api::model_file(built, dialect)});
+  const std::string beside = output_path.substr(0, output_path.rfind('.')) + ".recipe.toml";
+  // A recipe that the user gave is neither written over nor removed.
+  const bool is_given = is_same_file(beside, options.quantising.recipe_path);
+  const bool is_earlier = !is_given && api::is_written_recipe(beside);
+  const std::string recipe_path = built.quantisation && !is_given ? beside : "";
+  std::vector<std::string> outdated;
+  if (!recipe_path.empty()) {
+    if (std::error_code error; !is_earlier && std::filesystem::exists(beside, error))
+      cannot_write(beside, "the file there is not one that this command wrote; move it away");
+    const std::string text = quant::recipe_text(built.quantisation->recipe);
+    files.push_back({beside, {text.begin(), text.end()}});
+  } else if (is_earlier) {
+    outdated.push_back(beside);
+  }
+  write_files(files, built.paths(), outdated);
+  return report::quantize_report(api::summary_of_written(built, output_path), output_path,
+                                 std::ssize(files[0].contents), recipe_path);
+}
+
+}  // namespace tensorglass

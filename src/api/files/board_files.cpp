@@ -1,0 +1,99 @@
+#include "api/files/board_files.hpp"
+
+#include "deploy/tflite_micro/c_files.hpp"
+#include "formats/tflite/reader.hpp"
+#include "formats/tflite/writer.hpp"
+#include "pipeline/host.hpp"
+#include "quant/accumulator.hpp"
+#include "quant/policy/random_inputs.hpp"
+#include "runtime/npu_call.hpp"
+
+namespace tg::api {
+namespace {
+
+int64_t differing_integers(const std::vector<Tensor>& wanted, const std::vector<Tensor>& found) {
+  int64_t count = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!is_float(wanted[i].type.dtype)) count += quant::difference(wanted[i], found[i]).elements;
+  }
+  return count;
+}
+
+/// The first calibration sample or a random one, with the outputs of the reference evaluation.
+std::optional<report::SelfTest> reference_test(const Built& built,
+                                               std::vector<std::string>& warnings) {
+  const compiler::Compiled& compiled = *built.compiled;
+  const Target& target = compiled.package.target;
+  report::SelfTest test;
+  try {
+    test.inputs =
+        built.samples.calibration
+            ? cpu::Executor(compiled.to_board, built.pool()).run(built.samples.calibration->at(0))
+            : quant::random_inputs(compiled.board);
+    test.outputs = cpu::Executor(compiled.board_source, built.pool(),
+                                 quant::steps_for(target.numbers.arithmetic),
+                                 target.is_described() ? cpu::Fusion::Off : cpu::Fusion::On)
+                       .run(test.inputs);
+  } catch (const Error& error) {
+    // An operator that only the board has, or an input that the model does not take.
+    if (error.kind() == ErrorKind::Internal) throw;
+    warnings.push_back(fmt::format("there is no self-test: {}", error.what()));
+    return std::nullopt;
+  }
+  return test;
+}
+
+/// Simulates the board's file, read back from its bytes, and holds it against the reference.
+std::optional<report::SelfTest> self_test(const Built& built, ByteSpan file,
+                                          std::vector<std::string>& warnings) {
+  const compiler::Compiled& compiled = *built.compiled;
+  std::optional<report::SelfTest> test = reference_test(built, warnings);
+  if (!test) return std::nullopt;
+  const std::vector<Tensor> reference = test->outputs;
+  test->outputs =
+      make_executor({tflite::read(file), compiled.package.target}, built.pool()).run(test->inputs);
+  const bool simulation_equals_reference = differing_integers(test->outputs, reference) == 0;
+  TG_ASSERT(simulation_equals_reference);
+  return test;
+}
+
+/// A described NPU has no board, so the package is all that there is to test. The order in which
+/// floats are summed is the NPU's own, and they are only reported.
+void test_package(const Built& built, report::Summary& summary) {
+  const compiler::Compiled& compiled = *built.compiled;
+  const std::optional<report::SelfTest> test = reference_test(built, summary.warnings);
+  if (!test) return;
+  const std::vector<Tensor> outputs =
+      make_executor({compiled.board, compiled.package.target}, built.pool()).run(test->inputs);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    summary.self_test.push_back(
+        {summary.board_outputs[i].name, quant::difference(test->outputs[i], outputs[i])});
+  const bool simulation_equals_reference =
+      differing_integers(outputs, test->outputs) == 0 || compiled.has_npu_floats();
+  TG_ASSERT(simulation_equals_reference);
+}
+
+}  // namespace
+
+std::vector<OutputFile> board_files(const Built& built, const Options& options,
+                                    report::Summary& summary) {
+  if (built.package().target.is_described()) {
+    test_package(built, summary);
+    return {};
+  }
+  const Graph& board = built.compiled->board;
+  const Target& target = built.package().target;
+  pipeline::check_own_kernels(board, options.own_kernels);
+  refuse_if_any("the board cannot run these layers, which stay on its CPU",
+                pipeline::board_obstacles(board, target, options.own_kernels));
+  Bytes model = tflite::write(board);
+  summary.memory->file = std::ssize(model);
+  const report::FirmwareSources sources{options.symbol_prefix, board, model, options.own_kernels,
+                                        self_test(built, model, summary.warnings)};
+  std::vector<OutputFile> files;
+  if (target.runs_tflite_micro()) files = report::firmware_files(summary, sources);
+  files.push_back({"model.tflite", std::move(model)});
+  return files;
+}
+
+}  // namespace tg::api

@@ -1,0 +1,80 @@
+#include "api/options/user_call.hpp"
+
+#include <filesystem>
+#include <utility>
+
+#include "base/text.hpp"
+#include "data/samples/file_list.hpp"
+
+namespace tg::api {
+namespace {
+
+thread_local UserCall* threads_call = nullptr;
+
+/// A session reads its files again for each shape, and a cache hashes them before it compiles them.
+InputFiles::Mode mode_for(Verb verb, const tensorglass::Options& options) {
+  return verb == Verb::Session || !options.cache_folder.empty() ? InputFiles::Mode::Keep
+                                                                : InputFiles::Mode::Watch;
+}
+
+}  // namespace
+
+std::shared_ptr<InputFiles> input_files(const tensorglass::Options& options,
+                                        InputFiles::Mode mode) {
+  auto files = std::make_shared<InputFiles>(mode);
+  for (const auto& [name, contents] : options.models) files->lend(name, contents);
+  return files;
+}
+
+UserCall::UserCall(Verb verb, const tensorglass::Options& options, Has has)
+    : verb_(verb),
+      options_(options),
+      has_(has),
+      inputs_(input_files(options, mode_for(verb, options))),
+      reading_(*inputs_),
+      outer_(threads_call) {
+  refuse_idle_options(verb, options, lacks_of(options, has.input));
+  threads_call = this;
+}
+
+UserCall::~UserCall() { threads_call = outer_; }
+
+UserCall* UserCall::current() { return threads_call; }
+
+void UserCall::has_opened(Lacks file, const Target& target) {
+  if (std::exchange(is_opened_, true)) return;
+  file.unless(has_.source || (file.bits & fact::kUncompiled) == 0, fact::kSource);
+  refuse_idle_options(verb_, options_, {file.bits | lacks_of(target, options_).bits});
+}
+
+void UserCall::has_prepared(Lacks model) {
+  if (!std::exchange(is_prepared_, true)) refuse_idle_options(verb_, options_, model);
+}
+
+void refuse_idle_options(std::span<const Target> targets, const tensorglass::Options& options) {
+  uint32_t all_lack = ~0U;
+  for (const Target& target : targets) all_lack &= lacks_of(target, options).bits;
+  refuse_idle_options(Verb::Compare, options, {all_lack | lacks_of(options, false).bits});
+}
+
+std::vector<std::string> files_named_by(const tensorglass::Options& options) {
+  return {options.calibration_path, options.validation_path, options.labels_path,
+          options.classes_path,     options.anchors_path,    options.quantising.recipe_path,
+          options.contract_path};
+}
+
+void pin_files(const tensorglass::Options& options) {
+  InputFiles& inputs = *InputFiles::current();
+  for (const std::string& path : files_named_by(options)) {
+    if (path.empty() || options.arrays.contains(path) || inputs.find(path)) continue;
+    if (is_folder(path)) {
+      const FileList files = list_files(path);
+      inputs.watch(path, join(files.names, "\n"));
+      for (int64_t i = 0; i < files.count(); ++i) inputs.watch(files.path(i));
+    } else if (std::error_code error; std::filesystem::exists(path, error)) {
+      inputs.keep(path, path);
+    }
+  }
+}
+
+}  // namespace tg::api

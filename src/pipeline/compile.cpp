@@ -1,0 +1,81 @@
+#include "pipeline/compile.hpp"
+
+#include "base/error.hpp"
+#include "compiler/memory/constant_pool.hpp"
+#include "quant/policy/rounding.hpp"
+#include "quant/store_bfloat16.hpp"
+
+namespace tg::pipeline {
+namespace {
+
+void store_narrow_floats(Graph& graph, const Target& target) {
+  if (target.is_described()) quant::store_bfloat16(graph);
+}
+
+compiler::Compiled run_planner(const Graph& graph, const Target& target,
+                               const CompileOptions& options, compiler::ConstantPool& constants,
+                               std::vector<std::string>& warnings) {
+  return options.planner ? options.planner(graph, target, options.planning, constants, warnings)
+                         : compiler::compile(graph, target, options.planning, constants);
+}
+
+}  // namespace
+
+Compilation compile(Graph graph, Rewrites earlier, const Target& target,
+                    const CompileOptions& options, compiler::ConstantPool& constants,
+                    Context& context) {
+  Compilation result{.graph = std::move(graph), .rewrites = std::move(earlier)};
+  for (const legalise::Applied& applied : fit_to_host(result.graph, target, options.host())) {
+    add_rewrite(result.rewrites, applied);
+    result.host_differs |= !applied.rule->is_exact;
+  }
+  if (options.rounds_once) quant::round_once(result.graph, *target.npu);
+  store_narrow_floats(result.graph, target);
+  try {
+    std::vector<std::string> warnings;
+    const compiler::ConstantPool before = constants;
+    do {
+      constants = before;
+      warnings.clear();
+      result.compiled = run_planner(result.graph, target, options, constants, warnings);
+    } while (quant::round_twice_on_cpu(result.graph, result.compiled->board));
+    for (std::string& warning : warnings) context.warn(std::move(warning));
+  } catch (const Error& error) {
+    if (!options.may_fail || error.kind() != ErrorKind::Unsupported) throw;
+    context.warnings.push_back(fmt::format(
+        "it does not compile, so the layers that the NPU could take are those without a reason: {}",
+        error.what()));
+  }
+  return result;
+}
+
+compiler::Compiled compile_with_on_cpu(const Graph& graph, const std::vector<std::string>& layers,
+                                       const Target& target, CompileOptions options,
+                                       compiler::ConstantPool& constants) {
+  compiler::Options& planning = options.planning;
+  planning.finds_curve = planning.finds_gains = false;
+  planning.pins.on_cpu.insert(planning.pins.on_cpu.end(), layers.begin(), layers.end());
+  for (const std::string& layer : layers) {
+    std::erase(planning.pins.on_npu, layer);
+    planning.units.engines.erase(layer);
+    planning.units.splits.erase(layer);
+  }
+  // Such a plan is bound to lack some of a contract's tensors.
+  std::vector<std::string> unheard;
+  return run_planner(graph, target, options, constants, unheard);
+}
+
+bool compiles_within(Graph graph, const Target& target, CompileOptions options,
+                     const compiler::ConstantPool& constants) try {
+  options.planning.finds_curve = options.planning.finds_gains = false;
+  fit_to_host(graph, target, options.host());
+  store_narrow_floats(graph, target);
+  compiler::ConstantPool trial = constants;
+  const Graph board = compiler::compile(graph, target, options.planning, trial).board;
+  return board_obstacles(board, target, options.own_kernels).empty();
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::Internal) throw;
+  return false;
+}
+
+}  // namespace tg::pipeline

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/graph.hpp"
+#include "target/target.hpp"
+
+namespace tg::pipeline {
+
+/// What a model with NPU calls needs on the board, in bytes.
+struct MemoryUse {
+  int64_t arena = 0;
+  int64_t fast_scratch = 0;
+  /// All that the firmware reserves in SRAM: the fast scratch, or else the arena and the
+  /// interpreter.
+  int64_t sram = 0;
+  int64_t commands = 0;
+  int64_t constants = 0;
+  /// What the firmware reserves for TFLite Micro on top of `arena`; 0 where that does not run.
+  int64_t interpreter_estimate = 0;
+  std::optional<int64_t> file;
+};
+
+MemoryUse memory_use(const Graph& whole, const Target& target);
+
+}  // namespace tg::pipeline

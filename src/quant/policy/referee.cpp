@@ -1,0 +1,86 @@
+#include "quant/policy/referee.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cpu/executor.hpp"
+
+namespace tg::quant {
+
+Referee::Referee(const Graph& model, Samples samples, const Budget& budget, const Machine& machine,
+                 const std::function<Graph(const Graph&)>& as_written)
+    : model_(model),
+      samples_(std::move(samples)),
+      budget_(budget),
+      machine_(machine),
+      as_written_(as_written) {
+  if (!budget.make_metric) return;
+  cpu::Executor executor(model, machine.pool);
+  const RunModel run = [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); };
+  metric_ = budget.make_metric(model, samples_, run);
+  for (int64_t i = 0; i < samples_.count(); ++i) {
+    metric_->add(i, run(samples_.at(i)));
+    machine.report("Scoring the model", i + 1, samples_.count());
+  }
+  before_ = metric_->finish();
+}
+
+QuantisationSummary Referee::judge(const Graph& graph) const {
+  return summary_of(
+      compare(model_, as_written_ ? as_written_(graph) : graph, samples_, machine_, scorer()));
+}
+
+QuantisationSummary Referee::judge(const RunModel& run) const {
+  return summary_of(compare_with_run(model_, run, samples_, machine_, scorer()));
+}
+
+Judge Referee::scorer() const {
+  if (!metric_) return {};
+  return
+      [this](int64_t sample, const std::vector<Tensor>& outputs) { metric_->add(sample, outputs); };
+}
+
+QuantisationSummary Referee::summary_of(const std::vector<Noise>& noises) const {
+  QuantisationSummary summary;
+  for (size_t i = 0; i < noises.size(); ++i)
+    summary.outputs_db.emplace_back(model_.values[model_.outputs[i]].name,
+                                    decibels(noises[i].ratio()));
+  if (metric_) summary.score = {metric_->name(), before_, metric_->finish()};
+  return summary;
+}
+
+std::optional<std::string> Referee::shortfall(const QuantisationSummary& summary) const {
+  for (const auto& [name, sqnr] : summary.outputs_db) {
+    if (budget_.min_sqnr_db && sqnr < *budget_.min_sqnr_db)
+      return fmt::format("{} has {:.1f} dB", quote(name), sqnr);
+  }
+  constexpr double kSlack = 1e-9;  // Shares of samples are not exact in binary.
+  if (!budget_.max_drop || before_ - summary.score->after <= *budget_.max_drop + kSlack)
+    return std::nullopt;
+  return fmt::format("{} falls from {:.2f} to {:.2f}", summary.score->metric, before_,
+                     summary.score->after);
+}
+
+std::vector<Noise> compare_with_run(const Graph& model, const RunModel& run, const Samples& samples,
+                                    const Machine& machine, const Judge& see) {
+  cpu::Executor executor(model, machine.pool);
+  std::vector<Noise> noises(model.outputs.size());
+  for (int64_t sample = 0; sample < samples.count(); ++sample) {
+    const std::vector<Tensor> inputs = samples.at(sample);
+    const std::vector<Tensor> wanted = executor.run(inputs);
+    const std::vector<Tensor> found = run(inputs);
+    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(wanted[i], found[i]);
+    if (see) see(sample, found);
+    machine.report("Comparing", sample + 1, samples.count());
+  }
+  return noises;
+}
+
+double worst_of(const QuantisationSummary& summary) {
+  double worst = INFINITY;
+  for (const auto& output : summary.outputs_db) worst = std::min(worst, output.second);
+  return worst;
+}
+
+}  // namespace tg::quant

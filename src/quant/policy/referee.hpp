@@ -1,0 +1,45 @@
+#pragma once
+
+#include "quant/calibrate/runner.hpp"
+#include "quant/policy/policy.hpp"
+#include "quant/policy/summary.hpp"
+
+namespace tg::quant {
+
+/// Holds graphs against one model, on the same samples. Its arguments must outlive it.
+class Referee {
+ public:
+  /// Unless `as_written` is empty, it is that form of a graph which is judged.
+  Referee(const Graph& model, Samples samples, const Budget& budget, const Machine& machine,
+          const std::function<Graph(const Graph&)>& as_written);
+
+  int64_t samples() const { return samples_.count(); }
+
+  /// These two give the SQNR of each output, and the score if a metric is asked for.
+  QuantisationSummary judge(const Graph& graph) const;
+  QuantisationSummary judge(const RunModel& run) const;
+
+  /// Says how the results miss the budget, or gives nothing.
+  std::optional<std::string> shortfall(const QuantisationSummary& summary) const;
+
+ private:
+  Judge scorer() const;
+  QuantisationSummary summary_of(const std::vector<Noise>& noises) const;
+
+  const Graph& model_;
+  Samples samples_;
+  const Budget& budget_;
+  const Machine& machine_;
+  const std::function<Graph(const Graph&)>& as_written_;
+  std::unique_ptr<Metric> metric_;
+  double before_ = 0;
+};
+
+/// By output, how far what `run` gives is from the model's results. `see` is shown the former.
+std::vector<Noise> compare_with_run(const Graph& model, const RunModel& run, const Samples& samples,
+                                    const Machine& machine, const Judge& see = {});
+
+/// The SQNR of the worst output.
+double worst_of(const QuantisationSummary& summary);
+
+}  // namespace tg::quant
