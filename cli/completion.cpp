@@ -2,9 +2,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "tensorglass/option_text.hpp"
+#include "tensorglass/summary.hpp"
 
 namespace tensorglass::cli {
 namespace {
@@ -60,8 +60,7 @@ Words candidates(const CLI::App& app, const Words& words) {
   if (before == "completion") return {"bash", "fish", "zsh"};
   if (before != "--target" && before != "targets") return {};
   Words names;
-  const auto report = nlohmann::json::parse(targets().json);
-  for (const nlohmann::json& target : report.at("targets")) names.push_back(target.at("name"));
+  for (const TargetInfo& target : built_in_targets()) names.push_back(target.name);
   return names;
 }
 

@@ -1,7 +1,6 @@
 #include "common/choice.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "tensorglass/option_text.hpp"
@@ -9,7 +8,6 @@
 namespace tensorglass::hosts {
 namespace {
 
-using Json = nlohmann::json;
 using Kind = HostGraph::Node::Kind;
 
 /// What the rows of `inspect` that bear one name say.
@@ -17,23 +15,22 @@ struct Verdict {
   bool is_substantial = false;  ///< Some row does more than move or convert.
   std::string reason;
 
-  void add(const Json& row) {
-    const std::string op = row.at("op");
+  void add(const Layer& row) {
+    const std::string& op = row.op;
     // Readers and the quantiser put these around a layer, under its name.
     const bool only_moves = op == "Convert" || op == "Transpose" || op == "Reshape";
     if (only_moves && is_substantial) return;
     if (!only_moves && !std::exchange(is_substantial, true)) reason.clear();
     if (op == "Trim") reason = "the size of its result depends on the data";
-    if (reason.empty() && row.at("device") == "cpu") reason = row.value("reason", "");
+    if (reason.empty() && row.place == Layer::Place::Cpu) reason = row.reason;
   }
 };
 
 class Chooser {
  public:
-  Chooser(const HostGraph& graph, const Settings& settings, const ScratchFolder& folder)
+  Chooser(const HostGraph& graph, const Settings& settings)
       : graph_(graph),
         settings_(settings),
-        folder_(folder),
         producers_(graph.producers()),
         readers_(graph.values.size()),
         is_constant_(graph.nodes.size()),
@@ -93,10 +90,8 @@ class Chooser {
     }
   }
 
-  Json inspected(std::span<const int> nodes, const Options& options) const {
-    const std::string path =
-        write_file(folder_.path("graph"), graph_.model(nodes, graph_.ports_of(nodes)));
-    return Json::parse(inspect(path, options).json);
+  Summary inspected(std::span<const int> nodes, const Options& options) const {
+    return model_of(graph_.model(nodes, graph_.ports_of(nodes)), "graph").inspect(options);
   }
 
   /// Tries each node alone, with the nodes that make its constants.
@@ -113,7 +108,7 @@ class Chooser {
         inspected(nodes, {.threads = 1});
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::Internal) throw;
-        leave(index, folder_.without_path(error.what()));
+        leave(index, error.what());
       }
     }
   }
@@ -155,11 +150,11 @@ class Chooser {
     }
   }
 
-  void take_verdicts(const Json& report) {
+  void take_verdicts(const Summary& summary) {
     std::map<std::string, Verdict> verdicts;
-    for (const Json& row : report.at("layers")) {
-      verdicts[row.at("name")].add(row);
-      for (const Json& name : row.value("folded", Json::array())) verdicts[name].add(row);
+    for (const Layer& row : summary.layers) {
+      verdicts[row.name].add(row);
+      for (const std::string& name : row.folded) verdicts[name].add(row);
     }
     for (const int index : ours()) {
       const HostGraph::Node& node = graph_.nodes[index];
@@ -263,7 +258,6 @@ class Chooser {
 
   const HostGraph& graph_;
   const Settings& settings_;
-  const ScratchFolder& folder_;
   std::vector<int> producers_;  ///< By value, as the next.
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_constant_;  ///< By node, as the next two.
@@ -273,8 +267,8 @@ class Chooser {
 
 }  // namespace
 
-Choice choose(const HostGraph& graph, const Settings& settings, const ScratchFolder& folder) {
-  return Chooser(graph, settings, folder).run();
+Choice choose(const HostGraph& graph, const Settings& settings) {
+  return Chooser(graph, settings).run();
 }
 
 }  // namespace tensorglass::hosts

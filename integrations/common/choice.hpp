@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/host_graph.hpp"
-#include "common/scratch_folder.hpp"
 #include "common/settings.hpp"
 
 namespace tensorglass::hosts {
@@ -15,6 +14,6 @@ struct Choice {
 
 /// Takes all that the settings' target supports, by what `inspect` says of the graph. Of a graph
 /// that has compiled nodes, it takes those alone.
-Choice choose(const HostGraph& graph, const Settings& settings, const ScratchFolder& folder);
+Choice choose(const HostGraph& graph, const Settings& settings);
 
 }  // namespace tensorglass::hosts

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "tensorglass/model.hpp"
+
 // What the plugin for ONNX Runtime and the delegate for LiteRT share.
 namespace tensorglass::hosts {
 
@@ -12,6 +14,11 @@ struct Ports {
   std::vector<int> inputs;
   std::vector<int> outputs;
 };
+
+/// A model of ours with the contents of a file that a HostGraph has made.
+inline Model model_of(const std::string& file, const std::string& name) {
+  return Model::from_bytes({file.begin(), file.end()}, name);
+}
 
 /// A host runtime's graph. Values and nodes go by their indices, and each has a name of its own.
 class HostGraph {

@@ -5,19 +5,6 @@
 #include "common/report_folder.hpp"
 
 namespace tensorglass::hosts {
-namespace {
-
-/// Runs `body`; errors do not name the temporary folder.
-template <class Body>
-auto within(const ScratchFolder& folder, const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    throw Error(error.kind(), folder.without_path(error.what()));
-  }
-}
-
-}  // namespace
 
 Session& Part::session(const Shapes& shapes) {
   const std::lock_guard lock(mutex_);
@@ -38,27 +25,27 @@ Session& Part::session(const Shapes& shapes) {
 }
 
 void Part::open() {
-  if (!is_open_) within(*folder_, [&] { session({}); });
+  if (!is_open_) session({});
 }
 
 std::shared_ptr<const Signature> Part::prepare(const Shapes& shapes) {
-  return within(*folder_, [&] { return session(shapes).prepare(shapes); });
+  return session(shapes).prepare(shapes);
 }
 
 void Part::run(std::span<const Input> from, std::span<const Output> to) {
-  within(*folder_, [&] { session_.value().run(from, to); });
+  session_.value().run(from, to);
 }
 
 Offload::Offload(const HostGraph& graph, const Settings& settings)
     : graph_(graph),
       settings_(settings),
-      choice_(within(*folder_, [&] { return choose(graph, settings, *folder_); })),
+      choice_(choose(graph, settings)),
       part_of_(graph.nodes.size()) {}
 
 /// What the part gets when the model runs on the user's samples; empty if that is those samples.
-std::string Offload::samples_for(const Ports& ports, const std::string& name) const {
+std::vector<Array> Offload::samples_for(const Ports& ports, const std::string& name) const {
   const std::vector<int> producers = graph_.producers();
-  if (std::ranges::all_of(ports.inputs, [&](int id) { return producers[id] < 0; })) return "";
+  if (std::ranges::all_of(ports.inputs, [&](int id) { return producers[id] < 0; })) return {};
   std::vector<bool> is_needed(graph_.values.size());
   for (const int id : ports.inputs) is_needed[id] = true;
   std::vector<int> before;
@@ -75,11 +62,10 @@ std::string Offload::samples_for(const Ports& ports, const std::string& name) co
       own.inputs.push_back(id);
   }
   const Options& given = settings_.options;
-  const std::string samples = folder_->path(name + "-samples.npz");
-  tensorglass::run(write_file(folder_->path("before-" + name), graph_.model(before, own)),
-                   given.calibration_path, samples,
-                   {.threads = given.threads, .preprocessing = given.preprocessing});
-  return samples;
+  Options options{
+      .threads = given.threads, .preprocessing = given.preprocessing, .return_outputs = true};
+  const Model model = model_of(graph_.model(before, own), "before-" + name);
+  return run(model.lend_to(options), given.calibration_path, "", options).outputs;
 }
 
 std::shared_ptr<Part> Offload::cut(std::span<const int> nodes) {
@@ -92,22 +78,20 @@ std::shared_ptr<Part> Offload::cut(std::span<const int> nodes) {
     part->is_open_ |= graph_.values[id].is_open;
   }
   for (const int id : part->ports.outputs) part->outputs.push_back(graph_.values[id].name);
-  part->folder_ = folder_;
-  part->path_ = write_file(folder_->path(name), graph_.resizable_model(nodes, part->ports));
   if (!settings_.report_folder.empty())
     part->report_path_ = claim_page(settings_.report_folder, part_count_);
   Options& options = part->options_ = settings_.options;
+  part->path_ = model_of(graph_.resizable_model(nodes, part->ports), name).lend_to(options);
   for (const int id : part->ports.inputs) {
     const HostGraph::Value& value = graph_.values[id];
     if (!value.shape.empty()) options.shapes[value.name] = value.shape;
   }
-  if (options.note)
-    options.note = [note = options.note, folder = folder_](const std::string& text) {
-      note(folder->without_path(text));
-    };
   if (options.calibration_path.empty()) return part;
-  const std::string samples = within(*folder_, [&] { return samples_for(part->ports, name); });
-  if (!samples.empty()) options.calibration_path = samples, options.preprocessing = {};
+  if (std::vector<Array> samples = samples_for(part->ports, name); !samples.empty()) {
+    options.calibration_path = name + "-samples";
+    options.arrays[options.calibration_path] = std::move(samples);
+    options.preprocessing = {};
+  }
   return part;
 }
 

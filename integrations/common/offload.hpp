@@ -30,8 +30,7 @@ class Part {
 
   Session& session(const Shapes& shapes);
 
-  std::shared_ptr<const ScratchFolder> folder_;
-  std::string path_;
+  std::string path_;  ///< The name of the model in the options.
   std::string report_path_;
   Options options_;
   bool is_open_ = false;
@@ -52,11 +51,10 @@ class Offload {
   bool leaves_any() const;
 
  private:
-  std::string samples_for(const Ports& ports, const std::string& name) const;
+  std::vector<Array> samples_for(const Ports& ports, const std::string& name) const;
 
   const HostGraph& graph_;
   const Settings& settings_;
-  std::shared_ptr<const ScratchFolder> folder_ = std::make_shared<ScratchFolder>();
   Choice choice_;
   std::vector<int> part_of_;  ///< By node, from 1; 0 for the host.
   int part_count_ = 0;

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/scratch_folder.hpp"
 #include "tensorglass/error.hpp"
 
 namespace tensorglass::hosts {
@@ -50,7 +49,10 @@ void finish_report(const std::string& folder, const std::string& nodes_json, int
   const std::string unfinished = path + "." + std::to_string(gettid()) + ".tmp";
   std::error_code error;
   try {
-    fs::rename(write_file(unfinished, nodes_json), path, error);
+    fs::create_directories(folder, error);
+    if (!(std::ofstream(unfinished, std::ios::binary) << nodes_json).flush())
+      throw Error(ErrorKind::BadInput, path + ": cannot be written");
+    fs::rename(unfinished, path, error);
     if (error) throw Error(ErrorKind::BadInput, path + ": cannot be written: " + error.message());
   } catch (const Error&) {
     unlink(unfinished.c_str());

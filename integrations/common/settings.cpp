@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tensorglass/option_text.hpp"
+#include "tensorglass/summary.hpp"
 
 namespace tensorglass::hosts {
 namespace {
@@ -48,8 +49,7 @@ Settings::Settings(const std::vector<std::pair<std::string, std::string>>& given
   }
   if (options.target.empty()) return;
   // A CPU or a vendor profile has nothing to place, and would refuse the option.
-  const std::string file = nlohmann::json::parse(show_target(options.target).json).at("file");
-  options.all_on_npu = file.find("\n[npu") != std::string::npos;
+  options.all_on_npu = target_info(options.target).has_npu;
 }
 
 }  // namespace tensorglass::hosts

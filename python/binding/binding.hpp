@@ -6,8 +6,8 @@
 #include <chrono>
 #include <memory>
 
+#include "tensorglass/model.hpp"
 #include "tensorglass/polling.hpp"
-#include "tensorglass/session.hpp"
 
 // The module tensorglass._core. The package around it gives its arguments their plain forms.
 namespace tensorglass::python {
@@ -83,8 +83,11 @@ nb::object copy_to_array(const std::string& element, std::span<const int64_t> sh
                          const void* data);
 
 nb::dict inference_dict(const Inference& record);
+/// Gives a tuple for each, with the fields of tensorglass.TensorInfo.
+nb::list ports_list(const std::vector<TensorInfo>& ports);
 
 void add_commands(nb::module_& module);
+void add_models(nb::module_& module);
 void add_sessions(nb::module_& module);
 
 }  // namespace tensorglass::python

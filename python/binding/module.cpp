@@ -118,5 +118,6 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   add_commands(module);
+  add_models(module);
   add_sessions(module);
 }

@@ -35,6 +35,13 @@ void take_arrays(nb::handle given, Options& options) {
 
 void take_data(Fields& fields, Options& options) {
   if (const nb::object arrays = fields["_arrays"]; !arrays.is_none()) take_arrays(arrays, options);
+  if (const nb::object models = fields["_models"]; !models.is_none()) {
+    for (const auto [name, object] : nb::cast<nb::dict>(models)) {
+      const auto bytes = nb::cast<nb::bytes>(object);
+      const auto* start = static_cast<const uint8_t*>(bytes.data());
+      Model::from_bytes({start, start + bytes.size()}, from_str(name)).lend_to(options);
+    }
+  }
   fields.take("calib", options.calibration_path);
   fields.take("validate", options.validation_path);
   fields.take("labels", options.labels_path);
@@ -162,6 +169,12 @@ void take_callbacks(Fields& fields, Options& options) {
       (*call)(to_str(step), done, total);
     };
   }
+  if (const nb::object dump = fields["dump"]; !dump.is_none()) {
+    options.dump = [call = hold(dump)](const std::string& stage, const std::string& text) {
+      const nb::gil_scoped_acquire held;
+      (*call)(to_str(stage), to_str(text));
+    };
+  }
   if (const nb::object metric = fields["custom_metric"]; !metric.is_none())
     options.custom_metric = metric_from(metric);
   if (const nb::object operators = fields["custom_operators"]; !operators.is_none()) {
@@ -218,7 +231,7 @@ Options options_from(const nb::dict& given) {
   fields.take("bucket", options.pad_to_bucket);
   fields.take("scenario", options.scenario_path);
   fields.take("report", options.report_path);
-  fields.take("_folder", options.temporary_folder);
+  fields.take("dump_after", options.dump_after);
   for (const char* key : kAsText) {
     if (const nb::object value = fields[key]; !value.is_none())
       set_option(options, key, from_str(nb::str(value)));

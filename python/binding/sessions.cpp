@@ -30,14 +30,6 @@ void check_type(const Array& array, const TensorInfo& port, const char* role) {
            ", and the array is " + element_name(array.dtype()));
 }
 
-nb::list ports_list(const std::vector<TensorInfo>& ports) {
-  nb::list all;
-  for (const TensorInfo& port : ports)
-    all.append(nb::make_tuple(to_str(port.name), port.element, port.shape, port.scales,
-                              port.zero_points, port.axis));
-  return all;
-}
-
 /// The arrays of one inference.
 struct Arrays {
   std::vector<Readable> given;

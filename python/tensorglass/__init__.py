@@ -30,6 +30,7 @@ from .errors import (
     UnsupportedError,
 )
 from .hosts import add_provider, delegate_path, load_delegate, provider_path
+from .model import CompiledModel, Layer, Memory, Model, Summary
 from .options import CustomMetric, CustomOperator, Options
 from .report import Report
 from .session import Cancellation, Device, Inference, Policy, Session, Switch, TensorInfo
@@ -39,17 +40,22 @@ __version__: str = _core.version()
 __all__ = [
     "BadInputError",
     "Cancellation",
+    "CompiledModel",
     "CustomMetric",
     "CustomOperator",
     "Device",
     "Error",
     "Inference",
     "InternalError",
+    "Layer",
+    "Memory",
+    "Model",
     "NotMetError",
     "Options",
     "Policy",
     "Report",
     "Session",
+    "Summary",
     "Switch",
     "TensorInfo",
     "UnfinishedError",

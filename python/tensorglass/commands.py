@@ -4,29 +4,38 @@ A model is a path, bytes or an `onnx.ModelProto`. Samples are a path, an array, 
 names to arrays, or an iterable of single samples in one of these last two forms.
 """
 
+import contextlib
 import os
 import pathlib
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack, get_args
 
 from . import _core
 from ._arrays import Data, lend
-from ._files import Folder, Model, Path
+from ._files import Path, Source, lend_model
 from .options import Options, _plain
 from .report import Report
 
 Level = Literal["layers", "tensors", "instructions", "registers"]
 
 
-def _call(name: str, folder: Folder, options: Mapping[str, Any], **arguments: Any) -> Report:
-    plain = _plain(options, folder)
+# The arguments that are models, with their names in the core. One in memory is called by its role.
+_MODELS = {"model": "file", "quantized": "input", "source": "source"}
+
+
+def _call(name: str, options: Mapping[str, Any], **arguments: Any) -> Report:
+    plain = _plain(options)
+    for role, key in _MODELS.items():
+        if role in arguments:
+            arguments[key] = lend_model(role, arguments.pop(role), plain)
     if "inputs" in arguments:
         arguments["input"] = lend("inputs", arguments.pop("inputs"), plain["_arrays"])
     for key, value in arguments.items():
         if isinstance(value, os.PathLike):
             arguments[key] = os.fsdecode(value)
     text, document, passed, outputs = _core.command(name, arguments, plain)
-    report = Report(folder.without_path(text), folder.without_path(document), passed)
+    report = Report(text, document, passed)
     report.outputs = outputs
     return report
 
@@ -35,71 +44,62 @@ def _page(path: Path) -> str:
     return pathlib.Path(path).read_bytes().decode()
 
 
-def _call_with_page(
-    name: str, folder: Folder, page: bool, options: Mapping[str, Any], **arguments: Any
-) -> Report:
-    path = options.get("report") or (folder.path("report.html") if page else None)
-    report = _call(name, folder, {**options, "report": path}, **arguments)
-    report.html = _page(path) if path else None
-    return report
+def _call_with_page(name: str, page: bool, options: Mapping[str, Any], **arguments: Any) -> Report:
+    path = options.get("report")
+    with contextlib.ExitStack() as stack:
+        if page and not path:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tensorglass-"))
+            path = os.path.join(folder, "report.html")
+        report = _call(name, {**options, "report": path}, **arguments)
+        report.html = _page(path) if path else None
+        return report
 
 
-def compile(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+def compile(model: Source, output: Path, **options: Unpack[Options]) -> Report:
     """Writes the package, the report and the files for a board into the folder `output`.
 
     It needs a `target` and, for a float model, samples as `calib`.
     """
-    with Folder() as folder:
-        report = _call("compile", folder, options, file=folder.model("model", model), output=output)
-        report.html = _page(os.path.join(output, "report.html"))
-        return report
+    report = _call("compile", options, model=model, output=output)
+    report.html = _page(os.path.join(output, "report.html"))
+    return report
 
 
-def optimize(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+def optimize(model: Source, output: Path, **options: Unpack[Options]) -> Report:
     """Writes the simplified model as ONNX or TFLite, by the end of `output`."""
-    with Folder() as folder:
-        return _call("optimize", folder, options, file=folder.model("model", model), output=output)
+    return _call("optimize", options, model=model, output=output)
 
 
-def quantize(model: Model, output: Path, **options: Unpack[Options]) -> Report:
+def quantize(model: Source, output: Path, **options: Unpack[Options]) -> Report:
     """Quantises on `calib`, and writes QDQ ONNX or integer TFLite, with its recipe beside it."""
-    with Folder() as folder:
-        return _call("quantize", folder, options, file=folder.model("model", model), output=output)
+    return _call("quantize", options, model=model, output=output)
 
 
 def diagnose(
-    model: Model, quantized: Model | None = None, *, page: bool = True, **options: Unpack[Options]
+    model: Source, quantized: Source | None = None, *, page: bool = True, **options: Unpack[Options]
 ) -> Report:
     """Names the layers that lose accuracy on `calib`, the causes and the remedies.
 
     With `quantized`, it judges that model, which any tool may have made from the float one.
     `page=False` saves making the charts.
     """
-    with Folder() as folder:
-        files = {
-            "file": folder.model("model", model),
-            "input": folder.model("quantized", quantized),
-        }
-        return _call_with_page("diagnose", folder, page, options, **files)
+    return _call_with_page("diagnose", page, options, model=model, quantized=quantized)
 
 
 def run(
-    model: Model, inputs: Data, output: Path | None = None, **options: Unpack[Options]
+    model: Source, inputs: Data, output: Path | None = None, **options: Unpack[Options]
 ) -> Report:
     """Runs every sample. The arrays are the report's `outputs`, and also go to `output` as .npz."""
-    with Folder() as folder:
-        file = folder.model("model", model)
-        return _call("run", folder, options, file=file, inputs=inputs, output=output)
+    return _call("run", options, model=model, inputs=inputs, output=output)
 
 
-def inspect(model: Model, **options: Unpack[Options]) -> Report:
+def inspect(model: Source, **options: Unpack[Options]) -> Report:
     """Lists the layers, where each runs and why, and the memory."""
-    with Folder() as folder:
-        return _call("inspect", folder, options, file=folder.model("model", model))
+    return _call("inspect", options, model=model)
 
 
 def profile(
-    model: Model,
+    model: Source,
     levels: Level | Sequence[Level] = "layers",
     *,
     at: int | None = None,
@@ -116,28 +116,23 @@ def profile(
     if not wanted <= set(get_args(Level)):
         raise TypeError(f"levels are among {', '.join(get_args(Level))}")
     shown = {level: level in wanted for level in get_args(Level)}
-    with Folder() as folder:
-        file = folder.model("model", model)
-        return _call_with_page(
-            "profile", folder, page, options, file=file, at=at, trace=trace, **shown
-        )
+    return _call_with_page("profile", page, options, model=model, at=at, trace=trace, **shown)
 
 
-def bench(model: Model, inputs: Data | None = None, **options: Unpack[Options]) -> Report:
+def bench(model: Source, inputs: Data | None = None, **options: Unpack[Options]) -> Report:
     """Times inferences on this host or, with a `scenario`, plays that on the simulated device."""
-    with Folder() as folder:
-        return _call("bench", folder, options, file=folder.model("model", model), inputs=inputs)
+    return _call("bench", options, model=model, inputs=inputs)
 
 
 def qualify(
-    model: Model,
+    model: Source,
     output: Path,
     inputs: Data | None = None,
     *,
     limits: Path | None = None,
     sla_ms: float | None = None,
     against: Path | None = None,
-    source: Model | None = None,
+    source: Source | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Writes six deliverables into the folder `output`. The report's `passed` is their verdict.
@@ -145,42 +140,32 @@ def qualify(
     `against` is an earlier tensors.csv to hold the build against, and `source` the model that a
     compiled one was made from.
     """
-    with Folder() as folder:
-        files = {
-            "file": folder.model("model", model),
-            "inputs": inputs,
-            "source": folder.model("source", source),
-        }
-        return _call(
-            "qualify",
-            folder,
-            options,
-            **files,
-            output=output,
-            limits=limits,
-            sla_ms=sla_ms,
-            against=against,
-        )
+    return _call(
+        "qualify",
+        options,
+        model=model,
+        inputs=inputs,
+        source=source,
+        output=output,
+        limits=limits,
+        sla_ms=sla_ms,
+        against=against,
+    )
 
 
-def disassemble(model: Model, output: Path | None = None, **options: Unpack[Options]) -> Report:
+def disassemble(model: Source, output: Path | None = None, **options: Unpack[Options]) -> Report:
     """The NPU's instructions: as the report's text, or written to `output`."""
-    with Folder() as folder:
-        return _call(
-            "disassemble", folder, options, file=folder.model("model", model), output=output
-        )
+    return _call("disassemble", options, model=model, output=output)
 
 
-def assemble(model: Model, program: Path, output: Path, **options: Unpack[Options]) -> Report:
+def assemble(model: Source, program: Path, output: Path, **options: Unpack[Options]) -> Report:
     """Writes a copy of a compiled model whose instructions are those in the file `program`."""
-    with Folder() as folder:
-        file = folder.model("model", model)
-        return _call("assemble", folder, options, file=file, input=program, output=output)
+    return _call("assemble", options, model=model, input=program, output=output)
 
 
 def targets(target: Path | None = None) -> Report:
     """Lists the built-in targets, or shows one with all that it inherits."""
-    return _call("targets" if target is None else "show_target", Folder(), {}, file=target)
+    return _call("targets" if target is None else "show_target", {}, file=target)
 
 
 def import_target(
@@ -192,4 +177,4 @@ def import_target(
         "system_config": system_config,
         "memory_mode": memory_mode,
     }
-    return _call("import_target", Folder(), {}, file=ini, output=output, **system)
+    return _call("import_target", {}, file=ini, output=output, **system)

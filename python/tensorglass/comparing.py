@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from . import _core
-from ._files import Folder, Model, Path, is_path, model_bytes
+from ._files import Path, Source, is_path, lend_model, path_or_bytes
 from .commands import _call_with_page
 from .errors import Error
 from .options import Options, _plain, _setting_text
@@ -31,26 +31,24 @@ class _Row:
 def _compute(row: _Row) -> tuple[str, list[str]]:
     """The row's result, and its notes."""
     notes: list[str] = []
-    with Folder() as folder:
-        options = row.options | {"note": notes.append}
-        model = folder.model("model", row.model)
-        result = _core.compare_row(model, row.target, row.settings, row.has_page, options)
-        return folder.without_path(result), [folder.without_path(note) for note in notes]
+    options = row.options | {"note": notes.append}
+    model = lend_model("model", row.model, options)
+    return _core.compare_row(model, row.target, row.settings, row.has_page, options), notes
 
 
 def _rows(
-    model: Model, targets: Sequence[Path], sweeps: Sweeps, page: bool, options: Mapping[str, Any]
+    model: Source, targets: Sequence[Path], sweeps: Sweeps, page: bool, options: Mapping[str, Any]
 ) -> list[_Row]:
     if is_path(targets) or any(isinstance(values, str) for values in sweeps.values()):
         raise TypeError("targets, and the values of each sweep, are lists")
     fields = [
         (field, [_setting_text(value) for value in values]) for field, values in sweeps.items()
     ]
-    plain = _plain(options, Folder())
+    plain = _plain(options)
     asked = plain | ({"report": "report.html"} if page and "report" not in plain else {})
     found = _core.comparison_rows([os.fsdecode(target) for target in targets], fields, asked)
     sent = {key: value for key, value in plain.items() if key not in ("note", "progress", "report")}
-    own = os.fsdecode(model) if isinstance(model, str | os.PathLike) else bytes(model_bytes(model))
+    own = path_or_bytes(model)
     return [_Row(own, sent, *row) for row in found]
 
 
@@ -72,10 +70,9 @@ def _join(
         if options.get("progress"):
             options["progress"]("Comparing", len(texts), len(rows))
     name = rows[0].model if isinstance(rows[0].model, str) else "model"
-    with Folder() as folder:
-        return _call_with_page(
-            "join_rows", folder, page, {"report": options.get("report")}, file=name, rows=texts
-        )
+    return _call_with_page(
+        "join_rows", page, {"report": options.get("report")}, file=name, rows=texts
+    )
 
 
 def _run_all(
@@ -103,7 +100,7 @@ def _run_all(
 
 
 def compare(
-    model: Model,
+    model: Source,
     targets: Sequence[Path],
     sweeps: Sweeps | None = None,
     *,
@@ -124,7 +121,7 @@ def compare(
 
 
 def study(
-    models: Mapping[str, Model],
+    models: Mapping[str, Source],
     targets: Sequence[Path],
     sweeps: Sweeps | None = None,
     *,

@@ -3,6 +3,7 @@
 import logging
 import numbers
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Arrays, Data, as_array, lend
-from ._files import Folder, Path, is_path
+from ._files import Path, is_path
 
 Attributes = Mapping[str, Sequence[int] | Sequence[float] | Sequence[str]]
 TensorType = tuple[str, Sequence[int]]
@@ -115,12 +116,24 @@ class Options(TypedDict, total=False):
 
     note: Callable[[str], object]  # By default, warnings of the logger "tensorglass".
     progress: Callable[[str, int, int], object]  # Gets the step, what is done, and the total.
+    dump_after: str | Sequence[str]
+    dump: Callable[[str, str], object]  # Gets the stage and its IR; by default they go to stderr.
     custom_metric: CustomMetric
     custom_operators: Mapping[tuple[str, str], CustomOperator]  # By domain and type.
 
 
 _DATA = ("calib", "validate", "expect")
-_LISTS = ("cut_inputs", "cut_outputs", "on_cpu", "on_npu", "own_kernels", "plans", "mean", "std")
+_LISTS = (
+    "cut_inputs",
+    "cut_outputs",
+    "on_cpu",
+    "on_npu",
+    "own_kernels",
+    "plans",
+    "mean",
+    "std",
+    "dump_after",
+)
 
 
 def _setting_text(value: object) -> str:
@@ -139,8 +152,12 @@ def _settings_list(settings: Mapping[str, object]) -> list[str]:
     return [f"{field}={_setting_text(value)}" for field, value in settings.items()]
 
 
-def _plain(options: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
-    """The options as the core takes them. Notes do not name `folder`."""
+def _print_dump(stage: str, text: str) -> None:
+    sys.stderr.write(f"# after {stage}\n{text}")
+
+
+def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as the core takes them."""
     lent: dict[str, Arrays] = {}
     plain = {key: value for key, value in options.items() if value is not None}
     for key, value in plain.items():
@@ -156,12 +173,10 @@ def _plain(options: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
             plain[key] = [value]
         elif isinstance(value, Mapping):
             plain[key] = dict(value)
-    note = plain.get("note", logging.getLogger("tensorglass").warning)
-    for key in ("note", "progress"):
+    for key in ("note", "progress", "dump"):
         if not callable(plain.get(key, print)):
             raise TypeError(f"{key} must be a function")
-    return plain | {
-        "_arrays": lent,
-        "_folder": folder.made,
-        "note": lambda text: note(folder.without_path(text)),
-    }
+    defaults: dict[str, Any] = {"note": logging.getLogger("tensorglass").warning}
+    if "dump_after" in plain:
+        defaults["dump"] = _print_dump
+    return defaults | plain | {"_arrays": lent}

@@ -8,8 +8,8 @@ from typing import Any, TypedDict, Unpack
 from numpy.typing import NDArray
 
 from . import _core
-from ._files import Folder, Model, Path
-from .errors import BadInputError, Error
+from ._files import Path, Source, lend_model
+from .errors import BadInputError
 from .options import Options, _plain, _settings_list
 
 Feed = Mapping[str, Any]
@@ -162,7 +162,7 @@ class Session:
 
     def __init__(
         self,
-        model: Model,
+        model: Source,
         *,
         device: Device | None = None,
         priority: int = 0,
@@ -182,10 +182,8 @@ class Session:
             "policy": None if policy is None else dict(policy),
             "cpu_meanwhile": cpu_meanwhile,
         }
-        # The session keeps the model's bytes, so only the folder's name stays, for messages.
-        with Folder() as self._folder:
-            path = self._folder.model("model", model)
-            self._core = _core.Session(path, _plain(options, self._folder), sharing)
+        plain = _plain(options)
+        self._core = _core.Session(lend_model("model", model, plain), plain, sharing)
         inputs, outputs = self._core.ports(None)
         self._inputs = [TensorInfo(*port) for port in inputs]
         self._outputs = [TensorInfo(*port) for port in outputs]
@@ -204,11 +202,7 @@ class Session:
         if unknown := shapes.keys() - {port.name for port in self._inputs}:
             raise BadInputError(f"the model has no input {unknown.pop()!r}")
         wanted = [shapes.get(port.name, port.shape) for port in self._inputs]
-        try:
-            return [TensorInfo(*port) for port in self._core.ports(wanted)[1]]
-        except Error as error:
-            self._folder.tidy(error)
-            raise
+        return [TensorInfo(*port) for port in self._core.ports(wanted)[1]]
 
     def run(
         self,
@@ -226,13 +220,9 @@ class Session:
         """
         places = self._places_of(output_names)
         targets = None if into is None else dict(into)
-        try:
-            results = self._core.run(
-                dict(input_feed), targets, deadline_ms, cancellation._core if cancellation else None
-            )
-        except Error as error:
-            self._folder.tidy(error)
-            raise
+        results = self._core.run(
+            dict(input_feed), targets, deadline_ms, cancellation._core if cancellation else None
+        )
         return [results[place] for place in places] if places else results
 
     def run_many(
@@ -246,13 +236,9 @@ class Session:
         """As `run` for each feed, with `in_flight` of them at once, so that CPU and NPU overlap."""
         places = self._places_of(output_names) or range(len(self._outputs))
         feeds = [dict(feed) for feed in input_feeds]
-        try:
-            all_results = self._core.run_many(
-                feeds, deadline_ms, cancellation._core if cancellation else None
-            )
-        except Error as error:
-            self._folder.tidy(error)
-            raise
+        all_results = self._core.run_many(
+            feeds, deadline_ms, cancellation._core if cancellation else None
+        )
         return [[results[place] for place in places] for results in all_results]
 
     @property

@@ -12,13 +12,7 @@ namespace {
 
 std::vector<tensorglass::TensorInfo> ports(const Graph& graph, const std::vector<ValueId>& ids) {
   std::vector<tensorglass::TensorInfo> infos;
-  for (const ValueId id : ids) {
-    const TensorType& type = graph.type(id);
-    const Quantisation quant = type.quant.value_or(Quantisation());
-    infos.push_back({graph.values[id].name, std::string(dtype_name(type.dtype)), type.shape,
-                     static_cast<size_t>(type.bytes()), quant.scales, quant.zero_points,
-                     quant.axis});
-  }
+  for (const ValueId id : ids) infos.push_back(tensor_info(graph.values[id].name, graph.type(id)));
   return infos;
 }
 
@@ -43,6 +37,14 @@ bool is_outdated(const Loaded& loaded) {
 }
 
 }  // namespace
+
+tensorglass::TensorInfo tensor_info(const std::string& name, const TensorType& type) {
+  const Quantisation quant = type.quant.value_or(Quantisation());
+  return {name,         std::string(dtype_name(type.dtype)),
+          type.shape,   static_cast<size_t>(type.bytes()),
+          quant.scales, quant.zero_points,
+          quant.axis};
+}
 
 ShapeCache::ShapeCache(const Offer& first, Setup setup)
     : setup_(std::move(setup)), bundle_(first.successor.valid() ? nullptr : first.bundle) {

@@ -12,6 +12,9 @@ namespace tg::runtime {
 
 using tensorglass::Signature;
 
+/// An input or an output, as the public API describes it.
+tensorglass::TensorInfo tensor_info(const std::string& name, const TensorType& type);
+
 /// What runs one set of input shapes.
 struct Offer {
   std::shared_ptr<const Bundle> bundle;

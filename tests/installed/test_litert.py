@@ -77,7 +77,9 @@ def test_a_quantised_classifier_is_all_ours_and_gives_our_own_results(make, tmp_
     assert f'"target":"{U55}"' in (tmp_path / "part1.html").read_text()
 
 
-def test_an_operator_that_the_npu_lacks_and_named_layers_split_a_model(tmp_path):
+def test_an_operator_that_the_npu_lacks_and_named_layers_split_a_model(tmp_path, monkeypatch):
+    # The parts stay in memory, so no folder for temporary files is needed.
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
     case = networks.with_cpu_island()
     alone = interpreter.Interpreter(
         model_content=case.model, experimental_op_resolver_type=REFERENCE

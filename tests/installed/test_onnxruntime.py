@@ -87,7 +87,9 @@ def island(op, **attributes):
     )
 
 
-def test_an_operator_that_the_npu_lacks_splits_a_float_model(tmp_path):
+def test_an_operator_that_the_npu_lacks_splits_a_float_model(tmp_path, monkeypatch):
+    # The parts and their samples stay in memory, so no folder for temporary files is needed.
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
     net = island("LRN", size=3)
     np.save(tmp_path / "calib.npy", net.samples(16, 0))
     feed = {"in0": net.samples(1, 1)[0]}

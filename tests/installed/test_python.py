@@ -114,6 +114,46 @@ def test_a_model_and_samples_in_any_form_give_the_commands_files(digits, tmp_pat
         )
 
 
+def test_a_model_in_memory_gives_typed_results_and_the_commands_files(digits, tmp_path):
+    model = tg.Model(onnx.load(digits.model))
+    compiled = model.compile(target=U55, calib=digits.calib)
+    compiled.save(tmp_path)
+    for name in ("model.tgx", "model.tflite"):
+        wanted = (digits.folder / name).read_bytes()
+        assert compiled.files[name] == (tmp_path / name).read_bytes() == wanted
+    summary, printed = compiled.summary, digits.report
+    assert [(layer.name, layer.place) for layer in summary.layers] == [
+        (layer["name"], layer["device"]) for layer in printed["layers"]
+    ]
+    assert summary.memory.sram_bytes == printed["sram_bytes"] == compiled.report["sram_bytes"]
+    assert round(summary.cycles) == printed["schedule"]["cycles"]
+    assert summary.inputs[0].name == digits.input and summary.sqnr_db[digits.output] > 20
+    assert model.inspect(target=U55, calib=digits.calib).layers == summary.layers
+    np.testing.assert_array_equal(
+        compiled.package.run(digits.images)[digits.output],
+        tg.run(digits.package, digits.images).outputs[digits.output],
+    )
+
+
+def test_a_model_in_memory_reads_no_external_data(digits, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(onnx.load(digits.model), "model", save_as_external_data=True, location="w.bin")
+    with pytest.raises(tg.BadInputError, match="came from no file"):
+        tg.Model(Path("model").read_bytes()).inspect()
+
+
+def test_the_ir_is_dumped_after_a_stage(digits, capsys):
+    dumps = {}
+    options = {"target": U55, "calib": digits.calib, "dump_after": ["simplify", "quantise"]}
+    tg.inspect(digits.model, **options, dump=dumps.__setitem__)
+    assert "int8" not in dumps["simplify"] and "int8" in dumps["quantise"]
+    tg.inspect(digits.model, dump_after="simplify")
+    words = [PROGRAM, "inspect", digits.model, "--dump-after", "simplify"]
+    printed = subprocess.run(words, check=True, capture_output=True, text=True).stderr
+    wanted = "# after simplify\n" + dumps["simplify"]
+    assert wanted in capsys.readouterr().err and wanted in printed
+
+
 def test_commands_read_arrays_where_they_lie(digits):
     """What is written into an array after the command has started is what it goes on to read."""
     wanted = tg.run(digits.model, digits.images[:3]).outputs[digits.output]

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "api/building/bundles.hpp"
+#include "api/commands/typed_summary.hpp"
 #include "api/files/board_files.hpp"
 #include "api/files/build_folder.hpp"
 #include "api/files/contents.hpp"
@@ -11,6 +12,19 @@
 #include "pipeline/standard_file.hpp"
 #include "report/json.hpp"
 #include "report/reports.hpp"
+#include "tensorglass/model.hpp"
+
+struct tensorglass::CompiledModel::State {
+  Summary summary;
+  Report report;
+  std::map<std::string, tg::Bytes> files;
+  /// The warnings that the user has not had as notes.
+  std::vector<std::string> untold;
+  /// What the files were made from, and so must not replace.
+  std::vector<std::string> input_paths;
+  std::shared_ptr<tg::InputFiles> inputs;
+  std::string recipe_path;
+};
 
 namespace tg::api {
 namespace {
@@ -36,53 +50,107 @@ std::vector<OutputFile> cpu_files(const Built& built, report::Summary& summary) 
   }
 }
 
-Bytes bytes_of(std::string_view text) { return {text.begin(), text.end()}; }
+std::vector<OutputFile> target_files(const Built& built, const std::string& folder,
+                                     report::Summary& summary) {
+  if (summary.vendor) return vendor_files(built, folder, summary);
+  return built.compiled ? board_files(built, built.options, summary) : cpu_files(built, summary);
+}
+
+using Product = tensorglass::CompiledModel::State;
+
+/// A vendor's next command names the files as if they were in `folder`.
+Product compile_files(const std::string& path, const std::string& folder, const Options& options) {
+  if (options.target.empty())
+    bad_input("compiling needs a target; `tensorglass targets` lists them");
+  const UserCall call(Verb::Compile, options);
+  check_prefix(options.symbol_prefix);
+  Loaded loaded = load_first_shape(path, options, {.writes = Purpose::Writes::TargetFiles});
+  require_source(loaded);
+  Built built = compile(std::move(loaded), {.finds_gains = true});
+  const Bundle bundle = with_more_shapes(built, options);
+  report::Summary summary = summarise(built);
+  std::vector<OutputFile> files =
+      built.naming_file([&] { return target_files(built, folder, summary); });
+  if (bundle.size() > 1 && !files.empty()) {
+    summary.warnings.emplace_back(
+        "only model.tgx holds every shape; the other files are for the first");
+  }
+  std::string text = report::to_text(report::tables(summary));
+  report::Json json = report::json_of(summary);
+  files.push_back({"model.tgx", bundle.to_bytes()});
+  add_contents(bundle, std::ssize(files.back().contents), text, json);
+  std::ranges::move(report_files(built, summary, json), std::back_inserter(files));
+  if (built.quantisation) {
+    const std::string recipe = quant::recipe_text(built.quantisation->recipe);
+    files.push_back({"recipe.toml", {recipe.begin(), recipe.end()}});
+  }
+  Product product{.summary = typed_summary(summary),
+                  .report = {std::move(text), report::to_string(json)},
+                  .untold = {summary.warnings.begin() + std::ssize(built.context.warnings),
+                             summary.warnings.end()},
+                  .input_paths = built.paths(),
+                  .inputs = call.inputs(),
+                  .recipe_path = options.quantising.recipe_path};
+  for (OutputFile& file : files) product.files[file.path] = std::move(file.contents);
+  return product;
+}
+
+void require_folder(const std::string& folder) {
+  if (folder.empty()) bad_input("compiling needs a folder to write to");
+}
+
+void save_files(const Product& product, const std::string& folder) {
+  const InputFiles::Scope reading(*product.inputs);
+  std::vector<OutputFile> files;
+  for (const auto& [name, contents] : product.files) {
+    // A recipe that the user gave is never written over.
+    if (name != "recipe.toml" ||
+        !is_same_file(std::filesystem::path(folder) / name, product.recipe_path))
+      files.push_back({name, contents});
+  }
+  write_folder(Verb::Compile, folder, std::move(files), product.input_paths);
+}
+
+void note_untold(const Product& product, const Options& options) {
+  if (options.note) std::ranges::for_each(product.untold, std::cref(options.note));
+}
 
 }  // namespace
 }  // namespace tg::api
 
 namespace tensorglass {
 
+using namespace tg;
+
 Report compile(const std::string& model_path, const std::string& output_folder,
                const Options& options) {
-  using namespace tg;
-  if (options.target.empty())
-    bad_input("compiling needs a target; `tensorglass targets` lists them");
-  if (output_folder.empty()) bad_input("compiling needs a folder to write to");
-  const api::UserCall call(api::Verb::Compile, options);
-  api::check_prefix(options.symbol_prefix);
-  api::Loaded loaded =
-      api::load_first_shape(model_path, options, {.writes = api::Purpose::Writes::TargetFiles});
-  api::require_source(loaded);
-  api::Built built = api::compile(std::move(loaded), {.finds_gains = true});
-  const Bundle bundle = api::with_more_shapes(built, options);
-  report::Summary summary = api::summarise(built);
-  const size_t already_noted = built.context.warnings.size();
-  std::vector<OutputFile> files = built.naming_file([&] {
-    if (summary.vendor) return api::vendor_files(built, output_folder, summary);
-    return built.compiled ? api::board_files(built, options, summary)
-                          : api::cpu_files(built, summary);
-  });
-  if (bundle.size() > 1 && !files.empty()) {
-    summary.warnings.emplace_back(
-        "only model.tgx holds every shape; the other files are for the first");
-  }
-  Report result{report::to_text(report::tables(summary))};
-  report::Json json = report::json_of(summary);
-  const int64_t package_bytes =
-      std::ssize(files.emplace_back(OutputFile{"model.tgx", bundle.to_bytes()}).contents);
-  api::add_contents(bundle, package_bytes, result.text, json);
-  result.json = report::to_string(json);
-  std::ranges::move(api::report_files(built, summary, json), std::back_inserter(files));
-  const std::filesystem::path folder = output_folder;
-  // A recipe that the user gave is never written over.
-  if (built.quantisation && !is_same_file(folder / "recipe.toml", options.quantising.recipe_path))
-    files.push_back({"recipe.toml", api::bytes_of(quant::recipe_text(built.quantisation->recipe))});
-  api::write_folder(api::Verb::Compile, output_folder, std::move(files), built.paths());
-  for (const std::string& warning : std::span(summary.warnings).subspan(already_noted)) {
-    if (options.note) options.note(warning);
-  }
-  return result;
+  api::require_folder(output_folder);
+  const api::Product product = api::compile_files(model_path, output_folder, options);
+  api::save_files(product, output_folder);
+  api::note_untold(product, options);
+  return product.report;
+}
+
+CompiledModel Model::compile(const Options& options) const {
+  Options own = options;
+  auto product = std::make_shared<const api::Product>(api::compile_files(lend_to(own), "", own));
+  api::note_untold(*product, options);
+  return CompiledModel(std::move(product));
+}
+
+const Summary& CompiledModel::summary() const { return state_->summary; }
+
+const Report& CompiledModel::report() const { return state_->report; }
+
+const std::map<std::string, Bytes>& CompiledModel::files() const { return state_->files; }
+
+Model CompiledModel::package() const {
+  return Model::from_bytes(files().at("model.tgx"), "model.tgx");
+}
+
+void CompiledModel::save(const std::string& folder) const {
+  api::require_folder(folder);
+  api::save_files(*state_, folder);
 }
 
 }  // namespace tensorglass

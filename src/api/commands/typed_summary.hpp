@@ -1,0 +1,11 @@
+#pragma once
+
+#include "report/summary.hpp"
+#include "tensorglass/summary.hpp"
+
+namespace tg::api {
+
+/// The part of a summary that the public API promises.
+tensorglass::Summary typed_summary(const report::Summary& summary);
+
+}  // namespace tg::api
