@@ -16,11 +16,11 @@ class Cache {
   /// `note` may be empty.
   Cache(std::filesystem::path folder, int64_t most_bytes, Note note);
 
-  /// Null unless there is a sound entry. `key` is a content_hash().
+  /// Gives null unless there is a sound entry. `key` is a content_hash().
   std::shared_ptr<const Bundle> find(const std::string& key) const;
 
-  /// Of all who miss one key at one time, one calls `make` and the others wait for it. The entries
-  /// that have been unused the longest make room.
+  /// If several callers miss one key at the same time, one calls `make` and the others wait for it.
+  /// The entries that have been unused the longest make room.
   std::shared_ptr<const Bundle> find_or_make(const std::string& key,
                                              const std::function<Bundle()>& make) const;
 

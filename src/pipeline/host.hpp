@@ -10,11 +10,11 @@ struct HostOptions {
   std::vector<std::string> own_kernels;  ///< Operators for which the firmware has its own kernel.
 };
 
-/// Rewrites a quantised model for that CPU, unless the target has no board's file.
+/// Rewrites a quantised model for the board's CPU, unless the target has no board's file.
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
                                            const HostOptions& options);
 
-/// A line with a remedy for each layer of a compiled board that its CPU cannot run.
+/// Gives a line with a remedy for each layer of a compiled board that its CPU cannot run.
 std::vector<std::string> board_obstacles(const Graph& board, const Target& target,
                                          std::span<const std::string> own_kernels);
 

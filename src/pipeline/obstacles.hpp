@@ -12,10 +12,10 @@ namespace tg::pipeline {
 /// Refuses, as unsupported, with each layer that a file of that format cannot hold.
 void refuse_unwritable(const Graph& graph, quant::Dialect dialect);
 
-/// Likewise for the file that a vendor's toolchain takes.
+/// Refuses in the same way for the file that a vendor's toolchain takes.
 void refuse_beyond_vendor(const Graph& graph, const Vendor& vendor);
 
-/// Likewise for the layers that the CPU of the target's board cannot run.
+/// Refuses in the same way the layers that the CPU of the target's board cannot run.
 void refuse_beyond_board(const Graph& graph, const Target& target, const HostOptions& options);
 
 }  // namespace tg::pipeline

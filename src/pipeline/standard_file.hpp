@@ -9,8 +9,8 @@ namespace tg::pipeline {
 /// Rewrites what LiteRT lacks, as standard_file() does first for a TFLite file.
 void to_litert_form(Graph& graph, bool is_quantised);
 
-/// The graph as an ONNX or a TFLite file. `is_quantised` says that we chose its number types.
-/// Throws Unsupported with the layers that the format cannot hold, and a remedy.
+/// Writes the graph as an ONNX or a TFLite file. `is_quantised` says that we chose its number
+/// types. Throws Unsupported with the layers that the format cannot hold, and a remedy.
 Bytes standard_file(const Graph& graph, quant::Dialect dialect, const onnx::Storage& storage,
                     bool is_quantised);
 
@@ -18,8 +18,8 @@ Bytes standard_file(const Graph& graph, quant::Dialect dialect, const onnx::Stor
 /// hold, and a remedy.
 Bytes vendor_file(const Graph& graph, const Vendor& vendor, const onnx::Storage& storage);
 
-/// What a runtime computes from the standard file. It is `graph` itself if the file cannot hold
-/// that, or has other inputs or outputs.
+/// Gives what a runtime computes from the standard file. It is `graph` itself if the file cannot
+/// hold that, or has other inputs or outputs.
 Graph read_back(const Graph& graph, quant::Dialect dialect, bool is_quantised);
 
 }  // namespace tg::pipeline

@@ -63,14 +63,18 @@ TEST_F(ModelInMemory, CompilesToTheFilesThatTheCommandWrites) {
 }
 
 TEST_F(ModelInMemory, SaysWhereEachLayerRuns) {
-  const auto place_of_dense = [&] {
-    const std::vector<Layer> layers = model().inspect(options).layers;
-    return layers.at(std::ranges::find(layers, "FullyConnected", &Layer::op) - layers.begin())
-        .place;
-  };
-  EXPECT_EQ(place_of_dense(), Layer::Place::Npu);
-  options.on_cpu = {"dense"};
-  EXPECT_EQ(place_of_dense(), Layer::Place::Cpu);
+  using testing::Contains;
+  using testing::Field;
+  const auto on_npu = Field(&Layer::place, Layer::Place::Npu);
+  const std::vector<Layer> layers = model().inspect(options).layers;
+  ASSERT_THAT(layers, Contains(on_npu));
+  const std::string name = std::ranges::find(layers, Layer::Place::Npu, &Layer::place)->name;
+  options.all_on_npu = false;
+  options.on_cpu = {name};
+  EXPECT_THAT(
+      model().inspect(options).layers,
+      Contains(testing::AllOf(Field(&Layer::name, name), Field(&Layer::place, Layer::Place::Cpu),
+                              Field(&Layer::reason, HasSubstr("--on-cpu")))));
 }
 
 TEST_F(ModelInMemory, ItsPackageGivesTheSameResultsInASession) {

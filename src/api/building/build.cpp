@@ -30,7 +30,7 @@ bool is_judged_as_written(const Target& target, const Purpose& purpose) {
 }
 
 /// The options of the stages up to quantising. A user's samples or scheme always call for that.
-pipeline::BuildOptions graph_stages(const Loaded& loaded, bool quantises) {
+pipeline::BuildOptions graph_stages(const LoadedModel& loaded, bool quantises) {
   const Options& options = loaded.options;
   const Target& target = loaded.model.target;
   const bool has_samples = loaded.samples.calibration.has_value();
@@ -50,7 +50,7 @@ pipeline::BuildOptions graph_stages(const Loaded& loaded, bool quantises) {
   return {legalise_options(options, quantise.policy.recipe, has_samples), quantise, quantises};
 }
 
-Built run_stages(Loaded loaded, pipeline::BuildOptions stages) {
+Built run_stages(LoadedModel loaded, pipeline::BuildOptions stages) {
   loaded.bundle.reset();
   pipeline::Build build = loaded.naming_file([&] {
     pipeline::Build made = pipeline::build(std::move(loaded.model), loaded.samples, stages,
@@ -70,12 +70,12 @@ bool has_accelerator(const Target& target) { return target.npu || target.vendor;
 
 }  // namespace
 
-Built as_it_is(Loaded loaded) {
+Built as_it_is(LoadedModel loaded) {
   pipeline::Build build{std::move(loaded.model)};
   return {std::move(loaded), std::move(build)};
 }
 
-Built convert(Loaded loaded, Quantisation quantisation) {
+Built convert(LoadedModel loaded, Quantisation quantisation) {
   take_samples(loaded, true);
   if (loaded.came_compiled) return as_it_is(std::move(loaded));
   const bool is_required = quantisation == Quantisation::Required;
@@ -85,7 +85,7 @@ Built convert(Loaded loaded, Quantisation quantisation) {
   return run_stages(std::move(loaded), std::move(stages));
 }
 
-Built compile(Loaded loaded, const Compiling& how) {
+Built compile(LoadedModel loaded, const Compiling& how) {
   take_samples(loaded, true);
   if (loaded.came_compiled || loaded.is_built) return as_it_is(std::move(loaded));
   const Options& options = loaded.options;

@@ -12,12 +12,12 @@ struct Built : Inputs, pipeline::Build {
 };
 
 /// Takes the file as it is, without any stage.
-Built as_it_is(Loaded loaded);
+Built as_it_is(LoadedModel loaded);
 
 enum class Quantisation : uint8_t { IfAsked, Required };
 
 /// Simplifies, legalises and quantises a model, for a model file. A compiled file stays as it is.
-Built convert(Loaded loaded, Quantisation quantisation);
+Built convert(LoadedModel loaded, Quantisation quantisation);
 
 /// What a command allows or wants of compile(). By default the results must be true ones.
 struct Compiling {
@@ -30,7 +30,7 @@ struct Compiling {
 };
 
 /// Makes a model ready to run on its target. A file that already is stays as it is.
-Built compile(Loaded loaded, const Compiling& how = {});
+Built compile(LoadedModel loaded, const Compiling& how = {});
 
 report::Summary summarise(const Built& built);
 

@@ -72,7 +72,7 @@ Bundle retargeted(const Built& built) {
 }
 
 /// Whether the file already has all that there is to run.
-bool is_finished(const Loaded& loaded) {
+bool is_finished(const LoadedModel& loaded) {
   if (loaded.came_compiled) return true;
   if (!loaded.bundle || changes_model(loaded.options)) return false;
   const Target& target = loaded.model.target;
@@ -80,7 +80,7 @@ bool is_finished(const Loaded& loaded) {
 }
 
 /// `options` have all shapes, and those of `loaded` only the first. `make` may consume `loaded`.
-std::shared_ptr<const Bundle> through_cache(const Loaded& loaded, const Options& options,
+std::shared_ptr<const Bundle> through_cache(const LoadedModel& loaded, const Options& options,
                                             const std::function<Bundle()>& make) {
   pin_files(options);
   return pipeline::Cache(options.cache_folder, options.cache_bytes, loaded.context.note)
@@ -91,14 +91,15 @@ std::shared_ptr<const Bundle> through_cache(const Loaded& loaded, const Options&
       });
 }
 
-Bundle compile_all_shapes(Loaded loaded, const Options& options) {
+Bundle compile_all_shapes(LoadedModel loaded, const Options& options) {
   Built first = compile(std::move(loaded));
   return with_more_shapes(first, options);
 }
 
 }  // namespace
 
-Loaded load_first_shape(const std::string& path, const Options& options, const Purpose& purpose) {
+LoadedModel load_first_shape(const std::string& path, const Options& options,
+                             const Purpose& purpose) {
   pipeline::check_plan_requests(options.plans);
   return load(path, for_first_shape(noting_once(options)), purpose);
 }
@@ -120,7 +121,7 @@ Bundle with_more_shapes(Built& first, const Options& options) {
     const std::string label = "at " + shapes_text(names, extents);
     in_context([&] { return printable(label); },
                [&] {
-                 Loaded loaded = load(first.path, own, first.purpose);
+                 LoadedModel loaded = load(first.path, own, first.purpose);
                  loaded.family = first.family;
                  const Built built = compile(std::move(loaded));
                  for (const std::string& warning : built.context.warnings) {
@@ -146,19 +147,19 @@ std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options&
     // A session chooses among a package's shapes itself.
     Options any_shape = for_first_shape(options);
     any_shape.shapes.clear();
-    Loaded package = load(path, any_shape);
+    LoadedModel package = load(path, any_shape);
     return std::make_shared<Bundle>(
         is_finished(package) ? bundle_of(as_it_is(std::move(package)))
                              : compile_all_shapes(load_first_shape(path, options), options));
   }
-  Loaded loaded = load_first_shape(path, options);
+  LoadedModel loaded = load_first_shape(path, options);
   const auto make = [&] { return compile_all_shapes(std::move(loaded), options); };
   if (options.cache_folder.empty() || !is_cacheable(options) || loaded.came_compiled)
     return std::make_shared<Bundle>(make());
   return through_cache(loaded, options, make);
 }
 
-std::shared_ptr<const Bundle> cached_bundle(const Loaded& loaded, const Options& options) {
+std::shared_ptr<const Bundle> cached_bundle(const LoadedModel& loaded, const Options& options) {
   if (options.cache_folder.empty() || !is_cacheable(quiet(options))) return nullptr;
   return pipeline::Cache(options.cache_folder, options.cache_bytes, {})
       .find(cache_key(loaded.path, loaded.model, options));
@@ -166,7 +167,7 @@ std::shared_ptr<const Bundle> cached_bundle(const Loaded& loaded, const Options&
 
 Built build_to_run(const std::string& path, const std::string& input_path, const Options& given) {
   const Options options = noting_once(given);
-  Loaded loaded = load(path, options, {.input_path = input_path, .expands_builtins = true});
+  LoadedModel loaded = load(path, options, {.input_path = input_path, .expands_builtins = true});
   const Target& target = loaded.model.target;
   // Without a target or samples there is nothing to keep.
   const bool has_work = target.npu || target.vendor || changes_model(options);

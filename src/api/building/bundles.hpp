@@ -13,15 +13,15 @@ std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options&
 
 /// Looks into the cache, and gives null unless that has a sound entry. It never compiles, nor
 /// waits.
-std::shared_ptr<const Bundle> cached_bundle(const Loaded& loaded, const Options& options);
+std::shared_ptr<const Bundle> cached_bundle(const LoadedModel& loaded, const Options& options);
 
 /// Gives all of the .tgx that `built` runs as it is, or else its one shape with all plans. It must
 /// still have its constants.
 Bundle bundle_of(const Built& built);
 
 /// Loads a model at the first of the options' sets of shapes.
-Loaded load_first_shape(const std::string& path, const Options& options,
-                        const Purpose& purpose = {});
+LoadedModel load_first_shape(const std::string& path, const Options& options,
+                             const Purpose& purpose = {});
 
 /// Compiles the model of `first` for the other shapes too. All share one quantisation and one
 /// region of NPU constants, and `first` gets the others' warnings.

@@ -55,7 +55,7 @@ bool is_built_without_calls(const Opened& file) {
   return target.vendor || (file.bundle && target.npu && quant::has_float_compute(graph));
 }
 
-void refuse_idle_options_for(const Loaded& loaded) {
+void refuse_idle_options_for(const LoadedModel& loaded) {
   if (!UserCall::current()) return;
   const auto is_state = [](const Graph&, const Node& node) {
     return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
@@ -80,8 +80,8 @@ std::vector<std::string> Inputs::paths() const {
   return all;
 }
 
-Loaded load(const std::string& path, const Options& options, const Purpose& purpose) {
-  Loaded loaded{{path, options, purpose, context_for(options)}};
+LoadedModel load(const std::string& path, const Options& options, const Purpose& purpose) {
+  LoadedModel loaded{{path, options, purpose, context_for(options)}};
   if (!options.more_shapes.empty()) {
     bad_input("--shape gives input {} more than one shape, which only `compile` takes",
               quote(options.more_shapes[0].empty() ? "" : options.more_shapes[0].begin()->first));

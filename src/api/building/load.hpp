@@ -53,7 +53,7 @@ struct Inputs {
 };
 
 /// A model as its file has it, for one set of shapes, with the target that the options ask for.
-struct Loaded : Inputs {
+struct LoadedModel : Inputs {
   Package model;
   /// The file is a package that was built for this target, and no option changes its model.
   bool is_built = false;
@@ -64,7 +64,7 @@ struct Loaded : Inputs {
 };
 
 /// Reads the model and the samples that it will run on.
-Loaded load(const std::string& path, const Options& options, const Purpose& purpose = {});
+LoadedModel load(const std::string& path, const Options& options, const Purpose& purpose = {});
 
 /// Refuses, as bad input, a file that came compiled.
 void require_source(const Inputs& inputs);

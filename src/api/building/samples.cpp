@@ -39,7 +39,7 @@ void drop_labels(Options& options) {
   options.quantising.max_drop.reset();
 }
 
-void pad(const Loaded& loaded, Data& data) {
+void pad(const LoadedModel& loaded, Data& data) {
   const std::vector<TensorSpec> ports = input_specs(loaded.model.graph);
   bool has_padded = false;
   for (NamedArray& named : data.arrays) {
@@ -74,7 +74,7 @@ void pad(const Loaded& loaded, Data& data) {
   }
 }
 
-std::optional<Samples> samples_for(const Loaded& loaded, const std::string& path, Data data,
+std::optional<Samples> samples_for(const LoadedModel& loaded, const std::string& path, Data data,
                                    int64_t cache_bytes) {
   if (path.empty()) return std::nullopt;
   return in_context([&] { return printable(path); },
@@ -85,14 +85,14 @@ std::optional<Samples> samples_for(const Loaded& loaded, const std::string& path
 }
 
 /// Quantises the model at the shapes that the calibration samples have, if it takes those.
-bool calibrate_at_their_shape(Loaded& loaded, const Data& calibration) {
+bool calibrate_at_their_shape(LoadedModel& loaded, const Data& calibration) {
   Options theirs = quiet(loaded.options);
   theirs.shapes.clear();
   if (loaded.samples.validation) theirs.validation_path.clear(), drop_labels(theirs);
   Purpose purpose = loaded.purpose;
   purpose.input_path.clear();
   purpose.dialect = pipeline::dialect_for(loaded.model.target, purpose.dialect);
-  Loaded reference;
+  LoadedModel reference;
   try {
     reference = load(loaded.path, theirs, purpose);
     samples_for(reference, theirs.calibration_path, calibration, 0);
@@ -114,7 +114,7 @@ bool calibrate_at_their_shape(Loaded& loaded, const Data& calibration) {
   return true;
 }
 
-void check_preprocessing(Loaded& loaded) {
+void check_preprocessing(LoadedModel& loaded) {
   const Preprocessing wanted = sample_preprocessing(loaded.options);
   const PixelInput* pixels = nullptr;
   for (const std::optional<Samples>* samples :
@@ -126,8 +126,7 @@ void check_preprocessing(Loaded& loaded) {
   if (!pixels && wanted != Preprocessing()) {
     bad_input(
         "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean "
-        "and "
-        "--std are also for uint8 arrays of pixels, and for --camera");
+        "and --std are also for uint8 arrays of pixels, and for --camera");
   }
   if (pixels && pixels->warning()) loaded.context.warn(*pixels->warning());
   const auto is_small = [](double number) { return std::abs(number) < 1; };
@@ -138,7 +137,7 @@ void check_preprocessing(Loaded& loaded) {
   }
 }
 
-void survey(Loaded& loaded, const std::optional<Samples>& samples, const std::string& path) {
+void survey(LoadedModel& loaded, const std::optional<Samples>& samples, const std::string& path) {
   if (!samples) return;
   const auto progress = std::bind_front(loaded.context.progress, "Reading samples");
   for (const std::string& text :
@@ -152,12 +151,12 @@ Data read_samples(const std::string& path, const Inputs& inputs) {
   return path.empty() ? Data() : read_data(path, inputs.context.note, inputs.options.arrays);
 }
 
-void take_input(Loaded& loaded, Data data) {
+void take_input(LoadedModel& loaded, Data data) {
   if (loaded.options.pad_to_bucket) loaded.naming_file([&] { pad(loaded, data); });
   loaded.samples.input = samples_for(loaded, loaded.purpose.input_path, std::move(data), 0);
 }
 
-void take_samples(Loaded& loaded, bool may_refit) {
+void take_samples(LoadedModel& loaded, bool may_refit) {
   if (std::exchange(loaded.has_samples, true)) return;
   Options& options = loaded.options;
   quant::SampleSets& own = loaded.samples;

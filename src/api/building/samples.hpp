@@ -9,10 +9,10 @@ namespace tg::api {
 Data read_samples(const std::string& path, const Inputs& inputs);
 
 /// Binds the data that the model will run on to its inputs, and pads it if the options say so.
-void take_input(Loaded& loaded, Data data);
+void take_input(LoadedModel& loaded, Data data);
 
 /// Adds the calibration and validation samples, once, and warns of what looks wrong in them. If
 /// `may_refit`, samples of other shapes than the model's calibrate it at their own shapes.
-void take_samples(Loaded& loaded, bool may_refit);
+void take_samples(LoadedModel& loaded, bool may_refit);
 
 }  // namespace tg::api

@@ -154,7 +154,7 @@ Standing standing_on(const std::string& path, const Candidate& variant, Options 
                      Json* report) {
   options.target = variant.name_or_path;
   options.settings = variant.settings;
-  Loaded loaded = load(path, options, {.expands_builtins = true});
+  LoadedModel loaded = load(path, options, {.expands_builtins = true});
   require_source(loaded);
   const Built built = compile(std::move(loaded), {.may_use_random_inputs = true});
   const Package& package = built.package();

@@ -64,7 +64,7 @@ Product compile_files(const std::string& path, const std::string& folder, const 
     bad_input("compiling needs a target; `tensorglass targets` lists them");
   const UserCall call(Verb::Compile, options);
   check_prefix(options.symbol_prefix);
-  Loaded loaded = load_first_shape(path, options, {.writes = Purpose::Writes::TargetFiles});
+  LoadedModel loaded = load_first_shape(path, options, {.writes = Purpose::Writes::TargetFiles});
   require_source(loaded);
   Built built = compile(std::move(loaded), {.finds_gains = true});
   const Bundle bundle = with_more_shapes(built, options);

@@ -14,7 +14,7 @@ namespace {
 using report::page::Deployment;
 
 /// The report on the model as the target would run it, with what `complete` adds.
-std::string diagnosis_page(Loaded loaded, const std::function<void(Deployment&)>& complete) {
+std::string diagnosis_page(LoadedModel loaded, const std::function<void(Deployment&)>& complete) {
   loaded.options = quiet(std::move(loaded.options));
   const std::vector<std::string> warnings = loaded.context.warnings;
   loaded.context = context_for(loaded.options);
@@ -37,7 +37,7 @@ std::string diagnosis_page(Loaded loaded, const std::function<void(Deployment&)>
       .html;
 }
 
-Graph legalised(const Loaded& loaded, const quant::Recipe& recipe) {
+Graph legalised(const LoadedModel& loaded, const quant::Recipe& recipe) {
   const pipeline::LegaliseOptions options =
       legalise_options(loaded.options, recipe, loaded.samples.calibration.has_value());
   Graph graph = pipeline::simplify(loaded.model.graph, options.rewriting, loaded.context);
@@ -45,13 +45,13 @@ Graph legalised(const Loaded& loaded, const quant::Recipe& recipe) {
 }
 
 /// Reads the file that another tool has quantised, and gives it the signature of `model`.
-Graph read_quantised(const std::string& path, const Loaded& source, const Graph& model) {
+Graph read_quantised(const std::string& path, const LoadedModel& source, const Graph& model) {
   Options plain{.signature = source.options.signature,
                 .custom_operators = source.options.custom_operators};
   if (source.path.ends_with(".onnx") && path.ends_with(".onnx")) {
     for (const TensorSpec& port : input_specs(model)) plain.shapes[port.name] = port.type.shape;
   }
-  const Loaded loaded = load(path, plain);
+  const LoadedModel loaded = load(path, plain);
   return loaded.naming_file([&] {
     if (loaded.came_compiled)
       bad_input("it is compiled for an NPU; give the quantised model that it was made from");
@@ -70,7 +70,7 @@ void take_names(Graph& other, const Graph& model) {
 }
 
 /// That file is shown by the float model's layers.
-std::string page_of_other(const Loaded& loaded, const Graph& floats, Graph other,
+std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph other,
                           const std::function<void(Deployment&)>& complete) {
   if (quant::states_encodings(other)) other = quant::quantise_as_stated(other);
   const report::page::FloatModel model{floats, true};
@@ -101,7 +101,7 @@ Report diagnose(const std::string& model_path, const Options& options,
   api::check_report_path(options);
   const auto dialect =
       model_path.ends_with(".onnx") ? quant::Dialect::Onnx : quant::Dialect::Tflite;
-  api::Loaded loaded = api::load(model_path, options, {.dialect = dialect});
+  api::LoadedModel loaded = api::load(model_path, options, {.dialect = dialect});
   api::take_samples(loaded, false);
   const Target& target = loaded.model.target;
   pipeline::QuantiseOptions quantising{.dialect = dialect};

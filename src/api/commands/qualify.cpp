@@ -41,7 +41,7 @@ Models models_from_source(const std::string& path, const Built& compiled, Option
   if (options.target.empty() &&
       std::ranges::count(built_in_target_names(), package.target.name) > 0)
     options.target = package.target.name;
-  Loaded loaded = load(path, options);
+  LoadedModel loaded = load(path, options);
   const Graph source = loaded.model.graph;
   if (loaded.came_compiled)
     bad_input("{}: it is compiled; --source takes the model that was", printable(path));
@@ -163,7 +163,7 @@ Report qualify(const std::string& path, const std::string& output_folder,
   const std::optional<Contract> saved =
       what.contract_path.empty() ? std::nullopt : std::optional(read_contract(what.contract_path));
   const Options own = without_scoring(options);
-  Loaded loaded =
+  LoadedModel loaded =
       load(path, what.source_path.empty() ? own : without_quantising(own), {what.input_path});
   if (loaded.bundle || loaded.came_compiled) {
     // For a compiled file, the caps are only sizes to hold it against.

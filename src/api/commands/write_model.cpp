@@ -17,8 +17,9 @@ quant::Dialect dialect_of(const std::string& path) {
   return path.ends_with(".onnx") ? quant::Dialect::Onnx : quant::Dialect::Tflite;
 }
 
-Loaded load_for_file(const std::string& path, const Options& options, quant::Dialect dialect) {
-  Loaded loaded = load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
+LoadedModel load_for_file(const std::string& path, const Options& options, quant::Dialect dialect) {
+  LoadedModel loaded =
+      load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
   require_source(loaded);
   return loaded;
 }

@@ -90,7 +90,7 @@ class ModelSource {
     if (!cpu_meanwhile_ || options.target.empty() || !options.more_shapes.empty() ||
         names_package(path_))
       return {compiled(path_, options)};
-    Loaded loaded = load(path_, quiet(options));
+    LoadedModel loaded = load(path_, quiet(options));
     if (loaded.came_compiled) return {compiled(path_, options)};
     if (auto cached = cached_bundle(loaded, options)) return {std::move(cached)};
     Graph graph = loaded.naming_file(
