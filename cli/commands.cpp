@@ -49,7 +49,7 @@ void add_model_options(CLI::App& sub, Invocation& call, const char* file_descrip
   sub.add_option("--dump-after", options.dump_after,
                  "Print the IR after this stage, on standard error; repeatable")
       ->allow_extra_args(false)
-      ->type_name("load|simplify|legalise|quantise");
+      ->type_name("load|simplify|legalise|quantise|lower|schedule|encode");
   sub.add_option("--threads", options.threads, "Host threads (default: one for each core)")
       ->type_name("N");
 }

@@ -21,6 +21,7 @@ foreach(layer IN LISTS layers)
   set(above tensorglass_${layer})
 endforeach()
 
+# No code refers to the catalogue, so the linker would leave it in its archive.
 target_link_options(tensorglass_pipeline INTERFACE LINKER:--undefined=tensorglass_fill_catalogue)
 
 # TEMPORARY, until every layer's includes point upwards.

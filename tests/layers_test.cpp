@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 
 namespace tg {
 namespace {
@@ -49,6 +50,25 @@ TEST(Layers, AFolderIncludesOnlyThoseAboveIt) {
     const bool is_listed =
         std::find(allowed.begin(), allowed.end(), entry.path().filename()) != allowed.end();
     EXPECT_TRUE(is_listed || !entry.is_directory()) << entry.path() << " is not in src/layers.txt";
+  }
+}
+
+TEST(Layers, GenericFoldersNameNoChipFirmwareOrVendor) {
+  const std::regex names(
+      R"(ethos|vela|\bu[568]5\b|cortex|corstone|\barm\b|tflite|tflm|litert|executorch|zephyr|nxp|)"
+      R"(alif\b|himax|renesas|qualcomm|hexagon|mediatek|rockchip|huawei|\bintel\b|\bamd\b|\bapple\b)",
+      std::regex::icase);
+  EXPECT_TRUE(std::regex_search("// as on an Ethos-U", names));
+  for (const char* folder : {"npu", "compiler", "quant", "runtime", "profile"}) {
+    int lines = 0;
+    for (const auto& entry : fs::recursive_directory_iterator(kRoot / "src" / folder)) {
+      if (!entry.is_regular_file()) continue;
+      for (const std::string& line : lines_of(entry.path())) {
+        EXPECT_FALSE(std::regex_search(line, names)) << entry.path() << ": " << line;
+        ++lines;
+      }
+    }
+    EXPECT_GT(lines, 0) << folder;
   }
 }
 

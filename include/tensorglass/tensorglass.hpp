@@ -137,7 +137,8 @@ struct Options {
   std::vector<std::string> own_kernels;
   /// Stand-ins for model files. Where a model's path is a key, those bytes are read instead.
   std::map<std::string, std::shared_ptr<const std::vector<uint8_t>>> models;
-  /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantise".
+  /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantise",
+  /// "lower", "schedule", "encode".
   std::vector<std::string> dump_after;
   std::function<void(const std::string& stage, const std::string& text)> dump;
 };

@@ -8,13 +8,13 @@
 #include "compiler/partition/order.hpp"
 #include "compiler/schedule/cores.hpp"
 #include "compiler/schedule/sync.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "runtime/npu_call.hpp"
 
 namespace tg::compiler {
 namespace {
 
-using ops::NpuCall;
+using ops::Delegate;
 
 /// What Options::least_memory may cost.
 constexpr double kLeanSlowdown = 1.2;
@@ -52,7 +52,7 @@ std::string flash_message(const ScheduledModel& plan, int64_t least, const Memor
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.inputs) {
       const Value& value = graph.values[id];
-      if (value.is_constant() && !node.as<NpuCall>()) by_name[value.name] = value.type.bytes();
+      if (value.is_constant() && !node.as<Delegate>()) by_name[value.name] = value.type.bytes();
     }
   }
   std::vector<std::pair<std::string, int64_t>> sizes(by_name.begin(), by_name.end());
@@ -269,7 +269,7 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
   const int64_t fast_scratch_bytes = plan.bytes(region::kFastScratch) * costs_.stages();
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     Node& node = graph.nodes[index];
-    if (!node.as<NpuCall>()) continue;
+    if (!node.as<Delegate>()) continue;
     Program program = plan.workload.steps[index].program;
     ConstantPool::relocate(program, moves);
     move_arena(program, arena_start);
@@ -279,14 +279,15 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
     const auto operand = [&](int position) -> Value& {
       return graph.values[node.inputs[position]];
     };
-    operand(NpuCall::kArena).type.shape = {arena_bytes};
-    operand(NpuCall::kFastScratch).type.shape = {fast_scratch_bytes};
-    operand(NpuCall::kArena).arena_offset = 0;
+    operand(ops::npu_operand::kArena).type.shape = {arena_bytes};
+    operand(ops::npu_operand::kFastScratch).type.shape = {fast_scratch_bytes};
+    operand(ops::npu_operand::kArena).arena_offset = 0;
     // The driver moves the fast scratch to its fast memory, so it takes no room of its own here.
     // Without such memory it would lie over the tensors, so it gets an address that the driver then
     // refuses, as not aligned.
     if (deployment_.traits.overlays_fast_scratch)
-      operand(NpuCall::kFastScratch).arena_offset = fast_scratch_bytes > 0 ? kAlignment / 2 : 0;
+      operand(ops::npu_operand::kFastScratch).arena_offset =
+          fast_scratch_bytes > 0 ? kAlignment / 2 : 0;
   }
   return graph;
 }

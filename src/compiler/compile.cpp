@@ -10,7 +10,7 @@
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/trim.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "runtime/cpu_setup.hpp"
 #include "runtime/npu_call.hpp"
 
@@ -47,7 +47,7 @@ bool equals_cpu(const Compiled& compiled) {
     return false;
   // Layers that stay on the CPU have the reference arithmetic.
   return target.numbers.arithmetic == Arithmetic{} ||
-         !any_node(compiled.package.graph, quant::adds_8_bit_products);
+         !any_node(compiled.package.graph, sim::adds_8_bit_products);
 }
 
 }  // namespace

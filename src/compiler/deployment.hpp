@@ -18,12 +18,32 @@ struct HostOptions {
   std::set<std::shared_ptr<const Op>, std::owner_less<>> off_board;
 };
 
+/// One input for the board's file, and the output that it must give.
+struct SelfTest {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+/// What the firmware's sources are written from.
+struct FirmwareSources {
+  std::string prefix;  ///< Of its symbols; a C identifier.
+  const Target& target;
+  const Graph& board;
+  ByteSpan file;
+  std::span<const std::string> own_kernels;
+  std::optional<SelfTest> self_test;
+  std::span<const std::string> input_layouts;  ///< As port_layouts() gives them, as are the next.
+  std::span<const std::string> output_layouts;
+};
+
 /// The software around the NPU: what it computes, what it costs in RAM and flash, and which files
 /// it needs. Each has a folder in src/deploy, and a line in src/pipeline/catalogue.cpp. The
 /// defaults are those of our own runtime, which needs nothing but the package.
 class Deployment {
  public:
   struct Traits {
+    /// The name of the file that holds the model for a board; empty if there is only the package.
+    std::string_view model_file;
     /// The name of an interpreter that takes memory from the arena; empty if there is none.
     std::string_view interpreter;
     int64_t arena_alignment = 1;
@@ -55,6 +75,14 @@ class Deployment {
   virtual std::optional<double> host_cycles(const Graph& board, const Node& node,
                                             const Target& target) const;
 
+  /// The kernels that the firmware must have for an expanded graph, each once.
+  virtual std::vector<std::string> kernels(const Graph&) const { return {}; }
+  /// These two are for a deployment that has a model file.
+  virtual Bytes write_model(const Graph&) const { return {}; }
+  virtual Graph read_model(ByteSpan) const { return {}; }
+  /// The files that go beside the model file. Their paths are bare names.
+  virtual std::vector<OutputFile> sources(const FirmwareSources&) const { return {}; }
+
   /// What a cap on flash counts of a compiled graph.
   virtual int64_t stored_bytes(Graph board) const;
   /// An estimate, from above, of what the interpreter takes from the arena beyond the tensors.
@@ -69,5 +97,10 @@ class Deployment {
   }
   bool has_interpreter() const { return !traits.interpreter.empty(); }
 };
+
+/// Whether models for the target are compiled to a file for a board.
+inline bool has_board_file(const Target& target) {
+  return target.deployment && !target.deployment->traits.model_file.empty();
+}
 
 }  // namespace tg

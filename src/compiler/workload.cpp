@@ -1,6 +1,6 @@
 #include "compiler/workload.hpp"
 
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg::compiler {
@@ -112,7 +112,7 @@ TimeSteps::TimeSteps(const Workload& workload) : lifetimes(workload.buffers.end(
   touch_values(graph.inputs);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     tasks.push_back(nullptr);
-    if (!graph.nodes[index].as<ops::NpuCall>()) {
+    if (!graph.nodes[index].as<ops::Delegate>()) {
       touch_values(graph.nodes[index].inputs);
       touch_values(graph.nodes[index].outputs);
     }

@@ -102,7 +102,7 @@ struct Task {
   void read_weights_from(BufferId buffer);
 };
 
-/// One node of the board's graph. Lowering gives an NpuCall tasks, scheduling cuts them up and
+/// One node of the board's graph. Lowering gives a Delegate tasks, scheduling cuts them up and
 /// orders the pieces, and with their transfers they become its program.
 struct Step {
   std::vector<Task> tasks;
@@ -119,7 +119,7 @@ struct Style {
 };
 
 struct Workload {
-  Graph graph;  ///< CPU operators and NpuCall nodes.
+  Graph graph;  ///< CPU operators and Delegate nodes.
   Buffers buffers;
   std::vector<Step> steps;  ///< By node.
 };

@@ -1,6 +1,6 @@
 #include "base/error.hpp"
 #include "compiler/workload.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "npu/program/text.hpp"
 
 namespace tg::compiler {
@@ -20,7 +20,7 @@ class WorkloadVerifier {
         bad_input("buffer %{} is smaller than its value", buffers.holding(id));
     }
     for (size_t index = 0; index < steps.size(); ++index) {
-      if (!steps[index].tasks.empty() && !graph.nodes[index].as<ops::NpuCall>())
+      if (!steps[index].tasks.empty() && !graph.nodes[index].as<ops::Delegate>())
         bad_input("{} has tasks, but runs on the host", describe(graph.nodes[index]));
       for (const Task& task : steps[index].tasks)
         in_context([&] { return tg::to_text(task.instruction); }, [&] { check(task); });

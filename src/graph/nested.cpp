@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/if.hpp"
-#include "graph/ops/npu_call.hpp"
 
 namespace tg {
 namespace {
@@ -72,13 +72,13 @@ Graph with_branches_inline(Graph graph, const std::function<double(const Graph&)
 bool has_branches(const Graph& graph) { return std::ranges::any_of(graph.nodes, has_branch_nodes); }
 
 bool has_npu_calls(const Graph& graph) {
-  return any_node(graph, [](const Graph&, const Node& node) { return node.as<ops::NpuCall>(); });
+  return any_node(graph, [](const Graph&, const Node& node) { return node.as<ops::Delegate>(); });
 }
 
 int64_t count_npu_calls(const Graph& graph) {
   int64_t calls = 0;
   for_each_graph(graph, [&](const Graph& own) {
-    for (const Node& node : own.nodes) calls += node.as<ops::NpuCall>() ? 1 : 0;
+    for (const Node& node : own.nodes) calls += node.as<ops::Delegate>() ? 1 : 0;
   });
   return calls;
 }

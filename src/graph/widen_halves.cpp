@@ -6,8 +6,8 @@
 
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg {
@@ -40,7 +40,7 @@ class Widener {
     const bool converts_floats = node.as<ops::Convert>() && !graph_.type(node.inputs[0]).quant &&
                                  !graph_.type(node.outputs[0]).quant;
     return converts_floats || node.as<ops::Cast>() || node.as<ops::Foreign>() ||
-           node.as<ops::NpuCall>() || node.as<ops::Scratch>() || node.as<ops::ReadState>() ||
+           node.as<ops::Delegate>() || node.as<ops::Scratch>() || node.as<ops::ReadState>() ||
            node.as<ops::WriteState>() || !subgraphs(*node.op).empty();
   }
 

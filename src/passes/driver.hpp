@@ -28,7 +28,7 @@ using PatchCounts = std::map<std::string, int64_t>;
 
 /// Runs `passes` in order on a verified graph, and verifies it after each. ValueIds change; the
 /// inputs and outputs keep their names, types and order. Foreign and Scratch nodes stay, as do
-/// nodes that read a Scratch. Any memory plan is dropped, except that a graph with an NpuCall,
+/// nodes that read a Scratch. Any memory plan is dropped, except that a graph with a Delegate,
 /// whose program relies on that plan, is left as it is.
 PatchCounts run_passes(Graph& graph, std::span<const Pass> passes,
                        const DriverOptions& options = {});

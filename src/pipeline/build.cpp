@@ -16,7 +16,7 @@ bool has_own_arithmetic(const Graph& graph, const Target& target, bool is_compil
                                [&](ValueId id) { return is_half(within.type(id).dtype); });
   };
   return target.numbers.arithmetic != Arithmetic{} ||
-         (is_compiled && target.is_described() && any_node(graph, gives_halves));
+         (is_compiled && target.computes_floats() && any_node(graph, gives_halves));
 }
 
 /// Whether a QDQ model has kept its scales, so that it can also keep its rounding.

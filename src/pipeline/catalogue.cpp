@@ -13,7 +13,7 @@ extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   add_backend(described::backend());
   add_deployment("tflite-micro", "ethos-u", tflite::micro_deployment());
   add_deployment("nxp-delegate", "ethos-u", tflite::nxp_deployment());
-  add_deployment("package", "native", kPackage);
+  add_deployment("package", "", kPackage);
 }
 
 }  // namespace tg

@@ -2,14 +2,16 @@
 
 #include "base/error.hpp"
 #include "compiler/memory/constant_pool.hpp"
+#include "npu/program/text.hpp"
 #include "quant/policy/rounding.hpp"
 #include "quant/store_bfloat16.hpp"
+#include "runtime/npu_call.hpp"
 
 namespace tg::pipeline {
 namespace {
 
 void store_narrow_floats(Graph& graph, const Target& target) {
-  if (target.is_described()) quant::store_bfloat16(graph);
+  if (target.computes_floats()) quant::store_bfloat16(graph);
 }
 
 compiler::Compiled run_planner(const Graph& graph, const Target& target,
@@ -39,6 +41,10 @@ Compilation compile(Graph graph, Rewrites earlier, const Target& target,
       warnings.clear();
       result.compiled = run_planner(result.graph, target, options, constants, warnings);
     } while (quant::round_twice_on_cpu(result.graph, result.compiled->board));
+    const compiler::Compiled& compiled = *result.compiled;
+    context.dump("lower", [&] { return compiled.texts.lowered; });
+    context.dump("schedule", [&] { return compiled.texts.scheduled; });
+    context.dump("encode", [&] { return to_text(decode_calls(compiled.package)); });
     for (std::string& warning : warnings) context.warn(std::move(warning));
   } catch (const Error& error) {
     if (!options.may_fail || error.kind() != ErrorKind::Unsupported) throw;

@@ -9,7 +9,8 @@
 namespace tg::pipeline {
 
 /// The stages after which the IR can be dumped, in their order.
-inline constexpr const char* kStageNames[] = {"load", "simplify", "legalise", "quantise"};
+inline constexpr const char* kStageNames[] = {"load",  "simplify", "legalise", "quantise",
+                                              "lower", "schedule", "encode"};
 
 /// Is told that a stage has ended. It calls `text` only if it wants that stage's IR.
 using Dump = std::function<void(std::string_view stage, const std::function<std::string()>& text)>;

@@ -5,16 +5,13 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "compiler/partition/boundary.hpp"
-#include "deploy/tflite_micro/host_obstacles.hpp"
-#include "deploy/tflite_micro/micro.hpp"
-#include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
 
 namespace tg::pipeline {
 
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
                                            const HostOptions& options) {
-  if (!target.has_board_file()) return {};
+  if (!has_board_file(target)) return {};
   HostOptions host{options.on_cpu, options.own_kernels};
   // Nodes on both sides of the boundary may share an operator, so each gets an owner of its own.
   for (Node& node : model.nodes) {
@@ -30,17 +27,16 @@ std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
 
 std::vector<std::string> board_obstacles(const Graph& board, const Target& target,
                                          std::span<const std::string> own_kernels) {
-  if (!target.has_board_file()) return {};
+  if (!target.deployment) return {};
   return target.deployment->obstacles(board, own_kernels);
 }
 
-void check_own_kernels(const Graph& board, std::span<const std::string> own_kernels) {
+void check_own_kernels(const Graph& board, const Target& target,
+                       std::span<const std::string> own_kernels) {
   if (own_kernels.empty()) return;
   Graph expanded = board;
-  tflite::expand(expanded);
-  std::vector<std::string> known;
-  for (const tflite::MicroOperator& needed : tflite::micro_operators(expanded))
-    known.push_back(needed.name);
+  target.deployment->expand(expanded);
+  const std::vector<std::string> known = target.deployment->kernels(expanded);
   for (const std::string& name : own_kernels) {
     if (std::ranges::count(known, name) == 0) {
       bad_input("--own-kernel {}: the board's file has no such operator; it has {}", quote(name),

@@ -1,14 +1,9 @@
 #pragma once
 
-#include "deploy/tflite_micro/legalise.hpp"
+#include "compiler/deployment.hpp"
 
 // What the pipeline asks about the CPU of a board.
 namespace tg::pipeline {
-
-struct HostOptions {
-  std::vector<std::string> on_cpu;       ///< Layers that the user keeps on the CPU.
-  std::vector<std::string> own_kernels;  ///< Operators for which the firmware has its own kernel.
-};
 
 /// Rewrites a quantised model for the board's CPU, unless the target has no board's file.
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
@@ -19,6 +14,7 @@ std::vector<std::string> board_obstacles(const Graph& board, const Target& targe
                                          std::span<const std::string> own_kernels);
 
 /// Refuses, as bad input, a name that is none of the board's operators.
-void check_own_kernels(const Graph& board, std::span<const std::string> own_kernels);
+void check_own_kernels(const Graph& board, const Target& target,
+                       std::span<const std::string> own_kernels);
 
 }  // namespace tg::pipeline

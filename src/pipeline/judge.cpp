@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "devices/simulated/executor.hpp"
 #include "runtime/npu_call.hpp"
 
 namespace tg::pipeline {

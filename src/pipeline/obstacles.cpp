@@ -4,6 +4,7 @@
 
 #include "backends/vendor/file_form.hpp"
 #include "base/text.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/if.hpp"
@@ -70,7 +71,7 @@ void refuse_unwritable(const Graph& graph, quant::Dialect dialect) {
   if (!any_node(graph, stays_unquantised)) return;
   Graph whole = graph;
   // Rewrites look at what leads to a node, so they get the whole graph.
-  dialect == quant::Dialect::Tflite ? to_litert_form(whole, true) : passes::decompose(whole);
+  dialect == quant::Dialect::Integer ? to_litert_form(whole, true) : passes::decompose(whole);
   const Graph part = only_nodes(whole, stays_unquantised);
   if (!part.outputs.empty()) standard_file(part, dialect, {}, true);
 }
@@ -82,7 +83,7 @@ void refuse_beyond_vendor(const Graph& graph, const Vendor& vendor) {
 }
 
 void refuse_beyond_board(const Graph& graph, const Target& target, const HostOptions& options) {
-  if (!target.has_board_file() || !any_node(graph, stays_unquantised)) return;
+  if (!has_board_file(target) || !any_node(graph, stays_unquantised)) return;
   Graph whole = graph;
   fit_to_host(whole, target, options);
   const auto stays_on_cpu = [&](const Graph& within, const Node& node) {

@@ -106,7 +106,7 @@ Method method_for_vendor(const Graph& graph, const Target& target, Precision pre
 }
 
 bool computes_in_narrow_floats(const Target& target, Precision precision) {
-  return target.is_described() && !is_integer(precision);
+  return target.computes_floats() && !is_integer(precision);
 }
 
 Method method_without_samples(const Graph& graph, const Target& target,
@@ -142,14 +142,14 @@ void keep_unsupported_in_float(const Graph& graph, const Target& target, Quantis
 
 quant::Dialect dialect_for(const Target& target, quant::Dialect otherwise) {
   if (target.vendor) return vendors::dialect_of(*target.vendor);
-  return target.npu ? quant::Dialect::Tflite : otherwise;
+  return target.npu ? quant::Dialect::Integer : otherwise;
 }
 
 Quantiser make_quantiser(const Graph& source, const Target& target,
                          const quant::SampleSets& samples, const QuantiseOptions& options,
                          const Context& context) {
   const quant::Dialect dialect = dialect_for(target, options.dialect);
-  const bool has_stock_kernels = dialect == quant::Dialect::Tflite && !target.npu;
+  const bool has_stock_kernels = dialect == quant::Dialect::Integer && !target.npu;
   return {source,
           samples,
           options.policy,

@@ -10,7 +10,7 @@ namespace tg::pipeline {
 struct QuantiseOptions {
   quant::Policy policy;
   /// The format of a model file, which counts only for a target that has no format of its own.
-  quant::Dialect dialect = quant::Dialect::Tflite;
+  quant::Dialect dialect = quant::Dialect::Integer;
   /// A float model without samples is quantised on random inputs, and not refused.
   bool may_use_random_inputs = false;
   /// Quantising was asked for, so a note says if there is nothing to do.

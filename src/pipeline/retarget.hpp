@@ -8,7 +8,4 @@ namespace tg::pipeline {
 /// what its programs do not depend on.
 void retarget(Package& package, Target target);
 
-/// Gives a sentence for the user if a described NPU's DMA cannot keep up with its DRAM.
-std::optional<std::string> doubt_bandwidth(const Target& target);
-
 }  // namespace tg::pipeline

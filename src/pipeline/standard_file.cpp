@@ -45,7 +45,7 @@ void dequantise_stored_weights(Graph& graph) {
 
 Bytes file_in(quant::Dialect dialect, Graph graph, const onnx::Storage& storage,
               bool is_quantised) {
-  if (dialect == quant::Dialect::Onnx) {
+  if (dialect == quant::Dialect::Qdq) {
     passes::to_onnx_form(graph);
     return onnx::write(graph, storage);
   }
@@ -56,9 +56,9 @@ Bytes file_in(quant::Dialect dialect, Graph graph, const onnx::Storage& storage,
 
 /// The other format is named only if it holds the graph.
 std::string remedy_for_format(quant::Dialect dialect, const Graph& graph, bool is_quantised) {
-  const bool is_onnx = dialect == quant::Dialect::Onnx;
+  const bool is_onnx = dialect == quant::Dialect::Qdq;
   try {
-    file_in(is_onnx ? quant::Dialect::Tflite : quant::Dialect::Onnx, graph, {}, is_quantised);
+    file_in(is_onnx ? quant::Dialect::Integer : quant::Dialect::Qdq, graph, {}, is_quantised);
     return fmt::format("A .{} file can hold them. Or replace", is_onnx ? "tflite" : "onnx");
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unsupported) throw;

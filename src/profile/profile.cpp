@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/loop.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/timing/host.hpp"
 #include "npu/timing/iterations.hpp"
@@ -127,7 +127,7 @@ Profile::Profile(std::string path, const Package& opened, Checks checks, Branche
   if (package.target.npu) model.emplace(package.target);
   std::vector<Program> programs = decode_calls(package, inlined ? Checks::BoundsOnly : checks);
   for (const Node& node : package.graph.nodes) {
-    if (node.as<ops::NpuCall>()) {
+    if (node.as<ops::Delegate>()) {
       add_call(node, std::move(programs[calls.size()]), *this);
     } else if (!node.as<ops::Scratch>()) {
       add_cpu_operator(node, *this);

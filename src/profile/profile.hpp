@@ -37,7 +37,7 @@ struct Layer {
   std::string_view bound() const;
 };
 
-/// One NpuCall node.
+/// One Delegate node.
 struct Call {
   const Node* node = nullptr;
   Program program;

@@ -3,13 +3,13 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 
 namespace tg::report::profile {
 namespace {
 
 void add_commands(const Profile& profile, const Call& call, std::vector<StreamCommand>& list) {
-  const Value& stream = profile.package.graph.values[call.node->inputs[ops::NpuCall::kProgram]];
+  const Value& stream = profile.package.graph.values[call.node->inputs[ops::Delegate::kProgram]];
   const std::vector<Instruction>& instructions = call.program.instructions;
   int64_t index = 0;
   for (const Command& command : profile.model->instruction_set().commands(*stream.data)) {

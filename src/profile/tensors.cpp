@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/math.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg::report::profile {
@@ -93,7 +93,7 @@ class TensorFinder {
     for (; index_ < call.program.instructions.size(); ++index_)
       visit(call.program.instructions[index_]);
     const std::vector<ValueId>& inputs = call.node->inputs;
-    for (size_t i = ops::NpuCall::kFirstData; i < inputs.size(); ++i)
+    for (size_t i = ops::npu_operand::kFirstData; i < inputs.size(); ++i)
       name_after(inputs[i], "input", first_owners_);
     for (const ValueId output : call.node->outputs) name_after(output, "output", owners_);
   }
@@ -235,7 +235,7 @@ std::map<ValueId, Buffer> arena_tensors(const Profile& profile) {
   const Uses uses(graph);
   const auto is_on_board = [&](int index) {
     const Node& node = graph.nodes[index];
-    return node.as<ops::NpuCall>() || off_npu_row(profile.package, node, true).device == "cpu";
+    return node.as<ops::Delegate>() || off_npu_row(profile.package, node, true).device == "cpu";
   };
   std::map<ValueId, Buffer> tensors;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

@@ -1,17 +1,11 @@
 #pragma once
 
-#include "cpu/step.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "quant/calibrate/runner.hpp"
 #include "quant/plan.hpp"
 
-// Sums of 8-bit products on a target whose arithmetic is not TFLite's.
+// Scales that keep the sums of a target with narrow accumulators from saturating.
 namespace tg::quant {
-
-/// Whether the node is an 8-bit layer with weights, or an 8-bit MatMul.
-bool adds_8_bit_products(const Graph& graph, const Node& node);
-
-/// Steps that compute such nodes in plain code. Empty for TFLite's arithmetic.
-cpu::StepProvider steps_for(const Arithmetic& arithmetic);
 
 /// By output channel, the least weight scale at which the sums of the float `node` stay clear of
 /// saturation on the 8-bit `inputs`. Empty if they cannot saturate.

@@ -18,7 +18,7 @@ std::string recipe_name(const Node& node) { return printable(node.layer()); }
 Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
                Dialect dialect, const Machine& machine)
     : dialect_(dialect),
-      compounds_{numbers.has_layer_norm || dialect == Dialect::Onnx,
+      compounds_{numbers.has_layer_norm || dialect == Dialect::Qdq,
                  numbers.has_normalise && is_integer(recipe.format.activations)},
       exact_(std::move(graph)),
       samples_(std::move(calibration)),
@@ -33,10 +33,10 @@ Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Num
   Statistics statistics = observe(exact_, samples_, machine);
   doubt_ = doubt_preprocessing(exact_, statistics);
   for (const Node& node : exact_.nodes) {
-    if (rounds_to_integers && dialect == Dialect::Onnx && node.as<ops::Softmax>())
+    if (rounds_to_integers && dialect == Dialect::Qdq && node.as<ops::Softmax>())
       safeguards_.raise(node, Precision::Float32);
   }
-  if (rounds_to_integers && machine.is_litert) safeguards_.keep_to_litert(exact_);
+  if (rounds_to_integers && machine.has_stock_kernels) safeguards_.keep_to_stock_kernels(exact_);
   if (recipe.safeguards) {
     safeguards_.guard_indices(exact_);
     safeguards_.guard_normalisations(exact_, statistics, dialect);
@@ -50,7 +50,7 @@ Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Num
   statistics_ = std::move(statistics);
   choose_calibration();
   // An ONNX runtime computes functions in floats.
-  if (recipe.safeguards && rounds_to_integers && dialect == Dialect::Tflite) {
+  if (recipe.safeguards && rounds_to_integers && dialect == Dialect::Integer) {
     safeguards_.guard_tables(exact_, find_beyond_tables(exact_, calibration_.wide,
                                                         recipe.scheme.scales, samples_, machine));
   }

@@ -4,9 +4,10 @@
 
 namespace tg::quant {
 
-/// Who runs the result. ONNX has LayerNorm and Softmax between quantised tensors, which vendors'
-/// compilers compute more finely inside. TFLite and NPUs have only integer steps for them.
-enum class Dialect : uint8_t { Tflite, Onnx };
+/// The form of the result. QDQ, as in ONNX, keeps LayerNorm and Softmax in floats between quantised
+/// tensors, which vendors' compilers compute more finely inside. Integer has only integer
+/// operators.
+enum class Dialect : uint8_t { Integer, Qdq };
 
 /// The compound operators that whoever runs the result computes in one piece.
 struct Compounds {

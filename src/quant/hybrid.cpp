@@ -13,12 +13,12 @@
 #include "graph/ops/pad.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/transpose.hpp"
+#include "graph/taps.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/driver.hpp"
 #include "passes/hybrid.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -5,7 +5,7 @@
 // Models with integer weights and float activations.
 namespace tg::quant {
 
-/// Turns the layers that quantise their inputs as they run, in TFLite's or ONNX Runtime's way, into
+/// Turns the layers that quantise their inputs as they run, as one operator or spelt out, into
 /// float layers with the same weights. Says whether there were any.
 bool restore_float_layers(Graph& graph);
 

@@ -17,7 +17,7 @@
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
-#include "quant/taps.hpp"
+#include "graph/taps.hpp"
 
 namespace tg::quant {
 namespace {

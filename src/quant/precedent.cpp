@@ -7,7 +7,7 @@
 #include "cpu/executor.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/transpose.hpp"
-#include "quant/taps.hpp"
+#include "graph/taps.hpp"
 
 namespace tg::quant {
 namespace {

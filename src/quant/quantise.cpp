@@ -12,10 +12,10 @@
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/taps.hpp"
 #include "passes/decompose.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -37,10 +37,10 @@ struct Draft {
   Graph finish() &&;
 };
 
-/// The graph with its float32 and float16 nodes in their formats; in integers, as TFLite computes
-/// them. The ranges are those of this very graph. Inputs and outputs keep their types: a Convert
-/// reads each float input and one writes each float output. Nodes that have no such form stay float
-/// between Converts, and integer nodes stay as they are.
+/// The graph with its float32 and float16 nodes in their formats; in integers, as the reference
+/// kernels compute them. The ranges are those of this very graph. Inputs and outputs keep their
+/// types: a Convert reads each float input and one writes each float output. Nodes that have no
+/// such form stay float between Converts, and integer nodes stay as they are.
 Draft draft(const Graph& graph, const Calibration& calibration, const Choices& choices);
 
 /// Rounded weights as a constant for a layer. One that adds floats takes floats that remember them.
@@ -53,7 +53,7 @@ Graph quantise(const Graph& graph, const Ranges& ranges);
 bool states_encodings(const Graph& graph);
 
 /// quantise() without samples, for the nodes whose every tensor the model itself gives a scale.
-/// They then round as TFLite does, where ONNX rounds ties to even.
+/// They then round ties away from zero, where ONNX rounds ties to even.
 Graph quantise_as_stated(const Graph& graph);
 
 }  // namespace tg::quant

@@ -112,9 +112,7 @@ Json json_of(const Summary& summary) {
   if (!summary.board_outputs.empty()) {
     json["board_inputs"] = ports_json(summary.board_inputs, summary.board_input_layouts);
     json["board_outputs"] = ports_json(summary.board_outputs, summary.board_output_layouts);
-    Json& operators = json["micro_operators"] = Json::array();
-    for (const tflite::MicroOperator& needed : summary.micro_operators)
-      operators.push_back(needed.name);
+    json["micro_operators"] = summary.kernels;
   }
   json["warnings"] = summary.warnings;
   Json& layers = json["layers"] = Json::array();

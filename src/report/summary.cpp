@@ -6,11 +6,12 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/ops/conv.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/port_layout.hpp"
 #include "graph/text.hpp"
@@ -20,7 +21,7 @@
 namespace tg::report {
 namespace {
 
-using ops::NpuCall;
+using ops::Delegate;
 
 std::string operator_name(const Graph& graph, const Node& node) {
   if (const auto* foreign = node.as<ops::Foreign>()) return foreign->type;
@@ -193,7 +194,7 @@ Summary summarise(const std::string& file, const Package& package) {
   const std::vector<Program> programs = decode_calls(flat, Checks::BoundsOnly);
   auto next = programs.begin();
   for (const Node& node : flat.graph.nodes) {
-    if (node.as<NpuCall>()) {
+    if (node.as<Delegate>()) {
       add_stream_rows(*next++, summary.layers);
     } else if (!node.as<ops::Scratch>()) {
       summary.layers.push_back(off_npu_row(flat, node, summary.npu_calls > 0));
@@ -226,8 +227,7 @@ Summary summarise(const std::string& file, const compiler::Compiled& compiled) {
   summary.gains = compiled.gains;
   summary.curve = compiled.curve;
   if (summary.npu_calls == 0) summary.warnings.emplace_back("no layer runs on the NPU");
-  if (compiled.package.target.has_board_file())
-    summary.micro_operators = tflite::micro_operators(compiled.board);
+  summary.kernels = compiled.package.target.deployment->kernels(compiled.board);
   return summary;
 }
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "compiler/compile.hpp"
+#include "compiler/memory/memory_use.hpp"
 #include "data/samples/samples.hpp"
-#include "deploy/tflite_micro/micro.hpp"
-#include "pipeline/memory_use.hpp"
 #include "quant/diagnose/difference.hpp"
 #include "report/quantisation.hpp"
 #include "report/table.hpp"
@@ -21,8 +20,8 @@ struct LayerRow {
   std::vector<std::string> rewrites;  ///< How it was made to fit the NPU.
 };
 
-using pipeline::memory_use;
-using pipeline::MemoryUse;
+using compiler::memory_use;
+using compiler::MemoryUse;
 
 /// An output against the one that was expected.
 struct Comparison {
@@ -51,7 +50,7 @@ struct Summary {
   std::vector<LayerRow> layers;
   int64_t npu_calls = 0;
   std::optional<MemoryUse> memory;
-  std::vector<tflite::MicroOperator> micro_operators;  ///< Each once.
+  std::vector<std::string> kernels;          ///< That the firmware must have.
   std::optional<compiler::Figures> figures;  ///< If it was compiled just now, as the next three.
   std::vector<Choice> choices;
   std::vector<compiler::Gain> gains;

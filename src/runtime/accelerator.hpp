@@ -6,7 +6,7 @@
 #include "tensorglass/inference.hpp"
 
 // What a session needs of a processor beside the CPU. The simulated NPU is one kind. Another, such
-// as a GPU, takes the NpuCall nodes of its own instruction set, and implements these two classes.
+// as a GPU, takes the Delegate nodes of its own instruction set, and implements these two classes.
 namespace tg::runtime {
 
 using tensorglass::Inference;

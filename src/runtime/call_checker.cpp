@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/instruction_set.hpp"
 #include "npu/sim/strict.hpp"
@@ -69,14 +69,17 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   const Node& call = graph_.nodes[position];
   const Npu& npu = target.npu.value();
   if (const auto why = npu.backend->obstacle(target)) fault("{}", *why);
-  make_instruction_set(npu)->check_stream(*graph_.values[call.inputs[ops::NpuCall::kProgram]].data);
-  std::vector<ValueId> regions(call.inputs.begin() + ops::NpuCall::kConstants, call.inputs.end());
+  make_instruction_set(npu)->check_stream(
+      *graph_.values[call.inputs[ops::Delegate::kProgram]].data);
+  std::vector<ValueId> regions(call.inputs.begin() + ops::npu_operand::kConstants,
+                               call.inputs.end());
   regions.insert(regions.end(), call.outputs.begin(), call.outputs.end());
   regions.resize(std::min<size_t>(regions.size(), region::kBindable));
   for (const ValueId id : regions) {
     const Value& value = graph_.values[id];
     // The driver puts its fast memory in that one's place.
-    const bool is_replaced = target.fast_scratch && id == call.inputs[ops::NpuCall::kFastScratch];
+    const bool is_replaced =
+        target.fast_scratch && id == npu_input(call, ops::npu_operand::kFastScratch);
     if (is_replaced || value.arena_offset.value_or(0) % kRegionAlignment == 0) continue;
     fault(
         "{} lies at offset {} of the arena, and the driver refuses a region that is not aligned to "
@@ -98,7 +101,7 @@ bool CallChecker::may_be_continued(ValueId id, int position) const {
   const std::vector<int>& readers = uses_.readers[id];
   const int last = readers.empty() ? static_cast<int>(graph_.nodes.size()) - 1 : readers.front();
   for (int later = position + 1; later <= last; ++later) {
-    if (graph_.nodes[later].as<ops::NpuCall>()) return true;
+    if (graph_.nodes[later].as<ops::Delegate>()) return true;
   }
   return false;
 }

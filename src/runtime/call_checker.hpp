@@ -28,8 +28,9 @@ class CallChecker {
   Uses uses_;
   ValueId arena_ = 0;
   ByteSet defined_;
-  /// The outputs that later calls may complete, each with the bytes that are final so far. Vela
-  /// lists a concatenation as an output of only the first call that writes a part of it.
+  /// The outputs that later calls may complete, each with the bytes that are final so far. A
+  /// vendor's compiler lists a concatenation as an output of only the first call that writes a part
+  /// of it.
   std::map<ValueId, ByteSet> unfinished_;
 };
 

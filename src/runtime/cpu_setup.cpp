@@ -6,7 +6,7 @@
 #include "graph/ops/if.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/transpose.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 
 namespace tg {
 
@@ -22,7 +22,7 @@ bool computes_in_floats(const Graph& graph, const Node& node) {
 CpuSetup cpu_setup(const Plan& plan, const Target& target) {
   if (!plan.stands_in_for_npu) return {};
   // The CPU's part of a plan with NPU calls runs node by node. Fusing changes no integer.
-  return {quant::steps_for(target.numbers.arithmetic),
+  return {sim::steps_for(target.numbers.arithmetic),
           any_node(plan.graph, computes_in_floats) ? cpu::Fusion::Off : cpu::Fusion::On};
 }
 

@@ -1,8 +1,8 @@
 #include "runtime/lane.hpp"
 
 #include "base/poll.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/loop.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/timing/host.hpp"
 #include "npu/timing/iterations.hpp"
@@ -15,7 +15,7 @@ namespace {
 
 /// A device's call says for itself what it takes of the host, and a sub-graph's nodes do.
 double host_cycles(const Graph& graph, const Node& node, const Target& target) {
-  if (node.as<ops::NpuCall>() || node.as<ops::Scratch>()) return 0;
+  if (node.as<ops::Delegate>() || node.as<ops::Scratch>()) return 0;
   if (node.as<ops::Loop>())
     return target.host.operator_cycles * target.clock_hz() / target.host.clock_hz;
   return timing::host_cost(graph, node, target).cycles;

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "runtime/call_checker.hpp"
 
 namespace tg {
@@ -17,7 +17,7 @@ template <class Bound, class OfInput, class OfOutput>
 Bound bind(size_t inputs, size_t outputs, const OfInput& of_input, const OfOutput& of_output) {
   Bound bound{};
   for (size_t number = 0; number < region::kBindable; ++number) {
-    const size_t operand = number + ops::NpuCall::kConstants;
+    const size_t operand = number + ops::npu_operand::kConstants;
     if (operand < inputs) {
       bound[number] = of_input(operand);
     } else if (operand - inputs < outputs) {
@@ -31,7 +31,7 @@ Bound bind(size_t inputs, size_t outputs, const OfInput& of_input, const OfOutpu
 void refuse_writes_to_constants(const Graph& graph, const Node& call, const Program& program) {
   const auto is_constant = bind<std::array<bool, region::kLocal + 1>>(
       call.inputs.size(), call.outputs.size(),
-      [&](size_t i) { return i >= ops::NpuCall::kArena && graph.values[call.inputs[i]].data; },
+      [&](size_t i) { return i >= ops::npu_operand::kArena && graph.values[call.inputs[i]].data; },
       [](size_t) { return false; });
   if (std::ranges::count(is_constant, true) == 0) return;
   for (const Instruction& instruction : program.instructions) {
@@ -48,7 +48,7 @@ void decode_each(const Graph& whole, const Target& target, Checks checks,
     CallChecker checker(graph);
     for (int index = 0; index < std::ssize(graph.nodes); ++index) {
       const Node& node = graph.nodes[index];
-      if (!node.as<ops::NpuCall>()) continue;
+      if (!node.as<ops::Delegate>()) continue;
       in_context([&] { return describe(node); },
                  [&] {
                    Program program = decode_call(graph, node, target);
@@ -62,12 +62,12 @@ void decode_each(const Graph& whole, const Target& target, Checks checks,
 }  // namespace
 
 Program decode_call(const Graph& graph, const Node& call, const Target& target) {
-  const auto& op = *call.as<ops::NpuCall>();
-  if (!target.npu || target.npu->backend->name() != op.instruction_set) {
-    bad_input("it holds {} commands, which target {} cannot run", printable(op.instruction_set),
+  const auto& op = *call.as<ops::Delegate>();
+  if (!target.npu || target.npu->backend->name() != op.backend) {
+    bad_input("it holds {} commands, which target {} cannot run", printable(op.backend),
               quote(target.name));
   }
-  const Value& stream = graph.values[call.inputs[ops::NpuCall::kProgram]];
+  const Value& stream = graph.values[call.inputs[ops::Delegate::kProgram]];
   if (!stream.is_constant()) bad_input("its NPU program is not a constant");
   Program program =
       make_instruction_set(*target.npu)->decode(*stream.data, LayerTable(op.layer_table));
@@ -92,21 +92,22 @@ void check_calls(const Graph& graph, const Target& target, Checks checks) {
 void unplace_fast_scratch(Graph& graph) {
   change_each_graph(graph, [](Graph& own) {
     for (const Node& node : own.nodes) {
-      if (!node.as<ops::NpuCall>()) continue;
-      const ValueId fast_scratch = node.inputs[ops::NpuCall::kFastScratch];
-      if (fast_scratch != node.inputs[ops::NpuCall::kArena])
+      const auto* call = node.as<ops::Delegate>();
+      if (!call || call->first_data() != ops::npu_operand::kFirstData) continue;
+      const ValueId fast_scratch = npu_input(node, ops::npu_operand::kFastScratch);
+      if (fast_scratch != npu_input(node, ops::npu_operand::kArena))
         own.values[fast_scratch].arena_offset.reset();
     }
   });
 }
 
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target) {
-  auto op = std::make_shared<ops::NpuCall>(*call.as<ops::NpuCall>());
+  auto op = std::make_shared<ops::Delegate>(*call.as<ops::Delegate>());
   op->layer_table = program.layers.empty() ? "" : LayerTable::write(program);
   call.op = op;
   Bytes stream = make_instruction_set(target.npu.value())->encode(program);
   const TensorType type{DType::U8, {std::ssize(stream)}};
-  ValueId& operand = call.inputs[ops::NpuCall::kProgram];
+  ValueId& operand = call.inputs[ops::Delegate::kProgram];
   operand =
       graph.add_constant(graph.values[operand].name, Tensor::from_bytes(type, std::move(stream)));
 }

@@ -11,7 +11,7 @@ namespace tg {
 /// memory.
 enum class Checks : uint8_t { Strict, BoundsOnly };
 
-/// The verified program of an NpuCall node of `graph`, with its layers' names if the file has them.
+/// The verified program of a Delegate node of `graph`, with its layers' names if the file has them.
 Program decode_call(const Graph& graph, const Node& call, const Target& target);
 
 /// Those of all calls: first the graph's own in their order, then those of its sub-graphs, in the
@@ -25,7 +25,7 @@ void check_calls(const Graph& graph, const Target& target, Checks checks);
 /// This does so for an executor, in sub-graphs too.
 void unplace_fast_scratch(Graph& graph);
 
-/// Makes `program` the stream of the NpuCall node `call`.
+/// Makes `program` the stream of the Delegate node `call`.
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target);
 
 /// The sizes of the regions that a call binds: its inputs after the stream, then its outputs, as

@@ -6,7 +6,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "data/samples/samples.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "npu/instruction_set.hpp"
 #include "runtime/sections.hpp"
 #include "runtime/shapes.hpp"
@@ -17,11 +17,11 @@ namespace {
 Target target_of(const Graph& graph) {
   std::optional<Target> target;
   any_node(graph, [&](const Graph& own, const Node& node) {
-    const auto* call = node.as<ops::NpuCall>();
+    const auto* call = node.as<ops::Delegate>();
     if (!call) return false;
-    const Value& stream = own.values[node.inputs[ops::NpuCall::kProgram]];
+    const Value& stream = own.values[node.inputs[ops::Delegate::kProgram]];
     if (!stream.is_constant()) bad_input("its NPU program is not a constant");
-    const std::string name = find_backend(call->instruction_set).target_of(*stream.data);
+    const std::string name = find_backend(call->backend).target_of(*stream.data);
     if (std::ranges::count(built_in_target_names(), name) == 0)
       unsupported("it was compiled for {}, which Tensorglass does not simulate", name);
     target = load_target(name);

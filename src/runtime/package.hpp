@@ -5,7 +5,7 @@
 
 namespace tg {
 
-/// A model that is ready to run: CPU operators and NpuCall nodes, and the target that those are
+/// A model that is ready to run: CPU operators and Delegate nodes, and the target that those are
 /// for.
 struct Package {
   Graph graph;

@@ -23,6 +23,8 @@ class Backend {
   virtual void read(Section& top, Section& npu, Target& target) const = 0;
   /// Why no program can run on a target that reads well, if none can.
   virtual std::optional<std::string> obstacle(const Target&) const { return std::nullopt; }
+  /// A warning, if the figures of a target do not fit together.
+  virtual std::optional<std::string> doubt(const Target&) const { return std::nullopt; }
   /// The built-in target that a stream was compiled for, for a model file that names none.
   virtual std::string target_of(ByteSpan stream) const;
 

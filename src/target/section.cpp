@@ -41,11 +41,9 @@ toml::table parse_versioned(std::string_view text, std::string_view kind, int64_
                             int64_t most_bytes) {
   if (std::ssize(text) > most_bytes)
     bad_input("a {} takes at most {}", kind, size_text(most_bytes));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    bad_input("it is saved as UTF-16; save it as UTF-8");
   toml::table table;
   try {
-    table = toml::parse(text);
+    table = toml::parse(decode_text(as_bytes(text)));
   } catch (const toml::parse_error& error) {
     const std::string fix = unit_fix(text, error.source().begin.line);
     bad_input("line {}: {}{}", error.source().begin.line, printable(error.description()),

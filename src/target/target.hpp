@@ -172,12 +172,15 @@ struct Target {
 
   /// The clock that a profile counts in.
   double clock_hz() const { return npu ? npu->rates.clock_hz : host.clock_hz; }
-  // TEMPORARY
-  bool is_described() const { return npu && !npu->engines.empty(); }
-  bool has_board_file() const { return npu && !is_described() && !vendor; }
-  bool runs_tflite_micro() const;
   /// The memory that `--sram` caps.
   const Memory& sram() const { return fast_scratch ? *fast_scratch : arena; }
+  /// The cap that holds if the user asks for `wanted`. The size of a shared SRAM is only a default,
+  /// but a banked one is the NPU's own and all that there is.
+  std::optional<int64_t> sram_cap(std::optional<int64_t> wanted) const {
+    if (!wanted) return sram().size_bytes;
+    return sram().banks > 0 ? std::min(wanted, sram().size_bytes) : wanted;
+  }
+  bool computes_floats() const { return npu && npu->scalar_operations_per_cycle > 0; }
 };
 
 std::vector<std::string> built_in_target_names();

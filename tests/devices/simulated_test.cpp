@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "backends/ethos_u55/payload.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "npu/sim/simulator.hpp"
 #include "npu/timing/model.hpp"
 #include "runtime/npu_call.hpp"
@@ -60,8 +60,8 @@ constexpr uint32_t kRun = 0xD;
 constexpr uint64_t kMicrosecond = 1000;
 constexpr uint64_t kMillisecond = 1'000'000;
 
-const Deployment& deployment() {
-  static const Deployment one({.target = "ethos-u55-128", .all_on_npu = true}, 0, 16);
+const Deployed& deployment() {
+  static const Deployed one({.target = "ethos-u55-128", .all_on_npu = true}, 0, 16);
   return one;
 }
 
@@ -70,7 +70,7 @@ class DeviceTest : public testing::Test {
  protected:
   void SetUp() override {
     const Graph& graph = package.graph;
-    const Node& call = *std::ranges::find_if(graph.nodes, &Node::as<ops::NpuCall>);
+    const Node& call = *std::ranges::find_if(graph.nodes, &Node::as<ops::Delegate>);
     const ByteSpan stream = ethos_u::parse_payload(*graph.values[call.inputs[0]].data).commands;
     commands.assign(stream.begin(), stream.end());
     constants = *graph.values[call.inputs[1]].data;

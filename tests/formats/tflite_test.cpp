@@ -8,7 +8,7 @@
 #include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/scratch.hpp"
@@ -192,7 +192,7 @@ Graph compiled_graph() {
   const ValueId unused = graph.add_node(Scratch{}, {}, "fast");
   for (const std::string table : {"", "second table"}) {
     const auto call =
-        make<NpuCall>([&](auto& op) { op.instruction_set = "ethos-u", op.layer_table = table; });
+        make<Delegate>([&](auto& op) { op.backend = "ethos-u", op.layer_table = table; });
     const ValueId program =
         graph.add_constant("program", Tensor::from_bytes({DType::U8, {4}}, {'C', 'O', 'P', '1'}));
     const ValueId constants = graph.add_constant("constants", Tensor::zeros({DType::U8, {0}}));
@@ -210,13 +210,13 @@ TEST(TFLite, NpuCallsKeepTheirMemoryAndLayerTables) {
   EXPECT_EQ(operator_names(graph), "ethos-u ethos-u");
   ASSERT_EQ(graph.nodes.size(), 4U);
   const Node& call = graph.nodes[3];
-  EXPECT_EQ(graph.nodes[2].as<NpuCall>()->layer_table, "");
-  EXPECT_EQ(call.as<NpuCall>()->layer_table, "second table");
+  EXPECT_EQ(graph.nodes[2].as<Delegate>()->layer_table, "");
+  EXPECT_EQ(call.as<Delegate>()->layer_table, "second table");
   EXPECT_EQ(tflite::micro_operators(graph).at(0).add_call, "AddEthosU");
-  EXPECT_EQ(as_text(*graph.values[call.inputs[NpuCall::kProgram]].data), "COP1");
-  EXPECT_EQ(call.inputs[NpuCall::kArena], graph.nodes[2].inputs[NpuCall::kArena]);
-  EXPECT_EQ(graph.values[call.inputs[NpuCall::kArena]].arena_offset, 0);
-  EXPECT_EQ(graph.values[call.inputs[NpuCall::kFastScratch]].arena_offset, std::nullopt);
+  EXPECT_EQ(as_text(*graph.values[call.inputs[Delegate::kProgram]].data), "COP1");
+  EXPECT_EQ(call.inputs[ops::npu_operand::kArena], graph.nodes[2].inputs[ops::npu_operand::kArena]);
+  EXPECT_EQ(graph.values[call.inputs[ops::npu_operand::kArena]].arena_offset, 0);
+  EXPECT_EQ(graph.values[call.inputs[ops::npu_operand::kFastScratch]].arena_offset, std::nullopt);
   EXPECT_EQ(graph.values[graph.inputs[0]].arena_offset, 16);
   EXPECT_EQ(graph.values[graph.outputs[0]].arena_offset, 32);
 }

@@ -6,8 +6,8 @@
 
 #include "graph/ops/bfloat16.hpp"
 #include "graph/text.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "passes/simplify.hpp"
-#include "quant/accumulator.hpp"
 #include "quant/calibrate/histogram.hpp"
 #include "quant/diagnose/errors.hpp"
 #include "support/allocations.hpp"
@@ -36,7 +36,7 @@ Samples random_samples(const Graph& graph, int seed, int64_t count = 24) {
 class Quantising : public testing::Test {
  protected:
   Engine engine(const Graph& graph, const Recipe& recipe) const {
-    return {graph, random_samples(graph, 1), recipe, {}, Dialect::Tflite, machine};
+    return {graph, random_samples(graph, 1), recipe, {}, Dialect::Integer, machine};
   }
 
   double sqnr(const Graph& wanted, const Graph& found, int seed = 2, int64_t count = 200) const {
@@ -158,7 +158,7 @@ TEST_F(Quantising, SumsOfTwoActivationsThatNeverSaturateAreTheReferences) {
       input %c: int8[8, 6] scale=[0.5] zero_point=[-20]
       input %w: int8[5, 6] scale=[0.1] zero_point=[0]
       %y: )") + node + "\noutput %y");
-    ASSERT_TRUE(adds_8_bit_products(graph, graph.nodes[0]));
+    ASSERT_TRUE(sim::adds_8_bit_products(graph, graph.nodes[0]));
     std::mt19937 random(0);
     std::vector<Tensor> inputs;
     for (const ValueId id : graph.inputs) {
@@ -166,7 +166,7 @@ TEST_F(Quantising, SumsOfTwoActivationsThatNeverSaturateAreTheReferences) {
         byte = static_cast<uint8_t>(random());
     }
     const cpu::Step step =
-        steps_for({.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true})(
+        sim::steps_for({.accumulator_bits = 31, .partial_sum_depth = 3, .unsigned_inputs = true})(
             graph, graph.nodes[0]);
     const Tensor found = Tensor::zeros(graph.type(graph.outputs[0]));
     std::vector<std::span<uint8_t>> from;

@@ -127,7 +127,7 @@ TEST(HostSensors, ReadTheHottestZoneAndTheBatteryThatIsDraining) {
 
   tensorglass::Options options = two_calls();
   options.plans = {"float"};
-  const Deployment model(options);
+  const Deployed model(options);
   std::string told;
   tensorglass::Session session(model.package,
                                {.note = [&](const std::string& text) { told = text; }},

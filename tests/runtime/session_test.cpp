@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "devices/simulated/hardware/faults.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/text.hpp"
 #include "runtime/session.hpp"
 #include "support/allocations.hpp"
@@ -16,8 +16,8 @@ namespace {
 using namespace tensorglass;
 using testing::HasSubstr;
 
-const Deployment& model() {
-  static const Deployment one(two_calls());
+const Deployed& model() {
+  static const Deployed one(two_calls());
   return one;
 }
 
@@ -47,21 +47,21 @@ TEST(Session, GivesTheResultsOfRunAndAllocatesNothingOnAnyTarget) {
     SCOPED_TRACE(target + std::string(activations));
     Options options = two_calls(target);
     options.quantising.activations = activations;
-    const Deployment deployed(options);
+    const Deployed deployed(options);
     Session session(deployed.package, {}, {.policy = Policy()});
     Bytes output;
     const Inference first = deployed.check(session, 0, output);
     EXPECT_EQ(std::tuple(first.npu_calls, first.is_simulated, std::string(first.plan)),
               std::tuple(2, true, "npu"));
     const int64_t before = allocations();
-    for (size_t sample = 0; sample < Deployment::kSamples; ++sample)
+    for (size_t sample = 0; sample < Deployed::kSamples; ++sample)
       deployed.check(session, sample, output);
     EXPECT_EQ(allocations(), before);
   }
 }
 
 TEST(Session, OnTheCpuRunsInTheHostsTime) {
-  const Deployment deployed({.target = "cpu"});
+  const Deployed deployed({.target = "cpu"});
   Session session(deployed.package);
   Bytes output(deployed.outputs[0].size());
   const int64_t before = allocations();
@@ -120,7 +120,7 @@ TEST(Session, RecoversFromEachFaultAndNamesIt) {
     // Each strikes at another place.
     for (size_t i = 0; i < 12; ++i) {
       npu->inject(fault);
-      const Inference record = model().check(session, i % Deployment::kSamples);
+      const Inference record = model().check(session, i % Deployed::kSamples);
       EXPECT_EQ(std::tuple(record.faults, record.error, record.fell_back),
                 std::tuple(1, error, false))
           << fault;
@@ -150,7 +150,7 @@ TEST(Session, ShakesHandsOnConfigurationAndVersion) {
   EXPECT_TRUE(fails_with(ErrorKind::Fault, "compiled for ethos-u55-128", [] {
     Session(model().package, {}, {std::make_shared<Device>("ethos-u55-256")});
   }));
-  const Deployment described(two_calls("hybrid"));
+  const Deployed described(two_calls("hybrid"));
   const auto other = std::make_shared<Device>("hybrid", DeviceOptions{{"rows=64"}});
   EXPECT_TRUE(
       fails_with(ErrorKind::BadInput, "CONFIG", [&] { Session(described.package, {}, {other}); }));
@@ -203,7 +203,7 @@ TEST(Session, SeveralInFlightOverlapCpuAndNpuAndRepeatExactly) {
     std::vector<Input> inputs;
     std::vector<Output> outputs;
     for (size_t i = 0; i < results.size(); ++i) {
-      const ByteSpan bytes = model().inputs[i % Deployment::kSamples].bytes();
+      const ByteSpan bytes = model().inputs[i % Deployed::kSamples].bytes();
       inputs.push_back({bytes.data(), bytes.size()});
       outputs.push_back({results[i].data(), results[i].size()});
     }
@@ -217,7 +217,7 @@ TEST(Session, SeveralInFlightOverlapCpuAndNpuAndRepeatExactly) {
     double end = 0;
     double npu = 0;
     for (size_t i = 0; i < results.size(); ++i) {
-      EXPECT_EQ(results[i], model().outputs[i % Deployment::kSamples]);
+      EXPECT_EQ(results[i], model().outputs[i % Deployed::kSamples]);
       const Inference& record = requests[i].result;
       end = std::max(end, record.start_ms + record.latency_ms);
       npu += record.load_ms + record.compute_ms + record.store_ms;
@@ -351,8 +351,8 @@ struct Gpu : runtime::Accelerator {
       };
     }
     std::optional<runtime::Usage> usage(const Graph&, const Node& node) override {
-      const auto* call = node.as<ops::NpuCall>();
-      if (!call || call->instruction_set != "shader") return std::nullopt;
+      const auto* call = node.as<ops::Delegate>();
+      if (!call || call->backend != "shader") return std::nullopt;
       return runtime::Usage{.device_seconds = 1e-6};
     }
     void read(runtime::Conditions& conditions) const override {
@@ -375,8 +375,7 @@ TEST(Session, TakesAThirdKindOfDevice) {
   const auto gpu = std::make_shared<Gpu>();
   const Graph on_gpu = parse_graph(R"(input %x: float32[1]
 const %code: uint8[1] = [0]
-%room: uint8[0] = Scratch()
-%y: float32[1] = NpuCall(%code, %code, %room, %room, %x) instruction_set="shader"
+%y: float32[1] = NpuCall(%code, %x) instruction_set="shader" own_operands=0
 output %y
 )");
   const Graph on_cpu =

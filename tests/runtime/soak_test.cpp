@@ -35,7 +35,7 @@ TEST(Soak, FourClientsWithFaultsGetNoWrongOutputAndAllocateNothing) {
   // Each arena fits, and no two do.
   const auto device = std::make_shared<Device>(
       "ethos-u55-128", DeviceOptions{{"memory.sram.size_bytes=2500"}, {.retries = 1}, 25, 1, 1});
-  std::deque<Deployment> models;
+  std::deque<Deployed> models;
   std::deque<Session> sessions;
   for (int i = 0; i < kClients; ++i) {
     sessions.emplace_back(models.emplace_back(two_calls(), i).package, Options{.threads = 1},
@@ -54,8 +54,7 @@ TEST(Soak, FourClientsWithFaultsGetNoWrongOutputAndAllocateNothing) {
         const std::string fault = sim::kFaultNames[(i / 100 + index) % sim::kFaultKinds];
         for (int times = i % 300 == index ? 2 : 1; times > 0; --times) device->inject(fault);
       }
-      const Inference record =
-          models[index].check(sessions[index], i % Deployment::kSamples, output);
+      const Inference record = models[index].check(sessions[index], i % Deployed::kSamples, output);
       ++tally.done;
       tally.faulted += record.faults > 0;
       tally.fell_back += record.fell_back;
@@ -82,7 +81,7 @@ TEST(Soak, FourClientsWithFaultsGetNoWrongOutputAndAllocateNothing) {
 }
 
 TEST(Soak, SessionsComeAndGoAndAreCancelledWhileOthersRun) {
-  const Deployment model(two_calls());
+  const Deployed model(two_calls());
   const auto device = std::make_shared<Device>("ethos-u55-128", DeviceOptions{.threads = 2});
   for (const char* fault : sim::kFaultNames) device->set_fault_rate(fault, 0.01);
   Session shared(model.package, {.threads = 1},
@@ -95,7 +94,7 @@ TEST(Soak, SessionsComeAndGoAndAreCancelledWhileOthersRun) {
       Session own(model.package, {.threads = 1}, {.device = device});
       for (size_t k = 0; k < 10; ++k) {
         try {
-          model.check(k % 2 ? own : shared, k % Deployment::kSamples,
+          model.check(k % 2 ? own : shared, k % Deployed::kSamples,
                       {.cancelled = index ? &cancelled : nullptr});
           ++done;
         } catch (const Unfinished& error) {

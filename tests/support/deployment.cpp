@@ -47,7 +47,7 @@ std::string TemporaryFolder::write(const std::string& name, std::string_view con
   return path / name;
 }
 
-Deployment::Deployment(tensorglass::Options options, unsigned seed, int64_t side) {
+Deployed::Deployed(tensorglass::Options options, unsigned seed, int64_t side) {
   std::mt19937 random(seed);
   const std::string model =
       folder.write("source.tflite", as_text(tflite::write(network(random, side))));
@@ -64,9 +64,8 @@ Deployment::Deployment(tensorglass::Options options, unsigned seed, int64_t side
   }
 }
 
-tensorglass::Inference Deployment::check(tensorglass::Session& session, size_t sample,
-                                         Bytes& output,
-                                         const tensorglass::RunLimits& limits) const {
+tensorglass::Inference Deployed::check(tensorglass::Session& session, size_t sample, Bytes& output,
+                                       const tensorglass::RunLimits& limits) const {
   output.assign(outputs[sample].size(), 0);
   const tensorglass::Input from{inputs[sample].bytes().data(), inputs[sample].bytes().size()};
   const tensorglass::Output to{output.data(), output.size()};
@@ -76,8 +75,8 @@ tensorglass::Inference Deployment::check(tensorglass::Session& session, size_t s
   return record;
 }
 
-tensorglass::Inference Deployment::check(tensorglass::Session& session, size_t sample,
-                                         const tensorglass::RunLimits& limits) const {
+tensorglass::Inference Deployed::check(tensorglass::Session& session, size_t sample,
+                                       const tensorglass::RunLimits& limits) const {
   Bytes output;
   return check(session, sample, output, limits);
 }

@@ -22,11 +22,11 @@ struct TemporaryFolder {
 /// A small float network with weights from a seed, compiled into a package: convolutions "a", "b"
 /// and "c", and the sum of the first and the last. With "b" on the CPU, it has two NPU calls, and
 /// a tensor that stays in the arena between them.
-class Deployment {
+class Deployed {
  public:
   static constexpr size_t kSamples = 4;
 
-  explicit Deployment(tensorglass::Options options, unsigned seed = 0, int64_t side = 8);
+  explicit Deployed(tensorglass::Options options, unsigned seed = 0, int64_t side = 8);
 
   /// Runs one of the samples, and adds a test failure if the inference is done and exact, but its
   /// output is not that of `tensorglass run`. It allocates nothing.

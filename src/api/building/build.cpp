@@ -5,6 +5,7 @@
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
 #include "compiler/partition/boundary.hpp"
+#include "devices/simulated/executor.hpp"
 #include "pipeline/obstacles.hpp"
 #include "pipeline/standard_file.hpp"
 #include "target/constraints.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 /// Spares the user a calibration whose result the command could not write.
 void refuse_early(const Graph& graph, const Target& target, const Purpose& purpose,
-                  const pipeline::HostOptions& host) {
+                  const HostOptions& host) {
   if (purpose.writes == Purpose::Writes::Nothing) return;
   if (target.vendor) return pipeline::refuse_beyond_vendor(graph, *target.vendor);
   if (purpose.writes == Purpose::Writes::ModelFile)

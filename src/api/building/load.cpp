@@ -4,9 +4,11 @@
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
 #include "backends/vendor/fitting.hpp"
+#include "compiler/deployment.hpp"
 #include "graph/ops/scratch.hpp"
 #include "pipeline/retarget.hpp"
 #include "quant/quantise.hpp"
+#include "target/backend.hpp"
 #include "target/fields.hpp"
 
 namespace tg::api {
@@ -28,11 +30,11 @@ void show_to_reader(const Data& data, const Options& options, ReadOptions& readi
 /// computed on the way.
 bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purpose,
                         const Options& options) {
-  if (target && target->has_board_file()) return true;
+  if (target && has_board_file(*target)) return true;
   if (purpose.expands_builtins || !options.calibration_path.empty()) return false;
   if (target && target->vendor)
-    return vendors::dialect_of(*target->vendor) == quant::Dialect::Tflite;
-  return purpose.writes == Purpose::Writes::ModelFile && purpose.dialect == quant::Dialect::Tflite;
+    return vendors::dialect_of(*target->vendor) == quant::Dialect::Integer;
+  return purpose.writes == Purpose::Writes::ModelFile && purpose.dialect == quant::Dialect::Integer;
 }
 
 /// `data` says what the model's open axes are.
@@ -104,7 +106,9 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
     pipeline::retarget(loaded.model, std::move(wanted));
     refuse_idle_options_for(loaded);
   });
-  if (const auto doubt = pipeline::doubt_bandwidth(loaded.model.target))
+  if (const auto doubt = loaded.model.target.npu
+                             ? loaded.model.target.npu->backend->doubt(loaded.model.target)
+                             : std::nullopt)
     loaded.context.warn(*doubt);
   take_input(loaded, std::move(input));
   return loaded;

@@ -20,7 +20,7 @@ struct Purpose {
   /// The stages refuse early what these files cannot hold.
   Writes writes = Writes::Nothing;
   /// The format of a model file.
-  quant::Dialect dialect = quant::Dialect::Tflite;
+  quant::Dialect dialect = quant::Dialect::Integer;
   /// Even for a vendor's toolchain, TFLite's operators are expanded into ours.
   bool expands_builtins = false;
 };

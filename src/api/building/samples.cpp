@@ -125,7 +125,7 @@ void check_preprocessing(LoadedModel& loaded) {
   }
   if (!pixels && wanted != Preprocessing()) {
     bad_input(
-        "the preprocessing flags apply to nothing here. They are for JPEG and PNG files; --mean "
+        "the preprocessing flags apply to nothing here. They are for image files; --mean "
         "and --std are also for uint8 arrays of pixels, and for --camera");
   }
   if (pixels && pixels->warning()) loaded.context.warn(*pixels->warning());

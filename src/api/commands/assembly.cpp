@@ -1,8 +1,8 @@
 #include "api/building/build.hpp"
 #include "api/options/user_call.hpp"
 #include "base/file.hpp"
-#include "formats/tflite/writer.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "compiler/deployment.hpp"
+#include "graph/ops/delegate.hpp"
 #include "npu/program/text.hpp"
 #include "report/reports.hpp"
 
@@ -21,7 +21,7 @@ Package with_programs(Package package, const std::vector<Program>& programs, Che
   auto next = programs.begin();
   change_each_graph(package.graph, [&](Graph& graph) {
     for (Node& call : graph.nodes) {
-      if (!call.as<ops::NpuCall>()) continue;
+      if (!call.as<ops::Delegate>()) continue;
       RegionSizes sizes = region_sizes(graph, call);
       sizes[region::kLocal] = package.target.npu->local_memory.bytes();
       verify(*next, sizes);
@@ -83,9 +83,9 @@ Report assemble(const std::string& path, const std::string& assembly_path,
                    return with_programs(built.package(), programs = parse_programs(as_text(text)),
                                         built.checks());
                  });
-  write_files(
-      {{output_path, built.bundle ? with_main_plan(built, package) : tflite::write(package.graph)}},
-      {path, assembly_path});
+  write_files({{output_path, built.bundle ? with_main_plan(built, package)
+                                          : package.target.deployment->write_model(package.graph)}},
+              {path, assembly_path});
   return report::programs_report(programs, output_path);
 }
 

@@ -41,7 +41,7 @@ std::vector<OutputFile> cpu_files(const Built& built, report::Summary& summary) 
   const Graph& graph = built.package().graph;
   refuse_if_any("these operators cannot be run", evaluation_obstacles(graph));
   try {
-    return {{"model.tflite", pipeline::standard_file(graph, quant::Dialect::Tflite, {},
+    return {{"model.tflite", pipeline::standard_file(graph, quant::Dialect::Integer, {},
                                                      built.quantisation.has_value())}};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unsupported) throw;

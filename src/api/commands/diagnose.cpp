@@ -2,19 +2,19 @@
 #include "api/files/report_files.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
+#include "graph/taps.hpp"
 #include "passes/simplify.hpp"
 #include "quant/diagnose/restore.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "quant/quantise.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::api {
 namespace {
 
-using report::page::Deployment;
+using report::page::PageSubject;
 
 /// The report on the model as the target would run it, with what `complete` adds.
-std::string diagnosis_page(LoadedModel loaded, const std::function<void(Deployment&)>& complete) {
+std::string diagnosis_page(LoadedModel loaded, const std::function<void(PageSubject&)>& complete) {
   loaded.options = quiet(std::move(loaded.options));
   const std::vector<std::string> warnings = loaded.context.warnings;
   loaded.context = context_for(loaded.options);
@@ -30,9 +30,9 @@ std::string diagnosis_page(LoadedModel loaded, const std::function<void(Deployme
     built = convert(loaded, Quantisation::IfAsked);
   }
   return report_page(*built, summarise(*built), loaded.options, "diagnose",
-                     [&](Deployment& deployment) {
-                       deployment.misfit = misfit;
-                       complete(deployment);
+                     [&](PageSubject& subject) {
+                       subject.misfit = misfit;
+                       complete(subject);
                      })
       .html;
 }
@@ -64,14 +64,13 @@ void take_names(Graph& other, const Graph& model) {
   const Graph named = quant::restore_constants(quant::float_twin(other), model, {}).graph;
   const Uses uses(named);
   for (Node& node : other.nodes) {
-    if (quant::has_weights(node))
-      node.sources = named.nodes[uses.producer[node.outputs[0]]].sources;
+    if (has_weights(node)) node.sources = named.nodes[uses.producer[node.outputs[0]]].sources;
   }
 }
 
 /// That file is shown by the float model's layers.
 std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph other,
-                          const std::function<void(Deployment&)>& complete) {
+                          const std::function<void(PageSubject&)>& complete) {
   if (quant::states_encodings(other)) other = quant::quantise_as_stated(other);
   const report::page::FloatModel model{floats, true};
   take_names(other, model.graph);
@@ -81,10 +80,10 @@ std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph 
       {loaded.pool(), loaded.model.target.numbers.arithmetic});
   const Package on_cpu{floats, load_target("cpu")};
   const report::Summary summary = report::summarise(loaded.path, on_cpu);
-  Deployment deployment{"diagnose", summary, on_cpu.target, &on_cpu.graph};
-  deployment.errors = &errors;
-  complete(deployment);
-  return report::page::deployment_page(deployment).html;
+  PageSubject subject{"diagnose", summary, on_cpu.target, &on_cpu.graph};
+  subject.errors = &errors;
+  complete(subject);
+  return report::page::deployment_page(subject).html;
 }
 
 }  // namespace
@@ -100,7 +99,7 @@ Report diagnose(const std::string& model_path, const Options& options,
   const api::UserCall call(api::Verb::Diagnose, options);
   api::check_report_path(options);
   const auto dialect =
-      model_path.ends_with(".onnx") ? quant::Dialect::Onnx : quant::Dialect::Tflite;
+      model_path.ends_with(".onnx") ? quant::Dialect::Qdq : quant::Dialect::Integer;
   api::LoadedModel loaded = api::load(model_path, options, {.dialect = dialect});
   api::take_samples(loaded, false);
   const Target& target = loaded.model.target;
@@ -127,9 +126,9 @@ Report diagnose(const std::string& model_path, const Options& options,
   const std::vector<std::string>& warnings = loaded.context.warnings;
   diagnosis.notes.insert(diagnosis.notes.begin(), warnings.begin(), warnings.end());
   if (!options.report_path.empty()) {
-    const auto complete = [&](report::page::Deployment& deployment) {
-      deployment.diagnosis = &diagnosis;
-      deployment.diagnosed_on = quantiser.judging_samples_name();
+    const auto complete = [&](report::page::PageSubject& subject) {
+      subject.diagnosis = &diagnosis;
+      subject.diagnosed_on = quantiser.judging_samples_name();
     };
     const std::string html = other ? api::page_of_other(loaded, model, std::move(*other), complete)
                                    : api::diagnosis_page(loaded, complete);

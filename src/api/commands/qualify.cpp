@@ -8,7 +8,7 @@
 #include "api/options/user_call.hpp"
 #include "api/options/validation.hpp"
 #include "api/sessions/device.hpp"
-#include "compiler/builder.hpp"
+#include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "pipeline/host.hpp"
 #include "quant/diagnose/twin.hpp"
@@ -76,15 +76,12 @@ Models models_of(const Graph& as_read, const Built& built, const QualifyOptions&
 
 Sizes sizes_of(const std::string& path, const Built& built, const Options& options) {
   const Target& target = built.package().target;
-  std::optional<int64_t> sram_bytes =
-      options.sram_bytes ? options.sram_bytes : target.sram().size_bytes;
-  if (target.is_described()) sram_bytes = std::min(sram_bytes, target.sram().size_bytes);
   const bool is_boards_file = built.came_compiled && !built.bundle;
-  return {sram_bytes, options.arena_bytes,
+  return {target.sram_cap(options.sram_bytes), options.arena_bytes,
           options.flash_bytes ? options.flash_bytes : target.constants.size_bytes,
           is_boards_file
               ? std::ssize(map_file(path)->bytes())
-              : compiler::stored_bytes(compiler::board_part(built.package().graph), target)};
+              : target.deployment->stored_bytes(compiler::board_part(built.package().graph))};
 }
 
 Origin origin_of(const Built& built, const Models& models, const Options& options,
@@ -100,9 +97,9 @@ Origin origin_of(const Built& built, const Models& models, const Options& option
     if (error.kind() != ErrorKind::Fault) throw;
     origin.refusal = error.what();
   }
-  if (package.target.has_board_file()) {
+  if (has_board_file(package.target)) {
     const Graph board = compiler::board_part(package.graph);
-    pipeline::check_own_kernels(board, options.own_kernels);
+    pipeline::check_own_kernels(board, package.target, options.own_kernels);
     origin.host_obstacles = pipeline::board_obstacles(board, package.target, options.own_kernels);
   }
   if (!models.reference) return origin;

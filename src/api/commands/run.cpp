@@ -12,9 +12,9 @@ using namespace tg;
 using api::Built;
 
 /// The metric that holds results against those of the model as its file has it, on the CPU.
-std::unique_ptr<quant::Metric> agreement_metric(const std::string& path,
-                                                const std::string& input_path, const Built& judged,
-                                                const Options& options) {
+std::unique_ptr<metrics::Metric> agreement_metric(const std::string& path,
+                                                  const std::string& input_path,
+                                                  const Built& judged, const Options& options) {
   const Target& target = judged.package().target;
   const bool is_changed = (target.npu && !target.vendor) || !options.calibration_path.empty();
   if (judged.came_compiled || !is_changed || !judged.samples.input) {

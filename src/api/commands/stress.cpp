@@ -2,6 +2,7 @@
 
 #include "api/commands/scenario.hpp"
 #include "api/options/validation.hpp"
+#include "devices/simulated/executor.hpp"
 
 namespace tg::api {
 namespace {

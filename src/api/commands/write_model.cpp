@@ -14,7 +14,7 @@ namespace {
 quant::Dialect dialect_of(const std::string& path) {
   if (!path.ends_with(".onnx") && !path.ends_with(".tflite"))
     bad_input("{}: end the name in .onnx or .tflite, to choose the format", printable(path));
-  return path.ends_with(".onnx") ? quant::Dialect::Onnx : quant::Dialect::Tflite;
+  return path.ends_with(".onnx") ? quant::Dialect::Qdq : quant::Dialect::Integer;
 }
 
 LoadedModel load_for_file(const std::string& path, const Options& options, quant::Dialect dialect) {
@@ -29,7 +29,7 @@ Bytes model_file(const Built& built, quant::Dialect dialect) {
     if (built.package().target.vendor) return vendor_file(built);
     Graph graph = built.package().graph;
     // ONNX's writer does this by itself.
-    if (dialect == quant::Dialect::Tflite && built.quantisation &&
+    if (dialect == quant::Dialect::Integer && built.quantisation &&
         built.quantisation->recipe.format.weight_only)
       quant::dequantise_weights_in_graph(graph);
     return pipeline::standard_file(graph, dialect, storage_of(built),

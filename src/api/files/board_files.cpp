@@ -1,11 +1,8 @@
 #include "api/files/board_files.hpp"
 
-#include "deploy/tflite_micro/c_files.hpp"
 #include "devices/simulated/executor.hpp"
-#include "formats/tflite/reader.hpp"
-#include "formats/tflite/writer.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "pipeline/host.hpp"
-#include "quant/accumulator.hpp"
 #include "quant/policy/random_inputs.hpp"
 #include "runtime/npu_call.hpp"
 
@@ -21,19 +18,18 @@ int64_t differing_integers(const std::vector<Tensor>& wanted, const std::vector<
 }
 
 /// The first calibration sample or a random one, with the outputs of the reference evaluation.
-std::optional<report::SelfTest> reference_test(const Built& built,
-                                               std::vector<std::string>& warnings) {
+std::optional<SelfTest> reference_test(const Built& built, std::vector<std::string>& warnings) {
   const compiler::Compiled& compiled = *built.compiled;
   const Target& target = compiled.package.target;
-  report::SelfTest test;
+  SelfTest test;
   try {
     test.inputs =
         built.samples.calibration
             ? cpu::Executor(compiled.to_board, built.pool()).run(built.samples.calibration->at(0))
             : quant::random_inputs(compiled.board);
     test.outputs = cpu::Executor(compiled.board_source, built.pool(),
-                                 quant::steps_for(target.numbers.arithmetic),
-                                 target.is_described() ? cpu::Fusion::Off : cpu::Fusion::On)
+                                 sim::steps_for(target.numbers.arithmetic),
+                                 target.computes_floats() ? cpu::Fusion::Off : cpu::Fusion::On)
                        .run(test.inputs);
   } catch (const Error& error) {
     // An operator that only the board has, or an input that the model does not take.
@@ -45,24 +41,26 @@ std::optional<report::SelfTest> reference_test(const Built& built,
 }
 
 /// Simulates the board's file, read back from its bytes, and holds it against the reference.
-std::optional<report::SelfTest> self_test(const Built& built, ByteSpan file,
-                                          std::vector<std::string>& warnings) {
+std::optional<SelfTest> self_test(const Built& built, ByteSpan file,
+                                  std::vector<std::string>& warnings) {
   const compiler::Compiled& compiled = *built.compiled;
-  std::optional<report::SelfTest> test = reference_test(built, warnings);
+  std::optional<SelfTest> test = reference_test(built, warnings);
   if (!test) return std::nullopt;
   const std::vector<Tensor> reference = test->outputs;
   test->outputs =
-      make_executor({tflite::read(file), compiled.package.target}, built.pool()).run(test->inputs);
+      make_executor({compiled.package.target.deployment->read_model(file), compiled.package.target},
+                    built.pool())
+          .run(test->inputs);
   const bool simulation_equals_reference = differing_integers(test->outputs, reference) == 0;
   TG_ASSERT(simulation_equals_reference);
   return test;
 }
 
-/// A described NPU has no board, so the package is all that there is to test. The order in which
+/// Without a board, the package is all that there is to test. The order in which
 /// floats are summed is the NPU's own, and they are only reported.
 void test_package(const Built& built, report::Summary& summary) {
   const compiler::Compiled& compiled = *built.compiled;
-  const std::optional<report::SelfTest> test = reference_test(built, summary.warnings);
+  const std::optional<SelfTest> test = reference_test(built, summary.warnings);
   if (!test) return;
   const std::vector<Tensor> outputs =
       make_executor({compiled.board, compiled.package.target}, built.pool()).run(test->inputs);
@@ -78,22 +76,22 @@ void test_package(const Built& built, report::Summary& summary) {
 
 std::vector<OutputFile> board_files(const Built& built, const Options& options,
                                     report::Summary& summary) {
-  if (built.package().target.is_described()) {
+  if (!has_board_file(built.package().target)) {
     test_package(built, summary);
     return {};
   }
   const Graph& board = built.compiled->board;
   const Target& target = built.package().target;
-  pipeline::check_own_kernels(board, options.own_kernels);
+  pipeline::check_own_kernels(board, target, options.own_kernels);
   refuse_if_any("the board cannot run these layers, which stay on its CPU",
                 pipeline::board_obstacles(board, target, options.own_kernels));
-  Bytes model = tflite::write(board);
+  Bytes model = target.deployment->write_model(board);
   summary.memory->file = std::ssize(model);
-  const report::FirmwareSources sources{options.symbol_prefix, board, model, options.own_kernels,
-                                        self_test(built, model, summary.warnings)};
-  std::vector<OutputFile> files;
-  if (target.runs_tflite_micro()) files = report::firmware_files(summary, sources);
-  files.push_back({"model.tflite", std::move(model)});
+  std::vector<OutputFile> files =
+      target.deployment->sources({options.symbol_prefix, target, board, model, options.own_kernels,
+                                  self_test(built, model, summary.warnings),
+                                  summary.board_input_layouts, summary.board_output_layouts});
+  files.push_back({std::string(target.deployment->traits.model_file), std::move(model)});
   return files;
 }
 

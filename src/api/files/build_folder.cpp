@@ -74,7 +74,7 @@ class EarlierBuild {
     std::set<std::string> names;
     for (const KnownFile& file : known_) {
       if (!is_marked(file)) continue;
-      if (file.mark == kSourceMark ? !report::is_edited(text_if_any(folder_ / file.name))
+      if (file.mark == kSourceMark ? !tflite::is_edited(text_if_any(folder_ / file.name))
                                    : has_json && suits(file.name, json))
         names.emplace(file.name);
     }

@@ -45,28 +45,26 @@ Graph source_of(const compiler::Compiled& compiled) {
 }
 
 Page report_page(const Built& built, const report::Summary& summary, const Options& options,
-                 std::string_view command, const std::function<void(Deployment&)>& complete) {
+                 std::string_view command, const std::function<void(PageSubject&)>& complete) {
   return built.naming_file([&] {
     const Target& target = built.package().target;
     const Graph source = built.compiled ? source_of(*built.compiled) : built.package().graph;
     std::optional<report::profile::Profile> profile;
     if (!target.vendor && (!target.npu || built.compiled || built.came_compiled))
       profile.emplace(summary.file, built.package(), Checks::BoundsOnly);
-    Deployment deployment{command,
-                          summary,
-                          target,
-                          built.came_compiled ? nullptr : &source,
-                          profile ? &*profile : nullptr,
-                          built.accuracy.fidelity,
-                          options.sram_bytes ? options.sram_bytes : target.sram().size_bytes,
-                          options.flash_bytes ? options.flash_bytes : target.constants.size_bytes};
-    if (target.is_described())
-      deployment.sram_bytes = std::min(deployment.sram_bytes, target.sram().size_bytes);
-    if (complete) complete(deployment);
+    PageSubject subject{command,
+                        summary,
+                        target,
+                        built.came_compiled ? nullptr : &source,
+                        profile ? &*profile : nullptr,
+                        built.accuracy.fidelity,
+                        target.sram_cap(options.sram_bytes),
+                        options.flash_bytes ? options.flash_bytes : target.constants.size_bytes};
+    if (complete) complete(subject);
     std::optional<LayerErrors> errors;
-    if (deployment.source && !deployment.errors) errors = layer_errors(built, source);
-    if (errors) deployment.errors = &*errors;
-    return deployment_page(deployment);
+    if (subject.source && !subject.errors) errors = layer_errors(built, source);
+    if (errors) subject.errors = &*errors;
+    return deployment_page(subject);
   });
 }
 
@@ -81,7 +79,7 @@ std::vector<OutputFile> report_files(const Built& built, const report::Summary& 
                                      const report::Json& printed) {
   const auto [document, html] =
       report_page(built, summary, built.options, "compile",
-                  [&](Deployment& deployment) { deployment.printed = &printed; });
+                  [&](PageSubject& subject) { subject.printed = &printed; });
   const std::string json = report::to_string(*document);
   return {{"report.json", {json.begin(), json.end()}}, {"report.html", {html.begin(), html.end()}}};
 }

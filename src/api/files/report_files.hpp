@@ -12,9 +12,9 @@ std::vector<OutputFile> report_files(const Built& built, const report::Summary& 
                                      const report::Json& printed);
 
 /// The report of `command` on what has been built. `complete` may add what only the caller knows.
-report::page::Page report_page(const Built& built, const report::Summary& summary,
-                               const Options& options, std::string_view command,
-                               const std::function<void(report::page::Deployment&)>& complete = {});
+report::page::Page report_page(
+    const Built& built, const report::Summary& summary, const Options& options,
+    std::string_view command, const std::function<void(report::page::PageSubject&)>& complete = {});
 
 /// Where `--report` writes. Refuses, as bad input, a name that does not end in .html.
 void check_report_path(const Options& options);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.hpp"
+#include "compiler/deployment.hpp"
 
 namespace tg::api {
 namespace {
@@ -140,6 +141,8 @@ std::vector<OptionRule> option_rules(const Options& o) {
       {"--dump-after a later stage than load", dumps("simplify") || dumps("legalise"), kPreparing,
        kUncompiled},
       {"--dump-after quantise", dumps("quantise"), kJudging, kUncompiled},
+      {"--dump-after a stage of the compiler",
+       dumps("lower") || dumps("schedule") || dumps("encode"), compiling, kCompiled},
       {"--report", !o.report_path.empty(), verbs(Profile, Diagnose, Compare), 0}};
   // For `qualify` of a compiled file, the caps are limits to judge it by.
   for (const auto& [flag, bytes] : {std::pair("--sram", o.sram_bytes),
@@ -188,8 +191,8 @@ Lacks lacks_of(const Target& target, const Options& options) {
   return Lacks()
       .unless(is_own || target.vendor, kAnyNpu)
       .unless(is_own, kOwnNpu)
-      .unless(target.runs_tflite_micro(), kBoard)
-      .unless(target.is_described(), kDescribed)
+      .unless(target.deployment && target.deployment->has_interpreter(), kBoard)
+      .unless(target.npu && !target.npu->engines.empty(), kDescribed)
       .unless(is_own && target.sram().banks > 1, kBanks)
       .unless(is_own && target.npu->cores > 1, kCores)
       .unless(has_integers || is_weight_only, kIntegers)

@@ -42,11 +42,9 @@ compiler::Units units_of(const Options& options, const Target& target) {
   for (const auto& [layer, word] : options.layer_engines)
     units.engines[layer] =
         static_cast<EngineKind>(1 + index_in(std::span(kEngineNames).subspan(1), "--engine", word));
-  if (!target.is_described()) return {};
-  const Engines& engines = *target.npu->engines;
+  if (!target.npu || target.npu->engines.empty()) return {};
   for (const auto& [layer, engine] : units.engines) {
-    if ((engine == EngineKind::Array && !engines.array) ||
-        (engine == EngineKind::Vector && !engines.vector))
+    if (std::ranges::count(target.npu->engines, engine) == 0)
       bad_input("{} has no {} engine for layer {}", quote(target.name),
                 options.layer_engines.at(layer), quote(layer));
   }
@@ -163,16 +161,10 @@ quant::Policy policy_for(const Options& options, const Target& target) {
           std::move(budget)};
 }
 
-pipeline::HostOptions host_options(const Options& options) {
-  return {options.on_cpu, options.own_kernels};
-}
+HostOptions host_options(const Options& options) { return {options.on_cpu, options.own_kernels}; }
 
 compiler::Options compiler_options(const Options& options, const Target& target) {
-  // A described NPU's SRAM is all there is, and not just what a model may use.
-  std::optional<int64_t> sram_bytes = options.sram_bytes;
-  if (sram_bytes && target.is_described())
-    sram_bytes = std::min(sram_bytes, target.sram().size_bytes);
-  return {.sram_bytes = sram_bytes,
+  return {.sram_bytes = options.sram_bytes ? target.sram_cap(options.sram_bytes) : std::nullopt,
           .arena_bytes = options.arena_bytes,
           .flash_bytes = options.flash_bytes,
           .least_memory = options.goal == Options::Goal::Memory,
@@ -181,6 +173,7 @@ compiler::Options compiler_options(const Options& options, const Target& target)
           .units = units_of(options, target),
           .techniques = {options.fusion, options.tiling, options.prefetch, options.in_place,
                          options.banks, fuse_of(options)},
+          .keeps_texts = !options.dump_after.empty(),
           .finds_curve = options.pareto};
 }
 

@@ -17,7 +17,7 @@ pipeline::LegaliseOptions legalise_options(const tensorglass::Options& options,
 /// Reads the recipe's file, and refuses a scheme that `target` does not have.
 quant::Policy policy_for(const tensorglass::Options& options, const Target& target);
 
-pipeline::HostOptions host_options(const tensorglass::Options& options);
+HostOptions host_options(const tensorglass::Options& options);
 
 /// Also refuses cores and engines that `target` does not have.
 compiler::Options compiler_options(const tensorglass::Options& options, const Target& target);

@@ -6,6 +6,7 @@
 #include "backends/described/parts.hpp"
 #include "backends/described/stream.hpp"
 #include "backends/described/weights.hpp"
+#include "base/text.hpp"
 #include "target/section.hpp"
 
 namespace tg::described {
@@ -69,6 +70,18 @@ class Family final : public Backend {
   std::string_view name() const override { return "native"; }
   void read(Section& top, Section& npu, Target& target) const override {
     read_npu(npu, top.section("memory"), target);
+  }
+
+  std::optional<std::string> doubt(const Target& target) const override {
+    constexpr double kNearly = 0.9;
+    const timing::MemorySystem memories(target);
+    const double rate =
+        memories.peak_bytes_per_cycle(memories.memory_of(region::kArena), timing::Direction::Read);
+    if (rate >= kNearly * target.arena.bytes_per_cycle) return std::nullopt;
+    return fmt::format(
+        "the DMA of {} reaches only {:.3g} GB/s of its DRAM's rate; raise channels, burst_bytes or "
+        "bursts_in_flight in [npu.dma]",
+        printable(target.name), rate * target.clock_hz() / 1e9);
   }
 
   const Constraints& constraints() const override {

@@ -188,7 +188,7 @@ Violation integer_softmax(const NodeOnNpu& s) {
 }
 
 Violation short_rows(const NodeOnNpu& s) {
-  // TFLite's 32-bit sum of exponentials can overflow past this.
+  // The 32-bit sum of exponentials can overflow past this.
   const int64_t most = byte_width(s.in().dtype) == 1 ? 4095 : s.limits.extent - 1;
   return unless(s.in().shape.back() <= std::min(most, s.limits.kernel_area), "{}",
                 s.in().shape.back());
@@ -304,7 +304,7 @@ Constraints with_lowering_constraints(std::vector<Constraint> first,
        "start from the float model, or reduce one axis at a time",
        known_reduction},
       {{"Softmax"},
-       "the output must span 0 to 1, as TFLite's converter makes it",
+       "the output must span 0 to 1, as converters make it",
        "give the output a scale of 1/256, or 1/32768 in int16",
        integer_softmax,
        Integers},

@@ -4,7 +4,7 @@
 
 #include "base/math.hpp"
 #include "graph/nested.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 
 namespace tg::compiler {
 
@@ -55,8 +55,8 @@ void ConstantPool::relocate(Program& program, const Moves& moves) {
 void ConstantPool::bind(Graph& graph) const {
   change_each_graph(graph, [&](Graph& own) {
     for (const Node& node : own.nodes) {
-      if (!node.as<ops::NpuCall>()) continue;
-      Value& constants = own.values[node.inputs[ops::NpuCall::kConstants]];
+      if (!node.as<ops::Delegate>()) continue;
+      Value& constants = own.values[npu_input(node, ops::npu_operand::kConstants)];
       constants.type.shape = {std::ssize(*contents_)};
       constants.data = contents_;
     }

@@ -212,13 +212,4 @@ void write_addresses(TiledWorkload& schedule, const Allocation& allocation) {
   }
 }
 
-Bytes constants_of(const Buffers& buffers, const Allocation& allocation) {
-  Bytes constants(allocation.bytes(buffers, region::kConstants));
-  for (const BufferId id : Items(buffers, allocation.time_steps, region::kConstants).ids) {
-    const Bytes& contents = *buffers[id].contents;
-    std::copy(contents.begin(), contents.end(), constants.begin() + allocation.offsets[id]);
-  }
-  return constants;
-}
-
 }  // namespace tg::compiler

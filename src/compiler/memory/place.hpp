@@ -28,7 +28,4 @@ Allocation place(const TiledWorkload& schedule, const Costs& costs, int64_t enou
 /// Audits the placement, and writes its addresses into the schedule's programs and graph.
 void write_addresses(TiledWorkload& schedule, const Allocation& allocation);
 
-/// The contents of the constants' region.
-Bytes constants_of(const Buffers& buffers, const Allocation& allocation);
-
 }  // namespace tg::compiler

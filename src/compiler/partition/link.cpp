@@ -6,19 +6,19 @@
 #include "compiler/deployment.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/schedule/batches.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg::compiler {
 namespace {
 
-using ops::NpuCall;
+using ops::Delegate;
 
 /// Adds the node that stands for an NPU partition. Its stream and `regions` are filled in last.
 void add_call(const Graph& board, const Uses& uses, const Partition& part, const Target& target,
               const std::vector<ValueId>& regions, Graph& linked) {
-  auto call = std::make_shared<NpuCall>();
-  call->instruction_set = target.npu->backend->name();
+  auto call = std::make_shared<Delegate>();
+  call->backend = target.npu->backend->name();
   Node node{call, regions, {}, {board.nodes[part.nodes.back()].layer()}};
   node.inputs.insert(
       node.inputs.begin(),
@@ -76,7 +76,7 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
   auto part = partitions.begin();
   for (const Node& node : graph.nodes) {
     Step& step = steps.emplace_back();
-    if (!node.as<NpuCall>()) continue;
+    if (!node.as<Delegate>()) continue;
     while (!part->is_delegated()) ++part;
     step.core = part->core;
     const std::vector<int>& nodes = part++->nodes;

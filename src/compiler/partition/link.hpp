@@ -10,7 +10,7 @@ struct Lowered {
   std::vector<std::string> methods;  ///< By node of the board: see lower().
 };
 
-/// The board's graph with each NPU partition as one NpuCall and its tasks. The deployment expands
+/// The board's graph with each NPU partition as one Delegate and its tasks. The deployment expands
 /// the other nodes.
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style);

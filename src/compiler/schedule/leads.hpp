@@ -7,7 +7,7 @@
 namespace tg::compiler {
 
 /// For a kernel that is the last to read the buffer `input`, and the first to write its own. It
-/// overwrites what it reads only element for element, which is all that an Ethos-U is known to
+/// overwrites what it reads only element for element, which is all that some NPUs are known to
 /// take.
 Overlap overlap_in_kernel(const Instruction& kernel, BufferId input);
 

@@ -14,7 +14,7 @@
 #include "compiler/schedule/prefetch.hpp"
 #include "compiler/schedule/sync.hpp"
 #include "compiler/workload_text.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/timing/host.hpp"
 
@@ -53,7 +53,7 @@ Figures simulate(const ScheduledModel& plan, const Costs& costs) {
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (node.as<ops::Scratch>()) continue;
-    if (!node.as<ops::NpuCall>()) {
+    if (!node.as<ops::Delegate>()) {
       figures.cycles += timing::host_cost(graph, node, costs.target()).cycles;
       continue;
     }

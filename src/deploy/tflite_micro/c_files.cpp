@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "compiler/memory/memory_use.hpp"
+#include "data/samples/samples.hpp"
+#include "deploy/tflite_micro/micro.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/cast.hpp"
@@ -12,7 +15,7 @@
 #include "graph/ops/scratch.hpp"
 #include "runtime/sections.hpp"
 
-namespace tg::report {
+namespace tg::tflite {
 namespace {
 
 constexpr const char* kHeader =
@@ -186,37 +189,40 @@ std::string sealed(std::string_view source) {
 
 }  // namespace
 
-std::vector<OutputFile> firmware_files(const Summary& summary, const FirmwareSources& sources) {
+std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
   using fmt::arg;
-  const auto& [prefix, board, model, own_kernels, self_test] = sources;
+  const auto& [prefix, target, board, model, own_kernels, self_test, input_layouts,
+               output_layouts] = sources;
   std::string upper = prefix;
   for (char& c : upper) c = static_cast<char>(std::toupper(c));
+  const std::vector<MicroOperator> operators = micro_operators(board);
+  const std::vector<TensorSpec> inputs = input_specs(board);
+  const std::vector<TensorSpec> outputs = output_specs(board);
   std::vector<std::string> additions;
-  for (const tflite::MicroOperator& needed : summary.micro_operators) {
+  for (const tflite::MicroOperator& needed : operators) {
     if (std::ranges::count(own_kernels, needed.name) == 0)
       additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
   }
-  const MemoryUse& memory = summary.memory.value();
+  const compiler::MemoryUse memory = compiler::memory_use(board, target);
   const std::string header = fmt::format(
       fmt::runtime(kHeader), arg("P", upper), arg("p", prefix),
-      arg("target", c_string(summary.target)), arg("data_bytes", model.size()),
+      arg("target", c_string(target.name)), arg("data_bytes", model.size()),
       arg("arena", memory.arena), arg("interpreter", memory.interpreter_estimate),
       arg("fast_scratch", memory.fast_scratch),
-      arg("operator_count", std::max<size_t>(summary.micro_operators.size(), 1)),
+      arg("operator_count", std::max<size_t>(operators.size(), 1)),
       arg("additions", additions.empty() ? "true" : join(additions, " && \\\n   ")),
-      arg("missing", summary.micro_operators.size() - additions.size()),
+      arg("missing", operators.size() - additions.size()),
       arg("inexact", count_float_arithmetic(board)), arg("alignment", tflite::kArenaAlignment),
       arg("variables", tflite::count_variables(board)), arg("most_axes", kMaxRank),
-      arg("ports",
-          port_comments("Input", summary.board_inputs, summary.board_input_layouts) +
-              port_comments("Output", summary.board_outputs, summary.board_output_layouts)),
-      arg("inputs", summary.board_inputs.size()), arg("outputs", summary.board_outputs.size()),
+      arg("ports", port_comments("Input", inputs, input_layouts) +
+                       port_comments("Output", outputs, output_layouts)),
+      arg("inputs", inputs.size()), arg("outputs", outputs.size()),
       arg("has_self_test", self_test ? 1 : 0));
 
   std::string source = fmt::format(fmt::runtime(kSourceStart), arg("P", upper));
   add_array(source, fmt::format("const uint8_t {}_data", prefix), model);
-  source += tensor_table(prefix, "inputs", summary.board_inputs, summary.board_input_layouts) +
-            tensor_table(prefix, "outputs", summary.board_outputs, summary.board_output_layouts);
+  source += tensor_table(prefix, "inputs", inputs, input_layouts) +
+            tensor_table(prefix, "outputs", outputs, output_layouts);
 
   // It is written even if empty, so that the firmware's list of sources is always the same.
   std::string test =
@@ -234,4 +240,4 @@ bool is_edited(std::string_view source) {
   return seal != source.npos && sealed(source.substr(0, seal)) != source;
 }
 
-}  // namespace tg::report
+}  // namespace tg::tflite

@@ -1,9 +1,12 @@
 #include "deploy/tflite_micro/deployment.hpp"
 
 #include "base/text.hpp"
+#include "deploy/tflite_micro/c_files.hpp"
 #include "deploy/tflite_micro/legalise.hpp"
+#include "deploy/tflite_micro/micro.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "formats/tflite/micro_rounding.hpp"
+#include "formats/tflite/reader.hpp"
 #include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
 #include "npu/timing/host.hpp"
@@ -14,7 +17,8 @@ namespace {
 class FileDeployment final : public Deployment {
  public:
   explicit FileDeployment(Runtime runtime)
-      : Deployment({.interpreter = runtime == Runtime::Micro ? "TFLite Micro" : "",
+      : Deployment({.model_file = "model.tflite",
+                    .interpreter = runtime == Runtime::Micro ? "TFLite Micro" : "",
                     .arena_alignment = kArenaAlignment,
                     .overlays_fast_scratch = true,
                     .widens_halves = true}),
@@ -56,6 +60,17 @@ class FileDeployment final : public Deployment {
     return cycles;
   }
 
+  std::vector<std::string> kernels(const Graph& board) const override {
+    std::vector<std::string> names;
+    for (const MicroOperator& needed : micro_operators(board)) names.push_back(needed.name);
+    return names;
+  }
+  Bytes write_model(const Graph& board) const override { return write(board); }
+  Graph read_model(ByteSpan file) const override { return read(file); }
+  std::vector<OutputFile> sources(const FirmwareSources& from) const override {
+    return runtime_ == Runtime::Micro ? firmware_files(from) : std::vector<OutputFile>();
+  }
+
   int64_t stored_bytes(Graph board) const override { return std::ssize(write(std::move(board))); }
   int64_t interpreter_bytes(const Graph& board) const override {
     return has_interpreter() ? tflite::interpreter_bytes(board) : 0;
@@ -78,6 +93,3 @@ const Deployment& nxp_deployment() {
 }
 
 }  // namespace tg::tflite
-
-// TEMPORARY
-bool tg::Target::runs_tflite_micro() const { return deployment && deployment->has_interpreter(); }

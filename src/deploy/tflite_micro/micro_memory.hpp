@@ -14,14 +14,4 @@ inline constexpr int64_t kArenaAlignment = 32;
 /// scratch memory of its reference kernels or CMSIS-NN's, whichever ask for more.
 int64_t interpreter_bytes(Graph board);
 
-/// What the firmware reserves for both.
-inline int64_t arena_bytes(int64_t tensors, int64_t interpreter) {
-  return round_up(tensors + interpreter, kArenaAlignment);
-}
-
-/// The most tensors for which that is within `cap`; negative if there are none.
-inline int64_t room_for_tensors(int64_t cap, int64_t interpreter) {
-  return cap / kArenaAlignment * kArenaAlignment - interpreter;
-}
-
 }  // namespace tg::tflite

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "devices/simulated/npu_client.hpp"
 #include "graph/nested.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "runtime/session.hpp"
 
 namespace tg {

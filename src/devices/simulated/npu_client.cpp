@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "npu/timing/host.hpp"
 #include "runtime/npu_call.hpp"
 
@@ -41,7 +41,7 @@ struct Layout {
 };
 
 Layout lay_out(const Graph& graph, const Node& call, const Target& target) {
-  std::vector<ValueId> ids(call.inputs.begin() + ops::NpuCall::kConstants, call.inputs.end());
+  std::vector<ValueId> ids(call.inputs.begin() + ops::npu_operand::kConstants, call.inputs.end());
   const auto first_output = static_cast<int>(ids.size());
   ids.insert(ids.end(), call.outputs.begin(), call.outputs.end());
   ids.resize(std::min<size_t>(ids.size(), region::kBindable));
@@ -81,7 +81,7 @@ Layout lay_out(const Graph& graph, const Node& call, const Target& target) {
 }
 
 Nanoseconds call_overhead(const Graph& graph, const Node& call, const Target& target) {
-  const int64_t arena_bytes = graph.type(call.inputs[ops::NpuCall::kArena]).bytes();
+  const int64_t arena_bytes = graph.type(npu_input(call, ops::npu_operand::kArena)).bytes();
   return from_seconds(
       timing::call_overhead_cycles(arena_bytes, timing::tensor_bytes(graph, call), target) /
       target.clock_hz());
@@ -134,7 +134,7 @@ class NpuClient::NpuChannel final : public Channel {
 
   cpu::Step step_for(const Graph& graph, const Node& node) override {
     if (!takes(node)) return {};
-    const Value& constants = graph.values[node.inputs[ops::NpuCall::kConstants]];
+    const Value& constants = graph.values[npu_input(node, ops::npu_operand::kConstants)];
     if (!constants.is_constant() && constants.type.bytes() > 0)
       bad_input("its weights are not a constant");
     Layout layout = lay_out(graph, node, board_.target());
@@ -198,12 +198,12 @@ class NpuClient::NpuChannel final : public Channel {
   };
 
   bool takes(const Node& node) const {
-    const auto* call = node.as<ops::NpuCall>();
-    return call && call->instruction_set == owner_.compiled_for_.backend->name();
+    const auto* call = node.as<ops::Delegate>();
+    return call && call->backend == owner_.compiled_for_.backend->name();
   }
 
   std::shared_ptr<const Exposed> commands_of(const Graph& graph, const Node& call) {
-    const Value& program = graph.values[call.inputs[ops::NpuCall::kProgram]];
+    const Value& program = graph.values[call.inputs[ops::Delegate::kProgram]];
     if (!program.is_constant()) bad_input("its NPU program is not a constant");
     const Payload payload = make_instruction_set(owner_.compiled_for_)->payload_of(*program.data);
     board_.with_hardware([&](Board::Hardware& hardware) {
@@ -222,7 +222,7 @@ class NpuClient::NpuChannel final : public Channel {
     Job& job = call.job;
     for (size_t i = 0; i < job.blocks.size(); ++i) {
       const auto [number, before, bytes] = call.homes[i];
-      const size_t operand = number + ops::NpuCall::kConstants;
+      const size_t operand = number + ops::npu_operand::kConstants;
       uint8_t* at =
           (operand < inputs.size() ? inputs[operand] : outputs[operand - inputs.size()]).data();
       job.blocks[i].home = {at - before, static_cast<size_t>(bytes)};

@@ -7,7 +7,7 @@
 
 namespace tg::runtime {
 
-/// One session on a board's NPU. Its channels turn NpuCall nodes into the driver's jobs.
+/// One session on a board's NPU. Its channels turn Delegate nodes into the driver's jobs.
 class NpuClient final : public Accelerator {
  public:
   /// `compiled_for` is the NPU that the session's programs were made for.

@@ -15,6 +15,7 @@
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/elements.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -22,7 +23,6 @@
 #include "graph/ops/l2_normalisation.hpp"
 #include "graph/ops/log_softmax.hpp"
 #include "graph/ops/matmul.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reshape.hpp"
@@ -51,7 +51,7 @@ class Exporter {
 
   Operator run() {
     for (const ValueId id : node_.inputs) result_.inputs.push_back({id});
-    if (try_as<ops::Foreign, ops::NpuCall>()) return std::move(result_);
+    if (try_as<ops::Foreign, ops::Delegate>()) return std::move(result_);
     if (export_control(graph_, node_, result_)) return std::move(result_);
     if (const auto why = node_.op->obstacle(in_, out_)) unsupported("{}", *why);
     if (export_fused(graph_, node_, result_) || export_logic(graph_, node_, result_))
@@ -120,9 +120,9 @@ class Exporter {
     }
   }
 
-  void write(const ops::NpuCall& op) {
-    if (op.instruction_set != kEthosU)
-      unsupported("TFLite cannot run a program for {}", printable(op.instruction_set));
+  void write(const ops::Delegate& op) {
+    if (op.backend != kEthosU || op.first_data() != ops::npu_operand::kFirstData)
+      unsupported("TFLite cannot run a program for {}", printable(op.backend));
     result_.custom_name = kEthosU;
     // The FlexBuffer of the integer 1, the only kind of custom operator that the driver knows.
     result_.custom_options = {1, 4, 1};

@@ -11,8 +11,8 @@
 #include "formats/tflite/import/survey.hpp"
 #include "formats/tflite/import/variables.hpp"
 #include "formats/tflite/micro_rounding.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/ops/trim.hpp"
 
@@ -438,7 +438,7 @@ class Reader final : public Surroundings {
     const ValueId id = values_[index];
     return id != kUndefined && graph_.values[id].arena_offset &&
            std::ranges::any_of(graph_.nodes, [&](const Node& node) {
-             return node.as<ops::NpuCall>() && std::ranges::count(node.outputs, id) > 0;
+             return node.as<ops::Delegate>() && std::ranges::count(node.outputs, id) > 0;
            });
   }
 
@@ -450,13 +450,13 @@ class Reader final : public Surroundings {
     Node node{std::move(what), std::move(inputs)};
     for (const int64_t index : indices(op.outputs())) {
       // Vela lets several calls each write a part of one concatenation.
-      if (node.as<ops::NpuCall>() && is_from_call(index)) values_[index] = kUndefined;
+      if (node.as<ops::Delegate>() && is_from_call(index)) values_[index] = kUndefined;
       define(index, node.outputs.emplace_back(append(declared(index))));
       // An open batch is taken as declared, as it is for the model's inputs.
       has_unknown_shape_[index] = node.as<ops::Foreign>() && has_open_axis(index, 1);
     }
     // A call that only completes an earlier one's output lists none, but as a node it needs one.
-    if (node.as<ops::NpuCall>() && node.outputs.empty())
+    if (node.as<ops::Delegate>() && node.outputs.empty())
       node.outputs = {graph_.add_value("continued", {DType::U8, {1}})};
     if (!node.outputs.empty()) node.sources = {graph_.values[node.outputs[0]].name};
     graph_.nodes.push_back(std::move(node));
@@ -489,12 +489,12 @@ class Reader final : public Surroundings {
   void read_npu_call(const fb::Operator& op) {
     std::vector<ValueId> inputs;
     for (const int64_t index : indices(op.inputs())) {
-      const bool is_data = inputs.size() >= ops::NpuCall::kFirstData;
+      const bool is_data = inputs.size() >= ops::npu_operand::kFirstData;
       inputs.push_back(is_data ? whole_operand(index)
-                               : npu_memory(index, inputs.size() < ops::NpuCall::kArena));
+                               : npu_memory(index, inputs.size() < ops::npu_operand::kArena));
     }
-    auto call = std::make_shared<ops::NpuCall>();
-    call->instruction_set = kEthosU;
+    auto call = std::make_shared<ops::Delegate>();
+    call->backend = kEthosU;
     if (!source_.layer_tables.empty()) {
       call->layer_table = as_text(take_layer_bytes(load<uint32_t>(take_layer_bytes(4).data())));
     }

@@ -9,7 +9,7 @@
 namespace tg::tflite {
 
 /// The verified graph of a .tflite file. `input_shapes` replaces the shapes of the inputs it names.
-/// An operator that we cannot evaluate becomes ops::Foreign, and `ethos-u` becomes ops::NpuCall.
+/// An operator that we cannot evaluate becomes ops::Foreign, and `ethos-u` becomes ops::Delegate.
 /// `signature` names the entry point; by default it is the first. `keeps_builtins` is that of
 /// ReadOptions, and always holds for a file with a memory plan.
 /// A damaged file is bad input. One that cannot be carried whole is unsupported.

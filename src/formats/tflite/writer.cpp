@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "formats/nibbles.hpp"
 #include "formats/tflite/export.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg::tflite {
@@ -136,7 +136,7 @@ class Writer {
   void add_operator(const Node& node) {
     Operator op = to_operator(graph_, node);
     if (!op.subgraphs.empty()) add_subgraphs(op);
-    if (const auto* call = node.as<ops::NpuCall>()) layer_tables_.push_back(call->layer_table);
+    if (const auto* call = node.as<ops::Delegate>()) layer_tables_.push_back(call->layer_table);
     const std::optional<size_t> packed = choose_packed_input(node, op);
     std::vector<int32_t> inputs;
     for (const Operand& operand : op.inputs) {

@@ -12,6 +12,7 @@
 #include "graph/ops/convert.hpp"
 #include "graph/ops/cumulative_sum.hpp"
 #include "graph/ops/custom.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/detections.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -27,7 +28,6 @@
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/non_zero.hpp"
 #include "graph/ops/normalise.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
@@ -61,7 +61,7 @@ std::unique_ptr<Op> make_op(std::string_view name) {
   return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv,
                      ConvTranspose, Convert, CumulativeSum, Custom, Detections, Foreign,
                      FullyConnected, Gather, Hybrid, If, L2Normalisation, LayerNorm, LogSoftmax,
-                     Loop, Lstm, MatMul, NonMaxSuppression, NonZero, Normalise, NpuCall, Pad, Pool,
+                     Loop, Lstm, MatMul, NonMaxSuppression, NonZero, Normalise, Delegate, Pad, Pool,
                      ReadState, Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax,
                      Svdf, TopK, Transpose, Trim, Unary, WriteState>(name);
 }

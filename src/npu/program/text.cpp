@@ -357,11 +357,9 @@ std::string to_text(std::span<const Program> programs) {
 }
 
 std::vector<Program> parse_programs(std::string_view text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    bad_input("it is saved as UTF-16; save it as UTF-8");
   std::vector<Program> programs;
   int layer = Instruction::kNoLayer;
-  for_each_statement(text, [&](Scanner& scanner) {
+  for_each_statement(decode_text(as_bytes(text)), [&](Scanner& scanner) {
     if (scanner.accept("program")) {
       programs.push_back(parse_heading(scanner));
       layer = Instruction::kNoLayer;

@@ -9,12 +9,12 @@ namespace tg::sim {
 namespace {
 
 /// The taps of a window that fall on real elements: the first one's position, and how many.
-struct Taps {
+struct TapRange {
   int64_t first;
   int64_t count;
 };
 
-Taps real_taps(const KernelAxis& axis, int64_t output, int64_t extent) {
+TapRange real_taps(const KernelAxis& axis, int64_t output, int64_t extent) {
   int64_t first = output * axis.stride - axis.pad_before;
   const int64_t end = std::min(first + axis.reach(), extent);
   if (first < 0) first = (first % axis.dilation + axis.dilation) % axis.dilation;
@@ -93,8 +93,8 @@ void pool(const Matrix& matrix, const Extent& shape, const std::vector<Number>& 
   results.assign(out.elements(), maximum ? least : -Number{0});
   for (int64_t i = 0; i < out.pixels(); ++i) {
     Number* result = &results[i * out.channels];
-    const Taps rows = real_taps(matrix.y, i / out.width, shape.height);
-    const Taps columns = real_taps(matrix.x, i % out.width, shape.width);
+    const TapRange rows = real_taps(matrix.y, i / out.width, shape.height);
+    const TapRange columns = real_taps(matrix.x, i % out.width, shape.width);
     for (int64_t row = 0; row < rows.count; ++row) {
       for (int64_t column = 0; column < columns.count; ++column) {
         const int64_t y = rows.first + row * matrix.y.dilation;

@@ -7,6 +7,7 @@
 #include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/detections.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -17,7 +18,6 @@
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/normalise.hpp"
-#include "graph/ops/npu_call.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reshape.hpp"
@@ -195,7 +195,7 @@ double call_overhead_cycles(int64_t arena_bytes, int64_t tensor_bytes, const Tar
 
 int64_t tensor_bytes(const Graph& graph, const Node& call) {
   int64_t bytes = 0;
-  for (const ValueId id : std::span(call.inputs).subspan(ops::NpuCall::kFirstData))
+  for (const ValueId id : std::span(call.inputs).subspan(call.as<ops::Delegate>()->first_data()))
     bytes += graph.type(id).bytes();
   for (const ValueId id : call.outputs) bytes += graph.type(id).bytes();
   return bytes;

@@ -24,7 +24,7 @@ HostCost host_cost(const Graph& graph, const Target& target);
 /// inputs and outputs.
 double call_overhead_cycles(int64_t arena_bytes, int64_t tensor_bytes, const Target& target);
 
-/// Of the inputs and outputs of an NpuCall node.
+/// Of the inputs and outputs of a Delegate node.
 int64_t tensor_bytes(const Graph& graph, const Node& call);
 
 }  // namespace tg::timing

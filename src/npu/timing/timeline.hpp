@@ -110,7 +110,7 @@ struct Counter {
   int64_t value = 0;
 };
 
-/// Totals over the timelines, as the Ethos-U's performance monitor names them.
+/// Totals over the timelines, as a performance monitor names them.
 std::vector<Counter> counters(const std::vector<const Timeline*>& timelines,
                               const MemorySystem& memories);
 

@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/taps.hpp"
 #include "quant/calibrate/walk.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "cpu/executor.hpp"
 #include "graph/ops/convert.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 
 namespace tg::quant {
 namespace {
@@ -19,7 +19,7 @@ class Executors {
   Executors(Graph graph, const Machine& machine, cpu::Fusion plan)
       : graph_(std::move(graph)),
         pool_(machine.pool),
-        provider_(steps_for(machine.arithmetic)),
+        provider_(sim::steps_for(machine.arithmetic)),
         plan_(plan),
         workers_(pool_.size()) {}
 

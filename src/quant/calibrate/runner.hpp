@@ -17,8 +17,8 @@ struct Machine {
   Arithmetic arithmetic;
   /// Called on the caller's thread, if it is set.
   std::function<void(const std::string& step, int64_t done, int64_t total)> progress;
-  /// The result is for LiteRT's own kernels, which lack some integer forms that NPUs have.
-  bool is_litert = false;
+  /// The result is for a stock runtime's own kernels, which lack some integer forms that NPUs have.
+  bool has_stock_kernels = false;
 
   void report(const std::string& step, int64_t done, int64_t total) const {
     if (progress) progress(step, done, total);

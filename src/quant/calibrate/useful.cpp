@@ -10,8 +10,8 @@
 #include "graph/ops/select.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/taps.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -8,7 +8,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
-#include "quant/taps.hpp"
+#include "graph/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -8,13 +8,13 @@
 #include "graph/ops/convert.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/taps.hpp"
 #include "graph/text.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/calibrate/walk.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -187,7 +187,7 @@ void Comparison::measure(const Machine& machine) {
                    results_of(stored_, stored_.nodes[place], found, plain)};
     }
     const bool may_saturate =
-        machine.arithmetic != Arithmetic{} && adds_8_bit_products(quantised_, node);
+        machine.arithmetic != Arithmetic{} && sim::adds_8_bit_products(quantised_, node);
     const Batch unsaturated = may_saturate ? results_of(quantised_, node, found, plain) : Batch();
     found.advance_to(index + 1);
     wanted.advance_to(place + 1);

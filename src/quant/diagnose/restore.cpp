@@ -3,8 +3,8 @@
 #include <cmath>
 #include <map>
 
+#include "graph/taps.hpp"
 #include "quant/calibrate/runner.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -12,8 +12,8 @@
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/taps.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -207,7 +207,7 @@ bool has_integer_layers(const Graph& graph) {
 }
 
 std::optional<std::string> departure_from(const Numbers& numbers, const Graph& graph,
-                                          bool for_tflite_kernels) {
+                                          bool for_stock_kernels) {
   for (const Node& node : graph.nodes) {
     if (!is_integer_layer(graph, node)) continue;
     const DType dtype = graph.type(node.inputs[0]).dtype;
@@ -220,8 +220,8 @@ std::optional<std::string> departure_from(const Numbers& numbers, const Graph& g
       found = departure_of_weights(numbers, graph.values[node.inputs[1]].constant());
     const TensorType& weights = graph.type(node.inputs[1]);
     const bool may_have_zero_point = dtype == DType::U8 && !weights.quant->is_per_axis();
-    if (!found && for_tflite_kernels && !may_have_zero_point && !is_symmetric(weights))
-      found = "weights with a zero point, which TFLite's int8 kernels lack";
+    if (!found && for_stock_kernels && !may_have_zero_point && !is_symmetric(weights))
+      found = "weights with a zero point, which the runtime's int8 kernels lack";
     for (const ValueId id : {node.inputs[1], node.outputs[0]}) {
       if (!found) found = departure_of_scales(numbers, graph.type(id));
     }

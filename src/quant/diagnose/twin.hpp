@@ -21,9 +21,9 @@ Graph with_signature_of(Graph graph, const Graph& model);
 /// Whether any layer with weights computes in integers.
 bool has_integer_layers(const Graph& graph);
 
-/// What the first such layer uses that `numbers` lack, as a sentence, or nothing. TFLite's kernels
+/// What the first such layer uses that `numbers` lack, as a sentence, or nothing. Stock kernels
 /// also lack most weights with a zero point.
 std::optional<std::string> departure_from(const Numbers& numbers, const Graph& graph,
-                                          bool for_tflite_kernels);
+                                          bool for_stock_kernels);
 
 }  // namespace tg::quant

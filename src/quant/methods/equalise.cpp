@@ -6,9 +6,9 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/taps.hpp"
 #include "quant/methods/channels.hpp"
 #include "quant/methods/matrix.hpp"
-#include "quant/taps.hpp"
 
 // A tensor's noise is its step squared, times how much each channel matters to the outputs. With an
 // 8-norm in place of the maximum that sets a step, the sum over all tensors is smooth, and convex

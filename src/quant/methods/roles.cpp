@@ -13,8 +13,8 @@
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/select.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/taps.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {

@@ -14,10 +14,10 @@
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/taps.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/methods/roles.hpp"
 #include "quant/plan.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -171,7 +171,7 @@ void Safeguards::guard_extremes(const Graph& graph, const Statistics& statistics
   }
 }
 
-void Safeguards::keep_to_litert(const Graph& graph) {
+void Safeguards::keep_to_stock_kernels(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     // A division by a constant becomes a product.
     if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Div &&
@@ -209,7 +209,7 @@ void Safeguards::guard_normalisations(const Graph& graph, const Statistics& stat
   }
   // A variance spans more than 8 bits hold, and that of a stream with huge numbers more than 16.
   const bool needs_floats =
-      guard_streams(graph, statistics, streams, dialect) || dialect == Dialect::Onnx;
+      guard_streams(graph, statistics, streams, dialect) || dialect == Dialect::Qdq;
   if (!needs_floats && !numbers_.offers(Precision::Int16)) return;
   for (const Normalisation& one : found) {
     const auto strains = [&](int node) {
@@ -256,7 +256,7 @@ bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
           std::max(widest, width_of(statistics[id]) / std::sqrt(variances[variances.size() / 2]));
   }
   if (!is_8_bit() || widest < kMostDeviations) return false;
-  has_float_sums_ = dialect == Dialect::Onnx;
+  has_float_sums_ = dialect == Dialect::Qdq;
   if (!has_float_sums_ && !numbers_.offers(Precision::Int16)) return false;
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {

@@ -26,8 +26,8 @@ class Safeguards {
 
   /// Keeps numbers that overflow the format, or that stand for infinity, in float32.
   void guard_extremes(const Graph& graph, const Statistics& statistics);
-  /// Keeps in float32 what LiteRT cannot compute in the integers that it would get.
-  void keep_to_litert(const Graph& graph);
+  /// Keeps in float32 what a stock runtime cannot compute in the integers that it would get.
+  void keep_to_stock_kernels(const Graph& graph);
   /// Keeps the arithmetic of indices, coordinates and counts in float32.
   void guard_indices(const Graph& graph);
   /// Gives the normalisations wide sums: int16, or floats in ONNX's dialect. Their inputs are the
@@ -39,8 +39,8 @@ class Safeguards {
   Precision at_least(const Node& node, Precision wanted) const;
   /// A transformer may keep a few huge numbers in the stream that its LayerNorms read, which leaves
   /// the rest no 8-bit steps. Then only the inputs of its matrix products stay in 8 bits, or in
-  /// TFLite's dialect only those of its MatMuls. `streams` are the inputs of its LayerNorms. Gives
-  /// whether that is so.
+  /// the Integer dialect only those of its MatMuls. `streams` are the inputs of its LayerNorms.
+  /// Gives whether that is so.
   bool guard_streams(const Graph& graph, const Statistics& statistics,
                      std::span<const ValueId> streams, Dialect dialect);
   bool has_float_sums() const { return has_float_sums_; }

@@ -6,10 +6,10 @@
 
 #include "base/math.hpp"
 #include "graph/ops/products.hpp"
+#include "graph/taps.hpp"
 #include "quant/accumulator.hpp"
 #include "quant/calibrate/walk.hpp"
 #include "quant/methods/matrix.hpp"
-#include "quant/taps.hpp"
 
 // With patches X of rounded inputs in rows, and the error R that is left in the results, a change D
 // of the weights should minimise |R - X D|^2 + ridge |D|^2. With L L' = X'X + ridge, that is

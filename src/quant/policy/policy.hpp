@@ -22,7 +22,8 @@ struct Budget {
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop;
   /// Makes the metric for a model on some samples. It is empty if only the SQNR counts.
-  std::function<std::unique_ptr<Metric>(const Graph&, const Samples&, const RunModel&)> make_metric;
+  std::function<std::unique_ptr<metrics::Metric>(const Graph&, const Samples&, const RunModel&)>
+      make_metric;
   /// The metric has labels, so it is scored on every sample.
   bool has_labels = false;
 

@@ -31,7 +31,7 @@ class Referee {
   const Budget& budget_;
   const Machine& machine_;
   const std::function<Graph(const Graph&)>& as_written_;
-  std::unique_ptr<Metric> metric_;
+  std::unique_ptr<metrics::Metric> metric_;
   double before_ = 0;
 };
 

@@ -5,7 +5,7 @@
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "runtime/npu_call.hpp"
 #include "target/constraints.hpp"
 
@@ -23,7 +23,7 @@ void with_layer(const Node& node, const Visit& visit) {
 
 /// Whether it rescales 8-bit numbers, or sums of their products.
 bool rescales_bytes(const Graph& graph, const Node& node) {
-  if (!node.as<ops::Convert>()) return adds_8_bit_products(graph, node);
+  if (!node.as<ops::Convert>()) return sim::adds_8_bit_products(graph, node);
   const TensorType& from = graph.type(node.inputs[0]);
   const TensorType& to = graph.type(node.outputs[0]);
   return from.quant && to.quant && byte_width(from.dtype) == 1 && byte_width(to.dtype) == 1 &&

@@ -71,8 +71,8 @@ std::string activity(std::string_view bound) {
 
 class Answerer {
  public:
-  Answerer(const Deployment& deployment, const Network& network, const ErrorsByNode& errors)
-      : of_(deployment), summary_(deployment.summary), network_(network), errors_(errors) {}
+  Answerer(const PageSubject& subject, const Network& network, const ErrorsByNode& errors)
+      : of_(subject), summary_(subject.summary), network_(network), errors_(errors) {}
 
   FirstScreen all() && {
     screen_.answers = {fit(), speed(), accuracy(), fallback()};
@@ -303,7 +303,7 @@ class Answerer {
     }
   }
 
-  const Deployment& of_;
+  const PageSubject& of_;
   const Summary& summary_;
   const Network& network_;
   const ErrorsByNode& errors_;
@@ -312,9 +312,9 @@ class Answerer {
 
 }  // namespace
 
-FirstScreen first_screen(const Deployment& deployment, const Network& network,
+FirstScreen first_screen(const PageSubject& subject, const Network& network,
                          const ErrorsByNode& errors) {
-  return Answerer(deployment, network, errors).all();
+  return Answerer(subject, network, errors).all();
 }
 
 FirstScreen first_screen(const std::vector<Standing>& all) {

@@ -32,7 +32,7 @@ struct FirstScreen {
 /// By entry of the network; null where none was measured.
 using ErrorsByNode = std::vector<const LayerError*>;
 
-FirstScreen first_screen(const Deployment& deployment, const Network& network,
+FirstScreen first_screen(const PageSubject& subject, const Network& network,
                          const ErrorsByNode& errors);
 FirstScreen first_screen(const std::vector<Standing>& rows);
 

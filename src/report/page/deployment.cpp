@@ -193,7 +193,7 @@ ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {
   return found;
 }
 
-void add_diagnosis(const Deployment& of, const Network& network, Json& json) {
+void add_diagnosis(const PageSubject& of, const Network& network, Json& json) {
   Json& own = json["diagnosis"] = json_of(of.summary.file, *of.diagnosis);
   for (const char* key : {"layers", "culprits", "repairs"}) {
     for (size_t i = 0; i < own[key].size(); ++i) {
@@ -210,7 +210,7 @@ Page page_of(const std::string& title, const FirstScreen& screen, const Json& js
 
 }  // namespace
 
-Page deployment_page(const Deployment& of) {
+Page deployment_page(const PageSubject& of) {
   const Profile* profile = of.profile;
   const std::vector<profile::Buffer> tensors =
       profile ? profile::find_tensors(*profile) : std::vector<profile::Buffer>();

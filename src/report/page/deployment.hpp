@@ -8,7 +8,7 @@
 namespace tg::report::page {
 
 /// All that is known of one model on one target. It owns none of it.
-struct Deployment {
+struct PageSubject {
   std::string_view command;
   const Summary& summary;
   const Target& target;
@@ -31,7 +31,7 @@ struct Page {
   std::string html;
 };
 
-Page deployment_page(const Deployment& deployment);
+Page deployment_page(const PageSubject& subject);
 
 /// `reports` has, for each of the first rows, the JSON of its deployment_page() or null.
 Page comparison_page(const std::string& file, const std::vector<Standing>& rows,

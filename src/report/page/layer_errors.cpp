@@ -6,10 +6,10 @@
 #include "cpu/executor.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/rules.hpp"
-#include "quant/accumulator.hpp"
+#include "graph/taps.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/diagnose/twin.hpp"
-#include "quant/taps.hpp"
 
 namespace tg::report::page {
 namespace {
@@ -160,7 +160,7 @@ LayerErrors measure_layers(const Graph& quantised, const FloatModel* model, cons
   std::vector<Pair> pairs = pair_up(quantised, exact);
   collect({exact, machine.pool, {}, cpu::Fusion::Off}, samples, pairs, &Pair::exact_id,
           &Pair::exact);
-  collect({quantised, machine.pool, steps_for(machine.arithmetic), cpu::Fusion::Off}, samples,
+  collect({quantised, machine.pool, sim::steps_for(machine.arithmetic), cpu::Fusion::Off}, samples,
           pairs, &Pair::found_id, &Pair::found);
   const Ranges needs = needed_ranges(exact, observe(exact, samples, {machine.pool}), 8);
   const std::vector<bool> is_inner = leads_to_weights(exact);

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "devices/simulated/executor.hpp"
-#include "quant/accumulator.hpp"
+#include "npu/sim/narrow_sums.hpp"
 #include "runtime/npu_call.hpp"
 
 namespace tg::report::qualify {
@@ -125,7 +125,7 @@ Numerics compare_numerically(const Package& package, const Graph& reference,
     if (result.samples == 0) finder.see(program, kernel, tile);
   };
   cpu::Executor simulated = make_executor(package, pool, {Checks::BoundsOnly, {}, watch});
-  cpu::Executor plain(reference, pool, quant::steps_for(package.target.numbers.arithmetic),
+  cpu::Executor plain(reference, pool, sim::steps_for(package.target.numbers.arithmetic),
                       cpu::Fusion::Off);
   for (const ValueId id : package.graph.outputs)
     result.outputs.push_back({package.graph.values[id].name, {.sqnr_db = INFINITY}});

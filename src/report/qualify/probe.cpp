@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 
 namespace tg::report::qualify {
 namespace {
@@ -80,10 +80,10 @@ Probe::Probe(const profile::Profile& profile, const profile::Call& call, ThreadP
   const Graph& graph = profile.package.graph;
   const Node& node = *call.node;
   payload = make_instruction_set(*profile.target().npu)
-                ->payload_of(*graph.values[node.inputs[ops::NpuCall::kProgram]].data);
+                ->payload_of(*graph.values[node.inputs[ops::Delegate::kProgram]].data);
   commands_ = map({payload.commands.begin(), payload.commands.end()});
   const RegionSizes sizes = region_sizes(graph, node);
-  const Value& constants = graph.values[node.inputs[ops::NpuCall::kConstants]];
+  const Value& constants = graph.values[npu_input(node, ops::npu_operand::kConstants)];
   for (int i = 0; i < region::kBindable; ++i)
     bases_[i] = map(i == region::kConstants && constants.data ? *constants.data : Bytes(sizes[i]));
 }

@@ -3,7 +3,7 @@
 #include "backends/described/stream.hpp"
 #include "compiler/compile.hpp"
 #include "devices/simulated/executor.hpp"
-#include "graph/ops/npu_call.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/text.hpp"
 #include "npu/program/text.hpp"
@@ -42,7 +42,8 @@ Package random_integers(std::mt19937& random) {
 
 Value* first_stream(Package& package) {
   for (const Node& node : package.graph.nodes) {
-    if (node.as<ops::NpuCall>()) return &package.graph.values[node.inputs[ops::NpuCall::kProgram]];
+    if (node.as<ops::Delegate>())
+      return &package.graph.values[node.inputs[ops::Delegate::kProgram]];
   }
   return nullptr;
 }

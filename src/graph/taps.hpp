@@ -4,7 +4,7 @@
 #include "graph/ops/bounds.hpp"
 #include "graph/ops/window.hpp"
 
-namespace tg::quant {
+namespace tg {
 
 /// A Conv, ConvTranspose or FullyConnected.
 bool has_weights(const Node& node);
@@ -46,4 +46,4 @@ class Taps {
   bool is_transposed_;
 };
 
-}  // namespace tg::quant
+}  // namespace tg

@@ -3,7 +3,7 @@
 #include "graph/graph.hpp"
 #include "target/target.hpp"
 
-namespace tg::pipeline {
+namespace tg::compiler {
 
 /// What a model with NPU calls needs on the board, in bytes.
 struct MemoryUse {
@@ -14,11 +14,11 @@ struct MemoryUse {
   int64_t sram = 0;
   int64_t commands = 0;
   int64_t constants = 0;
-  /// What the firmware reserves for TFLite Micro on top of `arena`; 0 where that does not run.
+  /// What the firmware reserves for its interpreter on top of `arena`; 0 if it has none.
   int64_t interpreter_estimate = 0;
   std::optional<int64_t> file;
 };
 
 MemoryUse memory_use(const Graph& whole, const Target& target);
 
-}  // namespace tg::pipeline
+}  // namespace tg::compiler

@@ -1,4 +1,4 @@
-#include "quant/taps.hpp"
+#include "graph/taps.hpp"
 
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
@@ -7,7 +7,7 @@
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/pool.hpp"
 
-namespace tg::quant {
+namespace tg {
 namespace {
 
 using namespace ops;
@@ -70,4 +70,4 @@ int64_t Taps::offset(int64_t row, int64_t tap) const {
   return ((line / output_[1] * input_[1] + y) * input_[2] + x) * input_[3];
 }
 
-}  // namespace tg::quant
+}  // namespace tg
