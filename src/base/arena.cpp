@@ -193,7 +193,7 @@ class Packer {
   std::mt19937 random_;  ///< With its fixed seed, every host gives the same plan.
 };
 
-/// A moment, whether an item's life ends there or begins, and the item.
+/// A time step, whether an item's life ends there or begins, and the item.
 using Event = std::tuple<int64_t, bool, size_t>;
 
 /// For so many items alive at once that their pairs cannot be listed. Each takes the smallest

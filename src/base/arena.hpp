@@ -7,7 +7,7 @@
 
 namespace tg {
 
-/// Memory that is needed from one moment to another, both included.
+/// Memory that is needed from one time step to another, both included.
 struct Lifetime {
   int64_t bytes = 0;
   int64_t first = 0;

@@ -22,13 +22,13 @@ std::string quote(std::string_view text);
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
-/// Such as "[1, 8, 8, 3]".
+/// Formats a list as "[1, 8, 8, 3]".
 std::string list_text(std::span<const int64_t> numbers);
 
 /// "; did you mean 'x'?" if one of `known` is close to `typed`, else nothing.
 std::string suggestion(std::string_view typed, std::span<const std::string> known);
 
-/// Such as "512 B" or "36.5 KiB".
+/// Formats a size as "512 B" or "36.5 KiB".
 std::string size_text(int64_t bytes);
 
 }  // namespace tg

@@ -12,7 +12,7 @@ std::string lower_case(std::string_view text);
 /// Without spaces, tabs and no-break spaces at its ends.
 std::string trimmed(std::string_view text);
 
-/// Such as "1 file" or "3 files".
+/// Formats a count as "1 file" or "3 files".
 std::string count_text(int64_t count, std::string_view noun);
 
 }  // namespace tg

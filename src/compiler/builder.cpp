@@ -19,7 +19,7 @@ using ops::Delegate;
 /// What Options::least_memory may cost.
 constexpr double kLeanSlowdown = 1.2;
 
-/// Such as "'a' (16 KiB), 'b' (2 KiB)", of the first few.
+/// Formats the first few as "'a' (16 KiB), 'b' (2 KiB)".
 std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& largest_first) {
   constexpr size_t kMostNamed = 4;
   std::vector<std::string> texts;

@@ -38,7 +38,8 @@ class Builder {
   }
   /// The parts of the arena, from its start, that are in use while that graph's CPU node runs.
   std::vector<ByteRange> alive_at(size_t node) const;
-  /// Those of the plan or, unless it fits, of the smallest, with all that is reserved in SRAM.
+  /// The figures of the plan or, if none fits, of the smallest one, with all that is reserved in
+  /// SRAM.
   Figures figures() { return with_interpreter((plan_ ? *plan_ : planner_.smallest()).figures); }
   /// From the smallest plan to the fastest under the cap.
   std::vector<Point> curve();

@@ -17,7 +17,7 @@
 namespace tg::compiler {
 namespace {
 
-/// For a node of the application's, whose side towards the board has the type `port`.
+/// Says why the application computes a node, whose side towards the board has the type `port`.
 std::string reason_for(const Node& node, const TensorType& port, std::string_view verb) {
   if (node.as<ops::Trim>()) return "the board's file gives a fixed size, and a count";
   const bool converts = node.as<ops::Convert>() || node.as<ops::Cast>();

@@ -15,9 +15,10 @@ struct Assignment {
 
   Node node;
   Device device;
-  std::string reason;            ///< Why it is not on the NPU.
-  std::string lowering;          ///< How the NPU computes it, unless simply as it is.
-  std::vector<Branch> branches;  ///< Of an If: for when its condition holds, and for when not.
+  std::string reason;    ///< Why it is not on the NPU.
+  std::string lowering;  ///< How the NPU computes it, unless simply as it is.
+  /// An If has two: for when its condition holds, and for when it does not.
+  std::vector<Branch> branches;
 };
 
 struct Branch {
@@ -51,7 +52,7 @@ struct Compiled {
 /// Compiles a simplified and, as far as it should run on the NPU, quantised model. The target must
 /// have an NPU. Faults if the result does not fit the target's memory.
 Compiled compile(const Graph& model, const Target& target, const Options& options);
-/// Likewise, with its constants among those of earlier programs.
+/// This overload puts the constants among those of earlier programs.
 Compiled compile(const Graph& model, const Target& target, const Options& options,
                  ConstantPool& constants);
 

@@ -96,7 +96,7 @@ void keep_better(std::vector<Tuning>& all) {
 }
 
 struct Busy {
-  double cycles = 0;     ///< Of the whole memory.
+  double cycles = 0;     ///< The cycles for which the whole memory is busy.
   double map_beats = 0;  ///< For the feature maps.
 };
 

@@ -9,7 +9,7 @@
 
 namespace tg::compiler {
 
-/// One way to run a kernel, with estimates of what it takes.
+/// A form, traversal and block for a kernel, with estimates of what it takes.
 struct Tuning {
   size_t form = 0;  ///< An index into forms_of().
   Matrix::Traversal traversal = Matrix::Traversal::ChannelsFirst;

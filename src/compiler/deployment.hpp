@@ -26,13 +26,14 @@ struct SelfTest {
 
 /// What the firmware's sources are written from.
 struct FirmwareSources {
-  std::string prefix;  ///< Of its symbols; a C identifier.
+  std::string prefix;  ///< The prefix of the firmware's symbols, which is a C identifier.
   const Target& target;
   const Graph& board;
   ByteSpan file;
   std::span<const std::string> own_kernels;
   std::optional<SelfTest> self_test;
-  std::span<const std::string> input_layouts;  ///< As port_layouts() gives them, as are the next.
+  /// Both lists of layouts are those of port_layouts().
+  std::span<const std::string> input_layouts;
   std::span<const std::string> output_layouts;
 };
 
@@ -77,7 +78,7 @@ class Deployment {
 
   /// The kernels that the firmware must have for an expanded graph, each once.
   virtual std::vector<std::string> kernels(const Graph&) const { return {}; }
-  /// These two are for a deployment that has a model file.
+  /// A deployment that has a model file writes and reads it.
   virtual Bytes write_model(const Graph&) const { return {}; }
   virtual Graph read_model(ByteSpan) const { return {}; }
   /// The files that go beside the model file. Their paths are bare names.

@@ -157,7 +157,8 @@ class Nester {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Fault) throw;
     }
-    // Its tensors then lie closer together, which leaves the branches a wider gap.
+    // With the least memory, the graph's tensors lie closer together, which leaves the branches a
+    // wider gap.
     constants_ = before;
     options.least_memory = true;
     return attempt(graph, options, taken);
@@ -202,7 +203,7 @@ class Nester {
       std::vector<ByteRange> alive = builder->alive_at(index);
       for (ByteRange& range : alive) range.offset += gap->offset;
       alive.insert(alive.end(), taken.begin(), taken.end());
-      // So that a branch is never taken for the outermost graph.
+      // The empty range keeps a branch from being taken for the outermost graph.
       alive.push_back({region::kArena, 0, 0});
       add_branches(node, alive, built);
     }

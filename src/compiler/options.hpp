@@ -35,7 +35,7 @@ struct Techniques {
 struct TensorPin {
   enum class Kind : uint8_t {
     Written,  ///< By the layer of that name, for the NPU alone.
-    Staged,   ///< That layer's weights, in SRAM.
+    Staged,   ///< A layer's weights, in SRAM.
   };
 
   std::string name;  ///< As printable() gives it.
@@ -84,7 +84,8 @@ struct Texts {
   std::string scheduled;
 };
 
-/// Of one inference. Cycles are simulated for the NPU and estimated for the CPU, as in a profile.
+/// The cost of one inference. Cycles are simulated for the NPU and estimated for the CPU, as in a
+/// profile.
 struct Figures {
   double cycles = 0;
   int64_t sram_bytes = 0;

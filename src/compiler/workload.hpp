@@ -16,7 +16,7 @@ namespace tg::compiler {
 using BufferId = int;
 inline constexpr BufferId kFirstBuffer = region::kLocal + 1;
 
-/// Of every buffer. Bricks, transfers and weight streams all need it.
+/// The alignment of every buffer. NHCWB16, transfers and weight streams all need it.
 inline constexpr int64_t kAlignment = 16;
 
 struct Buffer {
@@ -33,7 +33,7 @@ struct Buffer {
   int64_t bytes = 0;
   DType type = DType::U8;
   Extent frame;  ///< The shape in which it was made, leading axes folded into the height.
-  std::shared_ptr<const Bytes> contents;  ///< Of a constant.
+  std::shared_ptr<const Bytes> contents;  ///< Only a constant has contents.
   int region = region::kArena;            ///< Where it will lie.
   bool is_fetched = false;                ///< A copy of an input, which is of use only in SRAM.
 
@@ -86,7 +86,7 @@ struct Task {
   Instruction instruction;
   std::shared_ptr<const Weights> weights;  ///< Until they are encoded.
   std::optional<BufferId> table;
-  Image image;  ///< That it works on, if on only one of several.
+  Image image;  ///< The image that it works on, if it works on only one of several.
   Split split = Split::Auto;
 
   // Set by scheduling.
@@ -94,7 +94,7 @@ struct Task {
   int64_t weight_reads = 0;         ///< How often all its cores together go through its weights.
   std::optional<BufferId> encoded;  ///< The weights, as a constant.
   std::optional<BufferId> staging;  ///< The copy of `encoded` that the kernel reads, if any.
-  double cycles = 0;                ///< Estimated, as the next.
+  double cycles = 0;                ///< Both counts of cycles are estimates.
   double sram_cycles = 0;
 
   const FeatureMap& output() const { return instruction.kernel()->output; }
@@ -142,13 +142,13 @@ std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame);
 /// interpreter keeps state elsewhere.
 std::vector<bool> arena_values(const Graph& graph);
 
-/// A workload's time. Each task is a moment; so are the start, the end and, before its tasks, each
-/// node.
+/// A workload's time. Each task is a time step; so are the start, the end and, before its tasks,
+/// each node.
 struct TimeSteps {
   explicit TimeSteps(const Workload& workload);
 
-  std::vector<const Task*> tasks;                  ///< By moment; null where it is no task.
-  std::vector<int64_t> of_step;                    ///< The moment of each step's first task.
+  std::vector<const Task*> tasks;                  ///< The task of each time step, or null.
+  std::vector<int64_t> of_step;                    ///< The time step of each step's first task.
   std::vector<std::optional<Lifetime>> lifetimes;  ///< By buffer; absent if nothing touches it.
 
   int64_t count() const { return std::ssize(tasks); }

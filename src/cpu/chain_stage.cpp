@@ -36,7 +36,7 @@ struct Touch {
   std::function<void(const Lines&)> function;
   int64_t channels, element;
   Operand operand = Operand::None;
-  size_t input = 0;        ///< Of the stage, for that operand.
+  size_t input = 0;        ///< The stage's input that holds the operand.
   bool is_second = false;  ///< Whether the results are the second operand.
 };
 

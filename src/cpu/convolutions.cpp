@@ -39,7 +39,8 @@ std::optional<Weighted> weighted(const Work& work) {
   return std::nullopt;
 }
 
-/// Of one image. For a ConvTranspose, only its tensors' and its kernel's sizes mean anything.
+/// The geometry of one image. For a ConvTranspose, only its tensors' and its kernel's sizes mean
+/// anything.
 ConvGeometry geometry_of(const Graph& graph, const Work& work, const Weighted& op) {
   const auto n = [](int64_t value) { return static_cast<int>(value); };
   const Shape& in = graph.type(work.inputs[0]).shape;

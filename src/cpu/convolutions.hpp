@@ -15,7 +15,7 @@ struct PlacedConvolution {
 /// Whether convolutions() covers the work. A Hybrid is not among them.
 bool has_convolutions(const Graph& graph, const Work& work);
 
-/// Likewise for a work that is to become stated.
+/// Whether a work that is to become stated has a fast convolution.
 bool has_stated_convolution(const Graph& graph, const Work& work);
 
 /// The images of a Conv or ConvTranspose; all rows of a FullyConnected are one.

@@ -37,9 +37,9 @@ class Executor {
   /// size. An observer needs Fusion::Off.
   std::vector<Tensor> run(Tensors inputs, const Observer& observer = {});
 
-  /// Likewise on the caller's memory, where outputs have their full size. If `seconds` are given,
-  /// they get the time of each stage. Returns false, with no output written, if the watcher has
-  /// ended the run.
+  /// Runs on the caller's memory, where outputs have their full size. If `seconds` are given, they
+  /// get the time of each stage. Returns false, with no output written, if the watcher has ended
+  /// the run.
   bool run_into(Buffers inputs, Buffers outputs, std::span<double> seconds = {});
 
   /// What counts of the last run's output, if that comes from a Trim; else null.
@@ -64,7 +64,7 @@ class Executor {
   std::vector<std::shared_ptr<Bytes>> storage_;  ///< Of constants, and of the inputs of run().
   Bytes board_arena_;
   AlignedBytes arena_;
-  /// Of the stage that is running: its inputs', then its outputs'.
+  /// The running stage's inputs, and then its outputs.
   std::vector<std::span<uint8_t>> operands_;
   bool keeps_state_ = false;
   bool has_run_ = false;

@@ -58,7 +58,7 @@ class Finder {
     return layer;
   }
 
-  /// Its other operand must be whole, one number for each channel, or one for all.
+  /// The work's other operand must be whole, one number for each channel, or one for all.
   bool works_in_place(const Work& work, const TensorType& results) const {
     if (work.outputs.size() != 1 || context_.out(work).shape != results.shape ||
         byte_width(context_.out(work).dtype) != byte_width(results.dtype)) {

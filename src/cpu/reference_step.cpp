@@ -74,7 +74,7 @@ class Evaluation {
   ReferenceMemory* memory_;
   size_t input_count_;
   std::vector<Tensor> tensors_;  ///< The inputs, then the outputs.
-  std::vector<size_t> copied_;   ///< Those that are no constants.
+  std::vector<size_t> copied_;   ///< The inputs that are no constants.
   std::vector<size_t> written_;
 };
 

@@ -48,8 +48,8 @@ struct Stage {
   Step step;
   std::string kernel;  ///< How it is computed, for the user.
   int64_t macs = 0;
-  bool is_integer = false;    ///< Of those.
-  bool is_view = false;       ///< Its output is its first input's bytes.
+  bool is_integer = false;    ///< Whether those products are of integers.
+  bool is_view = false;       ///< Whether its output is its first input's bytes.
   bool is_reference = false;  ///< The step is the node's reference evaluation.
   bool is_foreign = false;  ///< The step is a StepProvider's, and may leave its outputs unwritten.
 };

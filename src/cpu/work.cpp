@@ -115,7 +115,7 @@ class Stater {
   }
 
  private:
-  /// Its numbers and their products stay finite.
+  /// Whether the type's numbers and their products stay finite.
   static bool is_tame(const TensorType& type) {
     return is_scaled_byte(type) && type.quant->scale() > 1e-15F && type.quant->scale() < 1e15F;
   }

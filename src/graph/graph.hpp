@@ -48,7 +48,7 @@ struct Node {
   std::string layer() const { return sources.empty() ? std::string() : sources.front(); }
 };
 
-/// Such as "Conv 'stem/conv'", for messages.
+/// Names a node for messages, as in "Conv 'stem/conv'".
 std::string describe(const Node& node);
 
 /// Typed values and the operators between them, in an order in which they can run. Each value that
@@ -109,7 +109,8 @@ inline constexpr int kMaxNesting = 32;
 /// The graphs within `op`, in the order of its fields.
 std::vector<Subgraph> subgraphs(const Op& op);
 
-/// A copy of `op` after `change` has seen each of its sub-graphs, whose ports must stay.
+/// A copy of `op` after `change` has seen each of its sub-graphs, whose inputs and outputs must
+/// stay.
 std::unique_ptr<Op> with_changed_subgraphs(const Op& op, const std::function<void(Graph&)>& change);
 
 /// The evaluation obstacles of all sub-graphs of `op` as one sentence, or nothing.

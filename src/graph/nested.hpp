@@ -8,14 +8,15 @@ namespace tg {
 /// Visits `graph` first, and then each sub-graph likewise, in the order of the nodes.
 void for_each_graph(const Graph& graph, const std::function<void(const Graph&)>& visit);
 
-/// In the same order. The ports of sub-graphs must stay.
+/// Changes the graphs in the order of for_each_graph(). The inputs and outputs of sub-graphs must
+/// stay.
 void change_each_graph(Graph& graph, const std::function<void(Graph&)>& change);
 
 bool any_node(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& holds);
 
-/// For reports, and not to be run: after each If come the nodes of its branches, at any depth. The
-/// If keeps only its branches' ports, and also gives their inputs. `weight` leaves only the heavier
-/// branch.
+/// Gives a graph for reports, which is not to be run: after each If come the nodes of its branches,
+/// at any depth. The If keeps only its branches' inputs and outputs, and also gives their inputs.
+/// `weight` leaves only the heavier branch.
 Graph with_branches_inline(Graph graph, const std::function<double(const Graph&)>& weight = {});
 
 /// Whether that would change it.

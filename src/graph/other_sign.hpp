@@ -4,7 +4,7 @@
 
 namespace tg {
 
-/// The same real numbers in the other quantised 8-bit type.
+/// The other quantised 8-bit type that holds the same real numbers.
 inline TensorType with_other_sign(TensorType type) {
   type.dtype = type.dtype == DType::U8 ? DType::I8 : DType::U8;
   for (int32_t& zero_point : type.quant->zero_points)

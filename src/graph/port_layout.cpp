@@ -35,7 +35,8 @@ int64_t axis_across(const Node& node, const Shape& from, const Shape& to, int64_
   return -1;
 }
 
-/// Follows one axis of a port, breadth first, to the axis that it is in a spatial operator.
+/// Follows one axis of an input or output, breadth first, to the axis that it is in a spatial
+/// operator.
 int64_t spatial_axis(const Graph& graph, const Uses& uses, ValueId port, int64_t start) {
   const bool is_forward = uses.producer[port] == Uses::kNoProducer;
   std::deque<std::pair<ValueId, int64_t>> waiting{{port, start}};

@@ -29,7 +29,7 @@ class Taps {
   int64_t rows;
   int64_t taps;
   int64_t depth;
-  int64_t channels;  ///< Of the output.
+  int64_t channels;  ///< The channels of the output.
   int64_t groups = 1;
 
   int64_t filter_size() const { return taps * depth; }

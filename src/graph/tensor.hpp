@@ -53,14 +53,14 @@ struct TensorType {
   int64_t elements() const { return element_count(shape); }
   int64_t bytes() const { return elements() * byte_width(dtype); }
   TensorType with_shape(Shape other) const { return {dtype, std::move(other), quant}; }
-  /// The same stored number means the same real number in both types.
+  /// Whether a stored number means the same real number in both types.
   bool same_encoding(const TensorType& other) const {
     return dtype == other.dtype && quant == other.quant;
   }
   bool operator==(const TensorType&) const = default;
 };
 
-/// Such as "int8[1, 8, 8, 3]", for messages.
+/// Formats a type for messages, as in "int8[1, 8, 8, 3]".
 std::string describe(const TensorType& type);
 
 /// Refuses, as bad input, a type past the limits or with inconsistent quantisation.

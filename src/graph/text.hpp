@@ -18,7 +18,7 @@
 // then has attributes such as `then=graph else=graph`, which take them in order.
 namespace tg {
 
-/// Such as "Conv" or, for an operator that has kinds, "Pool max".
+/// The operator's name, such as "Conv", with its kind if it has kinds, as in "Pool max".
 std::string short_name(const Op& op);
 
 /// The name of an operator and all short names that it can have; none if there is no such operator.

@@ -15,7 +15,7 @@ struct Band {
   uint8_t* scratch;
 };
 
-/// One way to compute a convolution, with the weights in the form that it needs.
+/// An algorithm for a convolution, with the weights in the form that it needs.
 class ConvMethod {
  public:
   virtual ~ConvMethod() = default;
@@ -29,9 +29,9 @@ class ConvMethod {
   /// With its output steps filled in. A dense method sees a single row, or all pixels of a
   /// pointwise convolution, as a column, so that bands can divide them.
   ConvGeometry geometry;
-  int output_bytes;                  ///< Of an element.
+  int output_bytes;                  ///< The bytes of an output element.
   std::vector<int64_t> part_starts;  ///< The first channel of each part, and the end.
-  int64_t most_rows = 1;             ///< Of a band.
+  int64_t most_rows = 1;             ///< The most rows in a band.
   int64_t row_multiple = 1;          ///< Bands start at these.
   int64_t scratch_bytes = 0;
   int64_t weight_bytes = 0;

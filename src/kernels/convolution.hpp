@@ -38,7 +38,7 @@ class ConvMethod;
 /// A convolution of one image, with its weights packed. Results do not depend on the thread count.
 class Convolution {
  public:
-  /// Such as "int8 depthwise".
+  /// The method's name, such as "int8 depthwise".
   std::string_view name() const;
   int64_t scratch_bytes() const;
 

@@ -23,7 +23,7 @@ struct DenseJob {
   int64_t run_count;
   /// For each word of the runs, one for each channel, padded to whole vectors.
   const uint8_t* weights;
-  /// The first sums, likewise padded. Null to go on from the sums in the output.
+  /// The first sums, padded as the weights are. Null to go on from the sums in the output.
   const uint8_t* start;
   int64_t channels;
   uint8_t* output;
@@ -46,7 +46,7 @@ struct DenseJob {
 struct DenseKernel {
   int lanes;
   int panel_vectors;  ///< At most.
-  int tile_pixels;    ///< That share each load of the widest panel's weights.
+  int tile_pixels;    ///< The pixels that share each load of the widest panel's weights.
   void (*run)(const DenseJob& job);
 };
 

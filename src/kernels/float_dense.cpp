@@ -80,7 +80,7 @@ class FloatDense final : public ConvMethod {
 
   struct Part {
     Panel panel;
-    int64_t input_offset;  ///< Of its group's channels.
+    int64_t input_offset;  ///< The offset of its group's channels.
     int64_t bias = 0;      ///< An offset into packed_. Its weights follow.
   };
   struct Block {
@@ -197,7 +197,7 @@ class FloatDense final : public ConvMethod {
   float min_, max_;
   int64_t depth_;  ///< The weights of one channel.
   bool is_padded_;
-  int64_t width_;           ///< Of the rows that the kernel reads.
+  int64_t width_;           ///< The width of the rows that the kernel reads.
   int64_t group_size_ = 0;  ///< If the weights are nibbles.
   int64_t expanded_bytes_ = 0;
   std::vector<Part> parts_;

@@ -82,7 +82,7 @@ class FloatDepthwise final : public ConvMethod {
 std::unique_ptr<ConvMethod> make_float_depthwise(const ConvGeometry& geometry,
                                                  const FloatFilter& filter,
                                                  const FloatKernels& kernels) {
-  // So that tables with fused multiply-add do not hand over to one without.
+  // This bound keeps tables with fused multiply-add from passing work to one without.
   constexpr int kFewestChannels = 8;
   if (geometry.out_channels < kFewestChannels) return nullptr;
   return std::make_unique<FloatDepthwise>(

@@ -36,16 +36,16 @@ struct WinogradJob {
 
   const uint8_t* from;
   uint8_t* to;
-  int64_t row_step, pixel_step;  ///< Of the image.
+  int64_t row_step, pixel_step;  ///< The steps within the image.
   int64_t plane_step;            ///< Planes have room for whole vectors.
   int64_t channels;
-  // For the way back.
+  // Only the output transform reads these.
   int64_t rows = 0, columns = 0;
   const uint8_t* bias = nullptr;  ///< Padded to whole vectors.
   float min = 0, max = 0;
 };
 
-/// Of one operand, up to Silu; the rest of two.
+/// The functions up to Silu take one operand, and the rest take two.
 enum class FloatFunction : uint8_t {
   Identity,
   Abs,

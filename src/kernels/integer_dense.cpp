@@ -168,7 +168,7 @@ class IntegerDense final : public ConvMethod {
   Finisher finisher_;
   std::vector<int32_t> offsets_;
   int64_t panel_channels_;
-  int64_t words_ = 0;  ///< Of a window.
+  int64_t words_ = 0;  ///< The words in a window.
   int64_t chunk_;      ///< In pixels.
   int64_t sums_bytes_, window_sums_bytes_;
   std::vector<Run> runs_;

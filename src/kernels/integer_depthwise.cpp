@@ -143,7 +143,7 @@ class IntegerDepthwise final : public ConvMethod {
   Finisher finisher_;
   int64_t planes_;
   int64_t merged_ = 1;  ///< This many pixels go as one, to fill whole vectors.
-  int64_t columns_;     ///< Of the output, at once.
+  int64_t columns_;     ///< The columns of the output that are computed at once.
   int64_t rows_at_once_;
   int64_t plane_bytes_;
   std::vector<int64_t> taps_;

@@ -24,7 +24,7 @@ void set_weight(uint8_t* word, int elements, int64_t index, int weight);
 /// Kernels may touch this much past the end of scratch data.
 inline constexpr int64_t kSlack = 4 * kCacheLine;
 
-// These two have 32-bit sums, and an input whose zero point is within its type.
+// The next two methods have 32-bit sums, and an input whose zero point is within its type.
 
 std::unique_ptr<ConvMethod> make_integer_dense(const ConvGeometry& geometry,
                                                const ConvArithmetic& arithmetic,

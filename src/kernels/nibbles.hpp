@@ -16,7 +16,7 @@ struct Nibbles {
 
   int64_t group_size;
   std::vector<uint8_t> values;  ///< One for each weight.
-  std::vector<float> least;     ///< [row][group], as the next. A row's last group may be short.
+  std::vector<float> least;     ///< Both lists are [row][group]. A row's last group may be short.
   std::vector<float> scales;
 };
 

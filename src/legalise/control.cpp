@@ -164,7 +164,7 @@ class Suppression {
 
   const NonMaxSuppression& op_;
   Patch patch_;
-  Shape shape_;    ///< Of the scores: images, classes, boxes.
+  Shape shape_;    ///< The shape of the scores: images, classes, boxes.
   int64_t lists_;  ///< One for each image and class.
   int64_t count_;  ///< Candidates in a list.
 };

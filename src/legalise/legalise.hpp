@@ -6,11 +6,11 @@
 
 namespace tg::legalise {
 
-/// A way to say an operator in other operators.
+/// A rewrite of an operator into other operators.
 struct Rule {
   const char* subject;
   const char* how;
-  /// The same function: bit for bit on integers, and but for rounding on floats.
+  /// Whether it keeps the function: bit for bit on integers, and but for rounding on floats.
   bool is_exact;
   /// Whether it is worth applying only if the NPU takes all of the result as it is.
   bool must_fit;
@@ -32,7 +32,7 @@ std::vector<Applied> legalise(Graph& graph, const Npu& npu, bool may_approximate
 
 using tg::ValueOf;
 
-/// The same for a device that is no Npu.
+/// What a device that is no Npu asks of legalisation.
 struct Demands {
   std::function<bool(const Node&, const ValueOf&)> takes;
   /// For a node that it does not take.

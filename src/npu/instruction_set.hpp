@@ -49,7 +49,7 @@ struct Command {
   int64_t offset = 0;  ///< In bytes, as Instruction::stream_offset.
   std::string_view name;
   int64_t value = 0;
-  bool sets_register = false;  ///< Else it is an operation, and `value` its parameter.
+  bool sets_register = false;  ///< If false, it is an operation, and `value` its parameter.
 };
 
 /// Something that a stream does and that those of the NPU's vendor never do.
@@ -63,12 +63,12 @@ struct Unproven {
 struct Payload {
   uint32_t configuration = 0;  ///< The driver refuses to run it unless the hardware's is the same.
   ByteSpan commands;
-  uint32_t architecture = 0;  ///< As read; we write our own.
+  uint32_t architecture = 0;  ///< The architecture that the stream states. We write our own.
 };
 
 /// How an NPU shows itself to its driver.
 struct Identity {
-  uint32_t id = 0;  ///< The register of that name, as is the next.
+  uint32_t id = 0;  ///< The first two members are the registers of these names.
   uint32_t configuration = 0;
   int address_bits = 0;
 };
@@ -96,8 +96,8 @@ class InstructionSet {
 
   /// How many weights the array steps through for a matrix, the padding among them.
   virtual int64_t padded_weight_count(const Matrix& matrix) const = 0;
-  /// The ways to cut a kernel into blocks that fit local memory. Where there are very many, those
-  /// that are worth a try; with an engine in the kernel's blocking, only those for it.
+  /// The blockings of a kernel that fit local memory. Where there are very many, it gives those
+  /// that are worth a try; with an engine in the kernel's blocking, only those for that engine.
   virtual std::vector<Blocking> legal_blockings(const Instruction& kernel) const = 0;
   /// The size of the input block that feeds one output block of a kernel.
   virtual Extent input_block(const Instruction& kernel, const Extent& block) const = 0;
@@ -117,7 +117,8 @@ class InstructionSet {
   virtual Bytes stream_of(ByteSpan commands) const { return {commands.begin(), commands.end()}; }
   /// Faults if the hardware would refuse the stream as a whole.
   virtual void check_stream(ByteSpan) const {}
-  /// Of a verified program. Nothing if there is no vendor's compiler to hold it against.
+  /// Holds a verified program against the vendor's compiler. Gives nothing if there is no such
+  /// compiler.
   virtual std::optional<std::vector<Unproven>> find_unproven(const Program&) const {
     return std::nullopt;
   }

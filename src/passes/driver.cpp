@@ -77,7 +77,7 @@ class Sweep final : public View {
     graph_.nodes.push_back(std::move(node));
   }
 
-  /// Rewriting a copy from one port to another would only bring the copy back.
+  /// Rewriting a copy from an input or output to another output would only bring the copy back.
   bool is_copy_between_ports(const Node& node) const {
     return node.as<ops::Reshape>() && !is_constant(node.inputs[0]) &&
            type(node.inputs[0]) == type(node.outputs[0]) &&
@@ -129,7 +129,7 @@ class Sweep final : public View {
     bool is_scratch = false;
   };
 
-  /// A value has one name, so it cannot be two ports.
+  /// A value has one name, so it cannot be two of the graph's inputs and outputs.
   bool needs_copy(ValueId old, ValueId result) const {
     return is_output(old) && (is_input(result) || is_output(result));
   }

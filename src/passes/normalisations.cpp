@@ -241,7 +241,7 @@ class Algebra {
     return Polynomial{{{.inverse_root = -1}, std::sqrt(*factor)}};
   }
 
-  /// Of a number, of the inverse root, or of the root with any negligible term beside it.
+  /// Inverts a number, the inverse root, or the root with any negligible term beside it.
   Formula inverse(const Formula& formula) {
     if (!formula) return std::nullopt;
     const double guard = coefficient(*formula, {});

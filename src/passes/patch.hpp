@@ -40,7 +40,7 @@ class Patch {
  public:
   Patch(const View& view, const Node& replaced);
 
-  /// Of a value of the graph or of this patch.
+  /// The type of a value of the graph or of this patch.
   TensorType type(ValueId id) const;
 
   /// Later nodes stand for `main` and the replaced node together.
@@ -62,11 +62,11 @@ class Patch {
   /// Yields a new node with the type of that output.
   Patch&& yield(const Op& op, std::vector<ValueId> operands);
 
-  /// Their ids follow on from the graph's.
+  /// The ids of the new values follow on from the graph's.
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> results;
-  /// Those of the nodes added next; at first the replaced node's.
+  /// The sources of the nodes that are added next; at first the replaced node's.
   std::vector<std::string> sources;
 
  private:

@@ -64,7 +64,8 @@ void take_integers(Graph& graph, const Uses& uses, Node& choice) {
   }
 }
 
-/// Likewise for a Convert that alone reads a result. It is left empty, to be erased.
+/// Makes an If give integers where a Convert alone reads a result. That Convert is left empty, to
+/// be erased.
 void give_integers(Graph& graph, const Uses& uses, Node& choice) {
   for (size_t result = 0; result < choice.outputs.size(); ++result) {
     const ValueId real = choice.outputs[result];
@@ -82,7 +83,8 @@ void give_integers(Graph& graph, const Uses& uses, Node& choice) {
   }
 }
 
-/// Calls `visit` with the index of each If within which `holds`, once its ports are integers.
+/// Calls `visit` with the index of each If within which `holds`, once its inputs and outputs are
+/// integers.
 void for_each_choice(Graph& graph, bool (*holds)(const Graph&),
                      const std::function<void(size_t)>& visit) {
   bool has_changed = false;

@@ -12,7 +12,7 @@ bool any_branch(const Graph& graph, bool (*holds)(const Graph&));
 /// The layers that are only in such branches, as recipes name them.
 std::vector<std::string> branch_layers(const Graph& graph);
 
-/// Those of `layers` that name one of the graph's own nodes.
+/// Keeps the entries of `layers` that name one of the graph's own nodes.
 Overrides own_layers(const Graph& graph, Overrides layers);
 
 /// Quantises one float graph on samples of its inputs, but not the branches within it.
@@ -23,7 +23,7 @@ using QuantiseGraph = std::function<Graph(Graph, const Samples&)>;
 std::vector<std::string> quantise_branches(Graph& graph, const Samples& samples,
                                            const Machine& machine, const QuantiseGraph& quantise);
 
-/// Likewise with quantise_as_stated(), for the branches that state their encodings.
+/// Applies quantise_as_stated() to the branches that state their encodings.
 void quantise_branches_as_stated(Graph& graph);
 
 }  // namespace tg::quant

@@ -15,7 +15,7 @@ void dequantise_weights_in_graph(Graph& graph);
 /// Whether any layer's integer weights all fit four bits.
 bool has_nibble_weights(const Graph& graph);
 
-/// Of a model whose weights were stored in 4-bit blocks, and have been read as floats.
+/// Describes a model whose weights were stored in 4-bit blocks, and have been read as floats.
 struct BlockWeights {
   /// The input channels that share a scale.
   int64_t block_size;

@@ -15,7 +15,7 @@ enum class Treatment : uint8_t {
   Requantising,
   /// It picks or averages stored numbers, so operands and output share one encoding.
   Selecting,
-  /// The same, and it does no arithmetic at all.
+  /// As Selecting, and it does no arithmetic at all.
   Moving,
   /// From one float type to another, which is nothing once both are int8.
   Alias,
@@ -72,7 +72,7 @@ class Sets {
 /// that type join.
 Sets find_groups(const Graph& graph, const Choices& choices, DType dtype);
 
-/// The same real numbers, with one scale or several, as int8 or uint8.
+/// The int8 or uint8 encoding of the type's real numbers, with one scale or several.
 Encoding as_bytes_of(const TensorType& type, DType dtype);
 
 /// The encoding that the node's output must have in `dtype`, if that is fixed.

@@ -136,7 +136,7 @@ class Quantiser {
     }
   }
 
-  /// In the type of the node in hand, as is the next.
+  /// This function and the next give encodings in the type of the node in hand.
   const std::optional<Encoding>& encoding_of(ValueId id) {
     std::vector<std::optional<Encoding>>& all = encodings_[dtype_];
     if (all.empty()) {
@@ -462,7 +462,7 @@ class Quantiser {
   std::vector<Draft::Layer> layers_;
   /// By the float weights, the bits, whether they are held as floats, and the scales.
   std::map<std::tuple<ValueId, int, bool, std::vector<float>>, ValueId> rounded_weights_;
-  // Of the node in hand.
+  // These members describe the node in hand.
   size_t index_ = 0;
   DType dtype_ = DType::I8;
   std::vector<std::string> sources_;
@@ -473,7 +473,7 @@ class Quantiser {
 bool has_float_compute(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
     const Treatment treatment = treatment_of(graph, node);
-    // These two become such nodes once they are spelt out.
+    // Attention and LayerNorm have an integer form once they are spelt out.
     const bool is_compound = node.as<ops::Attention>() || node.as<ops::LayerNorm>();
     return is_compound || treatment == Treatment::Weighted ||
            treatment == Treatment::Requantising || treatment == Treatment::Selecting;

@@ -22,7 +22,7 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 };
 
-/// Such as "int16" or "int8, 4-bit weights".
+/// Formats a format as "int16" or "int8, 4-bit weights".
 std::string describe(const Format& format);
 
 inline constexpr int64_t kSmallestGroup = 8;

@@ -13,7 +13,7 @@ namespace {
 constexpr double kLeastScale = 1e-18;
 /// Half of int32 is for the bias, and half for the sum of products.
 constexpr double kHalfAccumulator = 0x1p30;
-/// Likewise of the 40 bits in which NPUs add up int16.
+/// Half of the 40 bits' range in which NPUs add up int16.
 constexpr double kHalfWideAccumulator = 0x1p38;
 /// Below this, a requantisation multiplier would underflow.
 constexpr double kLeastMultiplier = 0x1p-28;

@@ -12,7 +12,7 @@ namespace tg::runtime {
 using tensorglass::Inference;
 using tensorglass::Outcome;
 
-/// An estimate of what a node, or a plan, takes when nothing is in its way.
+/// An estimate of what a node, or a plan, takes when nothing delays it.
 struct Usage {
   double host_seconds = 0;
   double device_seconds = 0;
@@ -37,8 +37,8 @@ struct Conditions {
   std::optional<double> warning_celsius;
   std::optional<double> host_celsius;
   std::optional<double> battery_percent;
-  double share_of_others = 0;  ///< Of the device's recent time.
-  double clock_share = 1;      ///< Of its nominal clock.
+  double share_of_others = 0;  ///< Other clients' share of the device's recent time.
+  double clock_share = 1;      ///< The share of its nominal clock that it runs at.
   double bus_share = 1;
 };
 
@@ -49,7 +49,7 @@ struct Flight {
   const std::atomic<bool>* cancelled = nullptr;
 };
 
-/// One lane's way to a device. It is used by one thread at a time.
+/// One lane's connection to a device. It is used by one thread at a time.
 class Channel {
  public:
   virtual ~Channel() = default;

@@ -95,7 +95,7 @@ class Bundle::Contents {
  public:
   struct Entry {
     std::vector<Shape> shapes;
-    /// Those of a file have no graphs, but `texts`.
+    /// The plans of a file have no graphs, but `texts`.
     std::vector<Plan> plans;
     std::vector<ByteSpan> texts;
   };
@@ -228,7 +228,7 @@ class Bundle::Contents {
     return copy;
   }
 
-  /// So that what has been copied is not held twice.
+  /// Releases the file's pages, so that what has been copied is not held twice.
   void release_pages() const {
     if (mapped_) mapped_->evict();
   }

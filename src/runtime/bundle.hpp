@@ -8,14 +8,14 @@ namespace tg {
 
 class MappedFile;
 
-/// One way to run a model at one set of input shapes.
+/// A graph that runs a model at one set of input shapes.
 struct Plan {
   std::string name;
   Graph graph;
   /// It gives the main plan's very results, if both run as cpu_setup() says.
   bool is_exact = true;
-  /// Of its worst output against the source model, measured when compiling on validation or
-  /// calibration samples, if there are any. Infinity if they are equal.
+  /// The SQNR of its worst output against the source model, measured when compiling on validation
+  /// or calibration samples, if there are any. It is infinite if they are equal.
   std::optional<double> sqnr_db;
   /// It has no NPU calls, and computes on the CPU what the main plan does, in the NPU's arithmetic.
   bool stands_in_for_npu = false;
@@ -40,7 +40,7 @@ class Bundle {
 
   const Target& target() const { return target_; }
   size_t size() const;
-  // These three parse no graph.
+  // The next three functions parse no graph.
   const std::vector<std::string>& input_names() const;
   const std::vector<Shape>& input_shapes(size_t variant) const;
   /// What to_bytes() was given.

@@ -7,8 +7,8 @@
 
 namespace tg::runtime {
 
-/// What one inference in flight needs: threads, a way to each device, and a clock. It is for one
-/// thread at a time.
+/// What one inference in flight needs: threads, a channel to each device, and a clock. It is for
+/// one thread at a time.
 class Lane final : private cpu::Watcher {
  public:
   /// `target`, whose host it is, and `devices` must outlive it.
@@ -20,10 +20,10 @@ class Lane final : private cpu::Watcher {
 
   /// It runs on this lane alone, which must outlive it.
   std::unique_ptr<cpu::Executor> load(const Plan& plan);
-  /// Of a graph that is loaded. An If counts as its longer branch, and a Loop's body once.
+  /// Estimates a graph that is loaded. An If counts as its longer branch, and a Loop's body once.
   Usage estimate(const Graph& graph);
 
-  /// These three are for a lane whose clock is entered.
+  /// The next three functions are for a lane whose clock is entered.
   Flight& begin(const tensorglass::RunLimits& limits);
   Conditions conditions() const;
   Inference end();

@@ -14,11 +14,11 @@ enum class Checks : uint8_t { Strict, BoundsOnly };
 /// The verified program of a Delegate node of `graph`, with its layers' names if the file has them.
 Program decode_call(const Graph& graph, const Node& call, const Target& target);
 
-/// Those of all calls: first the graph's own in their order, then those of its sub-graphs, in the
-/// order of for_each_graph(). Errors name the node.
+/// The programs of all calls: first the graph's own in their order, then those of its sub-graphs,
+/// in the order of for_each_graph(). Errors name the node.
 std::vector<Program> decode_calls(const Package& package, Checks checks = Checks::Strict);
 
-/// Likewise, only to check them.
+/// Decodes all calls only to check them.
 void check_calls(const Graph& graph, const Target& target, Checks checks);
 
 /// A board's file lays the fast scratch over the arena, but the driver moves it to its own memory.

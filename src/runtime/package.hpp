@@ -23,7 +23,7 @@ Package read_package(ByteSpan file);
 /// Whether a file is meant to be a package, be it damaged.
 bool is_package(const std::string& path, ByteSpan file);
 
-/// Likewise, from its name and its first bytes. A pipe is left unread.
+/// Whether a path names a package, by its name and its first bytes. A pipe is left unread.
 bool names_package(const std::string& path);
 
 /// What a file holds for given options.

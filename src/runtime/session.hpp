@@ -75,7 +75,7 @@ class Session {
   void reset_state();
   /// The last kMostSwitches, in their order.
   std::vector<Switch> switches() const;
-  /// Of the first shapes.
+  /// The plans for the first shapes.
   const std::vector<PlanFacts>& plans() const { return plans_; }
 
  private:
@@ -100,7 +100,7 @@ class Session {
   mutable std::mutex mutex_;
   std::condition_variable lane_freed_;
   std::optional<PlanSelector> plan_selector_;
-  std::vector<Switch> switches_;  ///< A ring.
+  std::vector<Switch> switches_;  ///< This is a circular buffer.
   size_t switch_count_ = 0;
 
   // Where state is carried there is one lane, whose holder has these.

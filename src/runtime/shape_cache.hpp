@@ -43,7 +43,7 @@ struct Loaded {
   std::shared_future<std::shared_ptr<const Bundle>> successor;
   std::vector<Part> parts;  ///< By lane.
 
-  // The shelf's.
+  // Only the shape cache touches the rest.
   std::shared_ptr<const Variant> variant;  ///< Until every lane has its part.
   size_t parts_missing = 0;
   int64_t used = 0;
@@ -58,7 +58,7 @@ class ShapeCache {
   struct Setup {
     size_t lanes = 1;
     bool pads = false;
-    bool loads_all_plans = true;  ///< Else only the main one and the fallback.
+    bool loads_all_plans = true;  ///< If false, it loads only the main plan and the fallback.
     bool loads_fallback = true;
     Checks checks = Checks::Strict;
     /// If set, programs must suit this, in place of their bundle's target.
@@ -73,7 +73,8 @@ class ShapeCache {
 
   /// What runs these shapes. It allocates nothing if that is loaded.
   std::shared_ptr<Loaded> find(std::span<const Shape> shapes);
-  /// The part of the lane with that number, which the caller holds. Likewise.
+  /// The part of the lane with that number, which the caller holds. It allocates nothing if that is
+  /// loaded.
   Loaded::Part& part(Loaded& loaded, Lane& lane, size_t number);
 
  private:

@@ -10,10 +10,11 @@ namespace tg {
 std::optional<size_t> find_variant(const Bundle& bundle, std::span<const Shape> shapes,
                                    bool may_pad);
 
-/// Likewise, but having none is bad input, with the shapes that the bundle has.
+/// Does what find_variant() does, but having no variant is bad input, with the shapes that the
+/// bundle has.
 size_t choose_variant(const Bundle& bundle, std::span<const Shape> shapes, bool may_pad);
 
-/// Such as "x=1x3x48x192", as --shape takes it, with a space between inputs.
+/// Formats shapes as --shape takes them, as in "x=1x3x48x192", with a space between inputs.
 std::string shapes_text(std::span<const std::string> names, std::span<const Shape> shapes);
 
 /// Whether `shape` has the rank of `bucket`, and is no larger along any axis.

@@ -54,7 +54,7 @@ struct Constraints {
 /// compiler can lower every node for which this gives nothing.
 std::optional<std::string> npu_obstacle(const Graph& graph, const Node& node, const Npu& npu);
 
-/// Such a reason for a model that has been calibrated, so that --calib is no remedy.
+/// Rewords a reason for a model that has been calibrated, so that --calib is no remedy.
 std::string after_calibration(std::string reason);
 
 /// Whether its family has the operator, and its target file does not take that away.

@@ -43,7 +43,7 @@ Firmware read_firmware(Section section, Firmware firmware = {});
 /// The paths of all its keys in a target file.
 std::vector<std::string> firmware_keys();
 
-/// Such as "1.2.0".
+/// Formats a version as "1.2.0".
 std::string version_text(uint32_t version);
 
 }  // namespace tg

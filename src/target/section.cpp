@@ -13,7 +13,6 @@ namespace {
 /// What editors and web pages leave in a file that TOML forbids, and that is hard to see.
 std::string_view likely_cause(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
-  if (has("\r") && !has("\n")) return "; its lines end in CR alone: save it with LF or CRLF";
   if (has("\xC2\xA0")) return "; it has no-break spaces: replace them with plain ones";
   return has("```") ? "; remove the ``` lines around it" : "";
 }

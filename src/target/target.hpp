@@ -95,12 +95,13 @@ struct Npu {
   Arithmetic arithmetic;
   double picojoules_per_mac = 0;  ///< Of 8 bits; 0 if it is not known, as are all energies.
   double idle_milliwatts = 0;
-  TypeRates peak_macs;                     ///< Of all cores.
-  double scalar_operations_per_cycle = 0;  ///< Likewise, if it has a unit that takes any type.
-  /// Those that a kernel can be given to. It is empty if the kind of kernel decides.
+  TypeRates peak_macs;  ///< The MACs a cycle of all cores.
+  /// The rate of all cores' units that take any type, if they have such.
+  double scalar_operations_per_cycle = 0;
+  /// The engines that a kernel can be given to. It is empty if the kind of kernel decides.
   std::vector<EngineKind> engines;
   bool prefers_nhcwb16 = true;
-  bool has_own_arithmetic = false;  ///< Its target file may say how it adds up and rounds.
+  bool has_own_arithmetic = false;  ///< Whether its target file may say how it adds up and rounds.
   bool has_counters = false;        ///< It has a performance monitor.
   /// What else its back end has read from the target file.
   std::any description;

@@ -41,8 +41,8 @@ step 0
 }
 
 std::string copy_text(int from, int to, int offset = 0) {
-  return fmt::format("  task: sum out=int8[1, 1, 16]@%{}+{} in=int8[1, 1, 16]@%{}+0\n", to, offset,
-                     from);
+  return fmt::format("  task: sum_pool out=int8[1, 1, 16]@%{}+{} in=int8[1, 1, 16]@%{}+0\n", to,
+                     offset, from);
 }
 
 std::string tasks_of(const std::string& text) { return text.substr(text.find("\nstep ")); }
@@ -55,7 +55,7 @@ Workload lowered(const Target& target) {
 TEST(Lower, GivesAKernelWithWeightsAndOneWithATable) {
   const std::string tasks = tasks_of(to_text(lowered(load_target("ethos-u55-128"))));
   EXPECT_THAT(tasks, ContainsRegex("layer \"conv\"\n  task weights=[^:]*: conv [^\n]*\n"
-                                   "  layer \"abs\"\n  task table=%[0-9]+: sum [^\n]*\n$"));
+                                   "  layer \"abs\"\n  task table=%[0-9]+: sum_pool [^\n]*\n$"));
 }
 
 TEST(WorkloadText, ParsesBack) {

@@ -26,6 +26,15 @@ TEST(Target, AFileOverridesWhatItExtends) {
   EXPECT_FALSE(parse_target("board", kBoard + "[placement]\nfast_scratch = \"dram\"").fast_scratch);
 }
 
+TEST(Target, AFileReadsWhateverItsLineEndsAndEncoding) {
+  std::string utf16 = "\xFF\xFE";
+  for (const char c : kBoard) utf16 += {c, '\0'};
+  std::string old_mac = kBoard;
+  std::replace(old_mac.begin(), old_mac.end(), '\n', '\r');
+  for (const std::string& text : {utf16, old_mac})
+    EXPECT_EQ(parse_target("board", text).text, parse_target("board", kBoard).text);
+}
+
 TEST(Target, AWrongFileNamesTheLineAndTheFix) {
   const std::pair<std::string, const char*> cases[] = {
       {kBoard + "[npu]\narays = 1", "line 4: 'npu.arays' is no known key; did you mean 'arrays'?"},
@@ -37,7 +46,6 @@ TEST(Target, AWrongFileNamesTheLineAndTheFix) {
       {kBoard + "[memory.sram]\nbytes_per_cycle = nan", "must be a number"},
       {kBoard + "[memory.sram]\nexternal = 1", "must be true or false"},
       {kBoard + "[memory.psram]\nexternal = true", "'memory.psram.port' is missing"},
-      {"format = 1\rextends = \"cpu\"\r", "CR alone"},
       {"format\xC2\xA0= 1", "no-break spaces"},
       {"format = 2", "newer than this release"},
       {"", "format = 1"},

@@ -36,7 +36,7 @@ struct Engines {
   std::optional<SystolicArray> array;
   std::optional<VectorUnit> vector;
   double scalar_operations_per_cycle = 0;
-  double function_operations = 0;  ///< That an exponential or its like takes.
+  double function_operations = 0;  ///< The operations that an exponential or a like function takes.
   CoreBuffers buffers;
   int64_t channel_granule = 1;
   bool prefers_nhcwb16 = false;
@@ -48,11 +48,11 @@ struct Engines {
 
   /// Whether the array or the vector unit has the type. The scalar unit has all.
   bool accelerates(NumberType type) const;
-  /// Of one core's faster engine.
+  /// The MACs a cycle of one core's faster engine.
   double peak_macs(NumberType type) const;
 };
 
-/// Those of a described NPU.
+/// The engines of a described NPU.
 inline const Engines& engines_of(const Npu& npu) {
   return std::any_cast<const Engines&>(npu.description);
 }

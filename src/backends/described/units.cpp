@@ -168,7 +168,7 @@ BlockCycles block_cycles(const Instruction& kernel, const Blocking& blocking, co
     const int64_t channels = round_up(size.channels, engines.channel_granule);
     const double rows = real(size.pixels() * ceil_div(channels, engines.array->columns));
     if (multiplies) return {array_cycles(kernel, blocking, size, engines), rows + scaling};
-    // It takes one operand, or one tap, at a time; scales and tables are on the way.
+    // The unit takes one operand, or one tap, at a time. Scales and tables cost nothing more.
     const int64_t depth = matrix && matrix->sums_channels() ? matrix->input.shape.channels : 1;
     return {0, rows * real(matrix ? matrix->y.taps * matrix->x.taps * depth : 2)};
   }

@@ -20,7 +20,7 @@ double fold_cycles(const SystolicArray& array, Dataflow dataflow, int64_t pixels
                    int64_t outputs, double rate);
 
 struct BlockCycles {
-  double summing = 0;    ///< Of all passes.
+  double summing = 0;    ///< The cycles of all passes.
   double finishing = 0;  ///< In the output stage, which works beside the next block's sums.
 };
 

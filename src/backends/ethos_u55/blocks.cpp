@@ -108,7 +108,7 @@ std::vector<Blocking> legal_blockings(const Instruction& kernel, const Npu& npu)
                     round_up(std::min(shape.channels, npu.max_block.channels), step.channels)};
   const int bits = needed_accumulator_bits(kernel);
   std::vector<Blocking> found;
-  // Channels split only between bricks.
+  // Channels split only at multiples of 16.
   for (int64_t bricks = 1; bricks <= ceil_div(most.channels, kBrickChannels); ++bricks) {
     const int64_t channels = std::min(bricks * kBrickChannels, most.channels);
     for (int64_t height = step.height; height <= most.height; height += step.height) {

@@ -13,7 +13,7 @@ bool is_known_architecture(uint32_t word);
 
 uint32_t configuration_word(const Npu& npu);
 
-/// Such as "ethos-u55-128".
+/// The configuration's name, such as "ethos-u55-128".
 std::string configuration_name(uint32_t word);
 
 /// Why the hardware cannot take so many commands, if it cannot. write_payload() refuses those too.

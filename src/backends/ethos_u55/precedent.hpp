@@ -12,7 +12,7 @@ bool has_usual_types(const Instruction& kernel);
 /// Whether Vela takes this kernel's taps first (part-kernel order) whatever that costs.
 bool needs_taps_first(const Matrix& matrix);
 
-/// Of a verified program; each id at most once. docs/ethos-u.md lists them.
+/// Lists what a verified program does that Vela never does, with each id at most once.
 std::vector<Unproven> find_unproven(const Program& program);
 
 }  // namespace tg::ethos_u

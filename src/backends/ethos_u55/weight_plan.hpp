@@ -20,10 +20,10 @@ struct Section {
   int64_t bits = 0;  ///< Estimated, as the spare slots of each slice are not counted exactly.
 };
 
-/// Searches for a short way to code `weights`.
+/// Searches for a short encoding of `weights`.
 std::vector<Section> plan_sections(std::span<const int16_t> weights);
 
-/// The ways to code a slice's indices are numbered: each shift, each shift truncated, fixed width.
+/// The codings of a slice's indices are numbered: each shift, each shift truncated, fixed width.
 inline constexpr int kShifts = kMaxIndexShift + 1;
 inline constexpr int kFixedCoding = 2 * kShifts;
 inline constexpr int kRunShifts = kMaxRunShift + 1;

@@ -54,7 +54,7 @@ struct Numbers {
   std::vector<uint64_t> values;
   int quotients = 0;
   int whole = 0;
-  uint64_t carry = 0;  ///< Of the quotient that is not yet complete.
+  uint64_t carry = 0;  ///< The value of the quotient that is not yet complete.
 };
 
 class StreamReader {

@@ -91,7 +91,7 @@ class Dealer {
   int shift_;
   int quotients_ = 0;   ///< Values whose quotient is complete.
   int whole_ = 0;       ///< Values whose remainder is written too.
-  uint32_t dealt_ = 0;  ///< Of the next quotient.
+  uint32_t dealt_ = 0;  ///< The part of the next quotient that has been written.
 };
 
 void write_header(const Slice& slice, const Alphabet& alphabet, BitWriter& bits) {

@@ -7,7 +7,8 @@ namespace tg::compiler {
 
 inline OperatorNames weighted_operators() { return {"Conv", "ConvTranspose", "FullyConnected"}; }
 
-/// Its operators, and its rules between a back end's own. The `first` ones must settle the types.
+/// Gives the lowering's operators, and its rules between a back end's own. The `first` rules must
+/// settle the types.
 Constraints with_lowering_constraints(std::vector<Constraint> first,
                                       const std::vector<Constraint>& last);
 

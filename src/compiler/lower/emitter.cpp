@@ -107,7 +107,7 @@ void Emitter::check_engine() const {
 double Emitter::estimate_cycles(size_t first) {
   double cycles = 0;
   for (Task task : std::span(step_.tasks).subspan(first)) {
-    // Layouts are chosen later. Those that can be bricks mostly will be.
+    // Layouts are chosen later. Buffers that can be NHCWB16 mostly will be.
     for (FeatureMap* map : maps_of(task.instruction)) {
       const Buffer& buffer = buffers_[map->region];
       if (costs_.has_use_for_nhcwb16() && !buffer.contents &&
@@ -271,7 +271,7 @@ void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const We
   const bool writes_unsigned = matrix.output.type == DType::U8 && !finish.table;
   if (!(reads_unsigned || writes_unsigned) || lowerer.takes_unsigned(matrix))
     return add({std::move(matrix)}, finish, std::move(weights));
-  // The same numbers pass through a temporary of int8.
+  // The numbers pass through a temporary of int8.
   constexpr int32_t kShift = 128;
   FeatureMap& side = reads_unsigned ? matrix.input : matrix.output;
   const Extent& shape = side.shape;

@@ -65,8 +65,8 @@ class Emitter {
   Finish table(DType index, const Tensor& entries);
   Finish table16(std::span<const int16_t> entries);
 
-  /// Emits the same results in each of these ways, and keeps the first unless another is clearly
-  /// faster.
+  /// Emits each of the alternatives, which give the same results, and keeps the first unless
+  /// another is clearly faster.
   void cheapest(const std::vector<std::function<void()>>& alternatives);
 
   /// Calls `emit_image` with each index below `count`, and marks the kernels as that image's.
@@ -85,7 +85,7 @@ class Emitter {
               const Finish& finish = Finish::scaled({}), const OperandScales& scales = {});
   void unary(Vector::Kind kind, const View& in, const View& out,
              const Finish& finish = Finish::scaled({}));
-  /// Likewise with the kind and the parameters of `like`.
+  /// This overload takes the kind and the parameters from `like`.
   void unary(const Vector& like, const View& in, const View& out,
              const Finish& finish = Finish::scaled({}));
   /// The one instruction that `vector` is.
@@ -107,7 +107,7 @@ class Emitter {
                     std::optional<ops::IntRange> range = {});
 
  private:
-  /// Of the tasks from `first` on.
+  /// Estimates the cycles of the tasks from `first` on.
   double estimate_cycles(size_t first);
   /// As for_each_box(), within the NPU's limits and the style.
   void for_each_kernel(const std::vector<View>& views,

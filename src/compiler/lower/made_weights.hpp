@@ -11,8 +11,8 @@ struct WeightCut {
   /// A weight's byte holds too little for an 8-bit number less its zero point. So the operand is a
   /// sum of this many matrices, one below the other, and the left operand is repeated to match.
   int64_t terms = 0;
-  int64_t depth = 0;     ///< Of one term, in whole passes.
-  int64_t slices = 0;    ///< Of the columns. Each takes one convolution.
+  int64_t depth = 0;     ///< The depth of one term, rounded up to whole passes.
+  int64_t slices = 0;    ///< The number of slices of the columns. Each takes one convolution.
   int64_t channels = 0;  ///< In a slice.
 
   /// The cuts that the NPU allows for a matrix; none if it is too deep.

@@ -73,7 +73,7 @@ void pad_with(Emitter& e, const View& in, const Shape& before, double value, con
     for (int64_t count = 0; (count = std::min(first, end - first)) > 0; first -= count)
       e.copy(part.slice(axis, first, count), part.slice(axis, first - count, count), fill);
     for (int64_t count = 0; (count = std::min(out.shape[axis] - end, end)) > 0; end += count) {
-      // Channels start at a brick only at 0; rows that are near may still be in a ring.
+      // NHCWB16 channels are aligned only at 0, and nearby rows may still be in a rolling buffer.
       const int64_t source = axis + 1 == before.size() ? 0 : end - count;
       e.copy(part.slice(axis, source, count), part.slice(axis, end, count), fill);
     }

@@ -10,7 +10,7 @@ namespace tg::compiler {
 namespace {
 
 constexpr int64_t kMostPickedChannels = 512;
-/// A matrix is transposed this way if one of its sides is no longer.
+/// A matrix is transposed by this method if one of its sides is no longer than this.
 constexpr int64_t kShortSide = 64;
 
 using Alternatives = std::vector<std::function<void()>>;

@@ -81,7 +81,7 @@ void lower_reduce(Emitter& e) {
   if (!is_real) e.method = "as a depthwise convolution of ones";
   const int64_t most_taps = most_sum_taps(e.limits);
   if (count > most_taps && !is_real) return sum_in_parts(e, in, most_taps, scale, out);
-  // Over a whole image, keep its rows apart, so that it may stay in bricks.
+  // A sum over a whole image keeps the rows apart, so that the image may stay NHCWB16.
   if (shape.size() == 4 && shape == Shape{parts[0], shape[1], shape[2], channels} &&
       (parts[0] == 1 || e.parts_images(shape)) && shape[1] <= e.limits.kernel_height) {
     const Sliding sum = window(shape[1], shape[2]);

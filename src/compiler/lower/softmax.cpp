@@ -14,7 +14,7 @@ using enum Vector::Kind;
 /// The product of two fractions of 31 bits.
 const Finish kHighHalf = Finish::scaled({1, 31});
 
-/// In Q2.29, as the next two.
+/// These three constants are in Q2.29.
 constexpr int64_t kOne = int64_t{1} << 29;
 /// The line 48/17 - 32/17 * x is the best first guess at 1 / x.
 const int64_t kGuessSlope = divide_half_away(-32 * kOne, 17);

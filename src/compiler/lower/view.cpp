@@ -189,7 +189,8 @@ void for_each_box(Views views, int64_t max_extent, const Visit& visit) {
   }
   while (shape.size() < kBoxRank) insert_unit_axis(views, 0);
   while (shape.size() > kBoxRank && shape[0] == 1) erase_axis(views, 0);
-  // Keep the tensors' own axes if they will do: that leaves their buffers free to be bricks.
+  // The tensors keep their own axes if those will do, which leaves their buffers free to be
+  // NHCWB16.
   if (shape.size() > kBoxRank || !can_be_spatial(views, 0) || !can_be_spatial(views, 1) ||
       !can_be_channels(views, 2)) {
     simplify(views, max_extent);

@@ -108,7 +108,8 @@ class BankSearch {
   int64_t bank_bytes_;
   int64_t room_;
   std::vector<BufferId> ids_;
-  std::vector<bool> is_fixed_;  ///< By buffer, as the next. It may lie over another.
+  /// Whether each buffer must stay where it is, as one that lies over another must.
+  std::vector<bool> is_fixed_;
   std::vector<std::map<BufferId, int64_t>> rivals_;
 };
 

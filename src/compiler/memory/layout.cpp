@@ -126,11 +126,12 @@ class LayoutSearch {
   Buffers& buffers_;
   Costs& costs_;
   std::vector<Task*> tasks_;
-  std::vector<std::vector<size_t>> users_;  ///< By buffer, as the next three.
+  std::vector<std::vector<size_t>> users_;  ///< These four lists are by buffer.
   std::vector<bool> free_;                  ///< It may be either.
   std::vector<bool> pinned_nhcwb16_;
   std::vector<bool> bricks_;
-  std::vector<std::array<double, 16>> known_;  ///< By task, and by which of its maps are bricks.
+  /// Estimated cycles by task, and by which of its maps are NHCWB16.
+  std::vector<std::array<double, 16>> known_;
 };
 
 }  // namespace

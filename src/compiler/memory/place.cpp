@@ -34,7 +34,7 @@ struct Items {
   std::vector<Overlap> overlaps;
 };
 
-/// By moment.
+/// Gives the bytes that are alive at each time step.
 std::vector<int64_t> alive_bytes(const TimeSteps& time_steps, const Items& items) {
   std::vector<int64_t> alive(time_steps.count() + 1);
   for (const Lifetime& item : items.lifetimes) {
@@ -95,7 +95,7 @@ void relocate(Instruction& instruction, const Buffers& buffers, const Allocation
     range.region = buffers[range.region].region;
   };
   for (FeatureMap* map : maps_of(instruction)) {
-    // Only a ring makes a second tile, below the first.
+    // Only a rolling buffer makes a second tile, below the first.
     if (map->left_top_height < map->shape.height) map->base[2] += allocation.offsets[map->region];
     map->base[0] += allocation.offsets[map->region];
     map->region = buffers[map->region].region;
@@ -124,7 +124,7 @@ std::vector<BufferId> Allocation::fullest(const Buffers& buffers, int region) co
     changes[item.last + 1] -= item.bytes;
   }
   int64_t level = 0;
-  std::pair<int64_t, int64_t> peak;  // Level and moment.
+  std::pair<int64_t, int64_t> peak;  // The peak's bytes and its time step.
   for (const auto& [time_step, change] : changes)
     peak = std::max(peak, {level += change, time_step});
   std::erase_if(items.ids, [&](BufferId id) {

@@ -8,8 +8,8 @@ namespace tg::compiler {
 std::vector<const TensorPin*> pins_by_buffer(const Workload& workload,
                                              std::span<const TensorPin> pins);
 
-/// Moves buffers into the banks that they are pinned to, and others out of their way, within the
-/// first `room` bytes of the SRAM. If they do not fit there, it leaves the placement as it was.
+/// Moves buffers into the banks that they are pinned to, and others aside, within the first `room`
+/// bytes of the SRAM. If they do not fit there, it leaves the allocation as it was.
 void keep_to_banks(const Workload& workload, std::span<const TensorPin> pins, const Memory& sram,
                    int64_t room, Allocation& allocation);
 

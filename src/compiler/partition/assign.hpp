@@ -19,7 +19,7 @@ std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& targe
 double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& costs);
 
 /// Decides which of a board's nodes run on the NPU: by support, then by the user's pins, then by
-/// estimated cycles, hand-overs among them.
+/// estimated cycles, which include call overhead.
 class Assigner {
  public:
   /// Refuses a pin that names no layer, or that cannot be kept.
@@ -45,7 +45,8 @@ class Assigner {
   double call_overhead_cycles_;
   Reasons obstacles_;
   std::vector<bool> is_pinned_;
-  std::vector<Estimate> estimates_;  ///< By node, as the two before.
+  /// The estimates are by node, as are the obstacles and the pins.
+  std::vector<Estimate> estimates_;
 };
 
 }  // namespace tg::compiler

@@ -83,7 +83,7 @@ class Cutter {
   }
 
   /// The node that makes `id`, if it is still the board's and reads one value that a node of the
-  /// board makes. The board's ports must stay distinct tensors.
+  /// board makes. The board's inputs and outputs must stay distinct tensors.
   const Node* removable_producer(ValueId id) const {
     const int index = uses_.producer[id];
     if (index == Uses::kNoProducer || taken_[index] || model_.nodes[index].inputs.size() != 1)

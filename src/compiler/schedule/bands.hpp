@@ -2,8 +2,9 @@
 
 #include "compiler/schedule/stripes.hpp"
 
-// A fused group can run several times, each time from top to bottom through a band of columns. Its
-// rings then need hold only a band, but the columns that two bands share are computed twice.
+// Column tiling: a cascade can run several times, each time from top to bottom through a band of
+// columns. Its rolling buffers then need hold only a band, but the columns that two bands share are
+// computed twice.
 namespace tg::compiler {
 
 /// The array works on pairs of columns, so bands start at even ones.
@@ -16,11 +17,11 @@ class Bands {
         const Buffers& buffers, int64_t count);
 
   int64_t count() const { return std::ssize(columns_); }
-  /// Of a task's output. A band may need none of them.
+  /// The columns of a task's output that a band needs, which may be none.
   Columns columns(int64_t band, size_t task) const { return columns_[band][task]; }
-  /// The size of a row in a buffer's ring.
+  /// The size of a row in a rolling buffer.
   int64_t row_bytes(BufferId rolling) const;
-  /// The part of a task that lies in a band, over rings with rows of that size.
+  /// The part of a task that lies in a band, over rolling buffers with rows of that size.
   Task part(int64_t band, size_t task) const;
 
  private:
@@ -28,7 +29,7 @@ class Bands {
   using Stretch = Rows;
   struct RollingBuffer {
     int64_t lines_per_row = 1;
-    int64_t whole_line = 0;  ///< In bytes, as the next two.
+    int64_t whole_line = 0;  ///< These three sizes are in bytes.
     int64_t kept_line = 0;
     std::vector<int64_t> starts;  ///< By band: where the kept part starts.
   };

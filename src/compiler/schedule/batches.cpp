@@ -33,7 +33,7 @@ class Use {
 
 using Tasks = std::vector<Task>::iterator;
 
-/// Of the longest run from `first` whose images do not depend on each other.
+/// Finds the end of the longest run from `first` whose images do not depend on each other.
 Tasks end_of_run(Tasks first, Tasks end, const Buffers& buffers) {
   std::map<BufferId, Use> uses;
   for (auto task = first; task != end; ++task) {

@@ -95,7 +95,7 @@ class Finder {
     }
     if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
-    if (techniques_.fusion && techniques_.tiling) add_groups(time_step, candidates);
+    if (techniques_.fusion && techniques_.tiling) add_cascades(time_step, candidates);
     for (Candidate& candidate : candidates) candidate.is_of_batch = task->image.count > 1;
     return candidates;
   }
@@ -111,7 +111,7 @@ class Finder {
 
   struct RollingBufferBytes {
     int64_t kept = 0;
-    int64_t whole = 0;  ///< Of the tensors that they stand for.
+    int64_t whole = 0;  ///< The bytes of the whole tensors that they stand for.
   };
 
   int64_t size(BufferId id) const { return round_up(buffers_[id].bytes, costs_.alignment()); }
@@ -124,7 +124,8 @@ class Finder {
 
   bool holds_weights(BufferId id) const { return buffers_[id].role == Buffer::Role::Weights; }
 
-  /// Such weights are written in several layers of bytes, and are read whole throughout a kernel.
+  /// Weights that the NPU makes are written in several layers of bytes, and are read whole
+  /// throughout a kernel.
   bool touches_made_weights(const Task& task) const {
     const auto* matrix = task.instruction.as<Matrix>();
     return holds_weights(task.output().region) || (matrix && !matrix->weights.empty());
@@ -132,7 +133,7 @@ class Finder {
 
   int64_t table_bytes(const Task& task) const { return task.table ? size(*task.table) : 0; }
 
-  /// Takes off what the best of a way's overlaps saves.
+  /// Takes off what the best of a candidate's overlaps saves.
   void count_overlaps(Candidate& candidate) const {
     int64_t saved = 0;
     for (const Overlap& overlap : candidate.overlaps) {
@@ -216,8 +217,9 @@ class Finder {
   void add_stripes(const Task& task, const Candidate& plain, std::vector<Candidate>& candidates) {
     const int64_t rows = task.output().shape.height;
     if (rows < 2 || !can_be_striped(task.instruction) || touches_made_weights(task)) return;
-    const std::optional<Group> group = Group::of(time_steps_, buffers_, plain.first, plain.end);
-    if (!group) return;
+    const std::optional<Cascade> cascade =
+        Cascade::of(time_steps_, buffers_, plain.first, plain.end);
+    if (!cascade) return;
     std::set<int64_t> heights;
     for (const int64_t usual : costs_.abilities().stripe_heights)
       heights.insert(usual * ceil_div(rows, kMostStripesPerTask));
@@ -225,15 +227,15 @@ class Finder {
     for (const int64_t height : heights) {
       if (height >= rows) break;
       Candidate candidate{.first = plain.first, .end = plain.end, .stripe_rows = height};
-      const Interleaving interleaving = group->interleave(height);
+      const Interleaving interleaving = cascade->interleave(height);
       const Bands bands(tasks_of(candidate), interleaving, buffers_, 1);
       count_tensors(candidate, interleaving, bands);
       if (candidate.tensor_bytes >= plain.tensor_bytes) break;
-      add_group(candidate, interleaving, bands, candidates);
+      add_cascade(candidate, interleaving, bands, candidates);
     }
   }
 
-  void add_groups(int64_t first, std::vector<Candidate>& candidates) {
+  void add_cascades(int64_t first, std::vector<Candidate>& candidates) {
     Extent largest;
     int64_t tables = 0;
     for (int64_t end = first + 1; end <= first + kMostFusedTasks; ++end) {
@@ -247,15 +249,15 @@ class Finder {
       largest.width = std::max(largest.width, task->output().shape.width);
       const bool has_bands = largest.width >= 2 * kLeastBandColumns;
       if (largest.height == 1 && !has_bands) return;
-      const std::optional<Group> group = Group::of(time_steps_, buffers_, first, end);
-      if (!group) return;
-      if (!group->is_connected()) continue;
+      const std::optional<Cascade> cascade = Cascade::of(time_steps_, buffers_, first, end);
+      if (!cascade) return;
+      if (!cascade->is_connected()) continue;
       std::vector<Candidate> found;
       for (const int64_t usual : costs_.abilities().stripe_heights) {
         const int64_t height = usual * ceil_div(largest.height, kMostStripesPerTask);
         if (2 * height > largest.height && !has_bands) break;
-        add_bandings({.first = first, .end = end, .stripe_rows = height}, group->interleave(height),
-                     largest, found);
+        add_bandings({.first = first, .end = end, .stripe_rows = height},
+                     cascade->interleave(height), largest, found);
         if (height >= largest.height) break;
       }
       std::move(found.begin(), found.end(), std::back_inserter(candidates));
@@ -279,7 +281,7 @@ class Finder {
         worthwhile = kWorthBands * real(candidate.tensor_bytes);
         if (rolling_buffers.kept < rolling_buffers.whole &&
             (count > 1 || 2 * candidate.stripe_rows <= largest.height))
-          add_group(candidate, interleaving, bands, candidates);
+          add_cascade(candidate, interleaving, bands, candidates);
       }
       if (real(candidate.tensor_bytes - rolling_buffers.kept) > worthwhile) return;
     }
@@ -351,8 +353,8 @@ class Finder {
 
   /// Adds the group with no weights staged, and then with more and more, those that gain most for
   /// their size first.
-  void add_group(Candidate candidate, const Interleaving& interleaving, const Bands& bands,
-                 std::vector<Candidate>& candidates) {
+  void add_cascade(Candidate candidate, const Interleaving& interleaving, const Bands& bands,
+                   std::vector<Candidate>& candidates) {
     // The part of a full stripe's time that a shorter one takes too.
     constexpr double kFixedShare = 0.35;
     const auto tasks = tasks_of(candidate);
@@ -408,7 +410,7 @@ class Finder {
   const TimeSteps& time_steps_;
   Costs& costs_;
   Techniques techniques_;
-  // By moment, of the buffers in SRAM.
+  // The buffers in SRAM whose lives begin and end at each time step.
   std::vector<std::vector<BufferId>> born_;
   std::vector<std::vector<BufferId>> dying_;
   std::vector<int64_t> entering_;  ///< The bytes that are alive from before.

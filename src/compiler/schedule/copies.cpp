@@ -138,7 +138,7 @@ class CopyRemover {
   CopyRemoval how_;
   TimeSteps time_steps_;
   std::vector<std::vector<Access>> accesses_;  ///< By buffer.
-  std::vector<int64_t> live_bytes_;            ///< By moment.
+  std::vector<int64_t> live_bytes_;            ///< The bytes that are alive at each time step.
   int64_t peak_ = 0;
   std::set<const Task*> removed_;
 };

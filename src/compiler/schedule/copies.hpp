@@ -15,9 +15,9 @@ struct CopyRemoval {
 /// The kernel if it moves numbers unchanged, or through an 8-bit table, and in their order.
 const Matrix* as_copy(const Task& task);
 
-/// Removes the tasks that only copy, where others can do it on their way: a producer writes into
-/// its place in a concatenation or applies a table to its results, and the readers of a slice read
-/// the tensor itself. All buffers must still be linear.
+/// Removes the tasks that only copy, where other tasks can do that as they work: a producer writes
+/// into its place in a concatenation or applies a table to its results, and the readers of a slice
+/// read the tensor itself. All buffers must still be linear.
 void remove_copies(Workload& workload, const CopyRemoval& how);
 
 }  // namespace tg::compiler

@@ -7,7 +7,7 @@
 // only once its buffers have their addresses.
 namespace tg::compiler {
 
-/// Those that `split` allows, and that give a kernel at least two parts.
+/// Gives the cuts that `split` allows, and that give a kernel at least two parts.
 std::vector<Cut> cuts_for(const Instruction& kernel, Split split, const Npu& npu);
 
 /// At most one for each core, the largest first. Parts along rows or columns read their halos.

@@ -10,8 +10,8 @@
 namespace tg::compiler {
 namespace {
 
-/// The array's input is known to wrap round a ring, and so is its output as bricks. Other stripes
-/// end where a map would wrap.
+/// The array's input is known to wrap round a rolling buffer, and so is its output in NHCWB16.
+/// Other stripes end where a map would wrap.
 int64_t rows_in_one_kernel(Instruction stripe) {
   const FeatureMap& output = stripe.kernel()->output;
   int64_t rows = output.shape.height;
@@ -23,8 +23,9 @@ int64_t rows_in_one_kernel(Instruction stripe) {
   return rows;
 }
 
-/// The ways whose stripes are to run from the bottom up. From the top down, each output lies below
-/// its input, so a chain of them would sink through memory. Ways of one task alternate instead.
+/// The candidates whose stripes are to run from the bottom up. From the top down, each output lies
+/// below its input, so a chain of them would sink through memory. Candidates of one task alternate
+/// instead.
 std::set<const Candidate*> rising_candidates(const Schedule& chosen) {
   std::set<const Candidate*> rising;
   std::set<size_t> needs_room_below;  // Buffers.
@@ -67,8 +68,8 @@ class Cutter {
     }
   }
 
-  void add_group(std::span<const Task* const> tasks, const Candidate& candidate,
-                 const Interleaving& interleaving) {
+  void add_cascade(std::span<const Task* const> tasks, const Candidate& candidate,
+                   const Interleaving& interleaving) {
     const Bands bands(tasks, interleaving, buffers_, candidate.bands);
     for (const auto& [id, rows] : interleaving.rolling_rows) {
       Buffer& buffer = buffers_[id];
@@ -162,17 +163,17 @@ TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
     if (candidate->stripe_rows == 0) {
       cutter.add_single(*time_steps.tasks[candidate->first], *candidate);
     } else {
-      const Group group =
-          Group::of(time_steps, workload.buffers, candidate->first, candidate->end).value();
+      const Cascade cascade =
+          Cascade::of(time_steps, workload.buffers, candidate->first, candidate->end).value();
       const auto tasks =
           std::span(time_steps.tasks).subspan(candidate->first, candidate->end - candidate->first);
-      Interleaving interleaving = group.interleave(candidate->stripe_rows);
+      Interleaving interleaving = cascade.interleave(candidate->stripe_rows);
       if (rising.contains(candidate)) {
         std::ranges::reverse(interleaving.stripes);
         overlaps = {overlap_in_rising_stripes(*tasks[0], interleaving.stripes,
                                               static_cast<BufferId>(overlaps[0].input))};
       }
-      cutter.add_group(tasks, *candidate, interleaving);
+      cutter.add_cascade(tasks, *candidate, interleaving);
     }
     schedule.overlaps.insert(schedule.overlaps.end(), overlaps.begin(), overlaps.end());
   }

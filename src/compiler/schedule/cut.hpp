@@ -11,7 +11,7 @@ struct TiledWorkload {
   std::vector<Overlap> overlaps;  ///< Between BufferIds.
 };
 
-/// Cuts the tasks of `workload` into stripes and slices as `route` says.
+/// Cuts the tasks of `workload` into stripes and slices as the `chosen` schedule says.
 TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
                         const TimeSteps& time_steps, Costs& costs);
 

@@ -48,7 +48,7 @@ void add_form(std::vector<Instruction>& forms, Instruction kernel, const Change&
     forms.push_back(std::move(kernel));
 }
 
-/// The same pixels in rows of another length.
+/// Adds a form that has the same pixels in rows of another length.
 void add_with_width(std::vector<Instruction>& forms, const Instruction& kernel, int64_t width) {
   const int64_t pixels = kernel.kernel()->output.shape.pixels();
   if (pixels % width != 0) return;
@@ -60,7 +60,8 @@ void add_with_width(std::vector<Instruction>& forms, const Instruction& kernel, 
   });
 }
 
-/// The same elements in pixels of `channels`, and in one row where `as_one_row`.
+/// Adds a form that has the same elements in pixels of `channels`, and in one row where
+/// `as_one_row`.
 void add_with_channels(std::vector<Instruction>& forms, const Instruction& kernel, int64_t channels,
                        bool as_one_row) {
   const Extent whole = kernel.kernel()->output.shape;

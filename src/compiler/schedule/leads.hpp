@@ -11,12 +11,12 @@ namespace tg::compiler {
 /// take.
 Overlap overlap_in_kernel(const Instruction& kernel, BufferId input);
 
-/// Likewise for a tuned kernel of a described NPU, which by definition takes its blocks in turn and
-/// reads each before it writes it.
+/// The overlap for a tuned kernel of an NPU that takes its blocks in turn, and reads each before it
+/// writes it.
 Overlap overlap_in_blocks(const Instruction& kernel, BufferId input);
 
-/// Likewise for the stripes of one or more `tasks`. Each overwrites only what earlier ones have
-/// read for the last time.
+/// The overlap for the stripes of one or more `tasks`. Each stripe overwrites only what earlier
+/// ones have read for the last time.
 Overlap overlap_in_stripes(std::span<const Task* const> tasks, std::span<const Stripe> stripes,
                            BufferId input, BufferId output);
 

@@ -31,7 +31,7 @@ constexpr double kUncappedSlack = 1.02;
 /// A plan of more times the least estimate is not held against the smallest, which saves a search.
 constexpr double kTight = 2;
 constexpr double kNearLeast = 1.05;
-/// A route that just fits by its estimate may not pack. Smaller budgets call up others.
+/// A schedule that just fits by its estimate may not pack. Smaller budgets call up others.
 constexpr double kBudgetShares[] = {1.0, 0.92, 0.8, 0.6};
 
 constexpr Guesses kOtherGuesses[] = {
@@ -93,7 +93,7 @@ int64_t ScheduledModel::arena_excess(const Target& target) const {
                              : 0;
 }
 
-/// A workload with its layouts and memories chosen, and the ways to run it.
+/// A workload with its layouts and memories chosen, and the candidates for running it.
 struct Planner::Variant {
   Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques)
       : style(lowered_in),
@@ -240,7 +240,7 @@ std::vector<Planner::Attempt> Planner::attempts(std::optional<int64_t> cap, doub
     for (const Attempt& attempt : {lean, best})
       found.emplace_back(attempt).terms.resident_room = cap.value_or(kUnlimited);
   }
-  // Different guesses often lead the same way.
+  // Different guesses often lead to the same schedule.
   std::set<std::tuple<int64_t, bool, int64_t, std::vector<const Candidate*>>> seen;
   std::erase_if(found, [&](const Attempt& attempt) {
     const Schedule chosen =
@@ -344,7 +344,7 @@ const ScheduledModel& Planner::frugal() {
     if (!costs_.target().fast_scratch) all.push_back(&variant({false, by_image}, kUnlimited));
   }
   for (const Variant* one : all) {
-    // A route that needs a little more may pack better.
+    // A schedule that needs a little more may pack better.
     for (const double factor : {1.0, 1.03, 1.08, 1.2}) {
       const Terms terms = {std::max(times(one->least_bytes, factor), one->least_bytes),
                            techniques_.prefetch};
@@ -368,7 +368,7 @@ const ScheduledModel& Planner::smallest() {
     if (plan) least = std::move(*plan);
     return plan.has_value();
   };
-  // Estimates can be too high, so a route with a little more room may turn out smaller.
+  // Estimates can be too high, so a schedule with a little more room may turn out smaller.
   for (const Attempt& attempt : attempts(times(least.figures.sram_bytes, kNearLeast), 0))
     improves(attempt);
   constexpr int kMostRounds = 8;

@@ -10,11 +10,11 @@ namespace tg::compiler {
 struct ScheduledModel {
   Workload workload;
   Allocation allocation;
-  Style style;       ///< Of the lowering that it came from.
-  double price = 0;  ///< That it was searched with.
+  Style style;       ///< The style of the lowering that it came from.
+  double price = 0;  ///< The price of commands that it was searched with.
   Figures figures;
-  bool keeps_banks = true;  ///< Those that its tensors are pinned to.
-  std::string text;         ///< Of its tasks before they got addresses, if Planner::keeps_text.
+  bool keeps_banks = true;  ///< Whether its tensors lie in the banks that they are pinned to.
+  std::string text;  ///< The text of its tasks before they got addresses, if Planner::keeps_text.
 
   int64_t bytes(int region) const { return allocation.bytes(workload.buffers, region); }
   /// By how much spilled tensors overfill an arena that is not the SRAM.
@@ -61,7 +61,7 @@ class Planner {
   Allocation pack(const TiledWorkload& schedule, int64_t enough, int64_t room) const;
   std::optional<ScheduledModel> realise(const Variant& variant, Terms terms,
                                         std::optional<int64_t> cap, bool assigns_banks = false);
-  /// The plan of the leanest routes: a quick bound on smallest().
+  /// The plan of the leanest schedules, which is a quick bound on smallest().
   const ScheduledModel& frugal();
   /// Whether so many bytes are fewer than smallest() takes, which it finds only if they could be.
   bool is_below_least(int64_t bytes);

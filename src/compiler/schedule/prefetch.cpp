@@ -21,7 +21,7 @@ class Room {
     std::sort(later_.rbegin(), later_.rend());
   }
 
-  /// Moves a buffer to where it can live from `moment` on, if there is such a place.
+  /// Moves a buffer to where it can live from `time_step` on, if there is such a place.
   bool advance(BufferId id, int64_t time_step) {
     // Among so many, looking for a place for each would take too long.
     constexpr size_t kMostNear = 2048;
@@ -58,7 +58,8 @@ class Room {
 
   Allocation& placement_;
   int64_t capacity_;
-  std::vector<std::pair<int64_t, BufferId>> later_;  ///< By their first moment, the last first.
+  /// These buffers are sorted by their first time step, the last first.
+  std::vector<std::pair<int64_t, BufferId>> later_;
   std::vector<BufferId> near_;
   int64_t next_pruning_ = 0;
 };

@@ -5,7 +5,7 @@
 namespace tg::compiler {
 namespace {
 
-/// A route up to some moment.
+/// A schedule up to some time step.
 struct Label {
   double cycles = 0;
   int64_t early_bytes = 0;  ///< Of later weights, already in SRAM.
@@ -30,7 +30,8 @@ double penalties(const Candidate& candidate, const Costs& costs, const Terms& te
 
 Label extended(const Label& label, const Candidate& candidate, const Costs& costs,
                const Terms& terms) {
-  // Weights that stay cost the same for any way, so that all images take one, and one encoding.
+  // Weights that stay cost the same for any candidate, so that all images take one candidate, and
+  // one encoding.
   if (terms.resident_room > 0 && candidate.is_of_batch && candidate.staged &&
       !candidate.slice_channels) {
     const double price =
@@ -54,7 +55,7 @@ Label extended(const Label& label, const Candidate& candidate, const Costs& cost
     cycles =
         std::max(cycles, blocked + wait_for(candidate.staged_bytes) + candidate.closing_cycles);
   Label next{label.cycles + cycles + penalties(candidate, costs, terms), 0, &candidate};
-  // Nothing is fetched across a moment that is no task.
+  // Nothing is fetched across a time step that is no task.
   if (!terms.may_prefetch || candidate.cycles == 0) return next;
   const int64_t fetched =
       early + costs.constant_bytes_in(cycles - blocked) - candidate.staged_bytes;

@@ -4,11 +4,11 @@
 
 namespace tg::compiler {
 
-/// Ways that follow each other through a whole workload.
+/// Candidates that follow each other through a whole workload.
 struct Schedule {
   std::vector<const Candidate*> candidates;
   double cycles = 0;       ///< Estimated, with the price of the commands.
-  int64_t sram_bytes = 0;  ///< What its fullest way takes, before prefetching and packing.
+  int64_t sram_bytes = 0;  ///< What its fullest candidate takes, before prefetching and packing.
 };
 
 /// Rules of thumb for what the search cannot see. No one set is best for all models.
@@ -16,9 +16,8 @@ struct Guesses {
   /// The part of the free SRAM that weights can use, since it may lie in pieces.
   double usable_share = 1;
   double transfer_slowdown = Costs::kTransferSlowdown;
-  // Tolls, as parts of the time that the bytes take to read.
-  double direct_penalty =
-      0.1;  ///< On what kernels read from the constants: it gets in transfers' way.
+  // Penalties are shares of the time that the bytes take to read.
+  double direct_penalty = 0.1;  ///< Reads from the constants delay transfers.
   double lump_penalty =
       0.3;  ///< On staged weights that are large for the SRAM: they seldom fit early.
 };
@@ -32,12 +31,12 @@ struct Terms {
   int64_t resident_room = 0;
 };
 
-/// The fastest route on these terms, by dynamic programming. Whatever time a way leaves the
-/// constants' memory idle, and whatever SRAM it leaves free, go to the weights of later ones.
+/// The fastest schedule on these terms, by dynamic programming. Whatever time a candidate leaves
+/// the constants' memory idle, and whatever SRAM it leaves free, go to the weights of later ones.
 std::optional<Schedule> fastest_schedule(const Candidates& candidates, const Costs& costs,
                                          const Terms& terms);
 
-/// The least `sram_bytes` for which there is a route.
+/// The least `sram_bytes` for which there is a schedule.
 int64_t least_schedule_bytes(const Candidates& candidates);
 
 }  // namespace tg::compiler

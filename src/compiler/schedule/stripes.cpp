@@ -125,10 +125,10 @@ FeatureMap in_rolling_buffer(FeatureMap map, int64_t row_bytes, int64_t rolling_
   return map;
 }
 
-std::optional<Group> Group::of(const TimeSteps& time_steps, const Buffers& buffers, int64_t first,
-                               int64_t end) {
-  Group group;
-  std::vector<Written>& tensors = group.tensors_;
+std::optional<Cascade> Cascade::of(const TimeSteps& time_steps, const Buffers& buffers,
+                                   int64_t first, int64_t end) {
+  Cascade cascade;
+  std::vector<Written>& tensors = cascade.tensors_;
   for (int64_t time_step = first; time_step < end; ++time_step) {
     const Task& task = *time_steps.tasks[time_step];
     const auto link = [&](const FeatureMap& map) {
@@ -140,7 +140,7 @@ std::optional<Group> Group::of(const TimeSteps& time_steps, const Buffers& buffe
                   map.base[0] / buffers[map.region].row_bytes()};
     };
     Member& member =
-        group.members_.emplace_back(Member{&task.instruction, {}, link(task.output())});
+        cascade.members_.emplace_back(Member{&task.instruction, {}, link(task.output())});
     for (const FeatureMap* map : input_maps(task.instruction)) {
       if (const Link input = link(*map); input.tensor < tensors.size()) {
         member.inputs.push_back(input);
@@ -164,28 +164,28 @@ std::optional<Group> Group::of(const TimeSteps& time_steps, const Buffers& buffe
       }
     }
   }
-  return group;
+  return cascade;
 }
 
-bool Group::is_connected() const {
+bool Cascade::is_connected() const {
   return !tensors_[0].readers.empty() && !members_.back().inputs.empty();
 }
 
-class Group::Run {
+class Cascade::Run {
  public:
-  Run(const Group& group, int64_t height)
-      : group_(group),
+  Run(const Cascade& cascade, int64_t height)
+      : cascade_(cascade),
         height_(height),
-        done_(group.members_.size()),
-        top_(group.tensors_.size()),
-        rolling_rows_(group.tensors_.size()) {}
+        done_(cascade.members_.size()),
+        top_(cascade.tensors_.size()),
+        rolling_rows_(cascade.tensors_.size()) {}
 
   /// The tasks whose results leave the group drive it, and keep pace with each other.
   Interleaving finish() && {
     while (const std::optional<size_t> task = hindmost())
       pull(*task, std::min(done_[*task] + height_, rows(*task)));
     for (size_t i = 0; i < rolling_rows_.size(); ++i) {
-      const Written& tensor = group_.tensors_[i];
+      const Written& tensor = cascade_.tensors_[i];
       if (tensor.is_inner)
         result_.rolling_rows[tensor.buffer] = std::max<int64_t>(rolling_rows_[i], 1);
     }
@@ -193,12 +193,12 @@ class Group::Run {
   }
 
  private:
-  int64_t rows(size_t task) const { return group_.members_[task].output.map->shape.height; }
+  int64_t rows(size_t task) const { return cascade_.members_[task].output.map->shape.height; }
 
   std::optional<size_t> hindmost() const {
     std::optional<size_t> found;
     for (size_t task = done_.size(); task-- > 0;) {
-      if (group_.tensors_[group_.members_[task].output.tensor].is_inner ||
+      if (cascade_.tensors_[cascade_.members_[task].output.tensor].is_inner ||
           done_[task] == rows(task)) {
         continue;
       }
@@ -208,18 +208,18 @@ class Group::Run {
   }
 
   Rows buffer_rows(const Link& reader, Rows output) const {
-    const Rows read = rows_read(*group_.members_[reader.task].kernel, *reader.map, output);
+    const Rows read = rows_read(*cascade_.members_[reader.task].kernel, *reader.map, output);
     return {reader.first_row + read.first, reader.first_row + read.end};
   }
 
   /// Has `task` give its rows up to `end`.
   void pull(size_t task, int64_t end) {
-    const Member& member = group_.members_[task];
+    const Member& member = cascade_.members_[task];
     while (done_[task] < end) {
       const Rows next{done_[task], std::min(done_[task] + height_, end)};
       for (const Link& input : member.inputs) {
         const int64_t needed = buffer_rows(input, next).end;
-        for (const Link& writer : group_.tensors_[input.tensor].writers) {
+        for (const Link& writer : cascade_.tensors_[input.tensor].writers) {
           if (writer.task < task)
             pull(writer.task, std::min(needed - writer.first_row, rows(writer.task)));
         }
@@ -230,9 +230,10 @@ class Group::Run {
     }
   }
 
-  /// A ring reaches from the lowest row that is still to be touched to the highest one written.
+  /// A rolling buffer reaches from the lowest row that is still to be touched to the highest one
+  /// written.
   void make_room(const Link& output, Rows next) {
-    const Written& tensor = group_.tensors_[output.tensor];
+    const Written& tensor = cascade_.tensors_[output.tensor];
     const int64_t top = top_[output.tensor] =
         std::max(top_[output.tensor], output.first_row + next.end);
     int64_t bottom = top;
@@ -248,14 +249,14 @@ class Group::Run {
     rolling_rows_[output.tensor] = std::max(rolling_rows_[output.tensor], top - bottom);
   }
 
-  const Group& group_;
+  const Cascade& cascade_;
   int64_t height_;
   std::vector<int64_t> done_;  ///< Rows, by task.
-  std::vector<int64_t> top_;   ///< By tensor, as the next.
+  std::vector<int64_t> top_;   ///< These two lists are by tensor.
   std::vector<int64_t> rolling_rows_;
   Interleaving result_;
 };
 
-Interleaving Group::interleave(int64_t height) const { return Run(*this, height).finish(); }
+Interleaving Cascade::interleave(int64_t height) const { return Run(*this, height).finish(); }
 
 }  // namespace tg::compiler

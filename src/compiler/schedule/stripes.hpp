@@ -2,8 +2,8 @@
 
 #include "compiler/workload.hpp"
 
-// Fusion: neighbouring tasks take turns to give a few rows each, so that a tensor between them
-// needs only a ring of rows. The ring keeps the rows that the next stripe reads again.
+// Cascades: neighbouring tasks take turns to give a few rows each, so that a tensor between them
+// needs only a rolling buffer. That buffer keeps the rows that the next stripe reads again.
 namespace tg::compiler {
 
 /// From `first` up to `end`.
@@ -24,8 +24,8 @@ Columns columns_read(const Instruction& kernel, const FeatureMap& input, Columns
 /// The kernel that gives just these rows, or columns.
 Instruction stripe_of(const Instruction& kernel, Rows rows);
 Instruction band_of(const Instruction& kernel, Columns columns);
-/// Likewise for channels. If it has its weights already, each channel's must take equally many
-/// bytes.
+/// The part of a kernel that gives some of its channels. If the kernel has its weights already,
+/// each channel's must take equally many bytes.
 Instruction slice_of(const Instruction& kernel, int64_t first, int64_t count);
 
 /// At most `count` rows from the middle of a task's output, which stand for all its stripes.
@@ -46,12 +46,12 @@ struct Interleaving {
 };
 
 /// Tasks that can run in stripes together.
-class Group {
+class Cascade {
  public:
-  /// Of the moments from `first` up to `end`, whose tasks can all be striped. Nothing unless they
-  /// see the tensors between them row by row.
-  static std::optional<Group> of(const TimeSteps& time_steps, const Buffers& buffers, int64_t first,
-                                 int64_t end);
+  /// The cascade of the time steps from `first` up to `end`, whose tasks can all be striped. Gives
+  /// nothing unless they see the tensors between them row by row.
+  static std::optional<Cascade> of(const TimeSteps& time_steps, const Buffers& buffers,
+                                   int64_t first, int64_t end);
 
   /// Whether the first task feeds another, and another the last.
   bool is_connected() const;
@@ -66,7 +66,7 @@ class Group {
     size_t task;
     const FeatureMap* map;
     size_t tensor;      ///< An index into tensors_.
-    int64_t first_row;  ///< Of the buffer.
+    int64_t first_row;  ///< Rows count from the start of the buffer.
   };
   struct Written {
     BufferId buffer;

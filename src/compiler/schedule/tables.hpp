@@ -4,7 +4,7 @@
 
 namespace tg::compiler {
 
-/// A table on its way into local memory. Times are indices of tasks.
+/// The transfer of a table into local memory. Times are indices of tasks.
 struct TableLoad {
   Transfer transfer;
   int64_t free_from = 0;  ///< No task from this one on touches what it replaces.

@@ -30,7 +30,7 @@ std::string unquoted(std::string_view raw) {
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-/// Of a line such as "3 cat", "3,cat" or "3: 'cat',".
+/// Parses a line such as "3 cat", "3,cat" or "3: 'cat',".
 std::optional<Entries::value_type> numbered(std::string_view line) {
   constexpr std::string_view kMarks = " \t,;:|";
   int64_t number = 0;

@@ -26,7 +26,7 @@ bool is_label_heading(std::string_view cell) {
           has("target") || has("categor") || has("truth"));
 }
 
-/// Such as "id", "Sample ID" or "image_index"; but not "class_id".
+/// True for headings such as "id", "Sample ID" or "image_index", but not for "class_id".
 bool is_id_heading(std::string_view cell) {
   constexpr std::string_view kWords[] = {"id", "index", "idx", "row", "sample", "file", "filename"};
   const std::string word = lower_case(cell);

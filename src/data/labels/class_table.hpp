@@ -7,7 +7,7 @@ namespace tg::labels {
 /// A class as the user wrote it: a number or a name.
 struct Written {
   std::string text;
-  std::string place;  ///< Such as "line 3", for messages.
+  std::string place;  ///< Where it stands, such as "line 3", for messages.
 };
 
 /// The index of the 1 among numbers that are otherwise 0, or of the one that is larger than the

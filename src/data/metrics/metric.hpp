@@ -9,7 +9,7 @@ class Metric {
  public:
   virtual ~Metric() = default;
 
-  /// Such as "top-1", for reports.
+  /// The name for reports, such as "top-1".
   virtual std::string name() const = 0;
 
   /// Takes the outputs for one sample, float or quantised. Samples come in any order, each at most

@@ -20,11 +20,11 @@ inline constexpr int64_t kMaxListedFiles = int64_t{1} << 21;
 
 bool is_folder(const std::string& path);
 
-/// The same for names that differ only in case or in how their letters are encoded, as the accents
-/// in a Mac's file names do.
+/// Gives one text for names that differ only in case or in how their letters are encoded, as the
+/// accents in a Mac's file names do.
 std::string folded(std::string_view name);
 
-/// Such as ".jpg", in lower case; empty if there is none.
+/// The ending in lower case, such as ".jpg", or nothing if there is none.
 std::string ending_of(std::string_view name);
 
 /// Whether the ending is that of a JPEG, PNG, WebP or BMP file.

@@ -80,7 +80,7 @@ Image resize(const Image& picture, const Framing& placement, uint8_t pad) {
     for (int64_t x = 0; x < input.width; ++x) {
       const auto& [first, weights] = columns[x];
       for (int64_t channel = 0; channel < channels && !weights.empty(); ++channel) {
-        float sum = 0.5F;  // So that the cast rounds.
+        float sum = 0.5F;  // Starting at a half makes the cast round.
         for (int64_t i = 0; i < std::ssize(weights); ++i)
           sum += weights[i] * line[(first + i) * channels + channel];
         result.bytes[(y * input.width + x) * channels + channel] =

@@ -12,7 +12,8 @@ struct Framing {
   ImageSize picture;
   ImageSize scaled;
   ImageSize input;
-  /// Of the scaled picture's corner: negative where it is cropped, positive where it is padded.
+  /// The position of the scaled picture's corner: negative where it is cropped, positive where it
+  /// is padded.
   int64_t top = 0;
   int64_t left = 0;
 };

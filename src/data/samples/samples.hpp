@@ -33,9 +33,9 @@ class Samples {
   /// any other change of type must keep every value.
   Samples(std::vector<NamedArray> arrays, const std::vector<TensorSpec>& inputs);
 
-  /// Likewise. `preprocessing` applies to images and, if it normalises, to uint8 arrays in either
-  /// layout for an image input of another type. Images are decoded when they are asked for; up to
-  /// `cache_bytes` of them are kept.
+  /// This overload also takes images. `preprocessing` applies to those and, if it normalises, to
+  /// uint8 arrays in either layout for an image input of another type. Images are decoded when they
+  /// are asked for; up to `cache_bytes` of them are kept.
   Samples(Data data, const std::vector<TensorSpec>& inputs, const Preprocessing& preprocessing,
           int64_t cache_bytes);
 

@@ -29,7 +29,8 @@ class Survey {
     are_identical_ = are_identical_ && *first_ == *tensor.storage;
   }
 
-  /// Of the samples as a whole. An input that all samples share may well be constant.
+  /// A warning if the samples as a whole are all the same. An input that all samples share may well
+  /// be constant.
   std::optional<std::string> sameness(const Samples& samples, bool is_shared) const {
     if (is_shared) return std::nullopt;
     if (!constant_.empty() && constant_.size() == reaches_.size())

@@ -141,7 +141,7 @@ std::string tensor_table(const std::string& prefix, std::string_view role,
   return source + (ports.empty() ? "  {0, 0, 0, 0, 0, 0, {0}, 0}\n};\n" : "};\n");
 }
 
-/// So that the header alone tells a reader what to feed.
+/// These comments let the header alone tell a reader what to feed.
 std::string port_comments(std::string_view role, const std::vector<TensorSpec>& ports,
                           std::span<const std::string> layouts) {
   std::string lines;

@@ -47,7 +47,7 @@ Result with_scale_per_channel(const View& view, const Node& node, const Limits&)
   return patch.yield(*node.op, operands);
 }
 
-/// So that the rules see the parts.
+/// Expands a compound node, so that the other rules see its parts.
 Result as_tflite_operators(const View& view, const Node& node, const Limits&) {
   Graph alone = alone_in(view, node);
   if (!tflite::expand_where_possible(alone).empty() || alone.nodes.size() < 2) return std::nullopt;
@@ -60,7 +60,7 @@ Result as_tflite_operators(const View& view, const Node& node, const Limits&) {
 
 constexpr Rule kCountingRule = {"Loop", "with an int32 counter", true, false, count_in_int32};
 
-// These two only record that a node's results have changed.
+// The next two rules only record that a node's results have changed.
 constexpr Rule kTiesRule = {"Convert", "with ties rounded away from zero", false, false, nullptr};
 constexpr Rule kArithmeticRule = {"a layer on the CPU", "in TFLite Micro's arithmetic", false,
                                   false, nullptr};

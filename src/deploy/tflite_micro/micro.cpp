@@ -136,7 +136,7 @@ std::optional<std::string> missing_in_some_builds(const Node& node, Code code, T
   return std::nullopt;
 }
 
-/// Of an int16 layer with weights.
+/// Whether the sums of an int16 layer with weights fit the kernel's accumulator.
 bool sums_fit_48_bits(const Graph& graph, const Node& node) {
   const Value* bias = node.inputs.size() > 2 ? &graph.values[node.inputs[2]] : nullptr;
   if (!bias || bias->type.dtype != DType::I64) return true;
@@ -154,7 +154,7 @@ std::optional<std::string> failing_data(const Graph& graph, const Node& node, Co
   if (code == Code::RSQRT) return "a quantised number below 0";
   if (code == Code::DIV) return "a quantised divisor of 0";
   if (code == Code::SOFTMAX && x.type.dtype == DType::I8) {
-    // Its last shift passes 31 bits, or its sum 32, once the exponentials add up to this.
+    // The kernel's last shift passes 31 bits, or its sum 32, once the exponentials add up to this.
     const int64_t limit = graph.type(node.outputs[0]).dtype == DType::I8 ? 512 : 4096;
     if (x.type.shape.back() >= limit)
       return fmt::format("{} or more classes that score alike", limit);

@@ -11,7 +11,7 @@ namespace tg::tflite {
 
 /// An operator that the firmware must register.
 struct MicroOperator {
-  std::string name;      ///< Such as "CONV_2D".
+  std::string name;      ///< The builtin's name, such as "CONV_2D".
   std::string add_call;  ///< The resolver's method, such as "AddConv2D"; empty if it has none.
 };
 

@@ -151,7 +151,7 @@ class MemoryCounter {
       if (const auto* scratch = node.as<ops::Scratch>()) {
         if (scratch->is_state)
           persistent_ += kTensorBytes + buffer_bytes(graph.type(node.outputs[0]).bytes());
-        // Its handle, and the operators that give it its first contents.
+        // A variable costs its handle, and the operators that give it its first contents.
         if (!scratch->variable.empty()) persistent_ += 2 * (kOperatorBytes + kTensorBytes);
         continue;
       }

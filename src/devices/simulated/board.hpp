@@ -57,7 +57,7 @@ class Board {
 
     // Under the board's mutex.
     State state_ = State::Away;
-    Nanoseconds work_ = 0;   ///< That the host has yet to do for it.
+    Nanoseconds work_ = 0;   ///< The work that the host has yet to do for it.
     Nanoseconds slice_ = 0;  ///< What is left of its turn on the host.
     int64_t turn_ = 0;       ///< The lowest has the host.
     Nanoseconds urgent_at_ = 0;

@@ -22,7 +22,7 @@ struct DeviceReadings {
   double volts = 0;
   double clock_hz = 0;
   double bus_share = 1;        ///< What other masters leave of the bus.
-  double share_of_others = 0;  ///< Of the NPU's recent time.
+  double share_of_others = 0;  ///< Other clients' share of the NPU's recent time.
 };
 
 inline constexpr size_t kDeviceErrors = static_cast<size_t>(DeviceError::Incompatible) + 1;
@@ -108,11 +108,11 @@ class Driver {
   Nanoseconds wakes_at_ = kNever;
   int reset_polls_ = 0;
 
-  // Of the job that has the NPU.
+  // These members describe the job that has the NPU.
   Job* job_ = nullptr;
   int attempts_ = 0;
   Nanoseconds began_ = 0;
-  Nanoseconds accounted_ = 0;  ///< Its time until then is in its result.
+  Nanoseconds accounted_ = 0;  ///< The job's time until then is in its result.
   Nanoseconds waking_ = 0;
   double spent_cycles_ = 0;
   double rate_ = 0;  ///< cycles_per_nanosecond() at `looked_at_`.

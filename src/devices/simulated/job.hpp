@@ -38,7 +38,7 @@ class RecentTime {
 /// One session, as the driver knows it. All but `claim` is the driver's.
 struct Client {
   Claim claim;
-  double credit = 0;  ///< Of its reserved share, in nanoseconds.
+  double credit = 0;  ///< What is left of its reserved share, in nanoseconds.
   Nanoseconds credited_at = 0;
   RecentTime use;
 };
@@ -72,7 +72,7 @@ struct Job {
   uint64_t commands = 0;  ///< A bus address, as is `constants`.
   uint32_t command_bytes = 0;
   uint64_t constants = 0;
-  double cycles = 0;  ///< That it should take.
+  double cycles = 0;  ///< The cycles that it should take.
   std::vector<Block> blocks;
   std::array<Region, region::kBindable> regions;  ///< But for the constants.
   Nanoseconds deadline = kNever;

@@ -30,7 +30,7 @@ class JobQueue {
 
   /// The client has had the NPU for this time.
   void charge(Client& client, Nanoseconds start, Nanoseconds end);
-  /// Of the NPU's recent time, what went to all but this client.
+  /// The share of the NPU's recent time that went to all but this client.
   double share_of_others(const Client& client, Nanoseconds now) const;
 
  private:

@@ -19,7 +19,7 @@ struct Scenario {
   struct Client {
     std::string name = "main";
     std::string
-        model;  ///< A path; empty for the file that the scenario is played with, as is `input`.
+        model;  ///< A path; empty for the file that the scenario is simulated with, as is `input`.
     std::string input;
     /// If not set, it runs for as long as any client that has a count.
     std::optional<int64_t> inferences;

@@ -28,7 +28,7 @@ struct ClientHistory {
   };
 
   std::vector<Entry> inferences;    ///< In the order of their starts.
-  std::vector<std::string> shapes;  ///< Those of its samples, as --shape takes them.
+  std::vector<std::string> shapes;  ///< The shapes of its samples, as --shape takes them.
   std::vector<Switch> switches;
   std::vector<PlanFacts> plans;
   /// Holds the names of the plans.
@@ -45,8 +45,8 @@ struct History {
   bool is_cut_short = false;
 };
 
-/// Plays a scenario on a board of `target`, which has an NPU, with an actor for each client. Each
-/// lane of each client is a thread of this host, yet the same arguments give the same history.
+/// Simulates a scenario on a board of `target`, which has an NPU, with an actor for each client.
+/// Each lane of each client is a thread of this host, yet the same arguments give the same history.
 History simulate(const Scenario& scenario, Target target, const std::vector<Actor>& actors,
                  int threads, Checks checks = Checks::Strict);
 

@@ -95,7 +95,7 @@ class Builder {
 
   // These are in padding.cpp.
   std::optional<Padding> padding(ValueId id) { return facts(id).padding; }
-  /// The same elements as x, of which only some are meant.
+  /// Gives the elements of x, and records that only some of them are meant.
   ValueId padded(ValueId x, std::optional<Padding> padding);
   /// All elements of x as an ordinary value.
   ValueId unpadded(ValueId x);
@@ -143,7 +143,7 @@ class Builder {
   ValueId pick(ValueId x, int64_t axis, int64_t count,
                const std::function<int64_t(int64_t)>& source);
 
-  // These add nothing where nothing would change.
+  // The next functions add no node where nothing would change.
   ValueId reshape(ValueId x, Shape shape);
   ValueId transpose(ValueId x, std::vector<int64_t> order);
   ValueId cast(ValueId x, DType dtype, std::optional<Quantisation> quant = std::nullopt);

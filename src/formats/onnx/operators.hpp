@@ -119,7 +119,7 @@ ValueId exact_convolution(Builder& builder, const Call& call, ValueId x, ValueId
 
 /// [N, C, H, W] as [N, H, W, C], and [N, C, W] as [N, 1, W, C].
 ValueId to_channels_last(Builder& builder, ValueId x);
-/// The way back, to a tensor of `rank`.
+/// Moves the channels back to the front, in a tensor of `rank`.
 ValueId to_channels_first(Builder& builder, ValueId x, int rank);
 
 }  // namespace tg::onnx

@@ -79,7 +79,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
-  std::optional<int64_t> opset;  ///< Of the standard operators.
+  std::optional<int64_t> opset;  ///< The version of the standard operators.
   GraphProto graph;
   std::vector<FunctionProto> functions;
 };

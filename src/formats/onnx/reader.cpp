@@ -61,7 +61,7 @@ void add_outputs(const GraphProto& source, const Results& results, Builder& buil
       graph.values[id].name = name + "/padded";
       id = graph.add_node(trim, {id, padding->count}, name);
     } else if (port_names.try_emplace(id, name).first->second != name) {
-      // A value has one name, so a second port needs a copy.
+      // A value has one name, so a second input or output needs a copy.
       ops::Reshape copy;
       copy.shape = graph.type(id).shape;
       id = graph.add_node(copy, {id}, name);

@@ -5,7 +5,7 @@
 namespace tg::onnx {
 
 /// A Conv, ConvTranspose, Pool or Resize whose image and weights have ONNX's order of axes. It
-/// exists only on the way to write().
+/// exists only in graphs that are about to be written.
 struct ChannelsFirst final : OpBase<ChannelsFirst> {
   static constexpr std::string_view kName = "ChannelsFirst";
 

@@ -70,7 +70,7 @@ class GraphWriter {
   /// Throws Unsupported if the file may not have that opset.
   void need_opset(int64_t opset);
 
-  /// Of the nodes so far.
+  /// The types of the nodes so far.
   Names node_types() const;
   EncodedGraph finish();
 

@@ -41,7 +41,7 @@ namespace {
 using namespace ops;
 using Attributes = std::vector<WrittenAttribute>;
 
-/// One node on its way out.
+/// One node that is being written.
 struct Site {
   GraphWriter& out;
   const Graph& graph;

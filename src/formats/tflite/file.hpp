@@ -90,7 +90,7 @@ struct Operator {
     };
   }
 
-  /// Such as "CONV_2D", or a custom operator's own name.
+  /// A builtin's name, such as "CONV_2D", or a custom operator's own.
   std::string name() const;
 };
 
@@ -174,7 +174,7 @@ class FileWriter {
 
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<flatbuffers::Offset<fb::Tensor>> tensors_;
-  int32_t subgraph_ = 0;  ///< That is being filled.
+  int32_t subgraph_ = 0;  ///< The subgraph that is being filled.
   std::vector<std::vector<int32_t>> arena_offsets_ =
       std::vector<std::vector<int32_t>>(1);  ///< By subgraph and tensor; -1 for none.
   std::vector<flatbuffers::Offset<fb::SubGraph>> subgraphs_;

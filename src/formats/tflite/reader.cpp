@@ -35,7 +35,7 @@ struct Source {
   std::map<std::tuple<const uint8_t*, int64_t, fb::TensorType>, std::shared_ptr<Bytes>> constants;
   bool keeps_builtins = false;
   Variables variables;
-  ByteSpan layer_tables;  ///< Those not yet read.
+  ByteSpan layer_tables;  ///< The tables that are not yet read.
   /// Operators that we can neither evaluate nor carry along.
   std::vector<std::string> obstacles;
 };

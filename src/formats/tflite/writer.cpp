@@ -176,8 +176,9 @@ class Writer {
   const Graph& graph_;
   Weights weights_;
   FileWriter& file_;
-  std::vector<std::string>& layer_tables_;  ///< Of all calls so far; a branch's come at its If.
-  std::vector<int32_t> indices_;            ///< Of each value's tensor, once it is written.
+  /// The tables of all calls so far; a branch's come at its If.
+  std::vector<std::string>& layer_tables_;
+  std::vector<int32_t> indices_;  ///< The index of each value's tensor, once it is written.
   std::vector<bool> is_state_;
 };
 

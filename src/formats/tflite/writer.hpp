@@ -10,10 +10,12 @@ namespace tg::tflite {
 /// Throws Unsupported with every node that TFLite cannot express.
 void expand(Graph& graph);
 
-/// Likewise, but those nodes stay as they are. Gives a line for each.
+/// Expands as expand() does, but leaves the nodes that it cannot express. Gives a line for each of
+/// those.
 std::vector<std::string> expand_where_possible(Graph& graph);
 
-/// Such as "CONV_2D", for a node of an expanded graph. Throws Unsupported for one that stayed.
+/// The builtin's name for a node of an expanded graph, such as "CONV_2D". Throws Unsupported for a
+/// node that stayed.
 std::string written_operator(const Graph& graph, const Node& node);
 
 /// Packed writes the weights that fit 4 bits as INT4. TFLite Micro would unpack those into its

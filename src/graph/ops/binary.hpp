@@ -24,7 +24,8 @@ struct Binary final : OpBase<Binary> {
     // The rest take no quantised types.
     Mod,        ///< With the sign of the divisor.
     Remainder,  ///< With the sign of the dividend.
-    // These work on the bits of integers, and so are the logic of Bool; "not" is Xor with true.
+    // The logical kinds work on the bits of integers, and so are the logic of Bool; "not" is Xor
+    // with true.
     And,
     Or,
     Xor,

@@ -4,7 +4,7 @@
 
 namespace tg::ops {
 
-/// The same stored numbers in the output's declared element type; floats go towards zero.
+/// Gives the input's stored numbers in the output's declared element type. Floats go towards zero.
 struct Cast final : OpBase<Cast> {
   static constexpr std::string_view kName = "Cast";
 

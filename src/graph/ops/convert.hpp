@@ -5,7 +5,8 @@
 
 namespace tg::ops {
 
-/// The same real numbers in the output's declared type: quantises, dequantises or requantises.
+/// Gives the input's real numbers in the output's declared type: it quantises, dequantises or
+/// requantises.
 struct Convert final : OpBase<Convert> {
   static constexpr std::string_view kName = "Convert";
 

@@ -12,7 +12,7 @@ struct Delegate final : OpBase<Delegate> {
   static constexpr std::string_view kName = "NpuCall";
   static constexpr int kProgram = 0;
 
-  std::string backend;      ///< Such as "ethos-u".
+  std::string backend;      ///< The back end's name, such as "ethos-u".
   std::string layer_table;  ///< Ties instructions to the user's layers; may be empty.
   int64_t own_operands = 3;
 

@@ -12,7 +12,7 @@ namespace tg::ops {
 
 using Extents = std::span<const int64_t>;
 
-/// As the Tensor's functions of these names.
+/// The next three do what the Tensor's functions of these names do.
 WorkVector<int64_t> ints(const Tensor& tensor);
 WorkVector<double> doubles(const Tensor& tensor);
 WorkVector<float> reals(const Tensor& tensor);
@@ -72,7 +72,7 @@ void take(const uint8_t* source, int width, const AxisOffsets& offsets, std::spa
 void take(const Tensor& source, const AxisOffsets& offsets, const Tensor& output,
           const uint8_t* fill = nullptr);
 
-/// Likewise, for `count` results.
+/// Does what take() does, and gives `count` results.
 template <class T>
 WorkVector<T> taken(const WorkVector<T>& source, const AxisOffsets& offsets, int64_t count) {
   WorkVector<T> result(count);

@@ -9,7 +9,7 @@ namespace tg::ops {
 struct Foreign final : OpBase<Foreign> {
   static constexpr std::string_view kName = "Foreign";
 
-  std::string format;   ///< Such as "tflite".
+  std::string format;   ///< The file format that it came from, such as "tflite".
   std::string type;     ///< The format's name for the operator.
   std::string reason;   ///< Why it is not one of our operators.
   std::string payload;  ///< What that format's writer needs to write it again.

@@ -29,12 +29,12 @@ struct Lstm final : OpBase<Lstm> {
   };
   enum class Activation : uint8_t { None, Relu, ReluOne, Relu6, Tanh };
 
-  std::vector<int64_t> roles;  ///< Of each input, ascending.
+  std::vector<int64_t> roles;  ///< The role of each input, ascending.
   Activation activation = Activation::Tanh;
   float cell_limit = 0;  ///< 0 is none.
   float projection_limit = 0;
   bool is_time_major = false;  ///< x is [time, batch, depth].
-  bool is_symmetric = true;    ///< As for Hybrid.
+  bool is_symmetric = true;    ///< It means what Hybrid::is_symmetric does.
   /// On int8: the quantisation of the hidden state before any projection.
   float hidden_scale = 0;
   int64_t hidden_zero_point = 0;

@@ -103,7 +103,8 @@ IntegerNormalisation::IntegerNormalisation(const Normalise& op, const TensorType
   mean_scale = to_scale(std::ldexp(1.0, sum[0].shift + sum[1].shift) / static_cast<double>(count));
   sum_of_squares = stages_for(count, kSumBits);
 
-  // The sum of squares is `share` times their mean. It gives way where epsilon would overflow.
+  // The sum of squares is `share` times their mean. It is shifted further where epsilon would
+  // overflow.
   const double step = std::ldexp(double{input.quant->scale()}, deviation_shift - lift);
   double share =
       std::ldexp(static_cast<double>(count), -sum_of_squares[0].shift - sum_of_squares[1].shift);

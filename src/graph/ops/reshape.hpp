@@ -4,7 +4,7 @@
 
 namespace tg::ops {
 
-/// The same elements, in the same order, in another shape.
+/// Gives the input's elements, in their order, in another shape.
 struct Reshape final : OpBase<Reshape> {
   static constexpr std::string_view kName = "Reshape";
 

@@ -102,7 +102,7 @@ struct Portable {
     write(bytes, values);
     copy_few<kSize / 2>(at, bytes, count);
   }
-  /// Likewise for `count` words.
+  /// Reads only `count` words.
   TG_INLINE static Floats read_words(const uint8_t* at, int64_t count) {
     return as<Floats>(read_bytes(at, 4 * count));
   }
@@ -119,7 +119,7 @@ struct Portable {
     return values;
   }
 
-  /// Of the lower or the upper half of the lanes.
+  /// Takes the lower or the upper half of the lanes.
   template <int kHalf>
   TG_INLINE static Doubles to_doubles(Floats values) {
     return __builtin_convertvector(

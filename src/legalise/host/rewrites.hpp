@@ -21,7 +21,8 @@ struct Interval {
 
 // intervals.cpp
 Interval interval_of(const View& view, ValueId id);
-/// Of a node's output if nothing wrapped around, so it may be wider than the output's type.
+/// The interval of a node's output if nothing wrapped around, so it may be wider than the output's
+/// type.
 Interval unwrapped_interval(const View& view, const Node& node, size_t output = 0);
 
 // indices.cpp

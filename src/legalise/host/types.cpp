@@ -38,7 +38,7 @@ bool flips_sign(const View& view, const Node* node) {
          view.type(node->outputs[0]) == with_other_sign(in);
 }
 
-/// The same stored numbers under another quantisation, or none.
+/// Gives the stored numbers of x under another quantisation, or under none.
 ValueId relabelled(Patch& patch, ValueId x, std::optional<Quantisation> quant) {
   TensorType type = patch.type(x);
   if (type.quant == quant) return x;
@@ -83,7 +83,7 @@ bool copies_stored_numbers(const View& view, const Node& node) {
        (binary->kind == BinaryKind::Min || binary->kind == BinaryKind::Max)))
     return true;
   const TensorType& out = view.type(node.outputs[0]);
-  // These two look at the quantisation.
+  // The next two operators look at the quantisation.
   if (out.quant && node.as<ops::Pad>() && node.as<ops::Pad>()->mode == ops::Pad::Mode::Constant)
     return node.inputs.size() > 1;
   if (node.as<ops::Concat>())
@@ -208,7 +208,8 @@ Result average_stored_bytes(const View& view, const Node& node, const Limits&) {
   ops::Clamp activation;
   std::swap(pool.bounds, activation.bounds);
   Patch patch(view, node);
-  // So that a half goes up however the sum is divided. Other averages are twice as far from one.
+  // The nudge makes a half go up however the sum is divided. Other averages are twice as far from
+  // one.
   const double nudge = 0.25 / static_cast<double>(pool.kernel_height * pool.kernel_width);
   const ValueId averages =
       add_with_scalar(patch, BinaryKind::Add,

@@ -207,7 +207,7 @@ class Checker {
     const int64_t overlap = instruction.kernel()->overlap;
     const int64_t passes = passes_per_block(instruction);
     const int64_t all_passes = Blocks(*instruction.kernel()).count() * passes;
-    int64_t distance = 0;  // Of a block from the last one.
+    int64_t distance = 0;  // The distance of a block from the last one.
     for (auto earlier = before.rbegin(); earlier != before.rend() && distance < overlap;
          ++earlier) {
       const Kernel& kernel = *program_.instructions[earlier->index].kernel();

@@ -37,7 +37,8 @@ FeatureMap FeatureMap::crop(const Extent& origin, const Extent& size) const {
 }
 
 std::vector<ByteRange> FeatureMap::tile_ranges() const {
-  // Strides may be negative, and bricks closer than they are wide: take the extremes.
+  // Strides may be negative, and groups of 16 channels closer than they are wide, so this takes the
+  // extremes.
   const int64_t last_brick = (shape.channels - 1) / kBrickChannels * kBrickChannels;
   const auto [first_byte, last_element] =
       std::minmax({int64_t{0}, channel_offset(std::min(shape.channels, kBrickChannels) - 1),

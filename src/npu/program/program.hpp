@@ -25,7 +25,7 @@ inline constexpr int kBindable = 8;  ///< How many the caller can bind.
 inline constexpr int kLocal = 8;     ///< The NPU's own memory: tables, input blocks, accumulators.
 }  // namespace region
 
-/// Such as "arena".
+/// A region's name, such as "arena".
 std::string_view region_name(int number);
 
 struct ByteRange {
@@ -59,7 +59,7 @@ struct FeatureMap {
   int64_t left_width = 0;         ///< Of tiles 0 and 2.
   int64_t left_top_height = 0;    ///< Of tile 0.
   int64_t right_top_height = 0;   ///< Of tile 1.
-  int64_t stride_y = 0;           ///< In bytes, as the next two.
+  int64_t stride_y = 0;           ///< The three strides are in bytes.
   int64_t stride_x = 0;
   int64_t stride_brick = 0;
 
@@ -73,7 +73,7 @@ struct FeatureMap {
   }
   /// The distance from channel 0 of a pixel to one of its channels.
   int64_t channel_offset(int64_t channel) const;
-  /// The part of size `size` from `origin`. With bricks, it starts at a brick.
+  /// The part of size `size` from `origin`. In NHCWB16, it starts at a multiple of 16 channels.
   FeatureMap crop(const Extent& origin, const Extent& size) const;
   /// For each tile in use, the least range that holds its elements.
   std::vector<ByteRange> tile_ranges() const;
@@ -115,9 +115,10 @@ inline int64_t table_bytes(DType index, DType output) {
 
 /// How a kernel is cut into blocks, and where a block's data lies in local memory.
 struct Blocking {
-  /// Of the output. Blocks go through the channels first, then the width, then the height.
+  /// The block of the output. Blocks go through the channels first, then the width, then the
+  /// height.
   Extent block;
-  int64_t input_end = 0;  ///< In bytes, as the next three.
+  int64_t input_end = 0;  ///< These four offsets are in bytes.
   int64_t second_input_start = 0;
   int64_t accumulator_start = 0;
   int64_t end = 0;  ///< The kernel overwrites all local memory below this.
@@ -190,7 +191,8 @@ struct Matrix : Kernel {
   /// result there instead of writing it.
   bool resumes_accumulators = false;
   bool keeps_accumulators = false;
-  /// Of a Product: [rows, depth, outputs], or if it is transposed [rows, outputs, depth].
+  /// A Product's second operand: [rows, depth, outputs], or if it is transposed [rows, outputs,
+  /// depth].
   FeatureMap factor;
   bool factor_is_transposed = false;
   // For an instruction set whose streams do not say so themselves.
@@ -229,7 +231,7 @@ struct Vector : Kernel {
     Prelu,
     Function,
     Convert,
-    Softmax,    ///< Over a pixel's channels, as is the next.
+    Softmax,    ///< Softmax and LayerNorm work over a pixel's channels.
     LayerNorm,  ///< Its further operands are the scale and the shift.
   };
   struct Operand {
@@ -310,11 +312,11 @@ struct Program {
   int kernels_in_flight = 1;
   int transfers_in_flight = 1;
 
-  /// Such as "instruction 12 (conv, layer 'stem')", for messages.
+  /// Names an instruction for messages, as in "instruction 12 (conv, layer 'stem')".
   std::string describe(size_t index) const;
 };
 
-/// Such as "conv" or "wait".
+/// The instruction's name in the disassembly, such as "conv" or "wait".
 std::string_view mnemonic(const Instruction& instruction);
 
 /// Whether each output channel of a kernel depends on that channel of its inputs alone.
@@ -331,7 +333,7 @@ std::optional<FeatureMap> input_of_box(const Instruction& kernel, const FeatureM
 /// The feature maps that an instruction reads from memory.
 std::vector<const FeatureMap*> input_maps(const Instruction& instruction);
 
-/// Those, and then the one that it writes.
+/// The maps that an instruction reads, and then the one that it writes.
 std::vector<FeatureMap*> maps_of(Instruction& instruction);
 
 /// Ranges that hold all that an instruction reads, or writes. They include the gaps that strides

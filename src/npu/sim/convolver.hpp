@@ -35,7 +35,7 @@ class Convolver {
   Arithmetic arithmetic_;
 };
 
-/// Likewise for a Product, from its dense input and factor. It packs the factor, and allocates.
+/// Computes a Product from its dense input and factor. It packs the factor, and allocates.
 void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arithmetic& arithmetic,
               Bytes& output, Workspace& space);
 

@@ -19,7 +19,7 @@ class Simulator {
   /// that entry of `regions` is ignored.
   void run(const Regions& regions) { run(regions, 0, program_.instructions.size()); }
 
-  /// Likewise from instruction `first` to before `end`, where an earlier call left off.
+  /// Runs from instruction `first` to before `end`, where an earlier call left off.
   void run(const Regions& regions, size_t first, size_t end);
 
   const Program& program() const { return program_; }

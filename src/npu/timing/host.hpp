@@ -9,7 +9,7 @@ namespace tg::timing {
 
 struct HostCost {
   double macs = 0;
-  double bytes = 0;  ///< Of its inputs and outputs.
+  double bytes = 0;  ///< The bytes of its inputs and outputs.
   double cycles = 0;
 };
 
@@ -24,7 +24,7 @@ HostCost host_cost(const Graph& graph, const Target& target);
 /// inputs and outputs.
 double call_overhead_cycles(int64_t arena_bytes, int64_t tensor_bytes, const Target& target);
 
-/// Of the inputs and outputs of a Delegate node.
+/// The bytes of the inputs and outputs of a Delegate node.
 int64_t tensor_bytes(const Graph& graph, const Node& call);
 
 }  // namespace tg::timing

@@ -26,8 +26,8 @@ std::array<Span, 3> spans(int64_t extent, int64_t block) {
 
 /// What a block takes in each of the three stages alone, and beside its neighbours' stages.
 struct Stages {
-  double input = 0;  ///< Of one pass, with its latency.
-  double array = 0;  ///< Of one pass.
+  double input = 0;  ///< The cycles of one pass, with its latency.
+  double array = 0;  ///< The cycles of one pass.
   double output = 0;
   double steady = 0;
   double turnaround = 0;  ///< Until the block after the next can have its buffers.

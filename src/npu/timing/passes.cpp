@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kMostPassesPerBlock = 64;
 constexpr int64_t kMostPassesPerKernel = 16384;
-/// Its multiples spread evenly, whatever the period of a kernel's edge blocks.
+/// The multiples of this ratio spread evenly, whatever the period of a kernel's edge blocks.
 constexpr double kGoldenRatio = 0.6180339887498949;
 
 }  // namespace

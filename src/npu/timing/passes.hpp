@@ -31,7 +31,7 @@ class Passes {
   int64_t instruction_;
   Blocks all_blocks_;
   std::unique_ptr<KernelWork> work_;
-  int64_t passes_;  ///< That are simulated for each block.
+  int64_t passes_;  ///< The passes that are simulated for each block.
   int64_t blocks_;
   int64_t next_ = 0;
   BlockWork current_;

@@ -8,7 +8,7 @@ namespace tg::timing {
 namespace {
 
 constexpr double kShortestCycles = 1e-3;
-/// Of each core: commands, transfers, input, array and output.
+/// Each core has five: commands, transfers, input, array and output.
 constexpr size_t kMostActivities = size_t{5} * kMaxCores;
 constexpr size_t kFirstBank = std::tuple_size_v<Load>;
 constexpr size_t kMostResources = kFirstBank + kMaxBanks;

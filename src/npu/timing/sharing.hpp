@@ -17,7 +17,7 @@ struct Activity {
 
   double port_cycles = 0;                ///< What its slowest stream to a banked memory takes.
   std::array<float, kMaxBanks> banks{};  ///< As `load`.
-  bool is_held_by_bank = false;          ///< That, and nothing else, sets its rate.
+  bool is_held_by_bank = false;          ///< Whether a bank, and nothing else, sets its rate.
 
   void add(const Access& access, double times, const MemorySystem& memories);
   /// What it takes with nothing else running, and if its own streams meet in no bank.

@@ -68,9 +68,9 @@ struct StreamTraffic {
 struct InstructionTime {
   static constexpr int64_t kNobody = -1;
 
-  double ready = 0;  ///< Its commands have been read.
+  double ready = 0;  ///< When its commands have been read.
   double start = 0;
-  double end = 0;  ///< Its last byte is written.
+  double end = 0;  ///< When its last byte is written.
   Hold hold = Hold::None;
   int64_t waited_for = kNobody;  ///< The kernel or transfer that decided its start.
   Breakdown spent;

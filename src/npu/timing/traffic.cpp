@@ -125,7 +125,7 @@ void MemorySystem::add_load(const Access& access, double times, Load& load) cons
   if (access.memory == Access::kLocal) return;
   const int channels = kMaxMemories + (access.direction == Direction::Read ? 0 : kPorts);
   load[access.memory] += access.memory_cycles * times;
-  // Each stream has a way of its own to the banks.
+  // Each stream has a path of its own to the banks.
   if (access.banks == 0)
     load[channels + memories_[access.memory].port] += access.channel_cycles * times;
 }

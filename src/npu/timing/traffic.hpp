@@ -13,10 +13,10 @@ inline constexpr int kMaxMemories = 3;
 
 /// Counts are means over the alignments that strides produce, so they need not be whole.
 struct Traffic {
-  double bytes = 0;  ///< That were asked for.
+  double bytes = 0;  ///< The bytes that were asked for.
   double beats = 0;
   double transactions = 0;
-  double cycles = 0;  ///< That they take with the memory and the port to themselves.
+  double cycles = 0;  ///< The cycles that they take with the memory and the port to themselves.
 
   void add(const Traffic& other, double times = 1) {
     bytes += other.bytes * times;
@@ -41,7 +41,7 @@ struct Access {
   double memory_cycles = 0;
   double channel_cycles = 0;
   double latency = 0;
-  /// Of a banked memory: those that its bytes are taken to be spread evenly over.
+  /// In a banked memory, the banks that its bytes are taken to be spread evenly over.
   int first_bank = 0;
   int banks = 0;
 
@@ -54,7 +54,7 @@ class MemorySystem {
   /// `target` has an NPU.
   explicit MemorySystem(const Target& target);
 
-  /// Those that hold a region, each once.
+  /// The memories that hold a region, each once.
   const std::vector<Memory>& memories() const { return memories_; }
   /// Access::kLocal for local memory.
   int memory_of(int region) const;
@@ -65,7 +65,7 @@ class MemorySystem {
   /// All elements of `box`.
   Access access(const FeatureMap& box, Direction direction) const;
   void add_load(const Access& access, double times, Load& load) const;
-  /// Of the one memory that may have any.
+  /// The banks of the one memory that may have any.
   int banks() const { return static_cast<int>(memories_[0].banks); }
 
  private:

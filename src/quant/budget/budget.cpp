@@ -315,7 +315,7 @@ class Search {
     }
   }
 
-  /// Drops steps, the dearest first, where the effects say that the rest may be enough.
+  /// Undoes promotions, the costliest first, where the effects say that the rest may be enough.
   void retreat(std::vector<Step>& steps) {
     for (int tries = 0; tries < kMostRetreats && steps.size() <= kMostStepsToRetreat; ++tries) {
       std::optional<size_t> dearest;

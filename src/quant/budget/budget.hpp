@@ -28,7 +28,7 @@ std::vector<std::string> layers_around(const Graph& graph, const Uses& uses,
 /// The formats to which a layer can be raised, from the recipe's own up.
 std::vector<Format> ladder_of(const Engine& engine);
 
-/// The same, but weights that have fewer bits than the target's keep them on every rung.
+/// A ladder on whose every rung weights that have fewer bits than the target's keep them.
 std::vector<Format> ladder_with_own_weights(const Engine& engine);
 
 using Test = std::function<bool(const Graph&)>;
@@ -47,15 +47,15 @@ struct Raised {
   bool passes = false;
   /// Steps were left out because they do not fit.
   bool is_capped = false;
-  /// The model's estimated cycles, with conversions and hand-overs, before and after.
+  /// The model's estimated cycles, with conversions and call overhead, before and after.
   double cycles_before = 0;
   double cycles_after = 0;
 };
 
-/// `first` is the engine's build of its own recipe, and fails the test. It orders the steps by
-/// measured effect over estimated cost, finds the fewest that pass by bisection, and then tries to
-/// do without the dearest. A step that does not fit is struck out, and the search is repeated. If
-/// nothing passes, the result is the finest build that was found to fit.
+/// `first` is the engine's build of its own recipe, and fails the test. The search orders the
+/// promotions by measured effect over estimated cost, and finds the fewest that pass by bisection.
+/// It then tries to undo the costliest. A promotion that does not fit is struck out, and the search
+/// is repeated. If nothing passes, the result is the finest build that was found to fit.
 Raised raise_until(const Engine& engine, const Graph& first, std::vector<Format> ladder,
                    const CostModel& costs, const Goal& goal);
 

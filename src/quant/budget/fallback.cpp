@@ -164,7 +164,7 @@ ChosenMethods choose_methods(const Recipe& recipe, const MakeEngine& make_engine
   consider(tight);
   if (best.engine == first && best.sqnr_db() >= kCollapsedDb) return {std::move(best)};
   consider(attempt(first->with_methods(with(recipe, RangeMethod::MinMax, true))));
-  // These take the longest, and are of no use where equalisation is seen to help.
+  // Builds without equalisation take the longest, and are of no use where it is seen to help.
   if (lead_of(tight) < 0 || best.sqnr_db() < kCollapsedDb) {
     for (const RangeMethod ranges : {RangeMethod::MinMax, RangeMethod::Measured})
       consider(attempt(plain.engine->with_methods(with(recipe, ranges, false))));

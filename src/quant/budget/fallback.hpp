@@ -53,7 +53,7 @@ struct Candidate {
   Graph graph;
   Jury::Scores scores;
 
-  /// Of the mean noise over the sets.
+  /// The SQNR of the mean noise over the sets.
   double sqnr_db() const;
 };
 

@@ -19,12 +19,12 @@ struct Observed {
   std::vector<Channel> channels;
   /// How many numbers each channel had.
   int64_t rows = 0;
-  /// Of the huge numbers and the infinities alone.
+  /// The range of the huge numbers and the infinities alone.
   Range huge;
   /// For the input of a Softmax: the least that the greatest number of a row was.
   float least_peak = Range::kInfinity;
 
-  /// Of all channels.
+  /// The range of all channels.
   Range range() const;
   /// With the huge numbers.
   Range extent() const;

@@ -73,8 +73,8 @@ double Histogram::squared_error(Span span, Scales scales) const {
   return error;
 }
 
-/// Of the clipped counts from those that are left when each level spreads its own evenly over the
-/// bins that have any.
+/// The KL divergence of the clipped counts from those that are left when each level spreads its own
+/// evenly over the bins that have any.
 double Histogram::divergence(Span span) const {
   const int bins = span.end - span.first;
   if (bins < kLevels) return INFINITY;

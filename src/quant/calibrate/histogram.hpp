@@ -18,7 +18,7 @@ class Histogram {
 
   /// From the first bin that has a number to the last.
   Range filled() const;
-  /// Of the numbers that are not zero.
+  /// Counts the numbers that are not zero.
   int64_t count() const;
 
   /// The range for 8 bits by one method, other than Measured.

@@ -13,7 +13,8 @@ namespace {
 
 /// For all probes together, in multiply-accumulates.
 constexpr double kProbeWork = 4e11;
-/// Likewise in nodes, each of which takes time to set up however little it computes.
+/// All probes together may run so many nodes, each of which takes time to set up however little it
+/// computes.
 constexpr size_t kProbedNodes = 20'000;
 /// Fewer numbers than this have no tail that could be told from their bulk.
 constexpr int64_t kLeastToCut = 256;
@@ -23,7 +24,7 @@ constexpr float kWideHeadroom = 1.25F;
 /// Values that share a range.
 struct RangeGroup {
   Range whole;
-  /// Those whose numbers are first rounded to it.
+  /// The values whose numbers are first rounded to it.
   std::vector<ValueId> origins;
   bool may_be_cut = true;
   bool is_fixed = false;

@@ -13,7 +13,7 @@ namespace tg::quant {
 /// Where graphs run while they are quantised.
 struct Machine {
   ThreadPool& pool;
-  /// That of integer layers.
+  /// The arithmetic of integer layers.
   Arithmetic arithmetic;
   /// Called on the caller's thread, if it is set.
   std::function<void(const std::string& step, int64_t done, int64_t total)> progress;

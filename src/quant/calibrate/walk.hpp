@@ -10,7 +10,7 @@ namespace tg::quant {
 /// A measure of the time that a node takes, in multiply-accumulates.
 double work_of(const Graph& graph, const Node& node);
 
-/// Of all its nodes.
+/// The work of all nodes of the graph.
 double work_of(const Graph& graph);
 
 /// Some nodes of a graph as a graph of their own.

@@ -18,7 +18,7 @@ using Verdict = std::pair<Cause, std::string>;
 /// Bell-shaped numbers in 8 bits have about 38 dB.
 constexpr double kHealthyDb = 30;
 
-/// Of the weights that share a scale, the largest over the typical one; for the worst scale.
+/// The largest weight over the typical one, among those that share a scale, for the worst scale.
 double peak_over_median(const Tensor& weights, bool is_per_channel) {
   const Reals numbers(weights);
   const size_t run = numbers.size() / (is_per_channel ? weights.type.shape[0] : 1);

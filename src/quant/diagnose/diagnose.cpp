@@ -139,7 +139,7 @@ std::vector<Remedy> raising_remedies(const Engine& engine, const Graph& quantise
     const std::string action = is_wider ? "run it in " + word_for(format.activations) + others
                                         : fmt::format("give it {}-bit weights", format.weight_bits);
     remedies.push_back({action, lines, examination.gain_of(engine.build(raised)), is_float});
-    // Its share says what removing all of its error would gain.
+    // The layer's share says what removing all of its error would gain.
     if (remedies.back().gain_db >= decibels(1 - finding.layer.share) / 2) break;
   }
   return remedies;

@@ -20,7 +20,7 @@ std::vector<std::string> words_of(Cause);
 struct LayerDiagnosis {
   std::string name;
   std::string op;
-  std::string dtype;  ///< Of its result.
+  std::string dtype;  ///< The type of its result.
   double own_db = 0;
   double accumulated_db = 0;
   double clipped = 0;  ///< The share of its results.
@@ -73,12 +73,12 @@ struct Diagnosis {
   std::vector<std::string> notes;
 };
 
-/// Of what `recipe` makes of the float `model`, judged on `samples`.
+/// Diagnoses what `recipe` makes of the float `model`, judged on `samples`.
 Diagnosis diagnose(const Graph& model, const Recipe& recipe, const MakeEngine& make_engine,
                    const Samples& samples);
 
-/// Of a graph that some tool made from the model, which was `unfolded` until it was simplified.
-/// `recipe` is what we would do instead.
+/// Diagnoses a graph that some tool made from the model, which was `unfolded` until it was
+/// simplified. `recipe` is what we would do instead.
 Diagnosis diagnose_other(Graph quantised, const Graph& model, const Graph& unfolded,
                          const Recipe& recipe, const MakeEngine& make_engine,
                          const Samples& samples);

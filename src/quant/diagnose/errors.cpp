@@ -21,7 +21,7 @@ namespace {
 
 /// For all effects together, in multiply-accumulates.
 constexpr double kWork = 1.5e12;
-/// In a graph of over 700 nodes, an effect is thus measured some way on, and not at the outputs.
+/// In a graph of over 700 nodes, an effect is thus measured some layers on, and not at the outputs.
 constexpr size_t kNodesInAllProbes = 500'000;
 
 int64_t affordable_samples(const Graph& twin) {

@@ -13,8 +13,8 @@ struct NodeError {
   std::string layer;
   std::string op;
   int64_t samples = 0;
-  /// Of its output: from this node alone, and from all up to it. These and the next two count only
-  /// the part of the range that the readers need.
+  /// The noise in its output: from this node alone, and from all up to it. These and the next two
+  /// count only the part of the range that the readers need.
   Noise own;
   Noise accumulated;
   /// The share of its exact results that its type cannot hold, and the range of those results.
@@ -31,7 +31,8 @@ struct NodeError {
   double effect() const { return effect_of_constants + effect_of_rounding + effect_of_arithmetic; }
 };
 
-/// A quantised graph beside the float model that it came from. Both have the same ports.
+/// A quantised graph beside the float model that it came from. Both have the same inputs and
+/// outputs.
 class Comparison {
  public:
   /// Takes as many of the samples as a fixed amount of work allows. A graph with state is
@@ -53,7 +54,7 @@ class Comparison {
   void measure(const Machine& machine);
 
   Graph quantised_;
-  Graph stored_;  ///< Its float twin.
+  Graph stored_;  ///< The quantised graph's float twin.
   Samples samples_;
   Restored exact_;
   std::vector<NodeError> errors_;

@@ -26,7 +26,7 @@ double likeness(const Tensor& rounded, const Tensor& exact) {
 
 struct Rescaled {
   Tensor weights;
-  /// Those of the output channels. A factor that a whole group shares may lie with its inputs
+  /// The factors of the output channels. A factor that a whole group shares may lie with its inputs
   /// instead.
   std::vector<double> factors;
 };
@@ -173,7 +173,7 @@ class Restorer {
     return best;
   }
 
-  /// Of a constant operand, and of the bias that goes with weights.
+  /// The distance of a constant operand, and of the bias that goes with weights.
   double distance_to(const Node& node, size_t index, const Original& other) const {
     const double own =
         distance(Reals(twin_.values[node.inputs[index]].constant()), Reals(other.operand(index)));

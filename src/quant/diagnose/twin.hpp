@@ -8,14 +8,14 @@
 namespace tg::quant {
 
 /// The float32 graph that computes what `graph` does, with its rounded constants but without
-/// rounding anything else. Each value keeps its id, ports too.
+/// rounding anything else. Each value keeps its id, inputs and outputs too.
 Graph float_twin(const Graph& graph);
 
 /// By value, what its type can hold; empty for values without a scale.
 Ranges stated_ranges(const Graph& graph);
 
-/// The graph with Converts to and from ports of the types that `model` has. Ports of another shape
-/// are bad input. They are matched by name if both have the same names, else by their order.
+/// The graph with Converts to and from inputs and outputs of the types that `model` has. Another
+/// shape is bad input. They are matched by name if both have the same names, else by their order.
 Graph with_signature_of(Graph graph, const Graph& model);
 
 /// Whether any layer with weights computes in integers.

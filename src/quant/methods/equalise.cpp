@@ -51,7 +51,7 @@ struct Filters {
 
   Taps taps;
   Doubles peaks;
-  Matrix powers;  ///< Of the largest tap over the channel's peak.
+  Matrix powers;  ///< The powers of the largest tap over the channel's peak.
 };
 
 /// The pushes on some slots' factors.
@@ -96,7 +96,7 @@ class Equaliser {
   struct Layer {
     const Node& node;
     Filters filters;
-    double noise;  ///< Of a weight, if the largest is 1.
+    double noise;  ///< The noise of a weight, if the largest is 1.
   };
 
   std::span<double> of(Doubles& by_slot, ValueId id) const {

@@ -31,7 +31,7 @@ std::vector<double> Matrix::column_means() const {
 }
 
 void add_product(const Matrix& a, const Matrix& b, Matrix& sum, ThreadPool& pool) {
-  // So that a panel of `b` and a tile of `a` stay in the cache.
+  // At this depth a panel of `b` and a tile of `a` stay in the cache.
   constexpr int64_t kDepth = 384;
   constexpr int64_t kRows = 4 * kernels::MatrixProduct::kRows;
   const auto bytes = [](auto* numbers) { return reinterpret_cast<const uint8_t*>(numbers); };

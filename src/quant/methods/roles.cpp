@@ -149,7 +149,7 @@ class NormalisationFinder {
     return is_found;
   }
 
-  /// Such as the mean, and its square where the variance is a difference.
+  /// Adds the mean, for one, and its square where the variance is a difference.
   void add_other_statistics() {
     std::vector<int> pending(members_.begin(), members_.end());
     while (!pending.empty() && members_.size() < kMostMembers) {
@@ -168,7 +168,7 @@ class NormalisationFinder {
 
   const Graph& graph_;
   Uses uses_;
-  // Of the normalisation in hand.
+  // These members describe the normalisation in hand.
   std::set<int> members_;
   ValueId input_ = 0;
 };

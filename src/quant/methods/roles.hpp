@@ -17,7 +17,7 @@ struct Normalisation {
   std::vector<int> nodes;
 };
 
-/// Those that are one operator, or spelt out in whatever way and along whatever axes.
+/// Finds the normalisations that are one operator, or spelt out in any form and along any axes.
 std::vector<Normalisation> find_normalisations(const Graph& graph);
 
 }  // namespace tg::quant

@@ -67,7 +67,7 @@ bool strains_float16(const Graph& graph, const Node& node, const Statistics& sta
   if (std::ranges::any_of(node.inputs, is_out_of_reach) ||
       std::ranges::any_of(node.outputs, is_out_of_reach))
     return true;
-  // These two hold more inside than they give.
+  // A LayerNorm and a mean hold larger numbers inside than they give.
   if (node.as<LayerNorm>()) return width_of(statistics[node.inputs[0]]) > std::sqrt(kLargestHalf);
   if (!node.as<Reduce>() || node.as<Reduce>()->kind != Reduce::Kind::Mean) return false;
   const int64_t results = std::max<int64_t>(graph.type(node.outputs[0]).elements(), 1);
@@ -177,7 +177,7 @@ void Safeguards::keep_to_stock_kernels(const Graph& graph) {
     if (node.as<Binary>() && node.as<Binary>()->kind == Binary::Kind::Div &&
         !graph.values[node.inputs[1]].is_constant())
       raise(node, Precision::Float32);
-    // Its SUM of int16 cannot change the scale.
+    // A stock SUM of int16 cannot change the scale.
     if (node.as<Reduce>() && node.as<Reduce>()->kind == Reduce::Kind::Sum)
       beyond_int16_.insert(node.outputs[0]);
   }

@@ -64,7 +64,7 @@ class Safeguards {
   Precision precision_;
   bool has_float_sums_ = false;
   std::map<ValueId, Precision> least_;    ///< By a node's first output.
-  std::set<ValueId> beyond_int16_;        ///< Likewise.
+  std::set<ValueId> beyond_int16_;        ///< Nodes stand here by their first output.
   std::map<std::string_view, int> told_;  ///< Notes by reason.
 };
 

@@ -45,12 +45,12 @@ class Quantiser {
   QuantisationSummary judge(const Graph& graph, const RunModel& run,
                             const std::optional<QuantisationSummary>& done) const;
 
-  /// These two call the free functions of their names. Both need calibration samples.
+  /// The next two call the free functions of their names. Both need calibration samples.
   Diagnosis diagnose(const Graph& model) const;
   Diagnosis diagnose_other(Graph other, const Graph& model, const Graph& unfolded) const;
   /// Needs calibration or validation samples.
   Samples judging_samples() const;
-  /// Such as "validation samples".
+  /// Names the samples for a report, as in "validation samples".
   std::string judging_samples_name() const;
 
   /// Sentences for the user.

@@ -15,7 +15,7 @@ class Referee {
 
   int64_t samples() const { return samples_.count(); }
 
-  /// These two give the SQNR of each output, and the score if a metric is asked for.
+  /// Both overloads give the SQNR of each output, and the score if a metric is asked for.
   QuantisationSummary judge(const Graph& graph) const;
   QuantisationSummary judge(const RunModel& run) const;
 

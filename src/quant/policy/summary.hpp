@@ -24,7 +24,7 @@ struct QuantisationSummary {
   Recipe recipe;
   /// Why an integer model could not keep its scales.
   std::optional<std::string> converted_because;
-  /// Such as "12 validation samples".
+  /// The samples, as in "12 validation samples".
   std::string judged_on;
   /// The SQNR of each output against the model as it came.
   std::vector<std::pair<std::string, double>> outputs_db;

@@ -22,7 +22,8 @@ Device::Device(Target target, ThreadPool& pool, double ambient_celsius)
     : target_(std::move(target)),
       pool_(pool),
       firmware_(*target_.firmware),
-      bus_(identity_of(*target_.npu).address_bits),
+      identity_(identity_of(*target_.npu)),
+      bus_(identity_.address_bits),
       ambient_celsius_(ambient_celsius),
       heat_(ambient_celsius) {
   replan();

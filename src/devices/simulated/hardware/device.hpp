@@ -68,7 +68,7 @@ class Device final : public RegisterFile {
     uint32_t error = 0;
     uint32_t thermal = 0;
     uint32_t queue_read = 0;
-    /// Those below the monitor's that hold what was written, by word.
+    /// The registers below the monitor's that hold what was written, by word.
     std::array<uint32_t, reg::kRegionBases / 4 + 2 * region::kBindable> plain{};
     Monitor monitor;
   };
@@ -80,7 +80,7 @@ class Device final : public RegisterFile {
     double progress = 0;  ///< At `since_`.
     size_t executed = 0;
     std::optional<FaultSource::Strike> strike;
-    bool is_silent = false;  ///< Its end raises no interrupt.
+    bool is_silent = false;  ///< Whether its end raises no interrupt.
   };
 
   // In device_registers.cpp.
@@ -129,6 +129,7 @@ class Device final : public RegisterFile {
   Runner* runner_ = nullptr;
   std::exception_ptr failure_;
   Firmware firmware_;
+  Identity identity_;
   Bus bus_;
   FaultSource faults_;
   std::map<uint64_t, std::shared_ptr<Stream>> streams_;  ///< By address.
@@ -142,7 +143,7 @@ class Device final : public RegisterFile {
   Nanoseconds fed_ = 0;
   Nanoseconds idle_since_ = 0;
   Nanoseconds powered_at_ = 0;
-  StreamCost cost_;  ///< Of the last stream, with the present traffic.
+  StreamCost cost_;  ///< The cost of the last stream, with the present traffic.
   int bus_parts_ = kBusParts;
   bool is_wedged_ = false;  ///< The DMA waits for an answer that never comes.
   bool is_gated_ = false;

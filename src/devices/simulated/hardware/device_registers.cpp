@@ -32,7 +32,7 @@ bool Device::interrupts() const {
 uint64_t Device::address_at(uint32_t offset) const {
   const uint64_t both =
       uint64_t{registers_.plain[offset / 4 + 1]} << 32 | registers_.plain[offset / 4];
-  return both & ((uint64_t{1} << identity_of(*target_.npu).address_bits) - 1);
+  return both & ((uint64_t{1} << identity_.address_bits) - 1);
 }
 
 uint32_t Device::read(uint32_t offset) {
@@ -43,9 +43,9 @@ uint32_t Device::read(uint32_t offset) {
   if (Monitor::holds(offset)) return monitor().read(offset);
   switch (offset) {
     case reg::kId:
-      return identity_of(*target_.npu).id;
+      return identity_.id;
     case reg::kConfig:
-      return identity_of(*target_.npu).configuration;
+      return identity_.configuration;
     case reg::kStatus:
       return registers_.status | (is_busy() ? uint32_t{status::kRunning} : 0) |
              (registers_.monitor.interrupts() ? uint32_t{status::kPmuInterrupt} : 0);

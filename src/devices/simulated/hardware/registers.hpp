@@ -55,7 +55,7 @@ enum : uint32_t {
   kResetUs = 0x1038,
   kWakeUs = 0x103C,
   kNanojoules = 0x1040,  ///< Two words.
-  kLoadShare = 0x1048,   ///< Of the last stream's time, in millionths, as is the next.
+  kLoadShare = 0x1048,   ///< Both shares are of the last stream's time, in millionths.
   kStoreShare = 0x104C,
   kEnd = 0x2000,
 };
@@ -103,7 +103,7 @@ enum : uint32_t { kWatchdog = 1, kBusTimeout = 2 };
 namespace thermal {
 enum : uint32_t {
   kAboveWarning = 1,
-  kWarned = 2,  ///< Set on the way up, and cleared by writing it.
+  kWarned = 2,  ///< It is set as the temperature rises, and cleared by writing it.
   kInterrupts = 4,
 };
 }  // namespace thermal

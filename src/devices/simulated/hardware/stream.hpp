@@ -15,7 +15,8 @@ struct StreamCost {
   double macs = 0;  ///< A wider one counts as the 8-bit ones that could be done in its time.
   double joules_of_bytes = 0;  ///< At the memories' prices.
   double bytes = 0;
-  double load_share = 0;  ///< Of the cycles, spent waiting for reads, or for writes.
+  /// The shares of the cycles that are spent waiting for reads, and for writes.
+  double load_share = 0;
   double store_share = 0;
   EventCounts events{};
 };

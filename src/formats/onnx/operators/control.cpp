@@ -56,7 +56,7 @@ struct Branch {
     failure = failure_of([&] { outputs = call.import_graph(attribute, builder, {}); });
   }
 
-  /// Its inputs become `operands`, which hold all that it captured.
+  /// The sub-graph's inputs become `operands`, which hold all that it captured.
   Subgraph finish(Builder& outer, const std::vector<ValueId>& operands) {
     std::vector<ValueId> inputs;
     for (const ValueId id : operands) inputs.push_back(builder.capture(outer, id));

@@ -259,7 +259,8 @@ int64_t block_size(const Builder& builder, const Call& call) {
   return call.integer("blocksize");
 }
 
-// These two work channels last, so that their outer transposes cancel with their neighbours'.
+// The next two operators work channels last, so that their outer transposes cancel with their
+// neighbours'.
 Results depth_to_space(Builder& builder, const Call& call) {
   const int64_t block = block_size(builder, call);
   ValueId x = to_channels_last(builder, call.input(0));

@@ -177,7 +177,7 @@ void conv_3d(Importer& in) {
                 depth.positions(x[1], kernel[0]));
 }
 
-/// Its weights are [D, H, W, O, C]. In depth it is a plain convolution, with the planes of the
+/// The weights are [D, H, W, O, C]. In depth it is a plain convolution, with the planes of the
 /// weights reversed and with zeros between those of the input.
 void transpose_conv_3d(Importer& in) {
   const Shape out = in.ints(0, 5);

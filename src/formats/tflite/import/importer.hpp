@@ -133,7 +133,7 @@ bool import_indexing(Importer& in);
 bool import_logic(Importer& in);
 bool import_recurrent(Importer& in);
 bool import_control(Importer& in);
-/// These become operators that a TFLite file cannot hold as they were.
+/// The next functions make operators that a TFLite file cannot hold as they were.
 bool import_selection(Importer& in);
 bool is_selection(Code code);
 /// A complex tensor is two inputs or two outputs here: its real and its imaginary part.

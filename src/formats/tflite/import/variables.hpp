@@ -31,7 +31,8 @@ class Variables {
   std::map<std::string, Tensor> first_contents_;
   std::map<std::string, Tensor> late_contents_;
   std::map<std::string, ValueId> states_;
-  std::set<std::string> changed_;  ///< Those that may hold other numbers than a Scratch's default.
+  /// The variables that may hold other numbers than a Scratch's default.
+  std::set<std::string> changed_;
 };
 
 }  // namespace tg::tflite
