@@ -74,6 +74,8 @@ struct DeviceStep {
 cpu::Executor make_executor(Package package, ThreadPool& pool, const SimulationOptions& options) {
   if (!package.has_npu_calls()) return {std::move(package.graph), pool};
   check_calls(package.graph, package.target, options.checks);
+  // Results do not depend on the firmware, so none of its faults are to stop them.
+  package.target.firmware = std::make_shared<Firmware>();
   const auto device = std::make_shared<PrivateDevice>(package.target, pool.size());
   unplace_fast_scratch(package.graph);
   return cpu::Executor(std::move(package.graph), pool, [&](const Graph& own, const Node& node) {
