@@ -4,7 +4,7 @@
     .venv/bin/python bench/peers.py [--shape NAME=1x3x48x192]... [--value NAME=16000]... PATH...
 
 A PATH is a model or a folder of models. A shape or a value holds for every model that has an input
-of that name; a shape only where the input has open axes. Prints the table of docs/cpu.md. Each
+of that name; a shape only where the input has open axes. Prints a Markdown table. Each
 measurement is a process of its own, so that one runtime's spinning threads and memory do not count
 against the next.
 """

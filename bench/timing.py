@@ -1,4 +1,4 @@
-"""Prints the timing model's errors against published measurements, as docs/timing.md has them.
+"""Prints the timing model's errors against published measurements, for docs/benchmarks.md.
 
 usage: timing.py MODELS [--ruhmi CLONE] [--program build/tensorglass]
 

@@ -3,9 +3,14 @@
     .venv/bin/python bench/vendors.py --qualcomm PYTHON [--rockchip PYTHON] [--openvino PYTHON]
         [--coreml PYTHON] [--shape STEM:INPUT=1x3x48x192] [--activations TYPE] MODEL.onnx...
 
-Each PYTHON is that of an environment with the vendor's package; docs/vendors.md lists them. A tool
+Each PYTHON is that of an environment with the vendor's package, as listed below. A tool
 gets each float model twice: as it came, with open axes fixed, and as `compile` writes it. The same
 goes for the probes of vendor_probes.py. Models with control flow or quantised layers are left out.
+
+Qualcomm needs onnxruntime-qnn 2.7.0 and onnxruntime 1.32.0, and must compile without CPU fallback.
+Rockchip needs rknn-toolkit2 2.5.0, onnx 1.18.0 and setuptools<80, and must leave only the inputs
+and outputs on the CPU. OpenVINO needs openvino 2026.5.1. Core ML needs coremltools 9.0, onnxruntime
+and onnx2coreml 1.1.0, whose float32 constants cause the refusals in float16.
 
 The exit status is 1 unless Qualcomm's compiler accepts every MODEL that is predicted to fit, and
 those are three quarters of them.

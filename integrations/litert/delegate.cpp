@@ -1,4 +1,4 @@
-// The external delegate. docs/hosts.md is the guide.
+// The external delegate. docs/guides/hosts.md is the guide.
 #include <algorithm>
 #include <cstdio>
 

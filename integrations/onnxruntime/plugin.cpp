@@ -1,4 +1,4 @@
-// The plugin execution provider. docs/hosts.md is the guide.
+// The plugin execution provider. docs/guides/hosts.md is the guide.
 #include <algorithm>
 
 #include "common/offload.hpp"

@@ -50,7 +50,7 @@ class Bundle {
   Variant variant(size_t index) const;
   Plan main_plan(size_t variant) const;
 
-  /// The .tgx file, which docs/formats.md describes.
+  /// The .tgx file, which docs/internals/formats.md describes.
   Bytes to_bytes(std::string_view stamp = {}) const;
 
   /// The caller has seen to it that the programs suit `target`.

@@ -6,7 +6,7 @@
 
 #include "base/bytes.hpp"
 
-// The container of a package: a header, and named sections. docs/formats.md describes it.
+// The container of a package: a header, and named sections. docs/internals/formats.md describes it.
 namespace tg {
 
 struct SectionParts {

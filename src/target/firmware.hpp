@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-// The table [firmware] of a target file, which docs/device.md describes. Every key has a default,
-// and no default is a vendor's figure.
+// The table [firmware] of a target file, which targets/ethos-u55-128.toml describes. Every key has
+// a default, and no default is a vendor's figure.
 namespace tg {
 
 class Section;

@@ -10,7 +10,7 @@
 #include "target/engines.hpp"
 #include "target/numbers.hpp"
 
-// What a target file says. docs/targets.md and docs/described-npus.md describe each field.
+// What a target file says. The comments in targets/*.toml describe each key.
 namespace tg {
 
 /// The NPU's own memory (SHRAM), in banks. Buffers take a multiple of their granule.
@@ -56,7 +56,7 @@ struct OutputCycles {
   double table = 0;  ///< The least with a table, sigmoid or tanh.
 };
 
-/// How fast the NPU's units are. docs/timing.md says how each enters the model.
+/// How fast the NPU's units are. docs/internals/timing.md says how each enters the model.
 struct Rates {
   double clock_hz = 0;
   int64_t beat_bytes = 0;       ///< The width of a port.

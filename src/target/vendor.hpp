@@ -8,7 +8,7 @@
 #include "base/dtype.hpp"
 
 // The [vendor] table of a target file: what is known of a toolchain that is not ours.
-// docs/vendors.md describes each field.
+// targets/rockchip-rk3588.toml describes each key.
 namespace tg {
 
 enum class ModelFormat : uint8_t { Onnx, Tflite };

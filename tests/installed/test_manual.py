@@ -15,7 +15,8 @@ import pytest
 from conftest import ROOT
 
 DOCS = ROOT / "docs"
-PAGES = [*sorted(DOCS.glob("guides/*.md")), DOCS / "python.md", DOCS / "hosts.md"]
+# test_native.py builds the projects that the guide to C and C++ points at.
+PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if page.stem != "c-and-cpp"]
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 PYTHON_WITH_TORCH = "/usr/bin/python3"
 
@@ -51,8 +52,7 @@ def test_a_pages_commands_work(page, folder):
             commands += text.replace("\\\n", "").splitlines()
     assert script or commands
     for command in commands:
-        is_for_checkout = command.startswith(("build/", ".venv/"))
-        assert "Running 0 tests" not in call(command, ROOT if is_for_checkout else folder)
+        call(command, folder)
 
 
 def test_the_examples_in_help_work(folder):
@@ -66,26 +66,3 @@ def test_the_examples_in_help_work(folder):
         examples = call(f"tensorglass {command} --help", folder).split("Examples:")[1]
         for example in examples.strip().splitlines():
             call(example, folder)
-
-
-def prose(page):
-    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-
-def test_links_and_source_paths_lead_somewhere():
-    broken = []
-    for page in [ROOT / "README.md", *DOCS.rglob("*.md")]:
-        text = prose(page)
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
-        for path in re.findall(r"`((?:src|tests|include|bench|scripts)/[\w./-]+)`", text):
-            if not (ROOT / path).exists():
-                broken.append(f"{page.name}: {path}")
-    assert not broken

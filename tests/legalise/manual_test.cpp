@@ -1,4 +1,4 @@
-// The tables of docs/operators.md come from the code. UPDATE_DOCS=1 makes this test write them.
+// docs/reference/operators.md comes from the code. UPDATE_DOCS=1 makes this test write it.
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -41,7 +41,7 @@ std::string tables() {
 }
 
 TEST(Manual, HasTheOperatorTablesOfTheCode) {
-  const std::string path = SOURCE_DIR "/docs/operators.md";
+  const std::string path = SOURCE_DIR "/docs/reference/operators.md";
   std::stringstream page;
   page << std::ifstream(path).rdbuf();
   const std::string wanted = page.str().substr(0, page.str().find("\n## On an Ethos-U")) + tables();

@@ -7,7 +7,7 @@
 
 #include "target/target.hpp"
 
-// An NPU that a target file describes in full. docs/described-npus.md explains each field.
+// An NPU that a target file describes in full. targets/hybrid.toml explains each field.
 namespace tg::described {
 
 struct SystolicArray {

@@ -2,7 +2,7 @@
 
 #include "npu/instruction_set.hpp"
 
-// The command streams of described NPUs. docs/formats.md describes the encoding.
+// The command streams of described NPUs. docs/internals/formats.md describes the encoding.
 namespace tg::described {
 
 inline constexpr int kMaxOverlap = 3;

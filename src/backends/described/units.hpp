@@ -3,8 +3,8 @@
 #include "backends/described/engines.hpp"
 #include "npu/program/program.hpp"
 
-// What the engines of a described NPU can compute, and in how many cycles. docs/described-npus.md
-// gives the formulas.
+// What the engines of a described NPU can compute, and in how many cycles.
+// docs/internals/described-npus.md gives the formulas.
 namespace tg::described {
 
 /// What a kernel that multiplies counts as on an engine with these rates.

@@ -7,7 +7,7 @@ namespace tg::metrics {
 /// The area that two boxes share, over that of their union or, for a crowd, of the first.
 double overlap(const labels::Box& box, const labels::Box& other, bool is_crowd = false);
 
-/// Reads a detector's outputs, in the forms that docs/samples.md lists.
+/// Reads a detector's outputs, in the forms that docs/reference/samples.md lists.
 class Detector {
  public:
   /// Nothing if the outputs' shapes fit no form.

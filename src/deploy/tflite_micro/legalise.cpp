@@ -1,3 +1,9 @@
+// Layers are rewritten where TFLite Micro lacks the kernel or the type, where its releases round
+// differently, or where it stops on some data, as int8 SOFTMAX does from 512 classes. They are also
+// rewritten where CMSIS-NN is wrong: in grouped int16 convolutions, a strided convolution of one
+// row, an activation in TRANSPOSE_CONV, and int8 PAD, TRANSPOSE, MAXIMUM and MINIMUM of five axes,
+// the last two also when they broadcast.
+
 #include "deploy/tflite_micro/legalise.hpp"
 
 #include <algorithm>

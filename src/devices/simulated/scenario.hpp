@@ -10,7 +10,7 @@
 #include "target/firmware.hpp"
 #include "tensorglass/sharing.hpp"
 
-// What a scenario file says. docs/scenarios.md describes each field.
+// What a scenario file says. docs/reference/scenarios.md describes each field.
 namespace tg::runtime {
 
 struct Scenario {

@@ -5,7 +5,8 @@
 #include "base/scanner.hpp"
 #include "npu/program/program.hpp"
 
-// The disassembly, which docs/assembly.md describes. It holds all of a Program but stream offsets.
+// The disassembly, which docs/reference/assembly.md describes. It holds all of a Program but stream
+// offsets.
 namespace tg {
 
 /// One line, without the layer.

@@ -6,7 +6,7 @@
 namespace tg::timing {
 
 /// What programs cost on a target's NPU. It sees instructions and the target, and nothing of where
-/// they came from. docs/timing.md describes it.
+/// they came from. docs/internals/timing.md describes it.
 class Model {
  public:
   /// `target` has an NPU.

@@ -1,3 +1,9 @@
+// The check has two steps. First, the default result is compared with plain rounding and with
+// min-max ranges, with and without equalisation, and the best is kept. With validation samples the
+// worse of the two sets' scores counts, and otherwise their mean. Second, if an output has
+// collapsed, the budget's search raises the cheapest layers that mend it. That step never widens
+// weights that the user made narrow.
+
 #include "quant/budget/fallback.hpp"
 
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
 """What `compile` and `qualify` tell the firmware, and what they refuse.
 
-The figures of memory are those of TFLite Micro on an emulated Cortex-M; see docs/board.md.
+The figures of memory are from TFLite Micro on an emulated Cortex-M; see docs/reference/board.md.
 """
 
 import json

@@ -9,7 +9,8 @@
 
 namespace tg::sim {
 
-/// An NPU with its firmware, behind registers, in simulated time. docs/device.md describes it.
+/// An NPU with its firmware, behind registers, in simulated time. docs/reference/device.md
+/// describes it.
 ///
 /// What it does depends on its own events and on writes alone: never on how often it is advanced or
 /// read. It is for one thread at a time.

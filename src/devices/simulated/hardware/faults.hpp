@@ -7,7 +7,8 @@
 
 namespace tg::sim {
 
-/// What can be made to go wrong while a stream runs. docs/device.md says how each shows.
+/// What can be made to go wrong while a stream runs. docs/reference/scenarios.md says how each
+/// shows.
 enum class Fault : uint8_t {
   BusStall,
   BusError,

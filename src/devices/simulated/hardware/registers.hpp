@@ -5,7 +5,8 @@
 #include "npu/instruction_set.hpp"
 
 // The NPU's 32-bit registers, by offset. The first 4 KiB are the Ethos-U55's and U65's map, which
-// described NPUs share. The firmware's block after it is our own. docs/device.md has the fields.
+// described NPUs share. The firmware's block after it is our own. docs/reference/device.md has the
+// fields.
 namespace tg::sim {
 
 namespace reg {
