@@ -1,6 +1,6 @@
 /* A simulated NPU as registers, memory and an interrupt line, for a driver or a system emulator.
- * docs/device.md has the registers. A device is for one thread at a time. No function here ends the
- * process: those that can fail return 0 or NULL, and tg_device_error() says why. */
+ * docs/reference/device.md has the registers. A device is for one thread at a time. No function
+ * here ends the process: those that can fail return 0 or NULL, and tg_device_error() says why. */
 #ifndef TENSORGLASS_DEVICE_H
 #define TENSORGLASS_DEVICE_H
 

@@ -59,7 +59,7 @@ struct RunLimits {
 
 enum class Outcome : uint8_t { Done, Failed, Late, Cancelled };
 
-/// What the driver found. docs/device.md describes each.
+/// What the driver found. docs/reference/scenarios.md describes each.
 enum class DeviceError : uint8_t {
   None,
   BusError,

@@ -16,8 +16,8 @@ int64_t parse_size(const std::string& text);
 void add_shape(Options& options, const std::string& text);
 
 /// Sets what the flag of that name does, such as "sram" or "on-cpu"; "_" may stand for "-". A
-/// switch takes "true" or "false", and a flag that can be repeated adds to its list. docs/c.md
-/// lists them.
+/// switch takes "true" or "false", and a flag that can be repeated adds to its list.
+/// docs/reference/options.md lists them.
 void set_option(Options& options, const std::string& name, const std::string& value);
 
 /// "; did you mean 'x'?" if one of `known` is close to `typed`, else nothing.

@@ -8,7 +8,7 @@
 
 namespace tensorglass {
 
-/// How pixels become a model's input; docs/samples.md has the details.
+/// How pixels become a model's input; docs/reference/samples.md has the details.
 struct Preprocessing {
   enum class Resize {
     Stretch,    ///< To the input's size, whatever that does to the proportions.

@@ -8,8 +8,8 @@
 
 namespace tensorglass {
 
-/// How a model is quantised. docs/quantisation.md has the words that the texts take. What is left
-/// empty is as in the recipe, or else the target's default.
+/// How a model is quantised. docs/reference/quantisation.md has the words that the texts take. What
+/// is left empty is as in the recipe, or else the target's default.
 struct Quantising {
   std::string recipe_path;
   std::string activations;

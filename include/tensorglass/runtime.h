@@ -1,4 +1,4 @@
-/* Runs a model from C, or from any language that calls C. docs/c.md is the guide.
+/* Runs a model from C, or from any language that calls C. docs/guides/c-and-cpp.md is the guide.
  *
  * Later releases only add functions and statuses: no struct here changes. No function ends the
  * process; each refuses a null pointer. A session may be called from many threads. */

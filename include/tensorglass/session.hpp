@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(default)
 
-/// Running a model many times from your own program. docs/runtime.md is the guide.
+/// Running a model many times from your own program. docs/reference/sessions.md is the guide.
 namespace tensorglass {
 
 /// Later releases add fields at the end, as they do to SessionOptions.
@@ -34,8 +34,8 @@ class Device {
   void set_ambient(double celsius);
   /// The share of the bus that other masters take, from 0 to 0.95.
   void set_bus_traffic(double share);
-  /// `fault` is one of those in docs/device.md, such as "bus_stall". The next NPU call gets it, or
-  /// each has that chance of it.
+  /// `fault` is one of those in docs/reference/scenarios.md, such as "bus_stall". The next NPU call
+  /// gets it, or each has that chance of it.
   void inject(const std::string& fault);
   void set_fault_rate(const std::string& fault, double rate);
   /// Restarts it with these changes to its target's [firmware], each FIELD=VALUE.

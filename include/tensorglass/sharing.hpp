@@ -6,8 +6,8 @@
 
 #pragma GCC visibility push(default)
 
-// How sessions share a simulated NPU, and when they leave it. docs/runtime.md has the rules. Later
-// releases add fields at the end.
+// How sessions share a simulated NPU, and when they leave it. docs/reference/sessions.md has the
+// rules. Later releases add fields at the end.
 namespace tensorglass {
 
 /// Each safeguard can be turned off, to see what it guards against.

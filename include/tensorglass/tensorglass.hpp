@@ -19,7 +19,7 @@
 
 /// The commands of Tensorglass. They print nothing, and fail by throwing Error; a failed command
 /// leaves earlier output files whole, and an option that would have no effect is refused.
-/// docs/commands.md describes the files that they take.
+/// docs/reference/commands.md describes the files that they take.
 namespace tensorglass {
 
 /// Later releases add fields at the end, so set them by name.
@@ -73,7 +73,7 @@ struct Options {
   /// Layers that must run there, whatever that costs.
   std::vector<std::string> on_cpu;
   std::vector<std::string> on_npu;
-  /// What the scheduler may do; docs/scheduling.md describes each.
+  /// What the scheduler may do; docs/guides/memory-and-speed.md describes each.
   bool fusion = true;
   bool tiling = true;
   bool prefetch = true;
@@ -96,7 +96,8 @@ struct Options {
   /// Takes the place of `metric`.
   std::optional<CustomMetric> custom_metric;
   Quantising quantising;
-  /// Changes to the target, each FIELD=VALUE, such as "cores=4". docs/targets.md has the fields.
+  /// Changes to the target, each FIELD=VALUE, such as "cores=4". docs/guides/targets.md has the
+  /// fields.
   std::vector<std::string> settings;
   /// What is joined to a layer: "none", "norm", "activation", "add" or, as if empty, "graph".
   std::string fuse;
@@ -111,7 +112,7 @@ struct Options {
   /// Further sets of shapes for compile() to put into the package. Each changes `shapes`.
   std::vector<std::map<std::string, std::vector<int64_t>>> more_shapes;
   /// Further plans for a package or a session: "float", or "NAME=LAYER,LAYER" for one that keeps
-  /// those layers on the CPU. docs/runtime.md says how a session chooses among them.
+  /// those layers on the CPU. docs/reference/sessions.md says how a session chooses among them.
   std::vector<std::string> plans;
   /// Also keep the model as the CPU runs it, for when the NPU fails.
   bool fallback = true;
@@ -222,7 +223,7 @@ Report profile(const std::string& path, const ProfileOptions& levels = {},
 Report compare(const std::string& model_path, const std::vector<std::string>& target_names,
                const std::vector<Sweep>& sweeps = {}, const Options& options = {});
 
-/// Writes six deliverables into `output_folder`, each held against limits; docs/qualify.md
+/// Writes six deliverables into `output_folder`, each held against limits; docs/guides/qualify.md
 /// describes them. They are written whether or not they pass.
 Report qualify(const std::string& path, const std::string& output_folder,
                const QualifyOptions& what = {}, const Options& options = {});

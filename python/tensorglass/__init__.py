@@ -1,7 +1,7 @@
 """Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.
 
 Each command of the `tensorglass` program is a function here, and `Session` runs a model many
-times. docs/python.md is the guide.
+times. docs/guides/python.md is the guide.
 """
 
 from . import _core

@@ -1,4 +1,4 @@
-"""The commands. docs/commands.md describes each, and the fields of its report.
+"""The commands. docs/reference/commands.md describes each, and results.md their reports.
 
 A model is a path, bytes or an `onnx.ModelProto`. Samples are a path, an array, a mapping from input
 names to arrays, or an iterable of single samples in one of these last two forms.

@@ -1,4 +1,4 @@
-"""Tensorglass within ONNX Runtime and LiteRT. docs/hosts.md lists the options.
+"""Tensorglass within ONNX Runtime and LiteRT. docs/guides/hosts.md lists the options.
 
 Neither host is imported until it is used.
 """

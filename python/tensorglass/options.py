@@ -43,7 +43,7 @@ class CustomOperator(Protocol):
 
 
 class Options(TypedDict, total=False):
-    """Each is the command's flag of that name (docs/commands.md), unless a comment says more."""
+    """Each is the flag of that name (docs/reference/options.md), unless a comment says more."""
 
     target: Path
     settings: Mapping[str, object]  # --set

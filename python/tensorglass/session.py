@@ -1,4 +1,4 @@
-"""Running a model many times. docs/runtime.md has the rules."""
+"""Running a model many times. docs/reference/sessions.md has the rules."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -133,7 +133,7 @@ class Device:
         self._core.set_bus_traffic(share)
 
     def inject(self, fault: str) -> None:
-        """The next NPU call gets this fault of docs/device.md, such as "bus_stall"."""
+        """The next NPU call gets this fault of docs/reference/scenarios.md, such as "bus_stall"."""
         self._core.inject(fault)
 
     def set_fault_rate(self, fault: str, rate: float) -> None:

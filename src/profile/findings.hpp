@@ -12,7 +12,7 @@ struct Finding {
   std::vector<int> layers;  ///< The few that it costs most, as indices into Profile::layers.
 };
 
-/// The costliest first. docs/profile.md says when each one is made.
+/// The costliest first. docs/reference/profile.md says when each one is made.
 std::vector<Finding> find_findings(const Profile& profile);
 
 }  // namespace tg::report::profile

@@ -4,7 +4,7 @@
 #include "profile/profile.hpp"
 #include "report/quantisation.hpp"
 
-// One model on several targets. docs/commands.md lists the JSON fields.
+// One model on several targets. docs/reference/results.md lists the JSON fields.
 namespace tg::report {
 
 /// How a model does on one target. What the target's file does not allow to say is absent.

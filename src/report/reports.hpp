@@ -5,7 +5,7 @@
 #include "tensorglass/report.hpp"
 
 // What each command reports, as text and as JSON. Programs rely on the JSON fields, which
-// docs/commands.md lists: add fields, and never rename one.
+// docs/reference/results.md lists: add fields, and never rename one.
 namespace tg::report {
 
 using tensorglass::Report;

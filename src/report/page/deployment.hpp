@@ -4,7 +4,7 @@
 #include "report/page/layer_errors.hpp"
 #include "report/page/network.hpp"
 
-// What report.json and report.html say. docs/report.md describes both.
+// What report.json and report.html say. docs/reference/results.md describes both.
 namespace tg::report::page {
 
 /// All that is known of one model on one target. It owns none of it.

@@ -3,8 +3,8 @@
 #include "profile/findings.hpp"
 #include "tensorglass/report.hpp"
 
-// A profile for people, for programs and for Perfetto. docs/profile.md lists the JSON fields: add
-// fields, and never rename one.
+// A profile for people, for programs and for Perfetto. docs/reference/results.md lists the JSON
+// fields: add fields, and never rename one.
 namespace tg::report::profile {
 
 using tensorglass::ProfileOptions;

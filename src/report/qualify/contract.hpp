@@ -2,7 +2,7 @@
 
 #include "profile/tensors.hpp"
 
-// The tensor contract: the rows of tensors.csv, which docs/qualify.md describes.
+// The tensor contract: the rows of tensors.csv, which docs/guides/qualify.md describes.
 namespace tg::report::qualify {
 
 struct ContractRow {

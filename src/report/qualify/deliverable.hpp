@@ -7,7 +7,7 @@
 #include "base/file.hpp"
 #include "tensorglass/report.hpp"
 
-// What `qualify` writes. docs/qualify.md describes each file.
+// What `qualify` writes. docs/guides/qualify.md describes each file.
 namespace tg::report::qualify {
 
 struct Check {

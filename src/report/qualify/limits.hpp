@@ -8,7 +8,7 @@
 
 namespace tg::report::qualify {
 
-/// What a limits file says. docs/qualify.md describes each.
+/// What a limits file says. docs/guides/qualify.md describes each.
 struct Criteria {
   double max_sram_percent = kSharedSramPercent;
   double max_bank_conflict_percent = 0;
