@@ -142,6 +142,7 @@ std::vector<Remedy> raising_remedies(const Engine& engine, const Graph& quantise
     // The layer's share says what removing all of its error would gain.
     if (remedies.back().gain_db >= decibels(1 - finding.layer.share) / 2) break;
   }
+  std::erase_if(remedies, [](const Remedy& remedy) { return remedy.gain_db <= 0; });
   return remedies;
 }
 
