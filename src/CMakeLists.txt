@@ -24,10 +24,6 @@ endforeach()
 # No code refers to the catalogue, so the linker would leave it in its archive.
 target_link_options(tensorglass_pipeline INTERFACE LINKER:--undefined=tensorglass_fill_catalogue)
 
-# TEMPORARY, until every layer's includes point upwards.
-target_link_libraries(tensorglass_base INTERFACE $<LINK_ONLY:tensorglass_report>)
-set_property(TARGET tensorglass_base PROPERTY LINK_INTERFACE_MULTIPLICITY 4)
-
 # Every layer with its private headers, for tests and benchmarks.
 add_library(tensorglass_internals INTERFACE)
 target_link_libraries(tensorglass_internals INTERFACE ${above})

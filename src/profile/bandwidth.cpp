@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 using Span = Bandwidth::Span;
@@ -40,7 +40,9 @@ std::vector<Flow> flows_of(const Profile& profile) {
 }  // namespace
 
 Bandwidth::Bandwidth(const Profile& profile)
-    : cycles_(profile.cycles), marks_(profile.memories().size(), {Mark()}) {
+    : cycles_(profile.cycles),
+      memories_(profile.memories().begin(), profile.memories().end()),
+      marks_(profile.memories().size(), {Mark()}) {
   std::vector<std::vector<std::pair<double, double>>> changes(marks_.size(), {{cycles_, 0}});
   double busy_until = 0;
   const auto idle_until = [&](double time) {
@@ -99,4 +101,4 @@ Span Bandwidth::busiest(size_t memory, double cycles) const {
   return best;
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -2,7 +2,7 @@
 
 #include "profile/profile.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 
 /// What the NPU moves on its memories' buses over one inference. Each instruction's bytes are taken
 /// to flow evenly while it runs, and what a memory cannot take at once follows as soon as it can.
@@ -19,7 +19,11 @@ class Bandwidth {
 
   /// `memory` is an index into Profile::memories().
   double bytes(size_t memory, Span span) const;
-  /// Of all spans of that length within the inference, the one with the most bytes.
+  /// Gives those bytes as a percentage of what the memory could have moved.
+  double percent(size_t memory, Span span) const {
+    return 100 * ratio(bytes(memory, span), span.cycles() * memories_[memory].bytes_per_cycle);
+  }
+  /// Finds the span of that length in which the memory moves the most bytes.
   Span busiest(size_t memory, double cycles) const;
   /// The longest time in which nothing moves on any bus.
   Span longest_gap() const { return longest_gap_; }
@@ -33,8 +37,9 @@ class Bandwidth {
   double bytes_until(size_t memory, double time) const;
 
   double cycles_;
+  std::vector<Memory> memories_;
   std::vector<std::vector<Mark>> marks_;  ///< By memory: where its rate changes.
   Span longest_gap_;
 };
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -1,6 +1,6 @@
 #include "profile/energy.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 
 std::optional<Energy> energy_of(const Profile& profile) {
   constexpr double kMillijoulesInPicojoule = 1e-9;
@@ -25,4 +25,4 @@ double host_millijoules(const Target& target, double cycles) {
   return target.host.milliwatts * cycles / target.clock_hz();
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

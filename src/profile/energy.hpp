@@ -2,9 +2,9 @@
 
 #include "profile/profile.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 
-/// Of one inference, in millijoules. It is an estimate: simulated counts at the target's prices.
+/// The millijoules of one inference, estimated from simulated counts at the target's prices.
 struct Energy {
   double macs = 0;
   double memories = 0;
@@ -17,7 +17,7 @@ struct Energy {
 /// Nothing if the target gives no prices.
 std::optional<Energy> energy_of(const Profile& profile);
 
-/// What the host takes in so many of the target's cycles.
+/// Gives the host's energy in so many of the target's cycles.
 double host_millijoules(const Target& target, double cycles);
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -6,8 +6,9 @@
 #include <numeric>
 
 #include "base/math.hpp"
+#include "base/words.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 using timing::InstructionTime;
@@ -97,7 +98,8 @@ class Finder {
     return costs;
   }
 
-  void add(std::string_view id, const Costs& costs, std::string what, std::string_view advice) {
+  void add(std::string_view id, const Costs& costs, std::string what, std::string_view advice,
+           bool is_symptom = false) {
     const double cycles = std::accumulate(costs.begin(), costs.end(), 0.0);
     if (cycles <= kLeastShare * profile_.cycles) return;
     std::vector<int> worst(costs.size());
@@ -105,7 +107,7 @@ class Finder {
     std::erase_if(worst, [&](int layer) { return costs[layer] < 1; });
     std::stable_sort(worst.begin(), worst.end(), [&](int a, int b) { return costs[a] > costs[b]; });
     worst.resize(std::min(worst.size(), kNamedLayers));
-    found_.push_back({id, cycles, std::move(what), advice, std::move(worst)});
+    found_.push_back({id, cycles, std::move(what), advice, std::move(worst), is_symptom});
   }
 
   void cpu_operators() {
@@ -114,39 +116,38 @@ class Finder {
       add("cpu_fallback", by_layer([](const Layer& layer) {
             return layer.device == Processor::Cpu ? layer.cycles : 0;
           }),
-          fmt::format("{} operator{} on the CPU", count, count == 1 ? " runs" : "s run"),
+          "The CPU runs " + count_text(count, "operator"),
           "Replace them with operators that the NPU has; `tensorglass inspect` says what keeps "
           "each one off it.");
     }
     add("hand_overs", by_layer([](const Layer& layer) {
           return layer.device == Processor::CallOverhead ? layer.cycles : 0;
         }),
-        fmt::format("The CPU hands over to the NPU {} time{}", profile_.calls.size(),
-                    profile_.calls.size() == 1 ? "" : "s"),
+        "The CPU spends time on " + count_text(std::ssize(profile_.calls), "call") + " to the NPU",
         "Give each call more work: move CPU operators to the model's ends, or batch inputs.");
   }
 
   void shares() {
     const Layer& npu = profile_.npu;
+    const auto for_weights = [](const Layer& layer) {
+      return layer.spent[Spent::Transfer] + layer.spent[Spent::WeightReads];
+    };
     if (const double share = ratio(npu.spent.computing(), npu.cycles); share < kLowComputeShare) {
       add("low_compute_share", by_layer([](const Layer& layer) {
             return layer.spent.total() - layer.spent.computing();
           }),
           fmt::format("The NPU computes for only {:.0f}% of its time", 100 * share),
-          "More MACs would not help. Start with these layers, and with what bounds each.");
+          "More MACs would not help. Start with these layers, and with what bounds each.", true);
     }
     if (const double share = ratio(npu.spent.moving(), npu.cycles); share > kHighTransferShare) {
       add("transfer_bound", by_layer([](const Layer& layer) { return layer.spent.moving(); }),
           fmt::format("The NPU waits for memory for {:.0f}% of its time", 100 * share),
-          "Move fewer bytes (prune or cluster weights, shrink feature maps), or keep them in a "
-          "faster memory.");
+          "Move fewer bytes: shrink feature maps, and prune or cluster weights.",
+          for_weights(npu) > npu.spent.moving() / 2);
     }
-    add("waiting_for_weights", by_layer([](const Layer& layer) {
-          return layer.spent[Spent::Transfer] + layer.spent[Spent::WeightReads];
-        }),
+    add("waiting_for_weights", by_layer(for_weights),
         "Kernels wait for weights and other constants to arrive",
-        "Allow more SRAM, so that they are fetched ahead; put constants in a faster memory; or "
-        "prune the weights, which then compress better.");
+        "Prune or cluster the weights, which then compress better.");
     add("layout_copies",
         by_layer([](const Layer& layer) { return layer.is_layout_copy ? layer.cycles : 0; }),
         "Copies move data and compute nothing",
@@ -155,8 +156,7 @@ class Finder {
   }
 
   void units() {
-    add("weight_decoder",
-        by_layer([](const Layer& layer) { return layer.spent[Spent::WeightDecoder]; }),
+    add("weight_decoder", spent_on(Spent::WeightDecoder),
         "The MAC array waits for the weight decoder, as each weight meets few pixels",
         "Fully connected layers and small feature maps do this. Batch inputs, or use fewer "
         "weights there.");
@@ -202,8 +202,7 @@ class Finder {
         "Layers that no other engine takes run on the scalar unit",
         "Replace them, or give the NPU a vector unit that has their type.");
     add("bank_conflicts", spent_on(Spent::BankConflicts),
-        "Units wait for each other at a bank of the SRAM",
-        "Allow more SRAM, so that buffers can lie apart, or give it more or wider banks.");
+        "Units wait for each other at a bank of the SRAM", "Give the SRAM more or wider banks.");
   }
 
   void cores() {
@@ -212,8 +211,7 @@ class Finder {
         }),
         "Cores wait for each other",
         profile_.interval < profile_.cycles
-            ? "In a pipeline they work on other inputs meanwhile. For less latency, use --split "
-              "auto."
+            ? "In a pipeline they work on other inputs meanwhile, so only the latency suffers."
             : "These layers do not divide evenly. `tensorglass compare --sweep cores=1,2,4` shows "
               "how many are worth having.");
   }
@@ -242,8 +240,7 @@ class Finder {
         }),
         "Short or misaligned bursts waste the memory's time",
         "Make channel counts multiples of 16, and keep such tensors, often the model's outputs, in "
-        "SRAM. "
-        "`--level tensors` shows each tensor's alignment and burst efficiency.");
+        "SRAM. `--level tensors` shows each tensor's alignment and burst efficiency.");
   }
 
   void crowded_banks() {
@@ -297,4 +294,4 @@ class Finder {
 
 std::vector<Finding> find_findings(const Profile& profile) { return Finder(profile).all(); }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

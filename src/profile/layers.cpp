@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "graph/ops/unary.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 constexpr int kUnassigned = -1;
@@ -219,4 +219,4 @@ std::vector<int> add_layers(const Program& program, int64_t first, std::vector<L
   return indices;
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 struct Stage {
@@ -69,4 +69,4 @@ std::optional<double> pipeline_interval(const Profile& profile) {
                   profile.cycles);
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -13,7 +13,7 @@
 #include "profile/layers.hpp"
 #include "profile/pipeline.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 void add_costs(const Call& call, Profile& profile) {
@@ -201,4 +201,4 @@ std::string_view unit_of(const Instruction& instruction) {
   return instruction.as<Transfer>() ? "dma" : "queue";
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

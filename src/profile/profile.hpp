@@ -1,11 +1,11 @@
 #pragma once
 
 #include "npu/timing/model.hpp"
-#include "report/summary.hpp"
+#include "profile/summary.hpp"
 #include "runtime/npu_call.hpp"
 
 // Where a model's time and bytes go. Times are cycles of Target::clock_hz().
-namespace tg::report::profile {
+namespace tg::profile {
 
 enum class Processor : uint8_t { Npu, Cpu, CallOverhead };
 
@@ -16,15 +16,15 @@ struct Layer {
   Processor device = Processor::Npu;
   std::string reason;  ///< Why it is on the CPU.
   bool is_layout_copy = false;
-  const Node* node = nullptr;  ///< Off the NPU only, as is the next.
+  const Node* node = nullptr;  ///< Only layers off the NPU have a node and a start.
   double start = 0;
   double cycles = 0;
   double macs = 0;
   double host_bytes = 0;
   // On the NPU only.
   int64_t kernels = 0;
-  double peak_cycles = 0;   ///< That its MACs would take at the NPU's peak for their type.
-  double array_cycles = 0;  ///< In which an array works for it, summed over the cores.
+  double peak_cycles = 0;   ///< The time of its MACs at the NPU's peak for their type.
+  double array_cycles = 0;  ///< The time that MAC arrays work for it, summed over the cores.
   timing::Breakdown spent;
   std::array<double, timing::kMaxMemories> bytes{};  ///< On the bus, by memory.
 
@@ -33,7 +33,7 @@ struct Layer {
   double total_bytes() const;
   /// The part of the MACs that the NPU could have done in its time.
   double utilisation() const;
-  /// Such as "mac_array", or "cpu".
+  /// Names what limits the layer, such as "mac_array" or "cpu".
   std::string_view bound() const;
 };
 
@@ -74,7 +74,7 @@ struct Profile {
   double interval = 0;
 
   const Target& target() const { return package.target; }
-  /// Empty without an NPU.
+  /// A target without an NPU has no memories.
   std::span<const Memory> memories() const;
   int64_t instruction_count() const;
   int64_t count_on(Processor device) const;
@@ -82,20 +82,20 @@ struct Profile {
   double external_bytes() const;
   double milliseconds(double of_cycles) const { return of_cycles / target().clock_hz() * 1e3; }
   double per_second() const { return interval > 0 ? target().clock_hz() / interval : 0; }
-  /// Of the whole: the largest share of the NPU's time, "hand_over" or "cpu".
+  /// Names what limits the whole model: a unit of the NPU, "hand_over" or "cpu".
   std::string_view bound() const;
   /// The highest utilisation that the memories' rates allow for a layer's bytes.
   double roofline(const Layer& layer) const;
   /// The bytes that were asked for, over those that the memory could have given in the same time.
   double burst_efficiency(int in_memory, const timing::Traffic& traffic) const;
-  /// Empty for a described NPU, which has no performance monitor.
+  /// An NPU without a performance monitor has no counters.
   std::vector<timing::Counter> counters() const;
 };
 
-/// 0 if `whole` is.
+/// Gives 0 if `whole` is 0.
 inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
-/// Such as "mac_array" for the unit that does an instruction's main work.
+/// Names the unit that does an instruction's main work, such as "mac_array".
 std::string_view unit_of(const Instruction& instruction);
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "graph/ops/delegate.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 void add_commands(const Profile& profile, const Call& call, std::vector<StreamCommand>& list) {
@@ -47,4 +47,4 @@ std::vector<StreamCommand> registers_at(const Profile& profile, int64_t instruct
             profile.instruction_count());
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -2,7 +2,7 @@
 
 #include "profile/profile.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 
 struct StreamCommand {
   Command command;
@@ -16,4 +16,4 @@ std::vector<StreamCommand> list_commands(const Profile& profile);
 /// For each register that is set when `instruction` starts, the latest write, sorted by name.
 std::vector<StreamCommand> registers_at(const Profile& profile, int64_t instruction);
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

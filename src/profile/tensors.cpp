@@ -8,7 +8,7 @@
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 namespace {
 
 using timing::Stream;
@@ -181,7 +181,6 @@ class TensorFinder {
     Buffer& buffer = buffers_[id];
     if (use.map) grow_shape(buffer, *use.map);
     buffer.writers = {buffer.layer};
-    buffer.last_write = buffer.last;
   }
 
   void read(const Use& use) {
@@ -267,7 +266,6 @@ void absorb(Buffer& whole, const Buffer& part) {
   whole.last = std::max(whole.last, part.last);
   whole.start = std::min(whole.start, part.start);
   whole.end = std::max(whole.end, part.end);
-  whole.last_write = std::max(whole.last_write, part.last_write);
   whole.traffic.add(part.traffic);
   if (part.banks.size > 0) whole.banks = part.banks;
   for (const int layer : part.writers) note(whole.writers, layer);
@@ -367,4 +365,4 @@ std::pair<int64_t, int64_t> bank_span(const Profile& profile, const ByteRange& r
   return {range.offset / bank_bytes, (range.end() - 1) / bank_bytes};
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -2,7 +2,7 @@
 
 #include "profile/profile.hpp"
 
-namespace tg::report::profile {
+namespace tg::profile {
 
 /// Bytes that a program uses for one purpose. Only the instructions' addresses tell of them.
 struct Buffer {
@@ -12,19 +12,18 @@ struct Buffer {
   /// Its type, layout and strides, as the latest instruction to add a part saw them. Weights
   /// and tables have none.
   std::optional<FeatureMap> map;
-  int layer = 0;      ///< That writes it, or else first reads it.
-  int64_t first = 0;  ///< Instructions.
+  int layer = 0;      ///< The layer that writes it, or else first reads it.
+  int64_t first = 0;  ///< Its lifetime runs from instruction `first` to instruction `last`.
   int64_t last = 0;
   double start = 0;
   double end = 0;
   ByteRange banks;  ///< The local memory that it is read into, or written from.
   timing::Traffic traffic;
-  /// Of what it holds at a time, so a rolling buffer has fewer rows than its tensor.
+  /// The shape of what it holds at a time, so a rolling buffer has fewer rows than its tensor.
   Shape shape;
-  std::optional<ValueId> value;  ///< If the CPU touches it too.
-  std::vector<int> writers;      ///< Layers, as the next.
+  std::optional<ValueId> value;  ///< The value is set if the CPU touches the buffer too.
+  std::vector<int> writers;      ///< The writers and readers are layers.
   std::vector<int> readers;
-  int64_t last_write = 0;  ///< An instruction.
 
   /// The largest power of two, up to a burst's, that its address and its strides are multiples of.
   int64_t alignment(int64_t most) const;
@@ -33,11 +32,11 @@ struct Buffer {
   std::string_view layout() const;
 };
 
-/// Those of the NPU's programs, call by call.
+/// Finds the buffers of the NPU's programs, call by call.
 std::vector<Buffer> find_buffers(const Profile& profile);
 
-/// Likewise, but each tensor that the CPU or the application touches is there once, whole, and for
-/// as long as anything needs it. Its kind is "input", "output" or "shared".
+/// Finds the buffers too, but gives each tensor that the CPU or the application touches once,
+/// whole, and for as long as anything needs it. Its kind is "input", "output" or "shared".
 std::vector<Buffer> find_tensors(const Profile& profile);
 
 /// "local", or the target's name for the memory.
@@ -46,4 +45,4 @@ std::string memory_name(const Profile& profile, int region);
 /// The first and last bank of a range of local memory.
 std::pair<int64_t, int64_t> bank_span(const Profile& profile, const ByteRange& range);
 
-}  // namespace tg::report::profile
+}  // namespace tg::profile

@@ -2,27 +2,24 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "base/text.hpp"
+#include "profile/statistics.hpp"
 #include "report/json.hpp"
 #include "report/table.hpp"
 
 namespace tg::report {
 namespace {
 
-double sum(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0);
-}
-
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+using profile::jitter;
+using profile::quantile;
 
 Table layer_table(const cpu::Executor& executor, const Timings& timings, Json& rows) {
   Table table{"Layers; fused ones share a row",
               {"layer", "kernel", "output", "ms", "time", "GMAC/s", "of peak"}};
-  const double total = sum(timings.stage_milliseconds);
+  const double total =
+      std::reduce(timings.stage_milliseconds.begin(), timings.stage_milliseconds.end());
   for (size_t index = 0; index < executor.stages().size(); ++index) {
     const cpu::Stage& stage = executor.stages()[index];
     if (stage.is_view || stage.node.outputs.empty()) continue;
@@ -38,29 +35,13 @@ Table layer_table(const cpu::Executor& executor, const Timings& timings, Json& r
                     {"share_of_peak", share}});
     table.rows.push_back(
         {stage.node.layer(), stage.kernel, describe(executor.graph().type(stage.node.outputs[0])),
-         fmt::format("{:.4f}", time), percent(total > 0 ? time / total : 0),
-         stage.macs ? fmt::format("{:.1f}", rate / 1e9) : "", stage.macs ? percent(share) : ""});
+         fmt::format("{:.4f}", time), percent(total > 0 ? time / total : 0, 1),
+         stage.macs ? fmt::format("{:.1f}", rate / 1e9) : "", stage.macs ? percent(share, 1) : ""});
   }
   return table;
 }
 
 }  // namespace
-
-double jitter(const std::vector<double>& times) {
-  const auto count = static_cast<double>(times.size());
-  const double mean = sum(times) / count;
-  double squares = 0;
-  for (const double time : times) squares += (time - mean) * (time - mean);
-  return mean > 0 ? std::sqrt(squares / count) / mean : 0;
-}
-
-double quantile(std::vector<double> values, double share) {
-  std::sort(values.begin(), values.end());
-  const double place = share * static_cast<double>(values.size() - 1);
-  const auto low = static_cast<size_t>(place);
-  return std::lerp(values[low], values[std::min(low + 1, values.size() - 1)],
-                   place - static_cast<double>(low));
-}
 
 tensorglass::Report bench_report(const Package& package, const cpu::Executor& executor,
                                  Timings timings) {
@@ -93,7 +74,7 @@ tensorglass::Report bench_report(const Package& package, const cpu::Executor& ex
       {{"median", fmt::format("{:.3f} ms", at(0.5))},
        {"p99", fmt::format("{:.3f} ms", at(0.99))},
        {"range", fmt::format("{:.3f} to {:.3f} ms in {} runs", at(0), at(1), times.size())},
-       {"jitter", percent(jitter(times)) + " (standard deviation over mean)"},
+       {"jitter", percent(jitter(times), 1) + " (standard deviation over mean)"},
        {"peak memory",
         fmt::format("{} for the process; the arena has {}", size_text(timings.peak_memory_bytes),
                     size_text(executor.arena_bytes()))},

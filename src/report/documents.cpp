@@ -30,10 +30,6 @@ std::string csv_line(std::span<const std::string> cells) {
   return join(escaped, ",") + '\n';
 }
 
-std::string from_csv_cell(std::string_view cell) {
-  return std::string(cell.substr(cell.starts_with('\'') ? 1 : 0));
-}
-
 std::string markdown_text(std::string_view text) {
   const std::string plain = printable(text);
   const auto is_alphanumeric = [&](size_t i) {

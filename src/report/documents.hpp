@@ -10,9 +10,6 @@ namespace tg::report {
 /// One line. A cell that a spreadsheet would take for a formula gets an apostrophe in front.
 std::string csv_line(std::span<const std::string> cells);
 
-/// What csv_line() was given, but printable and trimmed, from a cell whose quotes are gone.
-std::string from_csv_cell(std::string_view cell);
-
 /// Without any markup, links or HTML.
 std::string markdown_text(std::string_view text);
 

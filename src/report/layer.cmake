@@ -1,8 +1,6 @@
 find_package(nlohmann_json REQUIRED)
-find_package(tomlplusplus REQUIRED)
 find_library(XLSXWRITER xlsxwriter REQUIRED)
-target_link_libraries(tensorglass_report PRIVATE
-  nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${XLSXWRITER})
+target_link_libraries(tensorglass_report PRIVATE nlohmann_json::nlohmann_json ${XLSXWRITER})
 
 # The page's style and scripts are compiled in, so that the program needs no data folder. The
 # scripts only define things, but for main.js, which therefore comes last.

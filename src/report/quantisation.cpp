@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "report/json.hpp"
@@ -70,36 +71,11 @@ Json remedies_json(const std::vector<Remedy>& remedies) {
   return list;
 }
 
-Json diagnosis_json(const std::string& file, const Diagnosis& diagnosis) {
-  Json json = new_document();
-  json["file"] = file;
-  json["basis"] = "simulated";
-  json["samples"] = diagnosis.samples;
-  json["layer_samples"] = diagnosis.layer_samples;
-  json["outputs"] = outputs_json(diagnosis.outputs_db);
-  if (diagnosis.plain_db) json["plain_sqnr_db"] = *diagnosis.plain_db;
-  for (const char* key : {"layers", "culprits", "repairs"}) json[key] = Json::array();
-  for (const LayerDiagnosis& layer : diagnosis.layers) json["layers"].push_back(layer_json(layer));
-  for (const Culprit& culprit : diagnosis.culprits)
-    json["culprits"].emplace_back(cause_json(culprit.layer))["remedies"] =
-        remedies_json(culprit.remedies);
-  for (const Repair& repair : diagnosis.repairs)
-    json["repairs"].emplace_back(cause_json(repair.plain))["repaired_effect_sqnr_db"] =
-        repair.effect_db;
-  json["remedies"] = remedies_json(diagnosis.remedies);
-  json["needs_retraining"] = diagnosis.needs_retraining;
-  json["warnings"] = diagnosis.notes;
-  return json;
-}
-
 void add_remedies(Table& table, const std::vector<Remedy>& remedies) {
   for (const Remedy& remedy : remedies) {
     table.rows.push_back({fmt::format("{:+.1f} dB", remedy.gain_db), remedy.action});
-    for (std::string_view rest = remedy.how; !rest.empty();) {
-      const size_t end = std::min(rest.find('\n'), rest.size());
-      table.rows.push_back({"", "  " + std::string(rest.substr(0, end))});
-      rest.remove_prefix(std::min(end + 1, rest.size()));
-    }
+    std::istringstream lines(remedy.how);
+    for (std::string line; std::getline(lines, line);) table.rows.push_back({"", "  " + line});
   }
 }
 
@@ -195,12 +171,30 @@ Json json_of(const QuantisationSummary& summary) {
 }
 
 Json json_of(const std::string& file, const Diagnosis& diagnosis) {
-  return diagnosis_json(file, diagnosis);
+  Json json = new_document();
+  json["file"] = file;
+  json["basis"] = "simulated";
+  json["samples"] = diagnosis.samples;
+  json["layer_samples"] = diagnosis.layer_samples;
+  json["outputs"] = outputs_json(diagnosis.outputs_db);
+  if (diagnosis.plain_db) json["plain_sqnr_db"] = *diagnosis.plain_db;
+  for (const char* key : {"layers", "culprits", "repairs"}) json[key] = Json::array();
+  for (const LayerDiagnosis& layer : diagnosis.layers) json["layers"].push_back(layer_json(layer));
+  for (const Culprit& culprit : diagnosis.culprits)
+    json["culprits"].emplace_back(cause_json(culprit.layer))["remedies"] =
+        remedies_json(culprit.remedies);
+  for (const Repair& repair : diagnosis.repairs)
+    json["repairs"].emplace_back(cause_json(repair.plain))["repaired_effect_sqnr_db"] =
+        repair.effect_db;
+  json["remedies"] = remedies_json(diagnosis.remedies);
+  json["needs_retraining"] = diagnosis.needs_retraining;
+  json["warnings"] = diagnosis.notes;
+  return json;
 }
 
 tensorglass::Report diagnosis_report(const std::string& file, const Diagnosis& diagnosis,
                                      const std::string& judged_on) {
-  return {to_text(tables(diagnosis, judged_on)), to_string(diagnosis_json(file, diagnosis))};
+  return {to_text(tables(diagnosis, judged_on)), to_string(json_of(file, diagnosis))};
 }
 
 }  // namespace tg::report

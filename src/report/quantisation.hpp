@@ -1,13 +1,16 @@
 #pragma once
 
+#include "profile/summary.hpp"
 #include "quant/diagnose/diagnose.hpp"
-#include "quant/policy/summary.hpp"
 #include "report/document.hpp"
 #include "report/table.hpp"
 #include "tensorglass/report.hpp"
 
 namespace tg::report {
 
+using profile::LayerRow;
+using profile::MemoryUse;
+using profile::Summary;
 using quant::Fidelity;
 using quant::QuantisationSummary;
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "kernels/integer_conv.hpp"
+#include "base/words.hpp"
 #include "npu/program/text.hpp"
 #include "report/json.hpp"
 
@@ -32,18 +32,6 @@ Json ports_json(const std::vector<TensorSpec>& ports, std::span<const std::strin
     if (!layouts[i].empty()) list[i]["layout"] = layouts[i];
   }
   return list;
-}
-
-Json layer_json(const LayerRow& row) {
-  Json json;
-  json["name"] = row.name;
-  json["folded"] = row.folded;
-  json["op"] = row.op;
-  json["output"] = row.output;
-  json["device"] = row.device;
-  if (!row.rewrites.empty()) json["rewrites"] = row.rewrites;
-  if (!row.reason.empty()) json["reason"] = row.reason;
-  return json;
 }
 
 void add_difference(Json& json, const quant::Difference& difference) {
@@ -94,6 +82,18 @@ void add_vendor(Json& json, Table& table, const Summary& summary) {
 
 }  // namespace
 
+Json json_of(const LayerRow& row) {
+  Json json;
+  json["name"] = row.name;
+  json["folded"] = row.folded;
+  json["op"] = row.op;
+  json["output"] = row.output;
+  json["device"] = row.device;
+  if (!row.rewrites.empty()) json["rewrites"] = row.rewrites;
+  if (!row.reason.empty()) json["reason"] = row.reason;
+  return json;
+}
+
 Json json_of(const Summary& summary) {
   Json json = new_document();
   json["file"] = summary.file;
@@ -116,7 +116,7 @@ Json json_of(const Summary& summary) {
   }
   json["warnings"] = summary.warnings;
   Json& layers = json["layers"] = Json::array();
-  for (const LayerRow& row : summary.layers) layers.push_back(layer_json(row));
+  for (const LayerRow& row : summary.layers) layers.push_back(json_of(row));
   return json;
 }
 
@@ -176,7 +176,7 @@ Report run_report(const Package& package, const RunResults& results,
   json["samples"] = samples;
   if (!files.empty()) json["files"] = files;
   Json& list = json["outputs"] = Json::array();
-  Table table{fmt::format("{} sample{} {} {}{}", samples, samples == 1 ? "" : "s",
+  Table table{fmt::format("{} {} {}{}", count_text(samples, "sample"),
                           simulated ? "simulated on" : "run on",
                           simulated ? package.target.name : "the CPU",
                           output_path.empty() ? "" : ", written to " + output_path)};

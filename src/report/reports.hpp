@@ -10,14 +10,15 @@ namespace tg::report {
 
 using tensorglass::Report;
 
+Json json_of(const LayerRow& row);
 Json json_of(const Summary& summary);
 Report summary_report(const Summary& summary);
 
-/// Of a model that was written to `output_path`; it had `nodes_read` nodes as it was read.
+/// Reports on a model that had `nodes_read` nodes, and was written to `output_path`.
 Report optimize_report(const Summary& summary, int64_t nodes_read, const std::string& output_path,
                        int64_t bytes);
 
-/// Likewise. `recipe_path` is empty if no recipe was written.
+/// Reports on a quantised model. `recipe_path` is empty if no recipe was written.
 Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes,
                        const std::string& recipe_path);
 
@@ -25,11 +26,11 @@ struct RunResults {
   int64_t samples = 0;
   /// The images, in the order of the outputs' rows; empty for arrays.
   std::vector<std::string> files;
-  /// Empty if they were only scored.
+  /// There are no outputs if they were only scored.
   std::vector<NamedArray> outputs;
   /// One for each output, or none.
-  std::vector<Comparison> comparisons;
-  /// Empty if there is no score.
+  std::vector<profile::Comparison> comparisons;
+  /// The metric is empty if there is no score.
   std::string metric;
   double score = 0;
 };
@@ -37,7 +38,7 @@ struct RunResults {
 Report run_report(const Package& package, const RunResults& results,
                   const std::string& output_path);
 
-/// Of programs that were written to `output_path` or, if that is empty, with their text itself.
+/// Says that the programs were written to `output_path` or, if that is empty, gives their text.
 Report programs_report(std::span<const Program> programs, const std::string& output_path);
 
 Report targets_report(const std::string& title, const std::vector<Target>& targets);

@@ -3,16 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/words.hpp"
-#include "report/bench.hpp"
+#include "profile/statistics.hpp"
+#include "qualify/qualify.hpp"
 #include "report/json.hpp"
 #include "report/table.hpp"
 
 namespace tg::report {
 namespace {
 
+using namespace profile;
 using runtime::ClientHistory;
 using tensorglass::DeviceError;
 using tensorglass::Inference;
@@ -32,10 +33,6 @@ int64_t count_of(Entries entries, Outcome outcome) {
                             [](const Entry& one) { return one.inference.outcome; });
 }
 
-int64_t fallbacks(Entries entries) {
-  return std::ranges::count_if(entries, [](const Entry& one) { return one.inference.fell_back; });
-}
-
 /// Of those that are done, or of all if none is.
 std::vector<double> latencies(Entries entries) {
   const bool takes_all = count_of(entries, Outcome::Done) == 0;
@@ -46,10 +43,6 @@ std::vector<double> latencies(Entries entries) {
   }
   if (times.empty()) times.push_back(0);
   return times;
-}
-
-double mean(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 /// Inferences done in a second in which the client has any in flight. What the one before the span
@@ -130,7 +123,8 @@ Json client_json(const std::string& name, const ClientHistory& client) {
   json["failed"] = count_of(all, Outcome::Failed);
   json["late"] = count_of(all, Outcome::Late);
   json["wrong"] = std::ranges::count_if(all, &Entry::is_wrong);
-  json["fell_back"] = fallbacks(all);
+  json["fell_back"] =
+      std::ranges::count_if(all, [](const Entry& one) { return one.inference.fell_back; });
   json["overdue"] = std::ranges::count_if(all, &Entry::is_overdue);
   json["min_ms"] = quantile(times, 0);
   json["median_ms"] = quantile(times, 0.5);
@@ -146,14 +140,7 @@ Json client_json(const std::string& name, const ClientHistory& client) {
   const double sustained = speed(all, all.size() - quarter, quarter);
   json["peak_per_second"] = std::max(peak, sustained);
   json["sustained_per_second"] = sustained;
-  for (const auto& [key, part] : {std::pair("queue", &Inference::queue_ms),
-                                  {"dispatch", &Inference::dispatch_ms},
-                                  {"load", &Inference::load_ms},
-                                  {"compute", &Inference::compute_ms},
-                                  {"store", &Inference::store_ms},
-                                  {"notify", &Inference::notify_ms},
-                                  {"cpu", &Inference::cpu_ms},
-                                  {"recovery", &Inference::recovery_ms}}) {
+  for (const auto& [key, label, part, remedy] : qualify::stages()) {
     double sum = 0;
     for (const Entry& entry : all) sum += entry.inference.*part;
     json["mean_parts_ms"][key] = sum / static_cast<double>(std::max<size_t>(all.size(), 1));
@@ -264,7 +251,7 @@ Table over_time(const std::string& name, Entries all) {
 
 Table speed_table(Json clients) {
   for (Json& client : clients) {
-    client["jitter"] = fmt::format("{:.1f}%", 100 * client["jitter"].get<double>());
+    client["jitter"] = percent(client["jitter"].get<double>(), 1);
     for (const char* key : {"peak_per_second", "sustained_per_second"})
       client[key] = fmt::format("{:.1f}", client[key].get<double>());
   }
@@ -291,7 +278,7 @@ Table device_table(const Json& device) {
                                    {"firmware changes", "firmware_changes"}}) {
     if (device[key] != 0) table.rows.push_back({label, cell(device[key])});
   }
-  table.rows.push_back({"busy", fmt::format("{:.1f}%", 100 * device["busy_share"].get<double>())});
+  table.rows.push_back({"busy", percent(device["busy_share"].get<double>(), 1)});
   table.rows.push_back({"energy", cell(device["millijoules"]) + " mJ (estimated)"});
   return table;
 }

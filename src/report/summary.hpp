@@ -1,77 +1,16 @@
 #pragma once
 
-#include "compiler/compile.hpp"
-#include "compiler/memory/memory_use.hpp"
-#include "data/samples/samples.hpp"
-#include "quant/diagnose/difference.hpp"
-#include "report/quantisation.hpp"
-#include "report/table.hpp"
+#include "report/page/answers.hpp"
 #include "report/vendor.hpp"
 
 namespace tg::report {
 
-struct LayerRow {
-  std::string name;
-  std::vector<std::string> folded;  ///< Further layers of the source that became part of it.
-  std::string op;
-  std::string output;
-  std::string device;                 ///< "npu", "cpu" or "application".
-  std::string reason;                 ///< Why it is not on the NPU.
-  std::vector<std::string> rewrites;  ///< How it was made to fit the NPU.
-};
-
-using compiler::memory_use;
-using compiler::MemoryUse;
-
-/// An output against the one that was expected.
-struct Comparison {
-  std::string name;
-  quant::Difference difference;
-};
-
-/// An If, and what each of its branches takes.
-struct Choice {
-  std::string layer;
-  double then_cycles = 0;
-  double else_cycles = 0;
-};
-
-/// What `compile` and `inspect` say about a model.
-struct Summary {
-  std::string file;
-  std::string target;
-  std::vector<TensorSpec> inputs;
-  std::vector<TensorSpec> outputs;
-  std::vector<TensorSpec> board_inputs;
-  std::vector<TensorSpec> board_outputs;
-  /// Of the two before: see port_layouts().
-  std::vector<std::string> board_input_layouts;
-  std::vector<std::string> board_output_layouts;
-  std::vector<LayerRow> layers;
-  int64_t npu_calls = 0;
-  std::optional<MemoryUse> memory;
-  std::vector<std::string> kernels;          ///< That the firmware must have.
-  std::optional<compiler::Figures> figures;  ///< If it was compiled just now, as the next three.
-  std::vector<Choice> choices;
-  std::vector<compiler::Gain> gains;
-  std::vector<compiler::Point> curve;
-  std::optional<QuantisationSummary> quantisation;
-  std::vector<std::string> warnings;
-  std::optional<VendorSummary> vendor;
-  /// For a described NPU: the simulated outputs for one input, against the reference evaluation.
-  std::vector<Comparison> self_test;
-
-  int64_t count_on(std::string_view device) const;
-};
-
-/// For a node of the package that is neither an NPU call nor its memory.
-LayerRow off_npu_row(const Package& package, const Node& node, bool is_compiled);
-
-/// Of a file as it is, whoever compiled it.
-Summary summarise(const std::string& file, const Package& package);
-Summary summarise(const std::string& file, const compiler::Compiled& compiled);
-
-/// The layers come first, so that in a terminal the verdict is what stays in view.
+/// What `inspect` prints. The layers come first, so that the verdict is what stays in view.
 std::vector<Table> tables(const Summary& summary);
+
+/// What `compile` prints: the verdicts, the figures and what to try next, on one screen. With
+/// `lists_layers`, every layer and the gain of each scheduling technique follow.
+std::vector<Table> compile_tables(const Summary& summary, const page::FirstScreen& screen,
+                                  bool lists_layers);
 
 }  // namespace tg::report

@@ -10,7 +10,15 @@ struct Table {
   std::string title;
   std::vector<std::string> columns;  ///< Empty for a list of labels and values.
   std::vector<std::vector<std::string>> rows;
+  bool wraps = false;  ///< The last column holds sentences, which a terminal breaks into lines.
 };
+
+/// Cuts long names to `widest` letters, and keeps their ends, where generated names differ.
+/// Different names stay different, even if they then have to be wider.
+std::vector<std::string> short_names(std::vector<std::string> names, size_t widest = 48);
+
+/// Gives 0.5 as "50%".
+std::string percent(double share, int decimals = 0);
 
 /// Aligned columns; those that hold only numbers go to the right. Tables without rows are left out.
 std::string to_text(const std::vector<Table>& tables);

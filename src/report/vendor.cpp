@@ -3,28 +3,16 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <sstream>
 
 #include "base/text.hpp"
 #include "report/json.hpp"
-#include "report/summary.hpp"
 #include "target/vendor.hpp"
 
 namespace tg::report {
 namespace {
 
 using vendors::Forecast;
-
-LayerRow verdict_row(const vendors::Verdict& layer) {
-  std::vector<std::string> outputs;
-  for (const TensorType& type : layer.outputs) outputs.push_back(describe(type));
-  const bool is_named = !layer.sources.empty();
-  return {is_named ? layer.sources.front() : "",
-          {layer.sources.begin() + (is_named ? 1 : 0), layer.sources.end()},
-          layer.op,
-          join(outputs, ", "),
-          layer.reason ? "cpu" : "npu",
-          layer.reason.value_or("")};
-}
 
 std::string time_text(const Forecast& forecast) {
   if (!forecast.time) return "none: the profile has no published rate for this model's types";
@@ -35,22 +23,6 @@ std::string time_text(const Forecast& forecast) {
 }
 
 }  // namespace
-
-void add_forecast(Summary& summary, const Graph& graph, const Target& target) {
-  summary.vendor = {vendors::forecast(graph, target), target.vendor->checked_against};
-  const Forecast& forecast = summary.vendor->forecast;
-  summary.npu_calls = forecast.partitions;
-  summary.layers.clear();
-  for (const vendors::Verdict& layer : forecast.layers)
-    summary.layers.push_back(verdict_row(layer));
-  if (forecast.is_refused) {
-    summary.warnings.emplace_back(
-        "this toolchain does not fall back to the CPU, so it is expected to refuse the model; mend "
-        "the layers that have a reason");
-  } else if (forecast.partitions == 0) {
-    summary.warnings.emplace_back("no layer is expected to run on the NPU");
-  }
-}
 
 void add_rows(Table& table, const VendorSummary& summary) {
   const Forecast& forecast = summary.forecast;
@@ -97,11 +69,8 @@ tensorglass::Report target_report(const Target& target) {
   json["file"] = target.text;
   Table table{target.name + ": " + target.description};
   if (!target.vendor) {
-    for (std::string_view rest = target.text; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      table.rows.push_back({std::string(line)});
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    }
+    std::istringstream lines(target.text);
+    for (std::string line; std::getline(lines, line);) table.rows.push_back({line});
     return {to_text({table}), to_string(json)};
   }
   json["checked_against"] = target.vendor->checked_against;

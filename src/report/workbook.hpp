@@ -18,7 +18,7 @@ struct Sheet {
   };
 
   std::string name;
-  std::vector<double> widths;  ///< Of the first columns, in characters.
+  std::vector<double> widths;  ///< The first columns' widths, in characters.
   std::vector<Row> rows;
 };
 

@@ -106,10 +106,10 @@ Built compile(LoadedModel loaded, const Compiling& how) {
   return run_stages(std::move(loaded), std::move(stages));
 }
 
-report::Summary summarise(const Built& built) {
-  report::Summary summary = built.naming_file([&] {
-    return built.compiled ? report::summarise(built.path, *built.compiled)
-                          : report::summarise(built.path, built.model);
+profile::Summary summarise(const Built& built) {
+  profile::Summary summary = built.naming_file([&] {
+    return built.compiled ? profile::summarise(built.path, *built.compiled)
+                          : profile::summarise(built.path, built.model);
   });
   summary.quantisation = built.accuracy.summary;
   if (built.accuracy.summary) summary.quantisation->is_estimate = summary.vendor.has_value();
@@ -122,7 +122,7 @@ report::Summary summarise(const Built& built) {
          pipeline::board_obstacles(board, built.model.target, built.options.own_kernels))
       summary.warnings.push_back("the board cannot run " + line);
   }
-  for (report::LayerRow& row : summary.layers) {
+  for (profile::LayerRow& row : summary.layers) {
     if (built.samples.calibration) row.reason = after_calibration(std::move(row.reason));
     // What a rewrite made of a layer may since have been folded into another.
     std::vector<std::string> names = row.folded;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/building/load.hpp"
-#include "report/summary.hpp"
+#include "profile/summary.hpp"
 
 namespace tg::api {
 
@@ -32,7 +32,7 @@ struct Compiling {
 /// Makes a model ready to run on its target. A file that already is stays as it is.
 Built compile(LoadedModel loaded, const Compiling& how = {});
 
-report::Summary summarise(const Built& built);
+profile::Summary summarise(const Built& built);
 
 onnx::Storage storage_of(const Built& built);
 

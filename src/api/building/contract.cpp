@@ -4,15 +4,15 @@
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "compiler/memory/constant_pool.hpp"
-#include "report/qualify/contract.hpp"
+#include "qualify/contract.hpp"
 
 namespace tg::api {
 namespace {
 
-using namespace report::qualify;
+using namespace qualify;
 
 std::vector<ContractRow> rows_of(const compiler::Compiled& compiled) {
-  using namespace report::profile;
+  using namespace profile;
   const Profile profile("", compiled.package, Checks::BoundsOnly, Branches::Both);
   return contract_rows(profile, find_tensors(profile));
 }

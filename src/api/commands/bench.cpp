@@ -7,6 +7,7 @@
 
 #include "api/commands/scenario.hpp"
 #include "api/options/user_call.hpp"
+#include "profile/statistics.hpp"
 #include "quant/policy/random_inputs.hpp"
 
 namespace tensorglass {
@@ -59,7 +60,7 @@ report::Timings measure(cpu::Executor& executor, const std::vector<Tensor>& inpu
     for (size_t i = 0; i < seconds.size(); ++i) by_stage[i].push_back(seconds[i] * 1e3);
   });
   for (const std::vector<double>& times : by_stage)
-    timings.stage_milliseconds.push_back(report::quantile(times, 0.5));
+    timings.stage_milliseconds.push_back(profile::quantile(times, 0.5));
   timings.peaks = kernels::measure_peaks();
   return timings;
 }

@@ -12,8 +12,8 @@
 namespace tg::api {
 namespace {
 
+using profile::Standing;
 using report::Json;
-using report::Standing;
 using tensorglass::Sweep;
 
 constexpr size_t kMostRows = 256;
@@ -160,9 +160,9 @@ Standing standing_on(const std::string& path, const Candidate& variant, Options 
   const Package& package = built.package();
   Standing row = built.naming_file([&] {
     if (package.target.vendor)
-      return report::standing_of(vendors::forecast(package.graph, package.target));
-    return report::standing_of({path, package, built.checks()},
-                               built.compiled ? built.compiled->board_source : package.graph);
+      return profile::standing_of(vendors::forecast(package.graph, package.target));
+    return profile::standing_of({path, package, built.checks()},
+                                built.compiled ? built.compiled->board_source : package.graph);
   });
   row.fidelity = built.accuracy.fidelity;
   if (built.quantisation) row.score = built.quantisation->score;

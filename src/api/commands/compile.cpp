@@ -37,7 +37,7 @@ void check_prefix(const std::string& prefix) {
   }
 }
 
-std::vector<OutputFile> cpu_files(const Built& built, report::Summary& summary) {
+std::vector<OutputFile> cpu_files(const Built& built, profile::Summary& summary) {
   const Graph& graph = built.package().graph;
   refuse_if_any("these operators cannot be run", evaluation_obstacles(graph));
   try {
@@ -51,7 +51,7 @@ std::vector<OutputFile> cpu_files(const Built& built, report::Summary& summary) 
 }
 
 std::vector<OutputFile> target_files(const Built& built, const std::string& folder,
-                                     report::Summary& summary) {
+                                     profile::Summary& summary) {
   if (summary.vendor) return vendor_files(built, folder, summary);
   return built.compiled ? board_files(built, built.options, summary) : cpu_files(built, summary);
 }
@@ -68,18 +68,27 @@ Product compile_files(const std::string& path, const std::string& folder, const 
   require_source(loaded);
   Built built = compile(std::move(loaded), {.finds_gains = true});
   const Bundle bundle = with_more_shapes(built, options);
-  report::Summary summary = summarise(built);
+  profile::Summary summary = summarise(built);
   std::vector<OutputFile> files =
       built.naming_file([&] { return target_files(built, folder, summary); });
   if (bundle.size() > 1 && !files.empty()) {
     summary.warnings.emplace_back(
         "only model.tgx holds every shape; the other files are for the first");
   }
-  std::string text = report::to_text(report::tables(summary));
   report::Json json = report::json_of(summary);
   files.push_back({"model.tgx", bundle.to_bytes()});
-  add_contents(bundle, std::ssize(files.back().contents), text, json);
-  std::ranges::move(report_files(built, summary, json), std::back_inserter(files));
+  const report::Table contents = add_contents(bundle, std::ssize(files.back().contents), json);
+  const auto [document, html, screen] = report_page(
+      built, summary, built.options, "compile", [&](auto& subject) { subject.printed = &json; });
+  const std::string whole = report::to_string(*document);
+  files.push_back({"report.json", {whole.begin(), whole.end()}});
+  files.push_back({"report.html", {html.begin(), html.end()}});
+  const bool lists_layers = false;
+  std::vector<report::Table> tables = report::compile_tables(summary, screen, lists_layers);
+  if (lists_layers || bundle.size() > 1 || !options.plans.empty()) tables.push_back(contents);
+  std::string text = report::to_text(tables);
+  if (!lists_layers)
+    text += "\n`--layers` lists every layer, and report.html explains each figure.\n";
   if (built.quantisation) {
     const std::string recipe = quant::recipe_text(built.quantisation->recipe);
     files.push_back({"recipe.toml", {recipe.begin(), recipe.end()}});

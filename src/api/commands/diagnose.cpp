@@ -72,14 +72,14 @@ void take_names(Graph& other, const Graph& model) {
 std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph other,
                           const std::function<void(PageSubject&)>& complete) {
   if (quant::states_encodings(other)) other = quant::quantise_as_stated(other);
-  const report::page::FloatModel model{floats, true};
+  const profile::FloatModel model{floats, true};
   take_names(other, model.graph);
-  const report::page::LayerErrors errors = report::page::measure_layers(
+  const profile::LayerErrors errors = profile::measure_layers(
       other, &model,
       loaded.samples.validation ? *loaded.samples.validation : *loaded.samples.calibration,
       {loaded.pool(), loaded.model.target.numbers.arithmetic});
   const Package on_cpu{floats, load_target("cpu")};
-  const report::Summary summary = report::summarise(loaded.path, on_cpu);
+  const profile::Summary summary = profile::summarise(loaded.path, on_cpu);
   PageSubject subject{"diagnose", summary, on_cpu.target, &on_cpu.graph};
   subject.errors = &errors;
   complete(subject);

@@ -30,12 +30,12 @@ const ArrayView& expected_for(const std::vector<NamedArray>& saved, const NamedA
 
 }  // namespace
 
-std::vector<report::Comparison> expect(const std::vector<NamedArray>& results,
-                                       const tensorglass::Options& options) {
+std::vector<profile::Comparison> expect(const std::vector<NamedArray>& results,
+                                        const tensorglass::Options& options) {
   const std::string& path = options.expected_path;
   const std::optional<double> min_sqnr_db = options.min_sqnr_db;
   const std::vector<NamedArray> saved = read_arrays(path, options.arrays);
-  std::vector<report::Comparison> comparisons;
+  std::vector<profile::Comparison> comparisons;
   std::string lines;
   bool all_hold = true;
   for (const NamedArray& result : results) {

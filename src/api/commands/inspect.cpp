@@ -11,7 +11,7 @@ using namespace tg;
 
 namespace {
 
-report::Summary inspected(const std::string& path, const Options& options) {
+profile::Summary inspected(const std::string& path, const Options& options) {
   const api::UserCall call(api::Verb::Inspect, options);
   return api::summarise(
       api::compile(api::load(path, options), {.may_use_random_inputs = true, .may_fail = true}));

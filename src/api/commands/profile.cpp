@@ -1,5 +1,6 @@
 #include "api/files/report_files.hpp"
 #include "api/options/user_call.hpp"
+#include "profile/remedies.hpp"
 #include "report/profile/output.hpp"
 #include "report/reports.hpp"
 #include "target/vela_ini.hpp"
@@ -9,26 +10,29 @@ namespace tensorglass {
 using namespace tg;
 
 Report profile(const std::string& path, const ProfileOptions& levels, const Options& options) {
-  using namespace report::profile;
   const api::UserCall call(api::Verb::Profile, options);
   api::check_report_path(options);
   const api::Built built = api::compile(api::load(path, options), {.may_use_random_inputs = true});
   std::string trace;
+  std::vector<tg::profile::Finding> findings;
   Report result = built.naming_file([&] {
     if (built.package().target.vendor) {
       bad_input("{} is a vendor profile, with no program to profile; `inspect` gives its estimates",
                 quote(built.package().target.name));
     }
-    const Profile made(path, built.package(), built.checks());
-    const std::vector<Finding> findings = find_findings(made);
-    if (!levels.trace_path.empty()) trace = trace_json(made);
-    return Report{profile_text(made, findings, levels), profile_json(made, findings, levels)};
+    const tg::profile::Profile made(path, built.package(), built.checks());
+    findings = try_remedies(made, built, built.stages.compile);
+    if (!levels.trace_path.empty()) trace = report::trace_json(made);
+    return Report{report::profile_text(made, findings, levels),
+                  report::profile_json(made, findings, levels)};
   });
   std::vector<OutputFile> files;
   if (!trace.empty()) files.push_back({levels.trace_path, {trace.begin(), trace.end()}});
   if (!options.report_path.empty()) {
     const std::string html =
-        api::report_page(built, api::summarise(built), options, "profile").html;
+        api::report_page(built, api::summarise(built), options, "profile", [&](auto& subject) {
+          subject.findings = findings;
+        }).html;
     files.push_back({options.report_path, {html.begin(), html.end()}});
   }
   write_files(files, built.paths());

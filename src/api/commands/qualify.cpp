@@ -14,13 +14,14 @@
 #include "quant/diagnose/twin.hpp"
 #include "quant/policy/random_inputs.hpp"
 #include "quant/policy/rounding.hpp"
+#include "report/qualify/deliverable.hpp"
 
 namespace tg::api {
 namespace {
 
-using namespace report::qualify;
-using report::profile::Branches;
-using report::profile::Profile;
+using namespace qualify;
+using profile::Branches;
+using report::Deliverable;
 using tensorglass::QualifyOptions;
 
 bool has_same_signature(const Graph& one, const Graph& other) {
@@ -185,17 +186,18 @@ Report qualify(const std::string& path, const std::string& output_folder,
   if (whole.calls.empty()) unsupported("{}: its NPU calls are all within loops", printable(path));
   const runtime::Scenario scenario = stress_scenario(options, package.target, limits.inferences,
                                                      slowest.milliseconds(slowest.cycles));
-  const Subject subject{path, package.target.name};
-  std::vector<Deliverable> all;
-  built.naming_file([&] {
-    all.push_back(tensors(subject, whole, sizes_of(path, built, options), saved, limits));
-    all.push_back(mapping(subject, whole, origin_of(built, models, options, limits), limits));
-    all.push_back(dma(subject, slowest, limits));
-    all.push_back(handshake(subject, whole, built.pool(), limits));
+  const report::Subject subject{path, package.target.name};
+  std::vector<Deliverable> all = built.naming_file([&] {
+    const Sizes sizes = sizes_of(path, built, options);
+    const Origin origin = origin_of(built, models, options, limits);
+    return std::vector{tensor_files(subject, check_tensors(whole, sizes, saved, limits)),
+                       mapping_file(subject, check_mapping(whole, origin, limits)),
+                       dma_files(subject, slowest, check_dma(slowest, limits), limits),
+                       handshake_file(subject, check_handshake(whole, built.pool(), limits))};
   });
-  const Stress run = simulate_stress(scenario, built, options);
-  all.push_back(stage_times(subject, run.history, limits));
-  all.push_back(stress(subject, scenario, run.history, run.scores, limits));
+  const auto [history, scores] = simulate_stress(scenario, built, options);
+  all.push_back(timing_file(subject, history, check_timing(history, limits)));
+  all.push_back(stress_file(subject, scenario, history, check_stress(history, scores, limits)));
   Report result = qualification_report(subject, output_folder, all);
   api::write(all, result.json, output_folder, built.paths(), what);
   return result;

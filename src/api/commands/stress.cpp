@@ -32,7 +32,7 @@ class Scorer {
   }
 
   /// An inference that gave nothing scores nothing.
-  report::qualify::Scores finish(size_t inferences) {
+  qualify::Scores finish(size_t inferences) {
     end_round();
     if (done_ == 0) {
       for (size_t sample = 0; sample < undisturbed_.size(); ++sample)
@@ -94,8 +94,8 @@ runtime::Scenario stress_scenario(const Options& options, const Target& target, 
   return scenario;
 }
 
-Stress simulate_stress(const runtime::Scenario& scenario, const Built& built,
-                       const Options& options) {
+StressRun simulate_stress(const runtime::Scenario& scenario, const Built& built,
+                          const Options& options) {
   const int64_t inferences = scenario.clients[0].inferences.value();
   std::vector<runtime::Actor> actors = cast(scenario, built, inferences);
   std::optional<Scorer> scorer;
@@ -107,8 +107,8 @@ Stress simulate_stress(const runtime::Scenario& scenario, const Built& built,
       options.progress("Stressing", number + 1, inferences);
   };
   // mapping.md has the verdict of the strict checks.
-  Stress stress{runtime::simulate(scenario, built.package().target, actors, built.pool().size(),
-                                  Checks::BoundsOnly)};
+  StressRun stress{runtime::simulate(scenario, built.package().target, actors, built.pool().size(),
+                                     Checks::BoundsOnly)};
   if (options.progress) options.progress("Stressing", inferences, inferences);
   if (scorer) stress.scores = scorer->finish(stress.history.clients[0].inferences.size());
   return stress;

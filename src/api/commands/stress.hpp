@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/building/build.hpp"
-#include "report/qualify/deliverables.hpp"
+#include "qualify/qualify.hpp"
 
 namespace tg::api {
 
@@ -10,13 +10,13 @@ namespace tg::api {
 runtime::Scenario stress_scenario(const Options& options, const Target& target, int64_t inferences,
                                   double latency_ms);
 
-struct Stress {
+struct StressRun {
   runtime::History history;
-  std::optional<report::qualify::Scores> scores;  ///< If `options` have labels or a metric.
+  std::optional<qualify::Scores> scores;  ///< If `options` have labels or a metric.
 };
 
 /// `options` still have the labels, which are for the input samples.
-Stress simulate_stress(const runtime::Scenario& scenario, const Built& built,
-                       const Options& options);
+StressRun simulate_stress(const runtime::Scenario& scenario, const Built& built,
+                          const Options& options);
 
 }  // namespace tg::api

@@ -4,7 +4,7 @@
 
 namespace tg::api {
 
-tensorglass::Summary typed_summary(const report::Summary& summary) {
+tensorglass::Summary typed_summary(const profile::Summary& summary) {
   using enum tensorglass::Layer::Place;
   tensorglass::Summary typed{
       .target = summary.target, .npu_calls = summary.npu_calls, .warnings = summary.warnings};
@@ -12,7 +12,7 @@ tensorglass::Summary typed_summary(const report::Summary& summary) {
     typed.signature.inputs.push_back(runtime::tensor_info(port.name, port.type));
   for (const TensorSpec& port : summary.outputs)
     typed.signature.outputs.push_back(runtime::tensor_info(port.name, port.type));
-  for (const report::LayerRow& row : summary.layers) {
+  for (const profile::LayerRow& row : summary.layers) {
     const auto place = row.device == "npu" ? Npu : row.device == "cpu" ? Cpu : Application;
     typed.layers.push_back({row.name, row.folded, row.op, place, row.reason, row.rewrites});
   }

@@ -17,13 +17,6 @@ quant::Dialect dialect_of(const std::string& path) {
   return path.ends_with(".onnx") ? quant::Dialect::Qdq : quant::Dialect::Integer;
 }
 
-LoadedModel load_for_file(const std::string& path, const Options& options, quant::Dialect dialect) {
-  LoadedModel loaded =
-      load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
-  require_source(loaded);
-  return loaded;
-}
-
 Bytes model_file(const Built& built, quant::Dialect dialect) {
   return built.naming_file([&] {
     if (built.package().target.vendor) return vendor_file(built);
@@ -37,6 +30,20 @@ Bytes model_file(const Built& built, quant::Dialect dialect) {
   });
 }
 
+/// Converts the model, and adds its file for `output_path` to `files`.
+Built convert_to_file(const std::string& path, const std::string& output_path,
+                      const Options& options, Quantisation quantisation,
+                      std::vector<OutputFile>& files) {
+  const quant::Dialect dialect = dialect_of(output_path);
+  require_vendors_format(options, dialect, output_path);
+  LoadedModel loaded =
+      load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
+  require_source(loaded);
+  Built built = convert(std::move(loaded), quantisation);
+  files.push_back({output_path, model_file(built, dialect)});
+  return built;
+}
+
 }  // namespace
 }  // namespace tg::api
 
@@ -47,12 +54,9 @@ using namespace tg;
 Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options) {
   const api::UserCall call(api::Verb::Optimize, options);
-  const quant::Dialect dialect = api::dialect_of(output_path);
-  api::require_vendors_format(options, dialect, output_path);
-  const api::Built built =
-      api::convert(api::load_for_file(model_path, options, dialect), api::Quantisation::IfAsked);
   std::vector<OutputFile> files;
-  files.push_back({output_path, api::model_file(built, dialect)});
+  const api::Built built =
+      api::convert_to_file(model_path, output_path, options, api::Quantisation::IfAsked, files);
   write_files(files, built.paths());
   return report::optimize_report(api::summary_of_written(built, output_path), built.nodes_read,
                                  output_path, std::ssize(files[0].contents));
@@ -61,12 +65,9 @@ Report optimize(const std::string& model_path, const std::string& output_path,
 Report quantize(const std::string& model_path, const std::string& output_path,
                 const Options& options) {
   const api::UserCall call(api::Verb::Quantize, options);
-  const quant::Dialect dialect = api::dialect_of(output_path);
-  api::require_vendors_format(options, dialect, output_path);
-  const api::Built built =
-      api::convert(api::load_for_file(model_path, options, dialect), api::Quantisation::Required);
   std::vector<OutputFile> files;
-  files.push_back({output_path, api::model_file(built, dialect)});
+  const api::Built built =
+      api::convert_to_file(model_path, output_path, options, api::Quantisation::Required, files);
   const std::string beside = output_path.substr(0, output_path.rfind('.')) + ".recipe.toml";
   // A recipe that the user gave is neither written over nor removed.
   const bool is_given = is_same_file(beside, options.quantising.recipe_path);

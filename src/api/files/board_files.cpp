@@ -58,7 +58,7 @@ std::optional<SelfTest> self_test(const Built& built, ByteSpan file,
 
 /// Without a board, the package is all that there is to test. The order in which
 /// floats are summed is the NPU's own, and they are only reported.
-void test_package(const Built& built, report::Summary& summary) {
+void test_package(const Built& built, profile::Summary& summary) {
   const compiler::Compiled& compiled = *built.compiled;
   const std::optional<SelfTest> test = reference_test(built, summary.warnings);
   if (!test) return;
@@ -75,7 +75,7 @@ void test_package(const Built& built, report::Summary& summary) {
 }  // namespace
 
 std::vector<OutputFile> board_files(const Built& built, const Options& options,
-                                    report::Summary& summary) {
+                                    profile::Summary& summary) {
   if (!has_board_file(built.package().target)) {
     test_package(built, summary);
     return {};

@@ -8,6 +8,6 @@ namespace tg::api {
 /// Tests the compiled model against the reference evaluation, and gives the files for its
 /// board under their bare names. A described NPU has none.
 std::vector<OutputFile> board_files(const Built& built, const Options& options,
-                                    report::Summary& summary);
+                                    profile::Summary& summary);
 
 }  // namespace tg::api

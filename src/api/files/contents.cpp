@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "report/json.hpp"
-#include "report/table.hpp"
 #include "runtime/shapes.hpp"
 
 namespace tg::api {
@@ -27,7 +26,7 @@ std::string sqnr_text(const std::optional<double>& sqnr_db) {
 
 }  // namespace
 
-void add_contents(const Bundle& bundle, int64_t file_bytes, std::string& text, Json& json) {
+report::Table add_contents(const Bundle& bundle, int64_t file_bytes, Json& json) {
   const Sharing sharing = constant_sharing(bundle);
   const int64_t shared = sharing.apart - sharing.stored;
   Json package{{"bytes", file_bytes}, {"constant_bytes", sharing.stored}, {"shared_bytes", shared}};
@@ -52,7 +51,7 @@ void add_contents(const Bundle& bundle, int64_t file_bytes, std::string& text, J
     }
   }
   json["package"] = std::move(package);
-  text += '\n' + report::to_text({table});
+  return table;
 }
 
 }  // namespace tg::api

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "report/document.hpp"
+#include "report/table.hpp"
 #include "runtime/bundle.hpp"
 
 namespace tg::api {
 
-/// Adds to a report what a package of `file_bytes` holds: its shapes, its plans, and how much they
-/// share. In the JSON, that is the field "package".
-void add_contents(const Bundle& bundle, int64_t file_bytes, std::string& text, report::Json& json);
+/// Describes the shapes and plans of a package, in the table that it returns and in `json`.
+report::Table add_contents(const Bundle& bundle, int64_t file_bytes, report::Json& json);
 
 }  // namespace tg::api

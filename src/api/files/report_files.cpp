@@ -1,13 +1,15 @@
 #include "api/files/report_files.hpp"
 
 #include "base/words.hpp"
+#include "profile/remedies.hpp"
 #include "quant/diagnose/twin.hpp"
-#include "report/json.hpp"
 
 namespace tg::api {
 namespace {
 
 using namespace report::page;
+using profile::FloatModel;
+using profile::LayerErrors;
 
 /// Gives nothing unless the quantised graph was made from floats, with the same signature.
 std::optional<FloatModel> float_model(const Built& built, const Graph& quantised) try {
@@ -24,12 +26,11 @@ std::optional<LayerErrors> layer_errors(const Built& built, const Graph& quantis
       built.samples.validation ? built.samples.validation : built.samples.calibration;
   if (!samples || !evaluation_obstacles(quantised).empty()) return std::nullopt;
   const std::optional<FloatModel> model = float_model(built, quantised);
-  return measure_layers(quantised, model ? &*model : nullptr, *samples,
-                        {built.pool(), built.package().target.numbers.arithmetic});
+  return profile::measure_layers(quantised, model ? &*model : nullptr, *samples,
+                                 {built.pool(), built.package().target.numbers.arithmetic});
 }
 
-}  // namespace
-
+/// Gives the graph that was compiled, with the model's own inputs and outputs.
 Graph source_of(const compiler::Compiled& compiled) {
   Graph whole = compiled.board_source;
   whole.inputs = compiled.to_board.inputs;
@@ -44,12 +45,14 @@ Graph source_of(const compiler::Compiled& compiled) {
   return whole;
 }
 
-Page report_page(const Built& built, const report::Summary& summary, const Options& options,
+}  // namespace
+
+Page report_page(const Built& built, const profile::Summary& summary, const Options& options,
                  std::string_view command, const std::function<void(PageSubject&)>& complete) {
   return built.naming_file([&] {
     const Target& target = built.package().target;
     const Graph source = built.compiled ? source_of(*built.compiled) : built.package().graph;
-    std::optional<report::profile::Profile> profile;
+    std::optional<profile::Profile> profile;
     if (!target.vendor && (!target.npu || built.compiled || built.came_compiled))
       profile.emplace(summary.file, built.package(), Checks::BoundsOnly);
     PageSubject subject{command,
@@ -61,6 +64,8 @@ Page report_page(const Built& built, const report::Summary& summary, const Optio
                         target.sram_cap(options.sram_bytes),
                         options.flash_bytes ? options.flash_bytes : target.constants.size_bytes};
     if (complete) complete(subject);
+    if (profile && subject.findings.empty())
+      subject.findings = try_remedies(*profile, built, built.stages.compile);
     std::optional<LayerErrors> errors;
     if (subject.source && !subject.errors) errors = layer_errors(built, source);
     if (errors) subject.errors = &*errors;
@@ -73,15 +78,6 @@ void check_report_path(const Options& options) {
   if (!path.empty() && !path.ends_with(".html") && !path.ends_with(".htm"))
     bad_input("{}: a report is a web page, so end its name in .html",
               printable(options.report_path));
-}
-
-std::vector<OutputFile> report_files(const Built& built, const report::Summary& summary,
-                                     const report::Json& printed) {
-  const auto [document, html] =
-      report_page(built, summary, built.options, "compile",
-                  [&](PageSubject& subject) { subject.printed = &printed; });
-  const std::string json = report::to_string(*document);
-  return {{"report.json", {json.begin(), json.end()}}, {"report.html", {html.begin(), html.end()}}};
 }
 
 }  // namespace tg::api

@@ -9,7 +9,7 @@
 namespace tg::api {
 namespace {
 
-void add_next_command(const Built& built, const std::string& path, report::Summary& summary) {
+void add_next_command(const Built& built, const std::string& path, profile::Summary& summary) {
   if (!summary.vendor) return;
   summary.vendor->file = path;
   summary.vendor->next_command = vendors::next_command(*built.package().target.vendor, path);
@@ -32,7 +32,7 @@ Bytes vendor_file(const Built& built) {
 }
 
 std::vector<OutputFile> vendor_files(const Built& built, const std::string& folder,
-                                     report::Summary& summary) {
+                                     profile::Summary& summary) {
   const std::string name = vendors::file_name(*built.package().target.vendor);
   add_next_command(built, std::filesystem::path(folder) / name, summary);
   std::vector<OutputFile> files;
@@ -40,8 +40,8 @@ std::vector<OutputFile> vendor_files(const Built& built, const std::string& fold
   return files;
 }
 
-report::Summary summary_of_written(const Built& built, const std::string& path) {
-  report::Summary summary = summarise(built);
+profile::Summary summary_of_written(const Built& built, const std::string& path) {
+  profile::Summary summary = summarise(built);
   add_next_command(built, path, summary);
   return summary;
 }

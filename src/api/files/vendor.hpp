@@ -15,9 +15,9 @@ Bytes vendor_file(const Built& built);
 
 /// That file under its name in `folder`. The summary gets the command to run next.
 std::vector<OutputFile> vendor_files(const Built& built, const std::string& folder,
-                                     report::Summary& summary);
+                                     profile::Summary& summary);
 
 /// The summary, with that command if `path` is for a vendor's toolchain.
-report::Summary summary_of_written(const Built& built, const std::string& path);
+profile::Summary summary_of_written(const Built& built, const std::string& path);
 
 }  // namespace tg::api

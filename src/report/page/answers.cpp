@@ -41,7 +41,7 @@ std::string figure(double value) {
 }
 
 std::string percent(double share) {
-  return share > 0 && share < 0.005 ? "under 1%" : fmt::format("{:.0f}%", 100 * share);
+  return share > 0 && share < 0.005 ? "under 1%" : report::percent(share);
 }
 
 Answer::Status status_of(double sqnr_db, const std::optional<QuantisationSummary::Score>& score) {
@@ -51,6 +51,7 @@ Answer::Status status_of(double sqnr_db, const std::optional<QuantisationSummary
 }
 
 std::string error_text(double sqnr_db) {
+  if (sqnr_db > 100) return "Outputs off by under 0.001%";
   return fmt::format("Outputs off by {}%", figure(100 * std::pow(10, -sqnr_db / 20)));
 }
 
@@ -66,7 +67,7 @@ std::string activity(std::string_view bound) {
       {"transfer", "waiting for the DMA"},
       {"cpu", "running layers on the CPU"},
       {"hand_over", "starting the NPU"}};
-  return kPhrases.contains(bound) ? kPhrases.at(bound) : "bound by " + profile::words(bound);
+  return kPhrases.contains(bound) ? kPhrases.at(bound) : "bound by " + words(bound);
 }
 
 class Answerer {
@@ -76,7 +77,7 @@ class Answerer {
 
   FirstScreen all() && {
     screen_.answers = {fit(), speed(), accuracy(), fallback()};
-    if (of_.profile && has_npu()) add_findings();
+    add_findings();
     if (summary_.vendor && !summary_.vendor->next_command.empty())
       step("Give the file to the vendor's toolchain", "`" + summary_.vendor->next_command + "`");
     if (summary_.npu_calls > 0 && !summary_.vendor) {
@@ -129,7 +130,7 @@ class Answerer {
                                of_.target.arena.name);
     }
     if (use.interpreter_estimate > 0)
-      detail += fmt::format(", of which TFLite Micro takes an estimated {}",
+      detail += fmt::format(", of which {} takes an estimated {}", summary_.deployment.interpreter,
                             size_text(use.interpreter_estimate));
     detail += fmt::format(". Weights and commands take {}.",
                           part(stored, of_.flash_bytes, of_.target.constants.name));
@@ -228,8 +229,9 @@ class Answerer {
       if (steepest_fall() != Network::kNone) result.nodes = {steepest_fall()};
       step("Quantising costs much accuracy",
            "`tensorglass diagnose` finds the cause and tries remedies; `--min-sqnr 25` gives finer "
-           "types to the layers that need them. The error grows most at:",
+           "types to the layers that need them.",
            result.nodes);
+      if (!result.nodes.empty()) screen_.steps.back().detail = "The error grows most at:";
     }
     return result;
   }
@@ -290,16 +292,24 @@ class Answerer {
         "estimated", nodes);
   }
 
+  /// Causes that have a remedy with a known gain come first.
   void add_findings() {
-    for (const profile::Finding& finding : profile::find_findings(*of_.profile)) {
+    std::vector<Finding> findings = of_.findings;
+    std::ranges::stable_partition(findings,
+                                  [](const Finding& one) { return !one.remedies.empty(); });
+    for (const Finding& finding : findings) {
+      if (finding.is_symptom) continue;
       std::vector<int> nodes;
       for (const int layer : finding.layers) {
         if (std::ranges::count(nodes, network_.of_layer(layer)) == 0)
           nodes.push_back(network_.of_layer(layer));
       }
-      step(fmt::format("{} ({} of the time is at stake)", finding.what,
+      std::vector<std::string> tried;
+      for (const profile::Remedy& remedy : finding.remedies) tried.push_back(remedy_text(remedy));
+      step(fmt::format("{}, which costs {} of the time", finding.what,
                        percent(ratio(finding.cycles, of_.profile->cycles))),
-           std::string(finding.advice), nodes);
+           join(tried, " "), nodes);
+      screen_.steps.back().detail = fmt::format("Not tried: {}", finding.advice);
     }
   }
 

@@ -1,9 +1,35 @@
 #pragma once
 
-#include "report/page/deployment.hpp"
+#include "profile/findings.hpp"
+#include "profile/layer_errors.hpp"
+#include "profile/network.hpp"
+#include "report/comparison.hpp"
 
 // The first screen of a report.
 namespace tg::report::page {
+
+using profile::LayerError;
+using profile::Network;
+
+/// All that is known of one model on one target. It owns none of it.
+struct PageSubject {
+  std::string_view command;
+  const Summary& summary;
+  const Target& target;
+  /// What the summary's layers are the nodes of; null for a file that came compiled.
+  const Graph* source = nullptr;
+  const profile::Profile* profile = nullptr;
+  Fidelity fidelity;
+  /// What the user allows, or else the target has.
+  std::optional<int64_t> sram_bytes;
+  std::optional<int64_t> flash_bytes;
+  std::string misfit;  ///< Why it does not compile for the target, unless empty.
+  const profile::LayerErrors* errors = nullptr;
+  std::vector<profile::Finding> findings;
+  const quant::Diagnosis* diagnosis = nullptr;
+  const Json* printed = nullptr;  ///< What the document adds to; if null, the summary's JSON.
+  std::string diagnosed_on;       ///< The samples' name.
+};
 
 struct Answer {
   enum class Status : uint8_t { Good, Warning, Bad, Plain };
@@ -22,6 +48,11 @@ struct NextStep {
   std::string what;
   std::string advice;  ///< Commands and flags are in backquotes.
   std::vector<int> nodes;
+  std::string detail;  ///< What a page adds to the advice, and the terminal leaves out.
+
+  std::string all_advice() const {
+    return advice + (advice.empty() || detail.empty() ? "" : " ") + detail;
+  }
 };
 
 struct FirstScreen {

@@ -2,19 +2,13 @@
 
 #include <set>
 
-#include "npu/program/text.hpp"
 #include "profile/bandwidth.hpp"
 #include "profile/registers.hpp"
-#include "report/page/answers.hpp"
 #include "report/profile/json.hpp"
 #include "report/reports.hpp"
 
 namespace tg::report::page {
 namespace {
-
-using profile::Profile;
-using profile::rounded;
-using profile::whole;
 
 /// Past this the lists of instructions and of tensors are left out, so that the page still opens.
 constexpr int64_t kMostInstructions = 20000;
@@ -35,18 +29,15 @@ void add_first_screen(const FirstScreen& screen, Json& json) {
   for (const NextStep& step : screen.steps) {
     Json& entry = json["next_steps"].emplace_back();
     entry["what"] = step.what;
-    entry["advice"] = step.advice;
+    entry["advice"] = step.all_advice();
     entry["nodes"] = step.nodes;
   }
 }
 
-Json spent_json(const timing::Breakdown& spent) {
-  Json json = Json::object();
-  for (size_t i = 0; i < timing::kSpentKinds; ++i) {
-    if (const int64_t cycles = whole(spent.cycles[i]); cycles > 0)
-      json[std::string(name(static_cast<timing::Spent>(i)))] = cycles;
-  }
-  return json;
+/// A page has many breakdowns, so it leaves out what took no time.
+void drop_zeros(Json& spent) {
+  for (auto one = spent.begin(); one != spent.end();)
+    one = *one > 0 ? std::next(one) : spent.erase(one);
 }
 
 Json error_json(const LayerError& error) {
@@ -62,27 +53,15 @@ Json error_json(const LayerError& error) {
 }
 
 Json node_json(const Network::Entry& entry, const Profile* profile) {
-  Json json;
-  json["name"] = entry.row.name;
-  json["op"] = entry.row.op;
-  json["output"] = entry.row.output;
-  json["device"] = entry.row.device;
-  if (!entry.row.reason.empty()) json["reason"] = entry.row.reason;
-  if (!entry.row.folded.empty()) json["folded"] = entry.row.folded;
-  if (!entry.row.rewrites.empty()) json["rewrites"] = entry.row.rewrites;
+  Json json = json_of(entry.row);
+  if (entry.row.folded.empty()) json.erase("folded");
   json["inputs"] = entry.inputs;
   if (entry.fusion_group != Network::kNone) json["fusion_group"] = entry.fusion_group;
   if (!entry.is_timed) return json;
-  const profile::Layer& cost = entry.cost;
   json["start"] = whole(entry.start);
   json["end"] = whole(entry.end);
-  json["cycles"] = whole(cost.cycles);
-  json["macs"] = whole(cost.macs);
-  json["macs_per_byte"] = rounded(profile::ratio(cost.macs, cost.total_bytes()));
-  json["bound"] = cost.bound();
-  if (cost.device != profile::Processor::Npu) return json;
-  profile::add_npu_figures(*profile, cost, json);
-  json["spent_cycles"] = spent_json(cost.spent);
+  add_costs(*profile, entry.cost, json);
+  if (json.contains("spent_cycles")) drop_zeros(json["spent_cycles"]);
   return json;
 }
 
@@ -99,8 +78,7 @@ void add_machine(const Profile& profile, Json& json) {
     if (memory.banks > 0) entry["bank_bytes"] = memory.bank_bytes();
     std::vector<double> shares(kBandwidthSteps);
     for (int at = 0; at < kBandwidthSteps; ++at) {
-      shares[at] = rounded(profile::ratio(bandwidth.bytes(i, {at * step, (at + 1) * step}),
-                                          step * memory.bytes_per_cycle));
+      shares[at] = rounded(bandwidth.percent(i, {at * step, (at + 1) * step}) / 100);
     }
     entry["bandwidth_shares"] = shares;
   }
@@ -121,7 +99,7 @@ void add_tensors(const Profile& profile, const std::vector<profile::Buffer>& ten
   };
   Json& list = json["tensors"] = Json::array();
   for (const profile::Buffer& tensor : tensors) {
-    Json& entry = list.emplace_back(profile::tensor_json(profile, tensor));
+    Json& entry = list.emplace_back(tensor_json(profile, tensor));
     entry.erase("layer");
     entry["shape"] = tensor.shape;
     entry["writers"] = nodes_of(tensor.writers);
@@ -130,17 +108,11 @@ void add_tensors(const Profile& profile, const std::vector<profile::Buffer>& ten
 }
 
 Json instruction_json(const profile::Call& call, size_t index, const Network& network) {
-  const Instruction& instruction = call.program.instructions[index];
-  const timing::InstructionTime& time = call.timeline.instructions[index];
-  Json json;
-  json["text"] = to_text(instruction);
+  Json json = report::instruction_json(call, index);
+  for (const char* key : {"layer", "ready", "waited_for", "block"}) json.erase(key);
+  drop_zeros(json["spent_cycles"]);
   json["node"] = network.of_layer(call.layer_of[index]);
-  json["unit"] = profile::unit_of(instruction);
-  json["core"] = instruction.core;
-  json["start"] = whole(call.start + time.start);
-  json["end"] = whole(call.start + time.end);
-  json["held_by"] = name(time.hold);
-  json["spent_cycles"] = spent_json(time.spent);
+  json["core"] = call.program.instructions[index].core;
   json["registers"] = Json::object();
   return json;
 }
@@ -159,7 +131,7 @@ void add_instructions(const Profile& profile, const Network& network, Json& json
   }
   json["call_starts"] = std::move(firsts);
   json["instructions"] = std::move(list);
-  json["idle_gaps"] = profile::idle_gaps_json(profile);
+  json["idle_gaps"] = idle_gaps_json(profile);
 }
 
 /// One entry for each id, over all calls.
@@ -183,7 +155,7 @@ void add_unproven(const Profile& profile, const Network& network, Json& json) {
   json["unproven"] = std::move(list);
 }
 
-ErrorsByNode errors_by_node(const Network& network, const LayerErrors* errors) {
+ErrorsByNode errors_by_node(const Network& network, const profile::LayerErrors* errors) {
   ErrorsByNode found(network.entries().size());
   if (!errors) return found;
   for (const LayerError& error : errors->layers) {
@@ -205,7 +177,8 @@ void add_diagnosis(const PageSubject& of, const Network& network, Json& json) {
 
 Page page_of(const std::string& title, const FirstScreen& screen, const Json& json) {
   return {std::make_shared<Json>(json),
-          html_page(title, screen, json.dump(-1, ' ', true, Json::error_handler_t::replace))};
+          html_page(title, screen, json.dump(-1, ' ', true, Json::error_handler_t::replace)),
+          screen};
 }
 
 }  // namespace
@@ -223,7 +196,7 @@ Page deployment_page(const PageSubject& of) {
   json["command"] = of.command;
   add_first_screen(screen, json);
   if (of.sram_bytes) json["sram_limit_bytes"] = *of.sram_bytes;
-  if (profile) profile::add_totals(*profile, json["profile"]);
+  if (profile) add_totals(*profile, json["profile"]);
   Json& nodes = json["nodes"] = Json::array();
   for (const Network::Entry& entry : network.entries()) {
     const LayerError* error = errors[nodes.size()];

@@ -24,7 +24,7 @@ std::string plain_answers(const FirstScreen& screen) {
     const std::string basis = answer.basis.empty() ? "" : " (" + std::string(answer.basis) + ")";
     add(answer.question, answer.headline + basis + ". " + answer.detail);
   }
-  for (const NextStep& step : screen.steps) add(step.what, step.advice);
+  for (const NextStep& step : screen.steps) add(step.what, step.all_advice());
   return html + "</dl>";
 }
 

@@ -7,9 +7,10 @@
 #include "profile/registers.hpp"
 #include "report/profile/output.hpp"
 
-namespace tg::report::profile {
+namespace tg::report {
 namespace {
 
+using namespace profile;
 using timing::InstructionTime;
 
 std::string_view device_name(Processor device) {
@@ -23,6 +24,18 @@ Json spent_json(const timing::Breakdown& spent) {
   return json;
 }
 
+void add_npu_figures(const Profile& profile, const Layer& layer, Json& json) {
+  json["kernels"] = layer.kernels;
+  json["array_cycles"] = whole(layer.array_cycles);
+  json["mac_utilisation"] = rounded(layer.utilisation());
+  json["roofline_utilisation"] = rounded(profile.roofline(layer));
+  json["compute_share"] = rounded(ratio(layer.spent.computing(), layer.cycles));
+  Json& bytes = json["traffic_bytes"] = Json::object();
+  for (size_t i = 0; i < profile.memories().size(); ++i)
+    bytes[profile.memories()[i].name] = whole(layer.bytes[i]);
+  json["spent_cycles"] = spent_json(layer.spent);
+}
+
 Json layer_json(const Profile& profile, const Layer& layer) {
   Json json;
   json["name"] = layer.name;
@@ -32,33 +45,7 @@ Json layer_json(const Profile& profile, const Layer& layer) {
   json["basis"] = layer.device == Processor::Npu ? "simulated" : "estimated";
   if (!layer.reason.empty()) json["reason"] = layer.reason;
   json["layout_copy"] = layer.is_layout_copy;
-  json["cycles"] = whole(layer.cycles);
-  json["macs"] = whole(layer.macs);
-  json["macs_per_byte"] = rounded(ratio(layer.macs, layer.total_bytes()));
-  json["bound"] = layer.bound();
-  if (layer.device == Processor::Npu) add_npu_figures(profile, layer, json);
-  return json;
-}
-
-Json instruction_json(const Call& call, size_t index) {
-  const Instruction& instruction = call.program.instructions[index];
-  const InstructionTime& time = call.timeline.instructions[index];
-  Json json;
-  json["text"] = tg::to_text(instruction);
-  json["layer"] = call.layer_of[index];
-  json["unit"] = unit_of(instruction);
-  json["ready"] = whole(call.start + time.ready);
-  json["start"] = whole(call.start + time.start);
-  json["end"] = whole(call.start + time.end);
-  json["held_by"] = name(time.hold);
-  if (time.waited_for != InstructionTime::kNobody)
-    json["waited_for"] = call.first + time.waited_for;
-  json["spent_cycles"] = spent_json(time.spent);
-  if (const Kernel* kernel = instruction.kernel()) {
-    json["core"] = instruction.core;
-    const Extent& block = kernel->blocking.block;
-    json["block"] = std::array{block.height, block.width, block.channels};
-  }
+  add_costs(profile, layer, json);
   return json;
 }
 
@@ -89,13 +76,13 @@ Json commands_json(const std::vector<StreamCommand>& commands) {
 }
 
 Json finding_json(const Finding& finding) {
-  Json json;
-  json["id"] = finding.id;
-  json["cycles"] = whole(finding.cycles);
-  json["what"] = finding.what;
-  json["advice"] = finding.advice;
-  json["layers"] = finding.layers;
-  return json;
+  std::string advice;
+  for (const Remedy& remedy : finding.remedies) advice += remedy_text(remedy) + " ";
+  return {{"id", finding.id},
+          {"cycles", whole(finding.cycles)},
+          {"what", finding.what},
+          {"advice", fmt::format("{}Not tried: {}", advice, finding.advice)},
+          {"layers", finding.layers}};
 }
 
 /// Slices on named tracks. Slices that overlap, as kernels in flight do, go to further tracks.
@@ -151,16 +138,34 @@ class Trace {
 
 }  // namespace
 
-void add_npu_figures(const Profile& profile, const Layer& layer, Json& json) {
-  json["kernels"] = layer.kernels;
-  json["array_cycles"] = whole(layer.array_cycles);
-  json["mac_utilisation"] = rounded(layer.utilisation());
-  json["roofline_utilisation"] = rounded(profile.roofline(layer));
-  json["compute_share"] = rounded(ratio(layer.spent.computing(), layer.cycles));
-  Json& bytes = json["traffic_bytes"] = Json::object();
-  for (size_t i = 0; i < profile.memories().size(); ++i)
-    bytes[profile.memories()[i].name] = whole(layer.bytes[i]);
-  json["spent_cycles"] = spent_json(layer.spent);
+void add_costs(const Profile& profile, const Layer& layer, Json& json) {
+  json["cycles"] = whole(layer.cycles);
+  json["macs"] = whole(layer.macs);
+  json["macs_per_byte"] = rounded(ratio(layer.macs, layer.total_bytes()));
+  json["bound"] = layer.bound();
+  if (layer.device == Processor::Npu) add_npu_figures(profile, layer, json);
+}
+
+Json instruction_json(const Call& call, size_t index) {
+  const Instruction& instruction = call.program.instructions[index];
+  const InstructionTime& time = call.timeline.instructions[index];
+  Json json;
+  json["text"] = tg::to_text(instruction);
+  json["layer"] = call.layer_of[index];
+  json["unit"] = unit_of(instruction);
+  json["ready"] = whole(call.start + time.ready);
+  json["start"] = whole(call.start + time.start);
+  json["end"] = whole(call.start + time.end);
+  json["held_by"] = name(time.hold);
+  if (time.waited_for != InstructionTime::kNobody)
+    json["waited_for"] = call.first + time.waited_for;
+  json["spent_cycles"] = spent_json(time.spent);
+  if (const Kernel* kernel = instruction.kernel()) {
+    json["core"] = instruction.core;
+    const Extent& block = kernel->blocking.block;
+    json["block"] = std::array{block.height, block.width, block.channels};
+  }
+  return json;
 }
 
 Json idle_gaps_json(const Profile& profile) {
@@ -290,4 +295,4 @@ std::string trace_json(const Profile& profile) {
   return std::move(trace).text();
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::report

@@ -2,23 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "base/text.hpp"
+#include "base/words.hpp"
 #include "npu/program/text.hpp"
 #include "profile/energy.hpp"
 #include "profile/registers.hpp"
 #include "profile/tensors.hpp"
 #include "report/profile/output.hpp"
 
-namespace tg::report::profile {
+namespace tg::report {
 namespace {
 
+using namespace profile;
 using Row = std::vector<std::string>;
 using timing::Spent;
 
 constexpr size_t kShownFindings = 6;
 constexpr size_t kShownGaps = 10;
-constexpr size_t kLineWidth = 100;
 constexpr size_t kNameWidth = 32;
 constexpr double kSmallShare = 0.005;
 constexpr int64_t kShortestFoldedRun = 6;
@@ -30,25 +33,48 @@ std::string number(double value) {
   return text;
 }
 
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
-
 std::string size(double bytes) { return size_text(std::llround(bytes)); }
 
-/// Converters join the names of fused layers with semicolons, and the first is the main one.
-std::string short_name(std::string_view name) {
-  const std::string_view main = name.substr(0, std::max<size_t>(name.find(';'), 1));
-  if (main.size() <= kNameWidth) return std::string(main);
-  size_t start = main.size() - (kNameWidth - 3);
-  while (start < main.size() && (main[start] & 0xC0) == 0x80) ++start;
-  return fmt::format("...{}", main.substr(start));
+/// Converters join the names of fused layers with semicolons. The first is the main one, and stands
+/// for the whole unless another layer has it too.
+std::vector<std::string> short_layer_names(std::vector<std::string> names) {
+  const auto main = [](const std::string& name) {
+    return name.substr(0, std::max<size_t>(name.find(';'), 1));
+  };
+  std::map<std::string, std::set<std::string>> by_main;
+  for (const std::string& name : names) by_main[main(name)].insert(name);
+  for (std::string& name : names)
+    name = printable(by_main[main(name)].size() > 1 ? name : main(name));
+  return short_names(std::move(names), kNameWidth);
 }
 
-std::string name_at(const Profile& profile, const Call& call, size_t index) {
-  return short_name(profile.layers[call.layer_of[index]].name);
+/// The name to show for each of the profile's layers.
+using Names = std::vector<std::string>;
+
+Names names_of(const Profile& profile) {
+  Names names;
+  for (const Layer& layer : profile.layers) names.push_back(layer.name);
+  return short_layer_names(std::move(names));
+}
+
+/// Several buffers of one name and kind are numbered, as in "conv (2 of 3)".
+Names names_of(const std::vector<Buffer>& buffers) {
+  Names names;
+  std::map<std::pair<std::string, std::string_view>, std::vector<size_t>> groups;
+  for (const Buffer& buffer : buffers) {
+    groups[{buffer.name, buffer.kind}].push_back(names.size());
+    names.push_back(buffer.name);
+  }
+  names = short_layer_names(std::move(names));
+  for (const auto& [key, parts] : groups) {
+    for (size_t i = 0; parts.size() > 1 && i < parts.size(); ++i)
+      names[parts[i]] += fmt::format(" ({} of {})", i + 1, parts.size());
+  }
+  return names;
 }
 
 /// A softmax alone is some thirty tiny kernels, so a long run of such layers becomes one row.
-std::vector<Layer> with_small_runs_folded(const Profile& profile) {
+std::vector<Layer> with_small_runs_folded(const Profile& profile, const Names& names) {
   const auto is_notable = [&](const Layer& layer) {
     return layer.device != Processor::Npu || !layer.name.starts_with('#') || layer.macs > 0 ||
            layer.cycles > kSmallShare * profile.cycles;
@@ -57,7 +83,8 @@ std::vector<Layer> with_small_runs_folded(const Profile& profile) {
   for (auto layer = profile.layers.begin(); layer != profile.layers.end();) {
     const auto end = std::find_if(layer, profile.layers.end(), is_notable);
     if (end - layer < kShortestFoldedRun) {
-      rows.push_back(*layer++);
+      rows.emplace_back(*layer).name = names[layer - profile.layers.begin()];
+      ++layer;
       continue;
     }
     Layer& row = rows.emplace_back();
@@ -68,20 +95,20 @@ std::vector<Layer> with_small_runs_folded(const Profile& profile) {
   return rows;
 }
 
-Table layer_table(const Profile& profile) {
+Table layer_table(const Profile& profile, const Names& names) {
   Table table{
       "Layers (cycles are simulated on the NPU, and estimated on the CPU)",
       {"layer", "operator", "output", "cycles", "time", "compute", "MAC use", "roofline", "MAC/B"}};
   for (const Memory& memory : profile.memories()) table.columns.push_back(memory.name + " KiB");
   table.columns.emplace_back("bound by");
-  for (const Layer& layer : with_small_runs_folded(profile)) {
+  for (const Layer& layer : with_small_runs_folded(profile, names)) {
     const bool on_npu = layer.device == Processor::Npu;
     const bool multiplies = on_npu && layer.macs > 0;
-    Row row{short_name(layer.name),
+    Row row{layer.name,
             layer.op,
             layer.output,
             number(layer.cycles),
-            fmt::format("{:.1f}%", 100 * ratio(layer.cycles, profile.cycles)),
+            percent(ratio(layer.cycles, profile.cycles), 1),
             on_npu ? percent(ratio(layer.spent.computing(), layer.cycles)) : "-",
             multiplies ? percent(layer.utilisation()) : "-",
             multiplies ? percent(profile.roofline(layer)) : "-",
@@ -117,13 +144,15 @@ Table tensor_table(const Profile& profile) {
   Table table{"Tensors (from the instructions' addresses; bursts are simulated)",
               {"tensor", "kind", "memory", "region", "address", "bytes", "layout", "aligned",
                "padding", "banks", "live from", "to", "bursts"}};
-  for (const Buffer& buffer : find_buffers(profile)) {
+  const std::vector<Buffer> buffers = find_buffers(profile);
+  const Names names = names_of(buffers);
+  for (const Buffer& buffer : buffers) {
     const int region = buffer.range.region;
     const int memory = profile.model->memories().memory_of(region);
     const std::string layout =
         buffer.map ? fmt::format("{} {}", buffer.layout(), dtype_name(buffer.map->type)) : "bytes";
     table.rows.push_back(
-        {short_name(buffer.name), words(buffer.kind), memory_name(profile, region),
+        {names[table.rows.size()], words(buffer.kind), memory_name(profile, region),
          region == region::kLocal ? "-" : std::to_string(region),
          fmt::format("{:#08x}", buffer.range.offset),
          number(static_cast<double>(buffer.range.size)), layout,
@@ -138,7 +167,7 @@ constexpr std::string_view kTensorLegend =
     "  banks: that it lies in or, of local memory, passes through. live: instruction numbers.\n"
     "  bursts: the part of the memory's time on it that moved wanted bytes.\n";
 
-Table bank_table(const Profile& profile) {
+Table bank_table(const Profile& profile, const Names& names) {
   Table table{"Banks of local memory, for each layer's first kernel",
               {"layer", "block", "inputs", "accumulators", "free"}};
   if (profile.calls.empty() || !profile.target().npu->local_memory.holds_blocks()) return table;
@@ -154,7 +183,7 @@ Table bank_table(const Profile& profile) {
         return banks_text(profile, {region::kLocal, start, end - start});
       };
       table.rows.push_back(
-          {name_at(profile, call, i),
+          {names[call.layer_of[i]],
            fmt::format("{}x{}x{}", b.block.height, b.block.width, b.block.channels),
            banks(local.output_banks * local.bank_bytes, b.input_end),
            banks(b.accumulator_start, b.end), banks(b.input_end, b.accumulator_start)});
@@ -179,7 +208,7 @@ std::string stall_text(const Call& call, const timing::InstructionTime& time) {
   return join(parts, "; ");
 }
 
-Table instruction_table(const Profile& profile) {
+Table instruction_table(const Profile& profile, const Names& names) {
   Table table{"Instructions (simulated cycles; * is on the critical path)",
               {"#", "", "layer", "unit", "start", "end", "stalls", "instruction"}};
   for (const Call& call : profile.calls) {
@@ -187,7 +216,7 @@ Table instruction_table(const Profile& profile) {
     for (size_t i = 0; i < call.layer_of.size(); ++i) {
       const Instruction& instruction = call.program.instructions[i];
       const timing::InstructionTime& time = call.timeline.instructions[i];
-      table.rows.push_back({std::to_string(table.rows.size()), "", name_at(profile, call, i),
+      table.rows.push_back({std::to_string(table.rows.size()), "", names[call.layer_of[i]],
                             words(unit_of(instruction)), number(call.start + time.start),
                             number(call.start + time.end), stall_text(call, time),
                             tg::to_text(instruction)});
@@ -198,7 +227,7 @@ Table instruction_table(const Profile& profile) {
   return table;
 }
 
-Table gap_table(const Profile& profile) {
+Table gap_table(const Profile& profile, const Names& names) {
   std::vector<std::pair<const Call*, timing::Gap>> gaps;
   double total = 0;
   for (const Call& call : profile.calls) {
@@ -218,7 +247,7 @@ Table gap_table(const Profile& profile) {
   gaps.resize(std::min(gaps.size(), kShownGaps));
   for (const auto& [call, gap] : gaps) {
     table.rows.push_back({number(call->start + gap.start), number(gap.end - gap.start),
-                          name_at(profile, *call, gap.instruction),
+                          names[call->layer_of[gap.instruction]],
                           fmt::format("{} #{}",
                                       gap.cause == Spent::Transfer   ? "transfer"
                                       : gap.cause == Spent::Barriers ? "the barrier at"
@@ -283,14 +312,13 @@ Table totals(const Profile& profile) {
        fmt::format("{:.1f} inferences a second, {}", profile.per_second(),
                    profile.interval < profile.cycles ? "with an input in each stage of the pipeline"
                                                      : "one at a time")});
-  const int64_t operators = profile.count_on(Processor::Cpu);
-  const size_t calls = profile.calls.size();
+  const int64_t calls = std::ssize(profile.calls);
   table.rows.push_back(
-      {"on the CPU",
-       fmt::format(
-           "{} cycles, estimated, for {} operator{} and {} hand-over{}",
-           number(profile.cycles_on(Processor::Cpu) + profile.cycles_on(Processor::CallOverhead)),
-           operators, operators == 1 ? "" : "s", calls, calls == 1 ? "" : "s")});
+      {"on the CPU", fmt::format("{} cycles, estimated, for {} and {}",
+                                 number(profile.cycles_on(Processor::Cpu) +
+                                        profile.cycles_on(Processor::CallOverhead)),
+                                 count_text(profile.count_on(Processor::Cpu), "operator"),
+                                 count_text(calls, "hand-over"))});
   if (calls > 0) add_npu_totals(profile, table);
   if (const std::optional<Energy> energy = energy_of(profile)) {
     table.rows.push_back(
@@ -301,38 +329,28 @@ Table totals(const Profile& profile) {
   return table;
 }
 
-std::string wrapped(std::string_view lead, std::string_view text) {
-  std::string lines;
-  for (std::string start(lead); !text.empty(); start.assign(lead.size(), ' ')) {
-    const size_t room = kLineWidth - lead.size();
-    const size_t end =
-        text.size() <= room ? text.size() : std::min(text.rfind(' ', room), text.size());
-    lines += fmt::format("{}{}\n", start, text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return lines;
-}
-
-std::string findings_text(const Profile& profile, const std::vector<Finding>& findings) {
-  if (findings.empty()) return "Findings\n  none\n";
-  std::string text = "Findings, the costliest first (their cycles overlap)\n";
+Table findings_table(const Profile& profile, const Names& names, std::vector<Finding> findings) {
+  std::erase_if(findings, [](const Finding& finding) { return finding.is_symptom; });
+  if (findings.empty()) return {"Findings", {}, {{"none"}}};
+  Table table{.title = "Findings, the costliest first (their cycles may overlap)", .wraps = true};
   for (size_t i = 0; i < std::min(findings.size(), kShownFindings); ++i) {
     const Finding& finding = findings[i];
     std::vector<std::string> layers;
-    for (const int index : finding.layers) {
-      const Layer& layer = profile.layers[index];
-      layers.push_back(printable(fmt::format("{} ({})", short_name(layer.name), layer.op)));
-    }
-    text +=
-        wrapped(fmt::format("  {}. ", i + 1),
-                fmt::format("{}: {} cycles, {} of the time", finding.what, number(finding.cycles),
-                            percent(ratio(finding.cycles, profile.cycles))));
-    text += wrapped("     most in  ", join(layers, ", "));
-    text += wrapped("     try      ", finding.advice);
+    for (const int index : finding.layers)
+      layers.push_back(fmt::format("{} ({})", names[index], profile.layers[index].op));
+    table.rows.push_back(
+        {fmt::format("{}.", i + 1),
+         fmt::format("{}: {} cycles, {} of the time", finding.what, number(finding.cycles),
+                     percent(ratio(finding.cycles, profile.cycles)))});
+    table.rows.push_back({"  most in", join(layers, ", ")});
+    for (const Remedy& remedy : finding.remedies)
+      table.rows.push_back({"  tried", remedy_text(remedy)});
+    table.rows.push_back({"  not tried", std::string(finding.advice)});
   }
   if (findings.size() > kShownFindings)
-    text += fmt::format("  and {} more, which --json lists\n", findings.size() - kShownFindings);
-  return text;
+    table.rows.push_back(
+        {"", fmt::format("and {} more, which --json lists", findings.size() - kShownFindings)});
+  return table;
 }
 
 }  // namespace
@@ -344,20 +362,25 @@ std::string words(std::string_view name) {
   return text == "cpu" ? "CPU" : text;
 }
 
+std::string remedy_text(const Remedy& remedy) {
+  return fmt::format("{} saves {} of the time (simulated).", remedy.action, percent(remedy.gain));
+}
+
 std::string profile_text(const Profile& profile, const std::vector<Finding>& findings,
                          const ProfileOptions& options) {
+  const Names names = names_of(profile);
   std::vector<std::string> parts;
   const auto add = [&](const Table& table, std::string_view legend = "") {
     if (!table.rows.empty()) parts.push_back(report::to_text({table}).append(legend));
   };
-  if (options.layers) add(layer_table(profile), layer_legend(profile));
+  if (options.layers) add(layer_table(profile, names), layer_legend(profile));
   if (options.tensors) {
     add(tensor_table(profile), kTensorLegend);
-    add(bank_table(profile));
+    add(bank_table(profile, names));
   }
   if (options.instructions) {
-    add(instruction_table(profile));
-    add(gap_table(profile));
+    add(instruction_table(profile, names));
+    add(gap_table(profile, names));
   }
   if (options.registers) {
     add(command_table("Commands", "instruction", list_commands(profile)));
@@ -368,8 +391,8 @@ std::string profile_text(const Profile& profile, const std::vector<Finding>& fin
                       registers_at(profile, *at)));
   }
   add(totals(profile));
-  if (profile.model) parts.push_back(findings_text(profile, findings));
+  if (profile.model) add(findings_table(profile, names, findings));
   return join(parts, "\n");
 }
 
-}  // namespace tg::report::profile
+}  // namespace tg::report

@@ -1,4 +1,4 @@
-#include "report/qualify/numerics.hpp"
+#include "qualify/numerics.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "npu/sim/narrow_sums.hpp"
 #include "runtime/npu_call.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 /// Whether the dense `tile` of shape `size` is somewhere in `whole`, taken as an image of `frame`.
@@ -145,4 +145,4 @@ Numerics compare_numerically(const Package& package, const Graph& reference,
   return result;
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

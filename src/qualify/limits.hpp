@@ -6,7 +6,7 @@
 
 #include "target/target.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 
 /// What a limits file says. docs/guides/qualify.md describes each.
 struct Criteria {
@@ -37,4 +37,4 @@ struct Criteria {
 /// Errors name the file.
 Criteria load_criteria(const std::string& path);
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

@@ -1,4 +1,4 @@
-#include "report/page/layer_errors.hpp"
+#include "profile/layer_errors.hpp"
 
 #include <cmath>
 
@@ -11,7 +11,7 @@
 #include "quant/calibrate/useful.hpp"
 #include "quant/diagnose/twin.hpp"
 
-namespace tg::report::page {
+namespace tg::profile {
 namespace {
 
 using namespace quant;
@@ -182,4 +182,4 @@ LayerErrors measure_layers(const Graph& quantised, const FloatModel* model, cons
   return result;
 }
 
-}  // namespace tg::report::page
+}  // namespace tg::profile

@@ -1,11 +1,9 @@
-#include "report/page/network.hpp"
+#include "profile/network.hpp"
 
 #include <algorithm>
 
-namespace tg::report::page {
+namespace tg::profile {
 namespace {
-
-using profile::Processor;
 
 void add_new(std::vector<std::string>& list, const std::vector<std::string>& more) {
   for (const std::string& one : more) {
@@ -21,16 +19,15 @@ void widen(Network::Entry& entry, double start, double end) {
 
 }  // namespace
 
-Network::Network(const std::vector<LayerRow>& rows, const Graph& source,
-                 const profile::Profile* profile) {
+Network::Network(const std::vector<LayerRow>& rows, const Graph& source, const Profile* profile) {
   for (const LayerRow& row : rows) add(row);
   link_as_in(with_branches_inline(source));
   if (profile) add_costs(*profile);
 }
 
-Network::Network(const profile::Profile& profile, const std::vector<profile::Buffer>& tensors) {
+Network::Network(const Profile& profile, const std::vector<Buffer>& tensors) {
   add_costs(profile);
-  for (const profile::Buffer& tensor : tensors) {
+  for (const Buffer& tensor : tensors) {
     for (const int writer : tensor.writers) {
       for (const int reader : tensor.readers) link(of_layer(writer), of_layer(reader));
     }
@@ -92,8 +89,8 @@ void Network::link_as_in(const Graph& source) {
   }
 }
 
-void Network::add_costs(const profile::Profile& profile) {
-  for (const profile::Layer& layer : profile.layers) {
+void Network::add_costs(const Profile& profile) {
+  for (const Layer& layer : profile.layers) {
     if (layer.device == Processor::CallOverhead) {
       of_layer_.push_back(kNone);
       continue;
@@ -110,10 +107,10 @@ void Network::add_costs(const profile::Profile& profile) {
     entry.cost.host_bytes += layer.host_bytes;
     if (layer.device == Processor::Cpu) widen(entry, layer.start, layer.start + layer.cycles);
   }
-  for (const profile::Call& call : profile.calls) add_times(call);
+  for (const Call& call : profile.calls) add_times(call);
 }
 
-void Network::add_times(const profile::Call& call) {
+void Network::add_times(const Call& call) {
   std::vector<int> order;  // Of the kernels' entries.
   std::map<int, size_t> last;
   for (size_t i = 0; i < call.layer_of.size(); ++i) {
@@ -137,4 +134,4 @@ void Network::add_times(const profile::Call& call) {
   }
 }
 
-}  // namespace tg::report::page
+}  // namespace tg::profile

@@ -1,4 +1,4 @@
-// mapping.md: from each operator of the source to what the decoded binary does for it.
+// Traces each operator of the source to what the decoded binary does for it.
 #include <algorithm>
 #include <set>
 
@@ -8,22 +8,19 @@
 #include "graph/ops/scratch.hpp"
 #include "graph/text.hpp"
 #include "npu/timing/host.hpp"
+#include "qualify/qualify.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "quant/quantise.hpp"
-#include "report/documents.hpp"
-#include "report/profile/output.hpp"
-#include "report/qualify/deliverables.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 using profile::Processor;
-using profile::Profile;
 
 /// What the package does under one layer's name.
 struct Work {
   std::vector<int64_t> instructions;
-  std::set<std::string> units;
+  std::set<std::string_view> units;
   double cycles = 0;
   bool is_on_npu = false;
   bool is_on_cpu = false;
@@ -95,13 +92,11 @@ class Mapper {
     return all;
   }
 
-  Table table() const {
-    Table table{"Operators",
-                {"operator", "type", "runs on", "instructions", "cycles", "units",
-                 "against the reference"}};
+  std::vector<Operator> operators() const {
+    std::vector<Operator> rows;
     std::set<std::string> listed;
     const auto add = [&](const std::string& name, const std::string& op) {
-      if (listed.insert(name).second) table.rows.push_back(row(name, op));
+      if (listed.insert(name).second) rows.push_back(row(name, op));
     };
     if (has_names_ && origin_.source) {
       const Graph source = with_branches_inline(*origin_.source);
@@ -121,7 +116,7 @@ class Mapper {
     for (const profile::Layer& layer : profile_.layers) {
       if (layer.device != Processor::CallOverhead) add(layer.name, layer.op);
     }
-    return table;
+    return rows;
   }
 
  private:
@@ -137,10 +132,7 @@ class Mapper {
         Work& work = work_[profile_.layers[call.layer_of[i]].name];
         work.instructions.push_back(call.first + static_cast<int64_t>(i));
         const std::string_view unit = profile::unit_of(call.program.instructions[i]);
-        if (unit != "queue")
-          work.units.insert(unit == "mac_array" ? "MAC array"
-                            : unit == "dma"     ? "DMA"
-                                                : profile::words(unit));
+        if (unit != "queue") work.units.insert(unit);
       }
     }
   }
@@ -151,7 +143,7 @@ class Mapper {
     return found != origin_.numerics->is_found.end() && found->second;
   }
 
-  std::vector<std::string> row(const std::string& name, const std::string& op) const {
+  Operator row(const std::string& name, const std::string& op) const {
     const auto carrier = carriers_.find(name);
     const std::string& layer = carrier == carriers_.end() ? name : carrier->second;
     const std::string verdict = !origin_.numerics ? "not checked"
@@ -162,7 +154,7 @@ class Mapper {
       const std::string place = carrier == carriers_.end() ? "nothing: simplified away"
                                 : layer != name            ? "part of " + layer
                                                            : "no instruction of its own";
-      return {name, op, place, "", "", "", verdict};
+      return {name, op, place, "", {}, {}, verdict};
     }
     const Work& work = found->second;
     return {name,
@@ -171,8 +163,8 @@ class Mapper {
             : work.is_on_npu ? "NPU and CPU"
                              : "CPU",
             runs_text(work.instructions),
-            fmt::format("{:.0f}", work.cycles),
-            join(std::vector(work.units.begin(), work.units.end()), ", "),
+            work.cycles,
+            work.units,
             verdict};
   }
 
@@ -233,8 +225,8 @@ class Mapper {
 
   Check numerics() const {
     if (!origin_.numerics) return without_reference("numerics");
-    const auto& [name, worst] =
-        *std::ranges::min_element(origin_.numerics->outputs, {}, [](const Comparison& one) {
+    const auto& [name, worst] = *std::ranges::min_element(
+        origin_.numerics->outputs, {}, [](const profile::Comparison& one) {
           return std::pair(one.difference.elements == 0, one.difference.sqnr_db);
         });
     const std::string samples = count_text(origin_.numerics->samples, "sample");
@@ -268,19 +260,9 @@ class Mapper {
 
 }  // namespace
 
-Deliverable mapping(const Subject& subject, const Profile& profile, const Origin& origin,
-                    const Criteria& limits) {
+Mapping check_mapping(const Profile& profile, const Origin& origin, const Criteria& limits) {
   const Mapper mapper(profile, origin, limits);
-  Deliverable result{mapper.checks()};
-  result.add_file("mapping.md", markdown_head("Operator mapping", subject, result) +
-                                    to_markdown(mapper.table()) +
-                                    "Instructions are those of the decoded binary, numbered as in "
-                                    "`tensorglass profile --level instructions`.\n"
-                                    "\"equal\": on the first sample, the kernels wrote the "
-                                    "reference's result for that operator, bit for bit.\n"
-                                    "\"through the outputs\": its result was not found whole in "
-                                    "the NPU's memory, so only the outputs vouch for it.\n");
-  return result;
+  return {{mapper.checks()}, mapper.operators()};
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

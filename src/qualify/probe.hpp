@@ -3,7 +3,7 @@
 #include "devices/simulated/hardware/device.hpp"
 #include "profile/profile.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 
 /// A new device with one NPU call in its memory, for a test that has nothing but its registers.
 class Probe {
@@ -25,7 +25,7 @@ class Probe {
 
   sim::Device device;
   Payload payload;
-  double cycles;  ///< That the stream takes.
+  double cycles;  ///< The stream's duration.
   /// Rows of: time in ms, moment, register, value, fields.
   std::vector<std::vector<std::string>> readings;
 
@@ -37,4 +37,4 @@ class Probe {
   std::array<uint64_t, region::kBindable> bases_{};
 };
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

@@ -3,7 +3,7 @@
 #include "profile/tensors.hpp"
 
 // The tensor contract: the rows of tensors.csv, which docs/guides/qualify.md describes.
-namespace tg::report::qualify {
+namespace tg::qualify {
 
 struct ContractRow {
   enum Column : uint8_t {
@@ -37,6 +37,27 @@ struct ContractRow {
   std::optional<int64_t> number(Column column) const;
 };
 
+inline constexpr int64_t kFormat = 1;
+inline constexpr std::array<const char*, ContractRow::kColumns> kHeadings = {"kind",
+                                                                             "name",
+                                                                             "part",
+                                                                             "shape",
+                                                                             "type",
+                                                                             "layout",
+                                                                             "alignment",
+                                                                             "memory",
+                                                                             "address",
+                                                                             "bytes",
+                                                                             "bank_memory",
+                                                                             "bank",
+                                                                             "last_bank",
+                                                                             "first_instruction",
+                                                                             "last_instruction",
+                                                                             "simulated_start_us",
+                                                                             "simulated_end_us",
+                                                                             "verdict",
+                                                                             "note"};
+
 /// SRAM that must stay free, at its top.
 struct Headroom {
   int64_t start = 0;
@@ -57,19 +78,16 @@ struct Contract {
 std::vector<ContractRow> contract_rows(const profile::Profile& profile,
                                        const std::vector<profile::Buffer>& tensors);
 
-/// `remarks` come first, and mean nothing to read_contract().
-std::string contract_text(const Contract& contract, const std::vector<ContractRow>& remarks);
-
 /// Errors name the file and the line.
 Contract read_contract(const std::string& path);
 
 /// A sentence for each way in which `build` is not as `saved` says.
 std::vector<std::string> differences(const Contract& saved, const std::vector<ContractRow>& build);
 
-/// Likewise, but only for what is pinned.
+/// A sentence for each pinned layout or bank that `build` does not keep.
 std::vector<std::string> broken_pins(const Contract& saved, const std::vector<ContractRow>& build);
 
 /// The names of pinned tensors that `build` does not have.
 std::vector<std::string> idle_pins(const Contract& saved, const std::vector<ContractRow>& build);
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

@@ -1,4 +1,4 @@
-// tensors.csv, and the contract that would mend it.
+// Checks the tensors against the memories, and finds the contract that would mend a failure.
 #include <algorithm>
 #include <map>
 
@@ -6,13 +6,12 @@
 #include "base/math.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "report/qualify/deliverables.hpp"
+#include "qualify/qualify.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 using enum ContractRow::Column;
-using profile::Profile;
 
 constexpr const char* kRemedy = "compile the model again with --contract remedy.csv";
 
@@ -29,12 +28,13 @@ std::optional<Headroom> headroom_of(std::optional<int64_t> size, double percent)
 
 Check fullness(const Profile& profile, const std::optional<Headroom>& headroom,
                const Criteria& limits) {
-  const MemoryUse& use = profile.memory;
+  const profile::MemoryUse& use = profile.memory;
   const Memory& sram = profile.target().sram();
   const std::string parts =
       profile.target().fast_scratch || use.interpreter_estimate == 0
           ? ""
-          : fmt::format(" (of which an estimated {} for TFLite Micro)", use.interpreter_estimate);
+          : fmt::format(" (of which an estimated {} for {})", use.interpreter_estimate,
+                        profile.target().deployment->traits.interpreter);
   if (!headroom) {
     return Check::skipped(
         "sram",
@@ -60,7 +60,7 @@ void add_size_checks(const Profile& profile, const Sizes& sizes, std::vector<Che
       checks.push_back(Check::of(id, used <= *size,
                                  fmt::format("{} {} of {} bytes", what, used, *size), remedy));
   };
-  const MemoryUse& use = profile.memory;
+  const profile::MemoryUse& use = profile.memory;
   add("arena", "the planned tensors take", use.arena, sizes.arena_bytes,
       "compile the model again with --arena");
   if (profile.target().fast_scratch) {
@@ -71,8 +71,7 @@ void add_size_checks(const Profile& profile, const Sizes& sizes, std::vector<Che
       "compile the model again with --flash");
 }
 
-/// An Ethos-U has banks only in its local memory, where a kernel's inputs, sums and table must lie
-/// apart.
+/// If only the local memory has banks, a kernel's inputs, sums and table must lie apart in them.
 Check local_conflicts(const Profile& profile) {
   std::vector<std::string> found;
   for (const profile::Call& call : profile.calls) {
@@ -207,13 +206,6 @@ std::vector<ContractRow> banks_apart(std::vector<Tenant> tenants, int64_t banks)
   return pins;
 }
 
-ContractRow remark(const char* kind, std::string name, std::string verdict, std::string note) {
-  ContractRow row{{kind, std::move(name)}};
-  row[kVerdict] = std::move(verdict);
-  row[kNote] = std::move(note);
-  return row;
-}
-
 std::vector<std::string> departures(const Contract& saved, const Contract& build, int64_t used,
                                     std::optional<int64_t> sram_bytes) {
   std::vector<std::string> lines = differences(saved, build.tensors);
@@ -224,21 +216,25 @@ std::vector<std::string> departures(const Contract& saved, const Contract& build
 
 }  // namespace
 
-Deliverable tensors(const Subject& subject, const Profile& profile, const Sizes& sizes,
-                    const std::optional<Contract>& saved, const Criteria& limits) {
+TensorVerdict check_tensors(const Profile& profile, const Sizes& sizes,
+                            const std::optional<Contract>& saved, const Criteria& limits) {
   const std::vector<profile::Buffer> buffers = profile::find_tensors(profile);
   const Memory& sram = profile.target().sram();
-  const Contract contract{contract_rows(profile, buffers),
-                          headroom_of(sizes.sram_bytes, most_percent(sram, limits))};
-  Deliverable result{{fullness(profile, contract.headroom, limits),
-                      profile.target().sram().banks > 0 ? sram_conflicts(profile, buffers, limits)
-                                                        : local_conflicts(profile)}};
-  const bool needs_remedy = !result.passes();
+  TensorVerdict result{
+      {},
+      {contract_rows(profile, buffers), headroom_of(sizes.sram_bytes, most_percent(sram, limits))}};
+  const Contract& contract = result.contract;
+  result.checks = {
+      fullness(profile, contract.headroom, limits),
+      sram.banks > 0 ? sram_conflicts(profile, buffers, limits) : local_conflicts(profile)};
+  if (!result.passes()) result.remedy = {{}, contract.headroom};
+  if (sram.banks > 1 && result.checks[1].status == Check::Status::Fail)
+    result.remedy->tensors = banks_apart(tenants_of(profile, buffers, contract.tensors),
+                                         contract.headroom.value().start / sram.bank_bytes());
   add_size_checks(profile, sizes, result.checks);
-  const std::vector<std::string> changes =
-      saved ? departures(*saved, contract, profile.memory.sram, sizes.sram_bytes)
-            : std::vector<std::string>();
   if (saved) {
+    const auto& changes = result.changes =
+        departures(*saved, contract, profile.memory.sram, sizes.sram_bytes);
     result.checks.push_back(Check::of(
         "contract", changes.empty(),
         changes.empty()
@@ -248,23 +244,7 @@ Deliverable tensors(const Subject& subject, const Profile& profile, const Sizes&
         "compile with --contract to keep its layouts, banks and headroom, or save the new "
         "tensors.csv as the contract"));
   }
-  std::vector<ContractRow> remarks{remark("note", "basis", result.word(), subject.basis())};
-  for (const Check& check : result.checks)
-    remarks.push_back(
-        remark("check", check.id, check.word(),
-               check.finding + (check.remedy.empty() ? "" : ". To change it, " + check.remedy)));
-  for (const std::string& change : changes)
-    remarks.push_back(remark("note", "difference", "FAIL", change));
-  result.add_file("tensors.csv", contract_text(contract, remarks));
-  if (!needs_remedy) return result;
-  Contract remedy{{}, contract.headroom};
-  if (sram.banks > 1 && result.checks[1].status == Check::Status::Fail)
-    remedy.tensors = banks_apart(tenants_of(profile, buffers, contract.tensors),
-                                 contract.headroom.value().start / sram.bank_bytes());
-  result.add_file("remedy.csv",
-                  contract_text(remedy, {remark("note", "use", "",
-                                                "Give this file to `compile --contract`.")}));
   return result;
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

@@ -1,4 +1,4 @@
-#include "report/qualify/contract.hpp"
+#include "qualify/contract.hpp"
 
 #include <algorithm>
 #include <map>
@@ -9,34 +9,13 @@
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "data/labels/table.hpp"
-#include "report/documents.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 using enum ContractRow::Column;
 using Column = ContractRow::Column;
 
-constexpr int64_t kFormat = 1;
-constexpr std::array<const char*, kColumns> kHeadings = {"kind",
-                                                         "name",
-                                                         "part",
-                                                         "shape",
-                                                         "type",
-                                                         "layout",
-                                                         "alignment",
-                                                         "memory",
-                                                         "address",
-                                                         "bytes",
-                                                         "bank_memory",
-                                                         "bank",
-                                                         "last_bank",
-                                                         "first_instruction",
-                                                         "last_instruction",
-                                                         "simulated_start_us",
-                                                         "simulated_end_us",
-                                                         "verdict",
-                                                         "note"};
 constexpr Column kNumbers[] = {kPart, kAlignment, kAddress,          kBytes,
                                kBank, kLastBank,  kFirstInstruction, kLastInstruction};
 /// Times are left out, since they change with the target's rates alone.
@@ -76,7 +55,8 @@ bool lies_within(const std::optional<Banks>& found, const Banks& allowed) {
   return found && found->first >= allowed.first && found->second <= allowed.second;
 }
 
-/// An Ethos-U's local banks follow from its kernels' blocks, so they are recorded and never pinned.
+/// The banks of local memory follow from the kernels' blocks, so they are recorded and never
+/// pinned.
 std::optional<Banks> sram_banks_of(const ContractRow& row) {
   return row[kBankMemory] == "local" ? std::nullopt : banks_of(row);
 }
@@ -167,7 +147,11 @@ class Reader {
     if (format > kFormat) bad_input("its format, {}, is newer than this release reads", *format);
     if (format != kFormat) bad_input("its format must be {}", kFormat);
     ContractRow row;
-    for (size_t i = 0; i < kColumns; ++i) row.cells[i] = from_csv_cell(line.cell(places_[i]));
+    for (size_t i = 0; i < kColumns; ++i) {
+      // An apostrophe in front keeps a spreadsheet from taking a name for a formula.
+      const std::string_view cell = line.cell(places_[i]);
+      row.cells[i] = cell.substr(cell.starts_with('\'') ? 1 : 0);
+    }
     if (lower_case(row[kKind]) == "check" || lower_case(row[kKind]) == "note") return;
     settle(row);
     if (row[kKind] != "headroom") return contract.tensors.push_back(std::move(row));
@@ -266,25 +250,6 @@ std::vector<ContractRow> contract_rows(const profile::Profile& profile,
   return rows;
 }
 
-std::string contract_text(const Contract& contract, const std::vector<ContractRow>& remarks) {
-  const auto line = [](const std::string& first, const auto& others) {
-    std::vector<std::string> cells{first};
-    cells.insert(cells.end(), others.begin(), others.end());
-    return csv_line(cells);
-  };
-  const std::string format = std::to_string(kFormat);
-  std::string text = line("format", kHeadings);
-  for (const ContractRow& row : remarks) text += line(format, row.cells);
-  if (contract.headroom) {
-    ContractRow row{{"headroom", "sram"}};
-    row[kAddress] = std::to_string(contract.headroom->start);
-    row[kBytes] = std::to_string(contract.headroom->bytes);
-    text += line(format, row.cells);
-  }
-  for (const ContractRow& row : contract.tensors) text += line(format, row.cells);
-  return text;
-}
-
 Contract read_contract(const std::string& path) {
   const Bytes file = read_file(path);
   return in_context([&] { return printable(path); }, [&] { return parse_contract(file); });
@@ -345,4 +310,4 @@ std::vector<std::string> idle_pins(const Contract& saved, const std::vector<Cont
   return names;
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

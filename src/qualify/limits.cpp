@@ -1,4 +1,4 @@
-#include "report/qualify/limits.hpp"
+#include "qualify/limits.hpp"
 
 #include <functional>
 
@@ -8,7 +8,7 @@
 #include "devices/simulated/scenario.hpp"
 #include "target/section.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 constexpr int64_t kLimitsFormat = 1;
@@ -66,4 +66,4 @@ Criteria load_criteria(const std::string& path) {
   return in_context([&] { return printable(path); }, [&] { return parse_criteria(as_text(text)); });
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

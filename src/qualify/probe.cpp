@@ -1,4 +1,4 @@
-#include "report/qualify/probe.hpp"
+#include "qualify/probe.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "graph/ops/delegate.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 namespace reg = sim::reg;
@@ -153,4 +153,4 @@ bool Probe::reset() {
                     2 * from_us(device.read(reg::kResetUs) + 1));
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

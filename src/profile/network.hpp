@@ -4,7 +4,7 @@
 
 #include "profile/tensors.hpp"
 
-namespace tg::report::page {
+namespace tg::profile {
 
 /// A model as its user thinks of it: a node for each layer and device, in the order in which they
 /// run. What the compiler, the profile and the quantiser say of a layer meets here, by its name.
@@ -17,16 +17,16 @@ class Network {
     std::vector<int> inputs;  ///< Earlier entries.
     /// Layers whose kernels take turns, stripe by stripe, share a number.
     int fusion_group = kNone;
-    profile::Layer cost;  ///< The sum of its rows in the profile.
+    Layer cost;  ///< The sum of its rows in the profile.
     double start = 0;
     double end = 0;
     bool is_timed = false;
   };
 
   /// `source` is the graph whose layers `rows` are.
-  Network(const std::vector<LayerRow>& rows, const Graph& source, const profile::Profile* profile);
-  /// For a file that came compiled, of which only addresses tell what reads what.
-  Network(const profile::Profile& profile, const std::vector<profile::Buffer>& tensors);
+  Network(const std::vector<LayerRow>& rows, const Graph& source, const Profile* profile);
+  /// In a file that came compiled, only the addresses tell which layer reads which.
+  Network(const Profile& profile, const std::vector<Buffer>& tensors);
 
   const std::vector<Entry>& entries() const { return entries_; }
   /// The entry for a row of the profile; kNone for a hand-over.
@@ -38,8 +38,8 @@ class Network {
   int add(const LayerRow& row);
   void link(int from, int to);
   void link_as_in(const Graph& source);
-  void add_costs(const profile::Profile& profile);
-  void add_times(const profile::Call& call);
+  void add_costs(const Profile& profile);
+  void add_times(const Call& call);
 
   std::vector<Entry> entries_;
   std::map<std::pair<std::string, std::string>, int> by_name_and_device_;
@@ -48,4 +48,4 @@ class Network {
   int fusion_groups_ = 0;
 };
 
-}  // namespace tg::report::page
+}  // namespace tg::profile

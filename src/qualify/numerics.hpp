@@ -2,16 +2,16 @@
 
 #include <map>
 
-#include "report/summary.hpp"
+#include "profile/summary.hpp"
 #include "runtime/package.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 
 /// A package's simulated results against the reference evaluation of the graph that it is for.
 struct Numerics {
   int64_t samples = 0;
   /// Each output on the sample where it is furthest off.
-  std::vector<Comparison> outputs;
+  std::vector<profile::Comparison> outputs;
   /// By layer, for the first sample: whether its kernels wrote all of the reference's result. A
   /// result that is never whole in memory, or there in another order, counts as not found.
   std::map<std::string, bool> is_found;
@@ -21,4 +21,4 @@ struct Numerics {
 Numerics compare_numerically(const Package& package, const Graph& reference,
                              const std::vector<std::vector<Tensor>>& samples, ThreadPool& pool);
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

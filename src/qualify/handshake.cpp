@@ -1,12 +1,11 @@
-// handshake.md: tests of the device's registers, each on a new device.
+// Tests of the device's registers, each on a new device.
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "report/documents.hpp"
-#include "report/qualify/deliverables.hpp"
-#include "report/qualify/probe.hpp"
+#include "qualify/probe.hpp"
+#include "qualify/qualify.hpp"
 
-namespace tg::report::qualify {
+namespace tg::qualify {
 namespace {
 
 namespace reg = sim::reg;
@@ -253,23 +252,18 @@ Check power_gating(Probe& probe, const Criteria&) {
 
 }  // namespace
 
-Deliverable handshake(const Subject& subject, const profile::Profile& profile, ThreadPool& pool,
-                      const Criteria& limits) {
+Handshake check_handshake(const Profile& profile, ThreadPool& pool, const Criteria& limits) {
   const profile::Call& longest = *std::ranges::max_element(
       profile.calls, {}, [](const profile::Call& call) { return call.timeline.cycles; });
-  Deliverable result;
-  std::string readings;
+  Handshake result;
   for (const auto test : {identity, configuration, firmware_version, reset, completion,
                           cycle_counter, watchdog_margin, watchdog, bus_timeout, error_status,
                           corruption, thermal_warning, thermal_recovery, power_gating}) {
     Probe probe(profile, longest, pool);
-    const Check& check = result.checks.emplace_back(test(probe, limits));
-    readings += to_markdown({fmt::format("{}: {}", check.id, check.word()),
-                             {"ms", "moment", "register", "value", "fields"},
-                             probe.readings});
+    result.checks.push_back(test(probe, limits));
+    result.readings.push_back(std::move(probe.readings));
   }
-  result.add_file("handshake.md", markdown_head("Register handshake", subject, result) + readings);
   return result;
 }
 
-}  // namespace tg::report::qualify
+}  // namespace tg::qualify

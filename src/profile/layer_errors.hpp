@@ -2,7 +2,7 @@
 
 #include "quant/calibrate/runner.hpp"
 
-namespace tg::report::page {
+namespace tg::profile {
 
 /// How many numbers fall into each of some equal parts of a range.
 struct Histogram {
@@ -17,7 +17,7 @@ struct Histogram {
 struct LayerError {
   std::string layer;
   double sqnr_db = 0;
-  quant::Range held;  ///< By its type; empty for floats, and where a gain was taken out.
+  quant::Range held;  ///< The type's range. It is empty for floats and for fitted gains.
   Histogram exact;
   Histogram quantised;  ///< Over the same range.
   Histogram error;
@@ -42,4 +42,4 @@ struct FloatModel {
 LayerErrors measure_layers(const Graph& quantised, const FloatModel* model, const Samples& samples,
                            const quant::Machine& machine);
 
-}  // namespace tg::report::page
+}  // namespace tg::profile
