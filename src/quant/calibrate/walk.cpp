@@ -3,6 +3,7 @@
 #include <set>
 
 #include "cpu/steps.hpp"
+#include "graph/ops/convert.hpp"
 #include "graph/ops/scratch.hpp"
 
 namespace tg::quant {
@@ -146,10 +147,18 @@ Probe::Probe(const Walk& walk, ValueId id, double most_work, size_t most_nodes)
 }
 
 std::vector<Batch> Probe::run(const Change& change) {
+  // Changes come in float32, but a model's input may be float16.
+  const auto changed = [&](int64_t sample) {
+    Tensor given = change(sample);
+    if (!is_half(walk_.graph().type(id_).dtype)) return given;
+    Tensor halves = Tensor::zeros(walk_.graph().type(id_));
+    ops::store_reals(given.reals(), halves);
+    return halves;
+  };
   return runner_->run(walk_.count(), [&](int64_t sample) {
     std::vector<Tensor> inputs;
     for (const ValueId id : inputs_)
-      inputs.push_back(id == id_ ? change(sample) : walk_.at(id)[sample]);
+      inputs.push_back(id == id_ ? changed(sample) : walk_.at(id)[sample]);
     return inputs;
   });
 }

@@ -215,3 +215,15 @@ def test_optimize_keeps_unsigned_and_blocked_4_bit_weights(tmp_path, make):
     assert again.stat().st_size < source.stat().st_size * 1.2
     [found] = onnxruntime.InferenceSession(again).run(None, n.feeds)
     assert sqnr(next(iter(n.expected().values())), found) > 100
+
+
+def test_the_range_of_a_float16_input_is_measured_like_any_other(tmp_path):
+    n = Net()
+    n.inputs[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    x = n.add("Cast", n.x, to=onnx.TensorProto.FLOAT)
+    model = n.output(n.conv(n.conv(x, 3, 8), 8, 4, relu=False)).save(tmp_path)
+    samples = np.random.default_rng(0).standard_t(3, (32, *n.shape)).astype(np.float16)
+    np.save(tmp_path / "halves.npy", samples)
+    path = tmp_path / "out.onnx"
+    cli.call("quantize", model, "--calib", tmp_path / "halves.npy", "-o", path)
+    assert sqnr(results(model, samples), results(path, samples)) > 15
