@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "tensorglass/option_text.hpp"
+#include "tensorglass/tensorglass.hpp"
 
 // Values that have a syntax of their own. A wrong one throws tensorglass::Error.
 namespace tensorglass::cli {

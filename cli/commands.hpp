@@ -7,6 +7,15 @@
 
 namespace tensorglass::cli {
 
+enum ExitStatus { kDone = 0, kNotMet = 1, kBadInput = 2, kUnsupported = 3 };
+
+/// What each exit status means, in their order.
+inline constexpr const char* kExitMeanings[] = {
+    "The command is done, and what it wrote runs where it is meant to.",
+    "A check or a budget was not met, or the NPU's program faulted.",
+    "The usage or a file is wrong. The message names the cause.",
+    "The model is valid, but Tensorglass or the board cannot handle it."};
+
 /// The command line's values, and the command that it chose.
 struct Invocation {
   Options options;

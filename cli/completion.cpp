@@ -58,6 +58,9 @@ Words candidates(const CLI::App& app, const Words& words) {
   if (command == &app) return commands_of(app);
   const std::string& before = words.end()[-2];
   if (before == "completion") return {"bash", "fish", "zsh"};
+  for (const Option* option : options_of(words[0])) {
+    if (before == "--" + option->flag && !option->words().empty()) return option->words();
+  }
   if (before != "--target" && before != "targets") return {};
   Words names;
   for (const TargetInfo& target : built_in_targets()) names.push_back(target.name);
@@ -91,8 +94,10 @@ void refuse_unknown(const CLI::App& app, const Words& words) {
   for (const std::string& word : words) {
     if (word == "--") return;
     const std::string flag = word.substr(0, word.find('='));
-    if (flag.starts_with("--") && std::ranges::count(flags, flag) == 0)
-      refuse(words[0] + " has no flag", flag, flags);
+    if (!flag.starts_with("--") || std::ranges::count(flags, flag) > 0) continue;
+    if (std::ranges::count(options_of(), flag.substr(2), &Option::flag) > 0)
+      throw Error(ErrorKind::BadInput, flag + " has no effect on `" + words[0] + "`");
+    refuse(words[0] + " has no flag", flag, flags);
   }
 }
 

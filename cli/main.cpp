@@ -4,12 +4,9 @@
 #include "commands.hpp"
 #include "completion.hpp"
 #include "console.hpp"
-#include "examples.hpp"
 
 namespace tensorglass::cli {
 namespace {
-
-enum ExitStatus { kDone = 0, kNotMet = 1, kBadInput = 2, kUnsupported = 3 };
 
 int fail(int status, const char* message) {
   Console::error(message);
@@ -32,7 +29,6 @@ int execute(int argc, char** argv) {
   const auto chosen =
       std::ranges::find_if(words, [](const std::string& word) { return !word.starts_with('-'); });
   add_commands(app, call, chosen == words.end() ? "" : *chosen);
-  app.footer(examples_for(""));
   if (words.empty()) {
     std::fputs(app.help().c_str(), stderr);
     return kBadInput;

@@ -10,7 +10,7 @@ target_include_directories(tensorglass_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
 target_compile_options(tensorglass_tests PRIVATE -O0)
 target_compile_definitions(tensorglass_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tensorglass_tests PRIVATE
-  tensorglass_internals GTest::gmock GTest::gtest_main rapidcheck)
+  tensorglass_commands tensorglass_internals GTest::gmock GTest::gtest_main rapidcheck)
 gtest_discover_tests(tensorglass_tests
   DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 include(kernels/sources.cmake)

@@ -39,12 +39,9 @@ Settings::Settings(const std::vector<std::pair<std::string, std::string>>& given
     } else if (key == "report") {
       report_folder = value;
     } else if (key == "set") {
-      options.settings = items_of(key, value);
-    } else if (key == "shape" || key == "signature" || key == "on_npu" || key == "bucket" ||
-               key == "plan" || key == "keep_state") {
-      throw Error(ErrorKind::BadInput, "option '" + key + "' does not apply within a host runtime");
+      std::ranges::move(items_of(key, value), std::back_inserter(options.settings));
     } else {
-      set_option(options, key, value);
+      set_option(options, key, value, "plugin");
     }
   }
   if (options.target.empty()) return;

@@ -45,6 +45,9 @@ class Fields {
     return nb::try_cast(value, field);
   }
   static bool read(nb::handle value, std::string& field);
+  /// A single value stands for a list of one.
+  static bool read(nb::handle value, std::vector<std::string>& field);
+  static bool read(nb::handle value, std::vector<double>& field);
   [[noreturn]] static void refuse(const char* key, nb::handle value);
 
   nb::dict given_;

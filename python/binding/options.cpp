@@ -14,9 +14,20 @@
 namespace tensorglass::python {
 namespace {
 
-/// Those that the command takes as words or sizes, which come here as text.
-constexpr const char* kAsText[] = {"sram",     "arena",  "flash",   "cache_size",
-                                   "optimize", "resize", "channels"};
+void take_option(Fields& fields, const Option& option, Options& options) {
+  using enum Option::Kind;
+  const char* keyword = option.keyword.c_str();
+  if (option.kind == Size || option.kind == Choice) {
+    if (const nb::object value = fields[keyword]; !value.is_none())
+      option.set(options, from_str(nb::str(value)));
+  } else if (option.kind == List) {
+    std::vector<std::string> items;
+    fields.take(keyword, items);
+    for (const std::string& item : items) option.set(options, item);
+  } else {
+    std::visit([&](auto* field) { fields.take(keyword, *field); }, option.field(options));
+  }
+}
 
 /// From a mapping of paths to mappings of names to arrays.
 void take_arrays(nb::handle given, Options& options) {
@@ -42,54 +53,6 @@ void take_data(Fields& fields, Options& options) {
       Model::from_bytes({start, start + bytes.size()}, from_str(name)).lend_to(options);
     }
   }
-  fields.take("calib", options.calibration_path);
-  fields.take("validate", options.validation_path);
-  fields.take("labels", options.labels_path);
-  fields.take("classes", options.classes_path);
-  fields.take("anchors", options.anchors_path);
-  fields.take("metric", options.metric);
-  fields.take("expect", options.expected_path);
-  fields.take("expect_sqnr", options.min_sqnr_db);
-  fields.take("camera", options.camera);
-  fields.take("shorter_side", options.preprocessing.shorter_side);
-  fields.take("pad", options.preprocessing.pad);
-  fields.take("mean", options.preprocessing.mean);
-  fields.take("std", options.preprocessing.deviation);
-}
-
-void take_quantising(Fields& fields, Quantising& quantising) {
-  fields.take("recipe", quantising.recipe_path);
-  fields.take("activations", quantising.activations);
-  fields.take("weights", quantising.weights);
-  fields.take("weight_bits", quantising.weight_bits);
-  fields.take("group_size", quantising.group_size);
-  fields.take("scales", quantising.scales);
-  fields.take("ranges", quantising.ranges);
-  fields.take("plain", quantising.plain);
-  fields.take("min_sqnr", quantising.min_sqnr_db);
-  fields.take("max_drop", quantising.max_drop);
-}
-
-void take_planning(Fields& fields, Options& options) {
-  fields.take("on_cpu", options.on_cpu);
-  fields.take("on_npu", options.on_npu);
-  options.all_on_npu = std::erase(options.on_npu, "all") > 0;
-  fields.take("own_kernels", options.own_kernels);
-  fields.take("fusion", options.fusion);
-  fields.take("tiling", options.tiling);
-  fields.take("prefetch", options.prefetch);
-  fields.take("in_place", options.in_place);
-  fields.take("banks", options.banks);
-  fields.take("fuse", options.fuse);
-  fields.take("split", options.split);
-  fields.take("layer_splits", options.layer_splits);
-  fields.take("layer_engines", options.layer_engines);
-  fields.take("force_barriers", options.force_barriers);
-  fields.take("checks", options.strict);
-  fields.take("pareto", options.pareto);
-  fields.take("plans", options.plans);
-  fields.take("fallback", options.fallback);
-  fields.take("contract", options.contract_path);
 }
 
 CustomMetric metric_from(nb::handle object) {
@@ -196,6 +159,14 @@ bool Fields::read(nb::handle value, std::string& field) {
   return true;
 }
 
+bool Fields::read(nb::handle value, std::vector<std::string>& field) {
+  return read(value, field.emplace_back()) || nb::try_cast(value, field);
+}
+
+bool Fields::read(nb::handle value, std::vector<double>& field) {
+  return nb::try_cast(value, field) || nb::try_cast(value, field.emplace_back());
+}
+
 void Fields::refuse(const char* key, nb::handle value) {
   constexpr size_t kLongest = 80;
   const nb::object shown = nb::module_::import_("builtins").attr("ascii")(value);
@@ -215,30 +186,10 @@ void Fields::finish() const {
 Options options_from(const nb::dict& given) {
   Fields fields(given);
   Options options;
-  fields.take("target", options.target);
-  fields.take("settings", options.settings);
-  fields.take("shapes", options.shapes);
-  fields.take("more_shapes", options.more_shapes);
-  fields.take("signature", options.signature);
-  fields.take("cut_inputs", options.cut_inputs);
-  fields.take("cut_outputs", options.cut_outputs);
-  fields.take("approximate", options.approximate);
-  fields.take("keep_state", options.keep_state);
-  fields.take("shuffle", options.shuffle_seed);
-  fields.take("threads", options.threads);
-  fields.take("prefix", options.symbol_prefix);
-  fields.take("cache", options.cache_folder);
-  fields.take("bucket", options.pad_to_bucket);
-  fields.take("scenario", options.scenario_path);
-  fields.take("report", options.report_path);
-  fields.take("dump_after", options.dump_after);
-  for (const char* key : kAsText) {
-    if (const nb::object value = fields[key]; !value.is_none())
-      set_option(options, key, from_str(nb::str(value)));
+  for (const Option* option : options_of()) {
+    if (!option->keyword.empty()) take_option(fields, *option, options);
   }
   take_data(fields, options);
-  take_quantising(fields, options.quantising);
-  take_planning(fields, options);
   take_callbacks(fields, options);
   fields.finish();
   return options;

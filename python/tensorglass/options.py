@@ -1,7 +1,6 @@
 """The keyword arguments that commands and sessions share."""
 
 import logging
-import numbers
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -43,33 +42,38 @@ class CustomOperator(Protocol):
 
 
 class Options(TypedDict, total=False):
-    """Each is the flag of that name (docs/reference/options.md), unless a comment says more."""
+    """docs/reference/options.md describes each. Its test writes this list from the same table."""
 
+    # The table's options start here.
     target: Path
-    settings: Mapping[str, object]  # --set
-    shapes: Mapping[str, Sequence[int]]  # --shape
-    more_shapes: Sequence[Mapping[str, Sequence[int]]]  # Further sets of them, for a package.
+    settings: Mapping[str, object]
+    shapes: Mapping[str, Sequence[int]]
+    more_shapes: Sequence[Mapping[str, Sequence[int]]]
     signature: str
-    cut_inputs: Sequence[str]  # --inputs
-    cut_outputs: Sequence[str]  # --outputs
+    cut_inputs: str | Sequence[str]
+    cut_outputs: str | Sequence[str]
+    camera: bool
     approximate: bool
-    threads: int
-
     calib: Data
     validate: Data
-    labels: Path | ArrayLike  # Or the classes' numbers.
+    labels: Path | ArrayLike
     classes: Path
     anchors: Path
     metric: str
-    camera: bool
     resize: Literal["stretch", "crop", "letterbox"]
     shorter_side: int
     pad: int
     channels: Literal["rgb", "bgr"]
     mean: float | Sequence[float]
     std: float | Sequence[float]
-
-    recipe: Path
+    expect: Data
+    expect_sqnr: float
+    keep_state: bool
+    bucket: bool
+    cache: Path
+    cache_size: int | str
+    scenario: Path
+    threads: int
     activations: str
     weights: str
     weight_bits: int
@@ -77,63 +81,42 @@ class Options(TypedDict, total=False):
     scales: str
     ranges: str
     plain: bool
-    min_sqnr: float  # The budget for quantising.
+    recipe: Path
+    min_sqnr: float
     max_drop: float
-
     sram: int | str
     arena: int | str
     flash: int | str
     optimize: Literal["latency", "memory"]
     on_cpu: str | Sequence[str]
     on_npu: str | Sequence[str]
-    own_kernels: str | Sequence[str]  # --own-kernel
-    fusion: bool  # False for --no-fusion, and so with the next six.
+    own_kernels: str | Sequence[str]
+    contract: Path
+    plans: str | Sequence[str]
+    fallback: bool
+    fusion: bool
     tiling: bool
     prefetch: bool
     in_place: bool
     banks: bool
-    checks: bool
-    fallback: bool
     fuse: str
     split: str
-    layer_splits: Mapping[str, str]  # --split LAYER=HOW
-    layer_engines: Mapping[str, str]  # --engine
-    force_barriers: bool
-    pareto: bool
-    plans: str | Sequence[str]  # --plan
-    contract: Path  # That of `compile`.
-    prefix: str
-
-    keep_state: bool  # A session does unless this is False.
-    shuffle: int
-    expect: Path | Mapping[str, ArrayLike]
-    expect_sqnr: float  # --min-sqnr of `run`
-    cache: Path
-    cache_size: int | str
-    bucket: bool
-    scenario: Path
+    layer_splits: Mapping[str, str]
+    layer_engines: Mapping[str, str]
     report: Path
+    pareto: bool
+    prefix: str
+    force_barriers: bool
+    checks: bool
+    shuffle: int
+    dump_after: str | Sequence[str]
+    # The table's options end here.
 
     note: Callable[[str], object]  # By default, warnings of the logger "tensorglass".
     progress: Callable[[str, int, int], object]  # Gets the step, what is done, and the total.
-    dump_after: str | Sequence[str]
     dump: Callable[[str, str], object]  # Gets the stage and its IR; by default they go to stderr.
     custom_metric: CustomMetric
     custom_operators: Mapping[tuple[str, str], CustomOperator]  # By domain and type.
-
-
-_DATA = ("calib", "validate", "expect")
-_LISTS = (
-    "cut_inputs",
-    "cut_outputs",
-    "on_cpu",
-    "on_npu",
-    "own_kernels",
-    "plans",
-    "mean",
-    "std",
-    "dump_after",
-)
 
 
 def _setting_text(value: object) -> str:
@@ -163,14 +146,12 @@ def _plain(options: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in plain.items():
         if isinstance(value, os.PathLike):
             plain[key] = os.fsdecode(value)
-        elif key in _DATA:
+        elif Options.__annotations__.get(key) == Data:
             plain[key] = lend(key, value, lent)
         elif key == "labels":
             plain[key] = lend(key, value if is_path(value) else as_array(value), lent)
         elif key == "settings":
             plain[key] = _settings_list(value)
-        elif key in _LISTS and isinstance(value, str | numbers.Real):
-            plain[key] = [value]
         elif isinstance(value, Mapping):
             plain[key] = dict(value)
     for key in ("note", "progress", "dump"):

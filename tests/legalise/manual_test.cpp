@@ -3,12 +3,9 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-#include <fstream>
-#include <sstream>
-
 #include "base/text.hpp"
 #include "legalise/legalise.hpp"
+#include "support/manual.hpp"
 #include "target/constraints.hpp"
 
 namespace tg {
@@ -41,12 +38,9 @@ std::string tables() {
 }
 
 TEST(Manual, HasTheOperatorTablesOfTheCode) {
-  const std::string path = SOURCE_DIR "/docs/reference/operators.md";
-  std::stringstream page;
-  page << std::ifstream(path).rdbuf();
-  const std::string wanted = page.str().substr(0, page.str().find("\n## On an Ethos-U")) + tables();
-  if (std::getenv("UPDATE_DOCS")) std::ofstream(path) << wanted;
-  EXPECT_EQ(page.str(), wanted) << "run this test with UPDATE_DOCS=1";
+  const std::string path = "docs/reference/operators.md";
+  const std::string page = source_text(path);
+  expect_generated(path, page.substr(0, page.find("\n## On an Ethos-U")) + tables());
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "api/options/cache_key.hpp"
 
-#include "api/options/user_call.hpp"
+#include "api/options/option_table.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "data/samples/arrays.hpp"
@@ -66,23 +66,6 @@ class Key {
   std::string text_;
 };
 
-/// The first shape, the signature and the cuts show in the graph, and settings in the target.
-void add_options(const Options& options, Key& key) {
-  // These two stop compiling when a field is added, which must then be part of the key.
-  const auto& [recipe, activations, weights, bits, group, scales, ranges, plain, sqnr, drop] =
-      options.quantising;
-  const auto& [resize, shorter_side, pad, bgr, mean, deviation] = options.preprocessing;
-  key.add(activations, weights, bits, group, scales, ranges, plain, sqnr, drop);
-  key.add(resize, shorter_side, pad, bgr, mean, deviation);
-  key.add(options.camera, options.approximate, options.metric);
-  key.add(options.sram_bytes, options.flash_bytes, options.goal, options.force_barriers);
-  key.add(options.all_on_npu, options.on_cpu, options.on_npu);
-  key.add(options.arena_bytes, options.own_kernels);
-  key.add(options.fusion, options.tiling, options.prefetch, options.in_place, options.banks);
-  key.add(options.fuse, options.split, options.layer_splits, options.layer_engines);
-  key.add(options.more_shapes, options.plans, options.fallback);
-}
-
 }  // namespace
 
 bool is_cacheable(const Options& options) {
@@ -100,10 +83,16 @@ std::string cache_key(const std::string& path, const Package& read, const Option
   key.add_file(path);
   // It has the shapes, the values that decide shapes, and weights from other files.
   key.add_graph(read.graph);
-  for (const std::string& file : files_named_by(options))
+  for (const OptionRow& row : option_table()) {
+    if (row.keyed < Keyed::Yes) continue;
+    if (!row.names_file()) {
+      std::visit([&](const auto* value) { key.add(*value); }, row.field_in(options));
+      continue;
+    }
+    const std::string& file = *std::get<std::string*>(row.field_in(options));
     options.arrays.contains(file) ? key.add_arrays(read_arrays(file, options.arrays))
                                   : key.add_file(file);
-  add_options(options, key);
+  }
   return key.hash();
 }
 

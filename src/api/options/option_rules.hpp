@@ -1,9 +1,11 @@
 #pragma once
 
+#include <bit>
+
 #include "target/target.hpp"
 #include "tensorglass/tensorglass.hpp"
 
-// Where each option has an effect. Anywhere else it is refused.
+// An option is refused wherever it has no effect. Its row in the table says where it has one.
 namespace tg::api {
 
 enum class Verb : uint8_t {
@@ -20,41 +22,63 @@ enum class Verb : uint8_t {
   Compare,
   Qualify,
   Session,
+  Plugin,
 };
 
-/// What an option may need. They become known in this order, and each is a bit.
+/// The names of the verbs, in their order.
+inline constexpr std::string_view kVerbNames[] = {
+    "compile",     "optimize", "quantize", "diagnose", "run",     "inspect", "bench",
+    "disassemble", "assemble", "profile",  "compare",  "qualify", "session", "plugin"};
+
+/// Gives the set of these verbs, with a bit for each.
+template <class... Verbs>
+constexpr uint32_t verbs(Verbs... all) {
+  return ((1U << static_cast<int>(all)) | ...);
+}
+
+/// The facts that an option may need. Each is a bit, and kFactTexts says what it means.
 namespace fact {
 enum : uint32_t {
-  // Of the other options.
+  // These are facts of the command and its other options.
   kCalibration = 1 << 0,
-  kSamples = 1 << 1,  ///< To calibrate or to validate on.
-  kPixels = 1 << 2,   ///< Any samples, or a camera's input.
+  kSamples = 1 << 1,
+  kPixels = 1 << 2,
   kExpected = 1 << 3,
   kCache = 1 << 4,
   kScenario = 1 << 5,
-  kReport = 1 << 6,
-  // Of the file.
-  kUncompiled = 1 << 7,
-  kSource = 1 << 8,  ///< It is uncompiled, or comes with the model that it was made from.
-  kUnpackaged = 1 << 9,
-  kState = 1 << 10,
-  // Of the target.
-  kAnyNpu = 1 << 11,  ///< Also a vendor's.
-  kOwnNpu = 1 << 12,  ///< One that we compile for and simulate.
-  kBoard = 1 << 13,   ///< Its firmware is TFLite Micro.
-  kDescribed = 1 << 14,
-  kBanks = 1 << 15,
-  kCores = 1 << 16,
-  kIntegers = 1 << 17,  ///< The weights are integers.
-  kWork = 1 << 18,      ///< The model is compiled or quantised for it.
-  // Of the prepared model.
-  kCalibrated = 1 << 19,
-  kChanged = 1 << 20,  ///< Its results may differ from the source's, so they are judged.
-  kUnbranched = 1 << 21,
-  // Of the scheme.
-  kIntegerActivations = 1 << 22,
+  kNoScenario = 1 << 6,
+  kReport = 1 << 7,
+  kPlanned = 1 << 8,
+  // These are facts of the file.
+  kUncompiled = 1 << 9,
+  kSource = 1 << 10,
+  kUnpackaged = 1 << 11,
+  kState = 1 << 12,
+  // These are facts of the target and the number formats.
+  kAnyNpu = 1 << 13,
+  kOwnNpu = 1 << 14,
+  kBoard = 1 << 15,
+  kDescribed = 1 << 16,
+  kBanks = 1 << 17,
+  kCores = 1 << 18,
+  kIntegers = 1 << 19,
+  kWork = 1 << 20,
+  kIntegerActivations = 1 << 21,
+  // These are facts of the prepared model.
+  kCalibrated = 1 << 22,
+  kChanged = 1 << 23,
+  kSamplesUsed = 1 << 24,
+  kUnbranched = 1 << 25,
 };
 }  // namespace fact
+
+struct FactText {
+  const char* need;  ///< What an option needs, for the manual.
+  const char* lack;  ///< Why an option has no effect where the fact does not hold.
+};
+
+/// The texts of the facts, in the order of their bits.
+extern const FactText kFactTexts[std::bit_width(uint32_t{fact::kUnbranched})];
 
 /// The facts that are known not to hold.
 struct Lacks {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "api/options/option_table.hpp"
 #include "api/options/validation.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -178,10 +179,9 @@ compiler::Options compiler_options(const Options& options, const Target& target)
 }
 
 bool changes_model(const Options& options) {
-  return !options.cut_inputs.empty() || !options.cut_outputs.empty() || options.camera ||
-         options.approximate || !options.calibration_path.empty() ||
-         !options.validation_path.empty() || options.quantising != tensorglass::Quantising() ||
-         !options.fuse.empty();
+  return std::ranges::any_of(option_table(), [&](const OptionRow& row) {
+    return row.keyed == Keyed::AsChange && row.is_set(options);
+  });
 }
 
 }  // namespace tg::api

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "api/options/option_table.hpp"
 #include "base/text.hpp"
 #include "data/samples/file_list.hpp"
 
@@ -58,9 +59,12 @@ void refuse_idle_options(std::span<const Target> targets, const tensorglass::Opt
 }
 
 std::vector<std::string> files_named_by(const tensorglass::Options& options) {
-  return {options.calibration_path, options.validation_path, options.labels_path,
-          options.classes_path,     options.anchors_path,    options.quantising.recipe_path,
-          options.contract_path};
+  std::vector<std::string> paths;
+  for (const OptionRow& row : option_table()) {
+    if (row.names_file() && row.keyed >= Keyed::Yes)
+      paths.push_back(*std::get<std::string*>(row.field_in(options)));
+  }
+  return paths;
 }
 
 void pin_files(const tensorglass::Options& options) {
