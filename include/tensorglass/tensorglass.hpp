@@ -142,6 +142,8 @@ struct Options {
   /// "lower", "schedule", "encode".
   std::vector<std::string> dump_after;
   std::function<void(const std::string& stage, const std::string& text)> dump;
+  /// The text of compile() and inspect() also lists every layer.
+  bool lists_layers = false;
 };
 
 /// What qualify() takes beside the Options. Each may be left out.

@@ -105,6 +105,7 @@ class Options(TypedDict, total=False):
     layer_engines: Mapping[str, str]
     report: Path
     pareto: bool
+    layers: bool
     prefix: str
     force_barriers: bool
     checks: bool

@@ -25,7 +25,10 @@ struct Member {
   Option::Field (*in)(Options&);
 };
 
-#define FIELD(member) Member{#member, [](Options& of) -> Option::Field { return &of.member; }}
+#define FIELD(member)                                                \
+  Member {                                                           \
+    #member, [](Options& of) -> Option::Field { return &of.member; } \
+  }
 
 struct ValueForm {
   Option::Kind kind;
@@ -299,6 +302,9 @@ Rows output_rows() {
           on(verbs(Compile, Inspect), kCompiled | kUnbranched) |
               on(verbs(Profile, Diagnose, Compare), kReport | kCompiled | kUnbranched),
           Keyed::No),
+      row("layers", "layers", FIELD(lists_layers), {Kind::Switch},
+          "Also prints the list of layers, with where each one runs and why.",
+          on(verbs(Compile, Inspect)), Keyed::No),
       row("prefix", "prefix", FIELD(symbol_prefix), {Kind::Text, "NAME"},
           "Sets what the names in the C files start with. The default is model.",
           on(verbs(Compile), kBoard), Keyed::No)};
