@@ -47,6 +47,7 @@ Build build(Package model, const quant::SampleSets& samples, BuildOptions option
                                              options.quantise, family.decisions, context)
                                   : Quantised{legalised.graph};
   context.dump("quantise", [&] { return to_text(quantised.graph); });
+  if (options.check_quantised) options.check_quantised(quantised);
   Compilation result{.graph = quantised.graph, .rewrites = legalised.rewrites};
   if (options.compile) {
     options.compile->rounds_once = keeps_qdq_rounding(source, quantised, target);

@@ -19,6 +19,8 @@ struct BuildOptions {
   QuantiseOptions quantise;
   /// Without this, the graph keeps its number formats, and `quantise` only says how it is judged.
   bool quantises = false;
+  /// Unless it is empty, this gets the quantised model before the compiler does, and may refuse it.
+  std::function<void(const Quantised&)> check_quantised;
   /// Without these, the build ends with a graph.
   std::optional<CompileOptions> compile;
 };

@@ -53,15 +53,15 @@ pipeline::BuildOptions graph_stages(const LoadedModel& loaded, bool quantises) {
 
 Built run_stages(LoadedModel loaded, pipeline::BuildOptions stages) {
   loaded.bundle.reset();
+  stages.check_quantised = [](const pipeline::Quantised& quantised) {
+    UserCall::learn(fact::kCalibrated, quantised.summary.has_value());
+    UserCall::learn(fact::kUnbranched, !has_branches(quantised.graph));
+  };
   pipeline::Build build = loaded.naming_file([&] {
     pipeline::Build made = pipeline::build(std::move(loaded.model), loaded.samples, stages,
                                            *loaded.family, loaded.context);
-    if (UserCall* call = UserCall::current()) {
-      call->has_prepared(Lacks()
-                             .unless(made.quantisation.has_value(), fact::kCalibrated)
-                             .unless(made.may_differ, fact::kChanged)
-                             .unless(!has_branches(made.model.graph), fact::kUnbranched));
-    }
+    // The board's own kernels may change the results, which only compiling shows.
+    UserCall::learn(fact::kChanged, made.may_differ);
     return made;
   });
   return {std::move(loaded), std::move(build), std::move(stages)};

@@ -58,15 +58,14 @@ bool is_built_without_calls(const Opened& file) {
 }
 
 void refuse_idle_options_for(const LoadedModel& loaded) {
-  if (!UserCall::current()) return;
   const auto is_state = [](const Graph&, const Node& node) {
     return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
   };
-  UserCall::current()->has_opened(Lacks()
-                                      .unless(!loaded.came_compiled, fact::kUncompiled)
-                                      .unless(!loaded.bundle, fact::kUnpackaged)
-                                      .unless(any_node(loaded.model.graph, is_state), fact::kState),
-                                  loaded.model.target);
+  UserCall::has_opened(Lacks()
+                           .unless(!loaded.came_compiled, fact::kUncompiled)
+                           .unless(!loaded.bundle, fact::kUnpackaged)
+                           .unless(any_node(loaded.model.graph, is_state), fact::kState),
+                       loaded.model.target);
 }
 
 }  // namespace

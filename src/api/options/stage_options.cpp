@@ -106,12 +106,15 @@ quant::Recipe recipe_of(const tensorglass::Quantising& given, const Target& targ
 
 }  // namespace
 
+int checked_threads(int threads) {
+  constexpr int kMostThreads = 1024;
+  if (threads < 0 || threads > kMostThreads)
+    bad_input("the number of threads must be from 1 to {}, and not {}", kMostThreads, threads);
+  return threads > 0 ? threads : default_thread_count();
+}
+
 pipeline::Context context_for(const Options& options) {
-  constexpr int kMaxThreads = 1024;
-  if (options.threads < 0 || options.threads > kMaxThreads)
-    bad_input("the number of threads must be from 1 to {}", kMaxThreads);
-  pipeline::Context context{std::make_shared<ThreadPool>(
-      options.threads == 0 ? default_thread_count() : options.threads)};
+  pipeline::Context context{std::make_shared<ThreadPool>(checked_threads(options.threads))};
   if (options.note) context.note = options.note;
   if (options.progress) context.progress = options.progress;
   if (options.dump_after.empty()) return context;

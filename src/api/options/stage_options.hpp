@@ -6,6 +6,9 @@
 // The user's options, as each stage takes them. Unknown words are bad input.
 namespace tg::api {
 
+/// Gives one thread for each core if `threads` is 0.
+int checked_threads(int threads);
+
 /// The threads and the hooks that the options ask for.
 pipeline::Context context_for(const tensorglass::Options& options);
 

@@ -1,7 +1,6 @@
 #include "api/options/user_call.hpp"
 
 #include <filesystem>
-#include <utility>
 
 #include "api/options/option_table.hpp"
 #include "base/text.hpp"
@@ -40,16 +39,20 @@ UserCall::UserCall(Verb verb, const tensorglass::Options& options, Has has)
 
 UserCall::~UserCall() { threads_call = outer_; }
 
-UserCall* UserCall::current() { return threads_call; }
-
 void UserCall::has_opened(Lacks file, const Target& target) {
-  if (std::exchange(is_opened_, true)) return;
-  file.unless(has_.source || (file.bits & fact::kUncompiled) == 0, fact::kSource);
-  refuse_idle_options(verb_, options_, {file.bits | lacks_of(target, options_).bits});
+  UserCall* call = threads_call;
+  if (!call || (call->known_ & fact::kSource)) return;
+  call->known_ |= fact::kSource;
+  file.unless(call->has_.source || (file.bits & fact::kUncompiled) == 0, fact::kSource);
+  refuse_idle_options(call->verb_, call->options_,
+                      {file.bits | lacks_of(target, call->options_).bits});
 }
 
-void UserCall::has_prepared(Lacks model) {
-  if (!std::exchange(is_prepared_, true)) refuse_idle_options(verb_, options_, model);
+void UserCall::learn(uint32_t fact, bool holds) {
+  UserCall* call = threads_call;
+  if (!call || (call->known_ & fact)) return;
+  call->known_ |= fact;
+  if (!holds) refuse_idle_options(call->verb_, call->options_, {fact});
 }
 
 void refuse_idle_options(std::span<const Target> targets, const tensorglass::Options& options) {

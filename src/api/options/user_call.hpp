@@ -23,15 +23,12 @@ class UserCall {
   UserCall(const UserCall&) = delete;
   ~UserCall();
 
-  /// Null outside a call, as when a session compiles a further shape.
-  static UserCall* current();
-
-  Verb verb() const { return verb_; }
   const std::shared_ptr<InputFiles>& inputs() const { return inputs_; }
 
-  /// `file` has the facts of a file, but for kSource.
-  void has_opened(Lacks file, const Target& target);
-  void has_prepared(Lacks model);
+  /// These two do nothing outside a call, as when a session compiles a further shape. `file` has
+  /// the facts of a file, except for kSource.
+  static void has_opened(Lacks file, const Target& target);
+  static void learn(uint32_t fact, bool holds);
 
  private:
   Verb verb_;
@@ -40,8 +37,7 @@ class UserCall {
   std::shared_ptr<InputFiles> inputs_;
   InputFiles::Scope reading_;
   UserCall* outer_;
-  bool is_opened_ = false;
-  bool is_prepared_ = false;
+  uint32_t known_ = 0;  ///< The facts that it has been told of.
 };
 
 /// Files to read through, which start with the options' models in memory.

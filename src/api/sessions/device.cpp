@@ -40,11 +40,6 @@ double checked_ambient(double celsius) {
 
 double checked_traffic(double share) { return within(share, 0, 0.95, "others' share of the bus"); }
 
-int checked_threads(int threads) {
-  within(threads, 0, 1024, "the number of threads");
-  return threads > 0 ? threads : default_thread_count();
-}
-
 }  // namespace tg::api
 
 namespace tensorglass {
@@ -67,29 +62,21 @@ Device::~Device() {
 }
 
 void Device::set_ambient(double celsius) {
-  const ForkGuard::Use use(*state_->forks);
-  state_->board->with_hardware(
-      [&](Hardware& hardware) { hardware.device.set_ambient(api::checked_ambient(celsius)); });
+  state_->with_device([&](auto& device) { device.set_ambient(api::checked_ambient(celsius)); });
 }
 
 void Device::set_bus_traffic(double share) {
-  const ForkGuard::Use use(*state_->forks);
-  state_->board->with_hardware(
-      [&](Hardware& hardware) { hardware.device.set_bus_traffic(api::checked_traffic(share)); });
+  state_->with_device([&](auto& device) { device.set_bus_traffic(api::checked_traffic(share)); });
 }
 
 void Device::inject(const std::string& fault) {
-  const ForkGuard::Use use(*state_->forks);
-  state_->board->with_hardware(
-      [&](Hardware& hardware) { hardware.device.faults().inject(api::fault_named(fault)); });
+  state_->with_device([&](auto& device) { device.faults().inject(api::fault_named(fault)); });
 }
 
 void Device::set_fault_rate(const std::string& fault, double rate) {
-  const ForkGuard::Use use(*state_->forks);
-  state_->board->with_hardware([&](Hardware& hardware) {
-    hardware.device.faults().set_rate(api::fault_named(fault),
-                                      api::within(rate, 0, 1, "the chance of a fault"));
-  });
+  api::within(rate, 0, 1, "the chance of a fault");
+  state_->with_device(
+      [&](auto& device) { device.faults().set_rate(api::fault_named(fault), rate); });
 }
 
 void Device::update_firmware(const std::vector<std::string>& settings) {
@@ -114,9 +101,7 @@ void Device::idle(double milliseconds) {
 }
 
 uint32_t Device::read_register(uint32_t offset) {
-  const ForkGuard::Use use(*state_->forks);
-  return state_->board->with_hardware(
-      [&](Hardware& hardware) { return hardware.device.read(offset); });
+  return state_->with_device([&](auto& device) { return device.read(offset); });
 }
 
 }  // namespace tensorglass

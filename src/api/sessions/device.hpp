@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/options/stage_options.hpp"
 #include "base/fork.hpp"
 #include "devices/simulated/board.hpp"
 #include "tensorglass/session.hpp"
@@ -11,6 +12,13 @@ struct tensorglass::Device::State {
   std::mutex mutex;
   tg::Target updated;  ///< With the firmware that it has now.
   std::shared_ptr<tg::ForkGuard> forks = std::make_shared<tg::ForkGuard>();
+
+  /// Runs `body` on the device while nothing else uses it.
+  template <class Body>
+  auto with_device(const Body& body) const {
+    const tg::ForkGuard::Use use(*forks);
+    return board->with_hardware([&](auto& hardware) { return body(hardware.device); });
+  }
 };
 
 namespace tg::api {
@@ -22,6 +30,5 @@ void require_device(const Target& target);
 sim::Fault fault_named(const std::string& name);
 double checked_ambient(double celsius);
 double checked_traffic(double share);
-int checked_threads(int threads);
 
 }  // namespace tg::api
