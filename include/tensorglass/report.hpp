@@ -27,6 +27,7 @@ struct Report {
   std::string json;            ///< One object.
   bool passed = true;          ///< False if qualify(), or a scenario of bench(), finds a failure.
   std::vector<Array> outputs;  ///< See Options::return_outputs.
+  std::string html;  ///< The web page of profile(), diagnose() or compare(), if it was asked for.
 };
 
 }  // namespace tensorglass

@@ -144,6 +144,10 @@ struct Options {
   std::function<void(const std::string& stage, const std::string& text)> dump;
   /// The text of compile() and inspect() also lists every layer.
   bool lists_layers = false;
+  /// Let profile(), diagnose() and compare() make their web page even without a `report_path`.
+  bool return_page = false;
+
+  bool wants_page() const { return return_page || !report_path.empty(); }
 };
 
 /// What qualify() takes beside the Options. Each may be left out.

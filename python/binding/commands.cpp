@@ -74,7 +74,8 @@ nb::tuple command(const std::string& name, const nb::dict& arguments, const nb::
   const Report report = interruptibly([&] { return kCommands.at(name)(own, options); });
   nb::dict outputs;
   for (const Array& array : report.outputs) outputs[to_str(array.name)] = to_numpy(array);
-  return nb::make_tuple(to_str(report.text), to_str(report.json), report.passed, outputs);
+  return nb::make_tuple(to_str(report.text), to_str(report.json), report.passed, outputs,
+                        to_str(report.html));
 }
 
 nb::list rows_of(const std::vector<nb::str>& targets,

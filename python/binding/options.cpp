@@ -189,6 +189,7 @@ Options options_from(const nb::dict& given) {
   for (const Option* option : options_of()) {
     if (!option->keyword.empty()) take_option(fields, *option, options);
   }
+  fields.take("_page", options.return_page);
   take_data(fields, options);
   take_callbacks(fields, options);
   fields.finish();

@@ -4,10 +4,8 @@ A model is a path, bytes or an `onnx.ModelProto`. Samples are a path, an array, 
 names to arrays, or an iterable of single samples in one of these last two forms.
 """
 
-import contextlib
 import os
 import pathlib
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack, get_args
 
@@ -34,25 +32,11 @@ def _call(name: str, options: Mapping[str, Any], **arguments: Any) -> Report:
     for key, value in arguments.items():
         if isinstance(value, os.PathLike):
             arguments[key] = os.fsdecode(value)
-    text, document, passed, outputs = _core.command(name, arguments, plain)
+    text, document, passed, outputs, page = _core.command(name, arguments, plain)
     report = Report(text, document, passed)
     report.outputs = outputs
+    report.html = page or None
     return report
-
-
-def _page(path: Path) -> str:
-    return pathlib.Path(path).read_bytes().decode()
-
-
-def _call_with_page(name: str, page: bool, options: Mapping[str, Any], **arguments: Any) -> Report:
-    path = options.get("report")
-    with contextlib.ExitStack() as stack:
-        if page and not path:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tensorglass-"))
-            path = os.path.join(folder, "report.html")
-        report = _call(name, {**options, "report": path}, **arguments)
-        report.html = _page(path) if path else None
-        return report
 
 
 def compile(model: Source, output: Path, **options: Unpack[Options]) -> Report:
@@ -61,7 +45,7 @@ def compile(model: Source, output: Path, **options: Unpack[Options]) -> Report:
     It needs a `target` and, for a float model, samples as `calib`.
     """
     report = _call("compile", options, model=model, output=output)
-    report.html = _page(os.path.join(output, "report.html"))
+    report.html = pathlib.Path(output, "report.html").read_bytes().decode()
     return report
 
 
@@ -83,7 +67,7 @@ def diagnose(
     With `quantized`, it judges that model, which any tool may have made from the float one.
     `page=False` saves making the charts.
     """
-    return _call_with_page("diagnose", page, options, model=model, quantized=quantized)
+    return _call("diagnose", {**options, "_page": page}, model=model, quantized=quantized)
 
 
 def run(
@@ -116,7 +100,7 @@ def profile(
     if not wanted <= set(get_args(Level)):
         raise TypeError(f"levels are among {', '.join(get_args(Level))}")
     shown = {level: level in wanted for level in get_args(Level)}
-    return _call_with_page("profile", page, options, model=model, at=at, trace=trace, **shown)
+    return _call("profile", {**options, "_page": page}, model=model, at=at, trace=trace, **shown)
 
 
 def bench(model: Source, inputs: Data | None = None, **options: Unpack[Options]) -> Report:

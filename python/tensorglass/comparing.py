@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from . import _core
 from ._files import Path, Source, is_path, lend_model, path_or_bytes
-from .commands import _call_with_page
+from .commands import _call
 from .errors import Error
 from .options import Options, _plain, _setting_text
 from .report import Report
@@ -45,7 +45,7 @@ def _rows(
         (field, [_setting_text(value) for value in values]) for field, values in sweeps.items()
     ]
     plain = _plain(options)
-    asked = plain | ({"report": "report.html"} if page and "report" not in plain else {})
+    asked = plain | {"_page": page}
     found = _core.comparison_rows([os.fsdecode(target) for target in targets], fields, asked)
     sent = {key: value for key, value in plain.items() if key not in ("note", "progress", "report")}
     own = path_or_bytes(model)
@@ -70,8 +70,8 @@ def _join(
         if options.get("progress"):
             options["progress"]("Comparing", len(texts), len(rows))
     name = rows[0].model if isinstance(rows[0].model, str) else "model"
-    return _call_with_page(
-        "join_rows", page, {"report": options.get("report")}, file=name, rows=texts
+    return _call(
+        "join_rows", {"report": options.get("report"), "_page": page}, file=name, rows=texts
     )
 
 

@@ -131,8 +131,9 @@ constexpr size_t field_count() {
 
 // A field without a row would be missing from the cache's key.
 TEST(OptionTable, HasARowForEachFieldThatTextCanSet) {
-  // Five callbacks, two stand-ins for files, return_outputs, and the two structs that count below.
-  constexpr size_t kWithoutRows = 10;
+  // These are five callbacks, two stand-ins for files, two return_ fields and the two structs
+  // below.
+  constexpr size_t kWithoutRows = 11;
   std::set<std::string> fields;
   for (const OptionRow& row : option_table()) fields.insert(row.field_name);
   EXPECT_EQ(fields.size() + kWithoutRows, field_count<Options>() +

@@ -201,11 +201,11 @@ tensorglass::Report joined_rows(const std::string& model_name,
   }
   if (std::ranges::none_of(rows, &std::string::empty, &Standing::failure))
     throw Error(results[0].failure, rows[0].failure);
-  if (!options.report_path.empty()) {
-    const std::string html = report::page::comparison_page(model_name, rows, reports).html;
-    write_files({{options.report_path, {html.begin(), html.end()}}}, inputs);
-  }
-  return report::comparison_report(model_name, rows);
+  tensorglass::Report result = report::comparison_report(model_name, rows);
+  if (options.wants_page())
+    result.html = report::page::comparison_page(model_name, rows, reports).html;
+  write_files(page_file(result, options), inputs);
+  return result;
 }
 
 }  // namespace
@@ -225,7 +225,7 @@ std::vector<ComparisonRow> comparison_rows(const std::vector<std::string>& targe
   for (const api::Candidate& variant :
        api::variants_of(target_names, api::with_fixed(options.settings, sweeps))) {
     rows.push_back({variant.name_or_path, variant.settings,
-                    !options.report_path.empty() && rows.size() < api::kMostReports});
+                    options.wants_page() && rows.size() < api::kMostReports});
     targets.push_back(with_settings(variant.target, variant.settings));
   }
   api::refuse_idle_options(targets, options);

@@ -83,11 +83,11 @@ Product compile_files(const std::string& path, const std::string& folder, const 
   const std::string whole = report::to_string(*document);
   files.push_back({"report.json", {whole.begin(), whole.end()}});
   files.push_back({"report.html", {html.begin(), html.end()}});
-  const bool lists_layers = false;
-  std::vector<report::Table> tables = report::compile_tables(summary, screen, lists_layers);
-  if (lists_layers || bundle.size() > 1 || !options.plans.empty()) tables.push_back(contents);
+  std::vector<report::Table> tables = report::compile_tables(summary, screen, options.lists_layers);
+  if (options.lists_layers || bundle.size() > 1 || !options.plans.empty())
+    tables.push_back(contents);
   std::string text = report::to_text(tables);
-  if (!lists_layers)
+  if (!options.lists_layers)
     text += "\n`--layers` lists every layer, and report.html explains each figure.\n";
   if (built.quantisation) {
     const std::string recipe = quant::recipe_text(built.quantisation->recipe);

@@ -125,18 +125,19 @@ Report diagnose(const std::string& model_path, const Options& options,
   for (const std::string& text : diagnosis.notes) loaded.context.note(text);
   const std::vector<std::string>& warnings = loaded.context.warnings;
   diagnosis.notes.insert(diagnosis.notes.begin(), warnings.begin(), warnings.end());
-  if (!options.report_path.empty()) {
+  Report result = report::diagnosis_report(model_path, diagnosis, quantiser.judging_samples_name());
+  if (options.wants_page()) {
     const auto complete = [&](report::page::PageSubject& subject) {
       subject.diagnosis = &diagnosis;
       subject.diagnosed_on = quantiser.judging_samples_name();
     };
-    const std::string html = other ? api::page_of_other(loaded, model, std::move(*other), complete)
-                                   : api::diagnosis_page(loaded, complete);
+    result.html = other ? api::page_of_other(loaded, model, std::move(*other), complete)
+                        : api::diagnosis_page(loaded, complete);
     std::vector<std::string> inputs = loaded.paths();
     inputs.push_back(quantized_path);
-    write_files({{options.report_path, {html.begin(), html.end()}}}, inputs);
+    write_files(api::page_file(result, options), inputs);
   }
-  return report::diagnosis_report(model_path, diagnosis, quantiser.judging_samples_name());
+  return result;
 }
 
 }  // namespace tensorglass

@@ -26,15 +26,14 @@ Report profile(const std::string& path, const ProfileOptions& levels, const Opti
     return Report{report::profile_text(made, findings, levels),
                   report::profile_json(made, findings, levels)};
   });
-  std::vector<OutputFile> files;
-  if (!trace.empty()) files.push_back({levels.trace_path, {trace.begin(), trace.end()}});
-  if (!options.report_path.empty()) {
-    const std::string html =
+  if (options.wants_page()) {
+    result.html =
         api::report_page(built, api::summarise(built), options, "profile", [&](auto& subject) {
           subject.findings = findings;
         }).html;
-    files.push_back({options.report_path, {html.begin(), html.end()}});
   }
+  std::vector<OutputFile> files = api::page_file(result, options);
+  if (!trace.empty()) files.push_back({levels.trace_path, {trace.begin(), trace.end()}});
   write_files(files, built.paths());
   if (options.target.empty() && !built.came_compiled && options.note)
     options.note(

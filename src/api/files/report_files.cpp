@@ -73,6 +73,11 @@ Page report_page(const Built& built, const profile::Summary& summary, const Opti
   });
 }
 
+std::vector<OutputFile> page_file(const tensorglass::Report& result, const Options& options) {
+  if (options.report_path.empty()) return {};
+  return {{options.report_path, {result.html.begin(), result.html.end()}}};
+}
+
 void check_report_path(const Options& options) {
   const std::string path = lower_case(options.report_path);
   if (!path.empty() && !path.ends_with(".html") && !path.ends_with(".htm"))

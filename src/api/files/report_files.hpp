@@ -14,4 +14,7 @@ report::page::Page report_page(
 /// Where `--report` writes. Refuses, as bad input, a name that does not end in .html.
 void check_report_path(const Options& options);
 
+/// Gives the result's page as the file that the options name, or no file if they name none.
+std::vector<OutputFile> page_file(const tensorglass::Report& result, const Options& options);
+
 }  // namespace tg::api

@@ -53,7 +53,7 @@ Lacks lacks_of(const Options& options, bool has_input) {
       .unless(!options.cache_folder.empty(), kCache)
       .unless(!options.scenario_path.empty(), kScenario)
       .unless(options.scenario_path.empty(), kNoScenario)
-      .unless(!options.report_path.empty(), kReport);
+      .unless(options.wants_page(), kReport);
 }
 
 Lacks lacks_of(const Target& target, const Options& options) {
@@ -80,7 +80,7 @@ Lacks lacks_of(const Target& target, const Options& options) {
 
 void refuse_idle_options(Verb verb, const Options& options, Lacks lacks) {
   using enum Verb;
-  const bool has_page = !options.report_path.empty();
+  const bool has_page = options.wants_page();
   // These also take samples for a self-test, for the errors of layers, or to judge plans on.
   const uint32_t sampling =
       verbs(Compile, Qualify, Session, Diagnose, Compare) | (has_page ? verbs(Profile) : 0);

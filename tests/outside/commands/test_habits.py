@@ -20,6 +20,14 @@ def test_every_command_has_examples_and_a_version():
     assert "Examples:" in cli.refusal(2)
 
 
+def test_compile_lists_the_layers_on_request(save, tmp_path):
+    path = save(networks.with_cpu_island())
+    command = ("compile", path, "--target", "ethos-u55-128", "-o", tmp_path / "out")
+    short, long = cli.call(*command), cli.call(*command, "--layers")
+    assert "--layers" in short and "--layers" not in long
+    assert len(long.splitlines()) > len(short.splitlines())
+
+
 def test_a_mistyped_word_gets_a_suggestion(save):
     path = save(networks.with_cpu_island())
     assert "did you mean 'compile'" in cli.refusal(2, "compiel", path)
@@ -38,6 +46,7 @@ def test_a_mistyped_word_gets_a_suggestion(save):
         ("qua", "quantize qualify"),
         ("run x --exp", "--expect"),
         ("compile x --target ethos-u6", "ethos-u65-256 ethos-u65-512"),
+        ("compile x --optimize m", "memory"),
         ("run mod", ""),
     ],
 )
