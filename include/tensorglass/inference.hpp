@@ -74,7 +74,7 @@ enum class DeviceError : uint8_t {
   Incompatible,
 };
 
-/// Such as "done" and "bus_timeout".
+/// These give names such as "done" and "bus_timeout".
 const char* name(Outcome outcome);
 const char* name(DeviceError error);
 
@@ -82,7 +82,7 @@ const char* name(DeviceError error);
 struct Inference {
   Outcome outcome = Outcome::Done;
   const char* plan = "";   ///< The one that ran last. The text lives as long as the session.
-  bool is_exact = true;    ///< That plan gives the very results of the main one.
+  bool is_exact = true;    ///< Whether that plan gives the very results of the main one.
   bool fell_back = false;  ///< The NPU failed, and the CPU ran it again.
   int npu_calls = 0;
   int faults = 0;  ///< Also those that were recovered from, of which `error` is the last.

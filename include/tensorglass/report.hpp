@@ -21,7 +21,7 @@ struct ProfileOptions {
   std::string trace_path;
 };
 
-/// The same facts for people and for programs.
+/// A command's result, for people and for programs.
 struct Report {
   std::string text;
   std::string json;            ///< One object.

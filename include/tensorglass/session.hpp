@@ -17,7 +17,7 @@ struct DeviceOptions {
   std::vector<std::string> settings;
   DriverOptions driver;
   double ambient_celsius = 25;
-  /// Of the faults that are injected.
+  /// The seed of the faults that are injected.
   uint64_t seed = 1;
   /// Of this host, for the NPU's arithmetic. 0 is one for each core.
   int threads = 0;

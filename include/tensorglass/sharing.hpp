@@ -46,7 +46,7 @@ struct Policy {
   double celsius_margin = 5;
   double low_battery_percent = 15;
   double battery_margin = 5;
-  /// Of the NPU's recent time, the share that went to other sessions.
+  /// The share of the NPU's recent time that went to other sessions.
   double busy_share = 0.7;
   double busy_margin = 0.2;
   /// The fewest inferences between two switches.
@@ -66,12 +66,12 @@ struct Switch {
   double reading = 0;
   double level = 0;
   bool keeps_results = true;  ///< Both plans give the same, bit for bit.
-  /// Of each plan against the source model, if that was measured when it was compiled.
+  /// The SQNR of each plan against the source model, if that was measured when it was compiled.
   std::optional<double> from_sqnr_db;
   std::optional<double> to_sqnr_db;
 };
 
-/// Such as "npu_hot".
+/// Gives a name such as "npu_hot".
 const char* name(Switch::Reason reason);
 
 /// A sentence with the reason, and the effect on accuracy.

@@ -89,7 +89,7 @@ struct Options {
   std::string labels_path;
   /// The classes' names, in the order of the model's scores.
   std::string classes_path;
-  /// Those of a raw YOLOv5 or SSD head, for mAP.
+  /// The anchors of a raw YOLOv5 or SSD head, for mAP.
   std::string anchors_path;
   /// "top1", "top5", "top-K", "map", "map50" or "miou". If empty: what suits labels and outputs.
   std::string metric;
@@ -121,7 +121,7 @@ struct Options {
   int64_t cache_bytes = int64_t{1} << 30;
   /// Run an input whose shape a package lacks on the least larger one, padded with zeros.
   bool pad_to_bucket = false;
-  /// What bench() plays on the simulated device, in place of timing this host.
+  /// What bench() simulates on the device, in place of timing this host.
   std::string scenario_path;
   /// Where profile(), diagnose() and compare() write a web page, unless empty.
   std::string report_path;

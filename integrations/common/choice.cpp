@@ -258,9 +258,9 @@ class Chooser {
 
   const HostGraph& graph_;
   const Settings& settings_;
-  std::vector<int> producers_;  ///< By value, as the next.
+  std::vector<int> producers_;  ///< These two lists are by value.
   std::vector<std::vector<int>> readers_;
-  std::vector<bool> is_constant_;  ///< By node, as the next two.
+  std::vector<bool> is_constant_;  ///< These three lists are by node.
   std::vector<bool> does_work_;
   std::vector<std::string> reasons_;
 };

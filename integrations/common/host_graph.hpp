@@ -36,7 +36,7 @@ class HostGraph {
   struct Node {
     enum class Kind : uint8_t {
       Plain,
-      Quantise,  ///< These two only state the encodings of the nodes beside them.
+      Quantise,  ///< The next two only state the encodings of the nodes beside them.
       Dequantise,
       Compiled,  ///< An NPU call, which the host cannot run.
     };
@@ -51,9 +51,10 @@ class HostGraph {
 
   virtual ~HostGraph() = default;
 
-  /// The contents of a model file with `some` nodes, which ascend, and those ports in that order.
+  /// The contents of a model file with `some` nodes, which ascend, and those inputs and outputs in
+  /// that order.
   virtual std::string model(std::span<const int> some, const Ports& ports) const = 0;
-  /// The same, with all axes open in the inputs that have a Value::shape.
+  /// Gives what model() does, with all axes open in the inputs that have a Value::shape.
   virtual std::string resizable_model(std::span<const int> some, const Ports& ports) const {
     return model(some, ports);
   }

@@ -37,7 +37,7 @@ struct Parsed {
     for (size_t i = 0; i < items.size(); ++i) items[i] = (*this)[i];
     return items;
   }
-  /// Of a bias or an index; where none is stated, the file's default.
+  /// The type of a bias or an index; where none is stated, the file's default.
   fb::TensorType wide_type(size_t word) const {
     const auto type = static_cast<Type>((*this)[word]);
     return type == Type::Int32   ? fb::TensorType::INT32
@@ -51,7 +51,7 @@ WrittenOptions written(flatbuffers::Offset<Table> table) {
   return {fb::BuiltinOptionsTraits<Table>::enum_value, table.Union()};
 }
 
-/// Those whose tensors say all.
+/// The operators whose tensors say all.
 constexpr fb::BuiltinOperator kWithoutOptions[] = {ABS,
                                                    BATCH_TO_SPACE_ND,
                                                    BROADCAST_TO,

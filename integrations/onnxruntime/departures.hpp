@@ -13,13 +13,13 @@ struct NodeFacts {
     bool is_given = false;
     bool is_float = false;
     std::vector<int64_t> shape;  ///< An open extent is negative.
-    std::vector<float> numbers;  ///< Those of a short float32 constant.
+    std::vector<float> numbers;  ///< The numbers of a short float32 constant.
   };
 
   std::string op;
   int64_t opset = 0;
   std::vector<Input> inputs;
-  std::map<std::string, std::vector<int64_t>> integers;  ///< Attributes, as the next.
+  std::map<std::string, std::vector<int64_t>> integers;  ///< These two maps hold the attributes.
   std::map<std::string, std::string> words;
 };
 

@@ -118,7 +118,7 @@ class OurProvider : public Provider {
       for (const ComputeInfo* info : std::span(infos, count))
         delete static_cast<const Kernel*>(info);
     };
-    // That of ONNX, so that the graph comes as the model has it.
+    // The layout is ONNX's, so that the graph comes as the model has it.
     preferred_layout = [](Provider*, int* layout) -> Status* {
       *layout = 0;
       return nullptr;

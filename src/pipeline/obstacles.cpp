@@ -49,7 +49,7 @@ void add_nodes(const Graph& graph, const NodeTest& keeps, Graph& part) {
       for (ValueId& id : copy.inputs) id += first;
       for (ValueId& id : copy.outputs) id += first;
     }
-    // State is no port.
+    // State is no input or output.
     if (node.op->name() == "Scratch") continue;
     for (const ValueId id : node.outputs) {
       // A loop whose count is an output needs operators that it otherwise does without.

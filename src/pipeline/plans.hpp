@@ -9,7 +9,7 @@ struct PlanOptions {
   std::vector<std::string> requests;
   /// A plan for the CPU is added, for when the NPU fails.
   bool fallback = true;
-  /// Those that the main plan was built with.
+  /// The options that the main plan was built with.
   BuildOptions main;
 };
 

@@ -30,7 +30,8 @@ struct Pair {
   ValueId exact_id = 0;
   ValueId found_id = 0;
   int64_t channels = 1;
-  ops::Bounds bounds;  ///< Of the float layer. Another tool's file may apply them in a later one.
+  /// The bounds of the float layer. Another tool's file may apply them in a later one.
+  ops::Bounds bounds;
   std::vector<float> exact;
   std::vector<float> found;
 };

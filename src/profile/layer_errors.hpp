@@ -25,7 +25,7 @@ struct LayerError {
 
 struct LayerErrors {
   int64_t samples = 0;
-  /// Else floats have the rounded weights too, so that the weights' error is left out.
+  /// If false, floats have the rounded weights too, so that the weights' error is left out.
   bool has_float_model = false;
   std::vector<LayerError> layers;
 };

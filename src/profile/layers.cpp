@@ -68,11 +68,11 @@ struct Group {
   const Instruction* first = nullptr;
   const Instruction* last = nullptr;
   int64_t number = 0;
-  Extent output;  ///< Of all its stripes and slices together.
+  Extent output;  ///< The output of all its stripes and slices together.
   bool is_one_operation = true;
   int64_t kernels = 0;
   std::set<std::string> operations;
-  int64_t slice_channels = 0;  ///< Of the current stripe, so far.
+  int64_t slice_channels = 0;  ///< The channels of the current stripe, so far.
 };
 
 class Grouper {

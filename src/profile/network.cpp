@@ -111,7 +111,7 @@ void Network::add_costs(const Profile& profile) {
 }
 
 void Network::add_times(const Call& call) {
-  std::vector<int> order;  // Of the kernels' entries.
+  std::vector<int> order;  // The order of the kernels' entries.
   std::map<int, size_t> last;
   for (size_t i = 0; i < call.layer_of.size(); ++i) {
     if (!call.program.instructions[i].kernel()) continue;

@@ -29,7 +29,7 @@ class Network {
   Network(const Profile& profile, const std::vector<Buffer>& tensors);
 
   const std::vector<Entry>& entries() const { return entries_; }
-  /// The entry for a row of the profile; kNone for a hand-over.
+  /// The entry for a row of the profile; kNone for call overhead.
   int of_layer(int layer) const { return of_layer_[layer]; }
   /// The last entry that computes the layer of that name, or that it was folded into; else kNone.
   int named(const std::string& name) const;

@@ -224,7 +224,7 @@ class TensorFinder {
   std::vector<Buffer>& buffers_;
   size_t index_ = 0;
   Owners owners_;
-  Owners first_owners_;  ///< Of what was there before the program.
+  Owners first_owners_;  ///< The owners of what was there before the program.
   std::map<int, std::vector<size_t>> by_layer_;
 };
 
@@ -308,7 +308,7 @@ int64_t Buffer::alignment(int64_t most) const {
 
 double Buffer::padding() const {
   if (!map || map->layout != Layout::Nhcwb16 || map->stride_brick <= 0) return 0;
-  // A row holds whole bricks, and only the last one can be short.
+  // A row holds whole groups of 16 channels, and only the last one can be short.
   const int64_t stored = std::max(map->stride_y / map->stride_brick * kBrickChannels,
                                   round_up(map->shape.channels, kBrickChannels));
   return static_cast<double>(round_up(map->shape.channels, kBrickChannels) - map->shape.channels) /

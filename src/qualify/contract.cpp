@@ -22,7 +22,7 @@ constexpr Column kNumbers[] = {kPart, kAlignment, kAddress,          kBytes,
 constexpr Column kCompared[] = {kShape,   kType,  kLayout,           kAlignment,      kMemory,
                                 kAddress, kBytes, kFirstInstruction, kLastInstruction};
 
-/// Of the tensors that bear one name and kind.
+/// The name and the kind that some tensors share.
 using Group = std::pair<std::string, std::string>;
 
 Group group_of(const ContractRow& row) { return {row[kName], row[kKind]}; }

@@ -26,7 +26,7 @@ struct Work {
   bool is_on_cpu = false;
 };
 
-/// Such as "3-5, 9".
+/// Formats numbers as "3-5, 9".
 std::string runs_text(const std::vector<int64_t>& numbers) {
   std::vector<std::string> runs;
   for (size_t first = 0, end = 1; first < numbers.size(); first = end++) {

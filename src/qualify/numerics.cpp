@@ -106,7 +106,7 @@ class LayerFinder {
  private:
   const Graph& graph_;
   std::multimap<std::string, ValueId> by_layer_;
-  std::vector<Tensor> results_;  ///< By value, as the next.
+  std::vector<Tensor> results_;  ///< These two lists are by value.
   std::vector<int64_t> found_;
 };
 

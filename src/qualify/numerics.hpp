@@ -17,7 +17,7 @@ struct Numerics {
   std::map<std::string, bool> is_found;
 };
 
-/// `reference` has the package's ports.
+/// `reference` has the package's inputs and outputs.
 Numerics compare_numerically(const Package& package, const Graph& reference,
                              const std::vector<std::vector<Tensor>>& samples, ThreadPool& pool);
 

@@ -189,7 +189,7 @@ std::vector<ContractRow> banks_apart(std::vector<Tenant> tenants, int64_t banks)
   std::vector<double> free_from(banks, -1);
   std::vector<ContractRow> pins;
   for (Tenant& tenant : tenants) {
-    // Those that have been free the longest, so that a changed schedule still fits.
+    // It takes the banks that have been free the longest, so that a changed schedule still fits.
     std::optional<int64_t> best;
     double earliest = tenant.start;
     for (int64_t first = 0; first + tenant.banks <= banks; ++first) {

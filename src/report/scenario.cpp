@@ -33,7 +33,7 @@ int64_t count_of(Entries entries, Outcome outcome) {
                             [](const Entry& one) { return one.inference.outcome; });
 }
 
-/// Of those that are done, or of all if none is.
+/// The latencies of the inferences that are done, or of all if none is.
 std::vector<double> latencies(Entries entries) {
   const bool takes_all = count_of(entries, Outcome::Done) == 0;
   std::vector<double> times;

@@ -125,7 +125,7 @@ Table port_table(const Summary& summary) {
   return ports;
 }
 
-/// The tables on quantisation, ports and branches, which both commands show.
+/// The tables on quantisation, inputs, outputs and branches, which both commands show.
 std::vector<Table> model_tables(const Summary& summary) {
   std::vector<Table> all =
       summary.quantisation ? report::tables(*summary.quantisation) : std::vector<Table>();

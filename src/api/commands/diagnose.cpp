@@ -68,7 +68,7 @@ void take_names(Graph& other, const Graph& model) {
   }
 }
 
-/// That file is shown by the float model's layers.
+/// The page for another tool's file, which it shows by the float model's layers.
 std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph other,
                           const std::function<void(PageSubject&)>& complete) {
   if (quant::states_encodings(other)) other = quant::quantise_as_stated(other);

@@ -162,7 +162,7 @@ void write_folder(Verb verb, const std::string& folder, std::vector<OutputFile> 
       outdated.push_back(path_of(name));
     }
   }
-  // As the first, the list is right at every moment of the change.
+  // The list is written first, so that it is right throughout the change.
   files.insert(files.begin(), {path_of(list_name), {list.begin(), list.end()}});
   locked.replace(files, std::move(outdated), inputs);
 }

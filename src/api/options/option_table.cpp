@@ -303,8 +303,8 @@ Rows output_rows() {
               on(verbs(Profile, Diagnose, Compare), kReport | kCompiled | kUnbranched),
           Keyed::No),
       row("layers", "layers", FIELD(lists_layers), {Kind::Switch},
-          "Also prints the list of layers, with where each one runs and why.",
-          on(verbs(Compile, Inspect)), Keyed::No),
+          "Also prints the list of layers, with where each one runs and why.", on(verbs(Compile)),
+          Keyed::No),
       row("prefix", "prefix", FIELD(symbol_prefix), {Kind::Text, "NAME"},
           "Sets what the names in the C files start with. The default is model.",
           on(verbs(Compile), kBoard), Keyed::No)};

@@ -6,7 +6,7 @@
 #include "tensorglass/session.hpp"
 
 struct tensorglass::Device::State {
-  std::string target;  ///< As the user named it.
+  std::string target;  ///< The target as the user named it.
   std::vector<std::string> settings;
   std::shared_ptr<tg::runtime::Board> board;
   std::mutex mutex;

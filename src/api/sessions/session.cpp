@@ -168,7 +168,7 @@ struct Session::State {
   }
 
   std::string path;
-  std::shared_ptr<ForkGuard> forks;  ///< That of its device, if it shares one.
+  std::shared_ptr<ForkGuard> forks;  ///< The guard of its device, if it shares one.
   runtime::Session session;
 };
 

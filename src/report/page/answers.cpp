@@ -17,10 +17,10 @@ using profile::Processor;
 using profile::ratio;
 
 constexpr double kNearlyFull = 0.9;
-/// Of an output: under the first it is doubtful, and under the second poor.
+/// An output's SQNR is doubtful under the first, and poor under the second.
 constexpr double kDoubtfulDb = 20;
 constexpr double kPoorDb = 15;
-/// Likewise for the points that a metric loses.
+/// The points that a metric loses are doubtful over the first, and poor over the second.
 constexpr double kDoubtfulDrop = 1;
 constexpr double kPoorDrop = 5;
 constexpr size_t kNamedNodes = 3;

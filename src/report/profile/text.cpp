@@ -26,7 +26,7 @@ constexpr size_t kNameWidth = 32;
 constexpr double kSmallShare = 0.005;
 constexpr int64_t kShortestFoldedRun = 6;
 
-/// Such as "1,234,567".
+/// Formats a number as "1,234,567".
 std::string number(double value) {
   std::string text = fmt::format("{:.0f}", value);
   for (auto at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(text.begin() + at, ',');
