@@ -48,5 +48,5 @@ lint: venv
 
 format: venv
 	@scripts/install-packages lint
-	git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format-19 -i
+	git ls-files -z '*.cpp' '*.cc' '*.hpp' '*.c' '*.h' | xargs -0 clang-format-19 -i
 	$(PYTHON) -m ruff format

@@ -18,7 +18,7 @@ endforeach()
 foreach(name cleanup driver patch)
   list(APPEND others ${root}/src/passes/${name}.cpp)
 endforeach()
-file(GLOB tests *.cpp)
+file(GLOB tests *.cpp *.cc)
 add_executable(kernel_tests ${kernels} ${others} ${tests} ../cpu/steps_test.cpp ../cpu/fusion_test.cpp
   ../base/thread_pool_test.cpp ../support/allocations.cpp ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 include(${root}/cmake/unity.cmake)
