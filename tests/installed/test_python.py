@@ -7,6 +7,7 @@ import linecache
 import logging
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -73,10 +74,9 @@ def test_the_wheel_has_the_licence_of_each_library_in_it():
     libraries = [file.name.split("-")[0] for file in files if file.parent.name.endswith(".libs")]
     assert "libzip" in libraries
     for name in [*libraries, "nanobind", "nlohmann", "libprotozero"]:
-        # OpenSSL's package has libcrypto.
-        [text] = [
-            text for key, text in notices.items() if key.startswith(name.replace("crypto", "ssl"))
-        ]
+        # OpenSSL's package has libcrypto. A package's name goes on with a version or a hyphen.
+        package = re.compile(name.replace("crypto", "ssl") + "[^a-z]")
+        [text] = [text for key, text in notices.items() if package.match(key)]
         assert "copyright" in text.lower()
     assert "Apache License" in notices["Apache-2.0.txt"]
 
