@@ -72,6 +72,7 @@ class WorkloadParser {
     }
     if (!step_) scanner.fail("'step'");
     if (scanner.accept("layer")) return step_->program.layers.push_back(scanner.string());
+    if (step_->program.layers.empty()) scanner.fail("'layer'");
     scanner.expect("task");
     task(scanner);
   }
