@@ -26,7 +26,7 @@ std::string reason_for(const Node& node, const TensorType& port, std::string_vie
 }
 
 std::vector<Assignment> assignments(const Boundary& boundary, std::vector<Assignment> on_board) {
-  using enum Assignment::Device;
+  using enum Assignment::Location;
   std::vector<Assignment> all;
   for (const Node& node : boundary.before)
     all.push_back(
@@ -64,7 +64,7 @@ void for_each_assignment(const Graph& source, const std::vector<Assignment>& ass
 bool Compiled::has_npu_floats() const {
   bool found = false;
   for_each_assignment(board_source, assignments, [&](const Graph& graph, const Assignment& one) {
-    found |= one.device == Assignment::Device::Npu && computes_in_floats(graph, one.node);
+    found |= one.device == Assignment::Location::Npu && computes_in_floats(graph, one.node);
   });
   return found;
 }

@@ -11,10 +11,10 @@ struct Branch;
 
 /// Where a node of the model runs.
 struct Assignment {
-  enum class Device : uint8_t { Npu, Cpu, Application };
+  enum class Location : uint8_t { Npu, Cpu, Application };
 
   Node node;
-  Device device;
+  Location device;
   std::string reason;    ///< Why it is not on the NPU.
   std::string lowering;  ///< How the NPU computes it, unless simply as it is.
   /// An If has two: for when its condition holds, and for when it does not.

@@ -107,7 +107,7 @@ std::vector<ByteRange> gaps_between(std::vector<ByteRange> taken, int64_t size, 
 }
 
 std::vector<Assignment> assignments_of(const Graph& board, Builder& builder) {
-  using enum Assignment::Device;
+  using enum Assignment::Location;
   std::vector<Assignment> all;
   for (const Partition& part : builder.partitions()) {
     for (const int index : part.nodes) {

@@ -218,7 +218,7 @@ Check thermal_recovery(Probe& probe, const Criteria&) {
   const uint32_t nominal = probe.device.read(reg::kClockKhz);
   overheat(probe);
   probe.read(reg::kMillivolts, "hot");
-  probe.device.set_ambient(sim::Device::kRoomCelsius);
+  probe.device.set_ambient(sim::SimulatedNpu::kRoomCelsius);
   const Nanoseconds start = probe.device.now();
   const double full = std::round(probe.device.target().clock_hz() / 1e3);
   const bool is_back = probe.wait_until(

@@ -23,7 +23,7 @@ class Probe {
   /// Returns whether it came out of the reset.
   bool reset();
 
-  sim::Device device;
+  sim::SimulatedNpu device;
   Payload payload;
   double cycles;  ///< The stream's duration.
   /// Rows of: time in ms, moment, register, value, fields.

@@ -140,7 +140,7 @@ class DeviceTest : public testing::Test {
   tg_device* device = nullptr;
 };
 
-TEST(Device, SaysWhatItIs) {
+TEST(SimulatedNpu, SaysWhatItIs) {
   const std::tuple<const char*, uint32_t, uint32_t> kinds[] = {
       {"ethos-u55-32", 0x10104201, 0x00001005},  {"ethos-u55-64", 0x10104201, 0x00001006},
       {"ethos-u55-128", 0x10104201, 0x00001807}, {"ethos-u55-256", 0x10104201, 0x00003008},

@@ -1,9 +1,9 @@
 #include "api/files/report_files.hpp"
 #include "api/options/user_call.hpp"
+#include "backends/ethos_u55/vela_ini.hpp"
 #include "profile/remedies.hpp"
 #include "report/profile/output.hpp"
 #include "report/reports.hpp"
-#include "target/vela_ini.hpp"
 
 namespace tensorglass {
 

@@ -38,7 +38,7 @@ Graph source_of(const compiler::Compiled& compiled) {
   const std::vector<Node>& before = compiled.to_board.nodes;
   whole.nodes.insert(whole.nodes.begin(), before.begin(), before.end());
   for (const compiler::Assignment& one : std::span(compiled.assignments).subspan(before.size())) {
-    if (one.device != compiler::Assignment::Device::Application) continue;
+    if (one.device != compiler::Assignment::Location::Application) continue;
     whole.nodes.push_back(one.node);
     std::ranges::replace(whole.outputs, one.node.inputs[0], one.node.outputs[0]);
   }

@@ -11,7 +11,7 @@ struct tg_device {
   explicit tg_device(Target target) : device(std::move(target), pool) {}
 
   ThreadPool pool{1};
-  sim::Device device;
+  sim::SimulatedNpu device;
 };
 
 namespace {

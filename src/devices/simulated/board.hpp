@@ -15,7 +15,7 @@ class Script {
   virtual ~Script() = default;
   /// kNever once it has no more.
   virtual Nanoseconds next_time() const = 0;
-  virtual void apply_next(sim::Device& device) = 0;
+  virtual void apply_next(sim::SimulatedNpu& device) = 0;
 };
 
 /// A simulated NPU, its driver and one host processor, which many threads share in one simulated
@@ -76,14 +76,14 @@ class Board {
           driver(device, device.bus(), target, options) {}
 
     ThreadPool pool;
-    sim::Device device;
+    sim::SimulatedNpu device;
     Driver driver;
     Script* script = nullptr;
   };
 
   /// `target` has an NPU, whose arithmetic runs on so many `threads` of this host.
   Board(const Target& target, const DriverOptions& options, int threads,
-        double ambient_celsius = sim::Device::kRoomCelsius);
+        double ambient_celsius = sim::SimulatedNpu::kRoomCelsius);
 
   const Target& target() const { return hardware_.device.target(); }
 

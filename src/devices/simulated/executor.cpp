@@ -21,7 +21,7 @@ struct PrivateDevice {
   }
 
   /// No other thread has the board, so it needs no lock.
-  sim::Device& hardware() const {
+  sim::SimulatedNpu& hardware() const {
     return *board->with_hardware([](runtime::Board::Hardware& all) { return &all.device; });
   }
 
@@ -32,7 +32,7 @@ struct PrivateDevice {
 };
 
 /// `named` is the simulator's program with the names of its layers.
-sim::Device::Runner runner_for(Program named, const SimulationOptions& options) {
+sim::SimulatedNpu::Runner runner_for(Program named, const SimulationOptions& options) {
   if (options.watch) {
     return [named = std::move(named), watch = options.watch](sim::Simulator& simulator,
                                                              const sim::Regions& regions) {
@@ -66,7 +66,7 @@ struct DeviceStep {
 
   std::shared_ptr<PrivateDevice> device;
   cpu::Step step;
-  sim::Device::Runner runner;
+  sim::SimulatedNpu::Runner runner;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ class World final : public Script {
     return next_ < changes_.size() ? changes_[next_].at : kNever;
   }
 
-  void apply_next(sim::Device& device) override {
+  void apply_next(sim::SimulatedNpu& device) override {
     const Scenario::Change& change = changes_[next_++];
     if (change.ambient_celsius) device.set_ambient(*change.ambient_celsius);
     if (change.bus_traffic) device.set_bus_traffic(*change.bus_traffic);

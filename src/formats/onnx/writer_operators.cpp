@@ -8,6 +8,7 @@
 #include "formats/onnx/tensors.hpp"
 #include "formats/onnx/writer.hpp"
 #include "formats/onnx/writer_graph.hpp"
+#include "formats/operator_names.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
@@ -219,6 +220,8 @@ Names unary(const Site& s) {
     if (c != '_') type += before == '_' ? static_cast<char>(c - 'a' + 'A') : c;
     before = c;
   }
+  static const Names kStandard = operator_names();
+  if (std::ranges::count(kStandard, type) == 0) unsupported("ONNX has no {}", type);
   Attributes attributes;
   if (op.kind == HardSigmoid || op.kind == LeakyRelu || op.kind == Elu)
     attributes.push_back({"alpha", op.alpha});

@@ -18,7 +18,7 @@ Nanoseconds unless_off(Nanoseconds duration) { return duration > 0 ? duration : 
 
 }  // namespace
 
-Device::Device(Target target, ThreadPool& pool, double ambient_celsius)
+SimulatedNpu::SimulatedNpu(Target target, ThreadPool& pool, double ambient_celsius)
     : target_(std::move(target)),
       pool_(pool),
       firmware_(*target_.firmware),
@@ -30,15 +30,15 @@ Device::Device(Target target, ThreadPool& pool, double ambient_celsius)
   advance_to(0);
 }
 
-double Device::clock_hz() const {
+double SimulatedNpu::clock_hz() const {
   return target_.clock_hz() * (is_throttled_ ? firmware_.thermal.throttled_clock : 1);
 }
 
-double Device::volts() const {
+double SimulatedNpu::volts() const {
   return is_throttled_ ? firmware_.thermal.throttled_volts : firmware_.thermal.volts;
 }
 
-double Device::joules_of(const StreamCost& cost) const {
+double SimulatedNpu::joules_of(const StreamCost& cost) const {
   const Thermal& thermal = firmware_.thermal;
   if (target_.npu->picojoules_per_mac > 0)
     return cost.macs * target_.npu->picojoules_per_mac * 1e-12 + cost.joules_of_bytes;
@@ -47,27 +47,27 @@ double Device::joules_of(const StreamCost& cost) const {
          1e-12;
 }
 
-double Device::idle_watts() const {
+double SimulatedNpu::idle_watts() const {
   const Npu& npu = *target_.npu;
   return 1e-3 * (npu.picojoules_per_mac > 0 ? npu.idle_milliwatts * static_cast<double>(npu.cores)
                                             : firmware_.thermal.assumed_idle_milliwatts);
 }
 
-double Device::watts() const {
+double SimulatedNpu::watts() const {
   const double idle = idle_watts() * (is_gated_ ? firmware_.gated_power : 1);
   const double working =
       state_ == State::Running ? joules_of(cost_) * clock_hz() / cost_.cycles : 0;
   return (idle + working) * std::pow(volts() / firmware_.thermal.volts, 2);
 }
 
-double Device::progress() const {
+double SimulatedNpu::progress() const {
   if (state_ != State::Running) return run_.progress;
   const double goal = run_.strike ? run_.strike->progress : 1;
   if (now_ >= step_ends_) return goal;
   return std::min(run_.progress + to_seconds(now_ - since_) * clock_hz() / cost_.cycles, goal);
 }
 
-EventCounts Device::events_since() const {
+EventCounts SimulatedNpu::events_since() const {
   EventCounts events{};
   if (is_gated_) return events;
   const double cycles = to_seconds(now_ - since_) * clock_hz();
@@ -79,20 +79,20 @@ EventCounts Device::events_since() const {
   return events;
 }
 
-Monitor Device::monitor() const {
+Monitor SimulatedNpu::monitor() const {
   Monitor monitor = registers_.monitor;
   monitor.count(events_since());
   return monitor;
 }
 
-void Device::settle() {
+void SimulatedNpu::settle() {
   registers_.monitor = monitor();
   joules_ += watts() * to_seconds(now_ - since_);
   run_.progress = progress();
   since_ = now_;
 }
 
-void Device::replan() {
+void SimulatedNpu::replan() {
   if (state_ == State::Running) {
     cost_ = run_.stream->cost(bus_parts_);
     const double left = (run_.strike ? run_.strike->progress : 1) - run_.progress;
@@ -102,7 +102,7 @@ void Device::replan() {
   heat_.aim(now_, ambient_celsius_ + watts() * thermal.kelvin_per_watt, thermal.time_constant_ms);
 }
 
-std::pair<Nanoseconds, Device::Event> Device::next() const {
+std::pair<Nanoseconds, SimulatedNpu::Event> SimulatedNpu::next() const {
   const Thermal& thermal = firmware_.thermal;
   const bool may_gate = state_ == State::Idle && !is_gated_ && !interrupts() &&
                         (registers_.command & command::kAllowPowerGating);
@@ -118,9 +118,9 @@ std::pair<Nanoseconds, Device::Event> Device::next() const {
   return {std::clamp(time, now_, kNever), event};
 }
 
-Nanoseconds Device::next_event() const { return next().first; }
+Nanoseconds SimulatedNpu::next_event() const { return next().first; }
 
-void Device::advance_to(Nanoseconds time) {
+void SimulatedNpu::advance_to(Nanoseconds time) {
   time = std::clamp(time, now_, kNever - 1);
   for (auto due = next(); due.first <= time; due = next()) {
     now_ = due.first;
@@ -129,7 +129,7 @@ void Device::advance_to(Nanoseconds time) {
   now_ = time;
 }
 
-void Device::handle(Event event) {
+void SimulatedNpu::handle(Event event) {
   switch (event) {
     case Event::Step:
       return step();
@@ -151,13 +151,13 @@ void Device::handle(Event event) {
   }
 }
 
-void Device::become(State state, Nanoseconds duration) {
+void SimulatedNpu::become(State state, Nanoseconds duration) {
   state_ = state;
   step_ends_ = std::min(now_ + duration, kNever);
   idle_since_ = now_;
 }
 
-void Device::step() {
+void SimulatedNpu::step() {
   if (state_ == State::Resetting) return become(State::Idle);
   if (state_ == State::Waking) return is_wedged_ ? stall() : become(State::Running);
   if (state_ == State::Stuck) return abort_bus(status::Channel::Input, error::kBusTimeout);
@@ -169,7 +169,7 @@ void Device::step() {
   if (is_silent) registers_.status &= ~status::kInterrupt;
 }
 
-const std::shared_ptr<Stream>& Device::stream_at(uint64_t address, ByteSpan commands) {
+const std::shared_ptr<Stream>& SimulatedNpu::stream_at(uint64_t address, ByteSpan commands) {
   const auto found = streams_.find(address);
   if (found != streams_.end() && found->second->is(commands)) return found->second;
   if (streams_.size() >= kMostStreams) streams_.clear();
@@ -177,15 +177,15 @@ const std::shared_ptr<Stream>& Device::stream_at(uint64_t address, ByteSpan comm
   return streams_[address] = std::move(stream);
 }
 
-const StreamCost& Device::prepare(uint64_t address, uint32_t size) {
+const StreamCost& SimulatedNpu::prepare(uint64_t address, uint32_t size) {
   return stream_at(address, bus_.reach(address, Bus::Access::Read).first(size))->cost(kBusParts);
 }
 
-void Device::power_up() {
+void SimulatedNpu::power_up() {
   if (std::exchange(is_gated_, false)) powered_at_ = now_ + from_us(firmware_.wake_us);
 }
 
-void Device::start() {
+void SimulatedNpu::start() {
   power_up();
   const Nanoseconds waking = std::max<Nanoseconds>(powered_at_ - now_, 0);
   fed_ = now_;
@@ -207,7 +207,7 @@ void Device::start() {
 }
 
 /// Looked up anew each time, since windows may come and go. Aborts the run if one is missing.
-std::optional<Regions> Device::regions() {
+std::optional<Regions> SimulatedNpu::regions() {
   Regions regions;
   for (int i = 0; i < region::kBindable; ++i) {
     const Bus::Access access = run_.stream->access(i);
@@ -223,7 +223,7 @@ std::optional<Regions> Device::regions() {
 }
 
 /// Brings memory up to the run's progress. Returns false if that has halted it.
-bool Device::execute() {
+bool SimulatedNpu::execute() {
   if (!is_busy()) return true;
   const std::optional<Regions> memory = regions();
   if (!memory) return false;
@@ -241,11 +241,11 @@ bool Device::execute() {
   return true;
 }
 
-void Device::rethrow_failure() {
+void SimulatedNpu::rethrow_failure() {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Device::strike(Fault fault) {
+void SimulatedNpu::strike(Fault fault) {
   switch (fault) {
     case Fault::BusStall:
       is_wedged_ = true;
@@ -270,7 +270,7 @@ void Device::strike(Fault fault) {
   }
 }
 
-void Device::corrupt_results() {
+void SimulatedNpu::corrupt_results() {
   const Regions memory = regions().value();
   for (int i = 0; i < region::kBindable; ++i) {
     if (run_.stream->access(i) != Bus::Access::Write) continue;
@@ -278,20 +278,20 @@ void Device::corrupt_results() {
   }
 }
 
-void Device::stall() { become(State::Stuck, unless_off(from_us(firmware_.bus_timeout_us))); }
+void SimulatedNpu::stall() { become(State::Stuck, unless_off(from_us(firmware_.bus_timeout_us))); }
 
-void Device::halt(uint32_t status_bits, uint32_t error_bits) {
+void SimulatedNpu::halt(uint32_t status_bits, uint32_t error_bits) {
   registers_.status |= status_bits | status::kInterrupt;
   registers_.error |= error_bits;
   run_ = {};
   become(State::Idle);
 }
 
-void Device::abort_bus(status::Channel channel, uint32_t error_bits) {
+void SimulatedNpu::abort_bus(status::Channel channel, uint32_t error_bits) {
   halt(status::kBusAbort | static_cast<uint32_t>(channel) << status::kChannelShift, error_bits);
 }
 
-void Device::reset(uint32_t protection) {
+void SimulatedNpu::reset(uint32_t protection) {
   execute();
   // The sensor's state is the firmware's, and outlives a reset.
   registers_ = {.protection = protection, .thermal = registers_.thermal};
@@ -300,17 +300,17 @@ void Device::reset(uint32_t protection) {
   become(State::Resetting, from_us(firmware_.reset_us));
 }
 
-void Device::set_ambient(double celsius) {
+void SimulatedNpu::set_ambient(double celsius) {
   changing([&] { ambient_celsius_ = celsius; });
   advance_to(now_);
 }
 
-void Device::set_bus_traffic(double share) {
+void SimulatedNpu::set_bus_traffic(double share) {
   const auto taken = static_cast<int>(std::lround(share * kBusParts));
   changing([&] { bus_parts_ = std::clamp(kBusParts - taken, 1, kBusParts); });
 }
 
-void Device::update_firmware(const Firmware& firmware) {
+void SimulatedNpu::update_firmware(const Firmware& firmware) {
   changing([&] {
     firmware_ = firmware;
     reset(0);

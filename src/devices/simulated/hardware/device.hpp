@@ -14,13 +14,13 @@ namespace tg::sim {
 ///
 /// What it does depends on its own events and on writes alone: never on how often it is advanced or
 /// read. It is for one thread at a time.
-class Device final : public RegisterFile {
+class SimulatedNpu final : public RegisterFile {
  public:
   static constexpr double kRoomCelsius = 25;
 
   /// `target` has an NPU. `pool` must outlive the device.
-  Device(Target target, ThreadPool& pool, double ambient_celsius = kRoomCelsius);
-  Device(const Device&) = delete;
+  SimulatedNpu(Target target, ThreadPool& pool, double ambient_celsius = kRoomCelsius);
+  SimulatedNpu(const SimulatedNpu&) = delete;
 
   uint32_t read(uint32_t offset) override;
   void write(uint32_t offset, uint32_t value) override;

@@ -23,19 +23,19 @@ uint32_t duration(double microseconds) { return word(std::ceil(microseconds)); }
 
 }  // namespace
 
-bool Device::interrupts() const {
+bool SimulatedNpu::interrupts() const {
   const uint32_t warned = thermal::kWarned | thermal::kInterrupts;
   return (registers_.status & status::kInterrupt) || registers_.monitor.interrupts() ||
          (registers_.thermal & warned) == warned;
 }
 
-uint64_t Device::address_at(uint32_t offset) const {
+uint64_t SimulatedNpu::address_at(uint32_t offset) const {
   const uint64_t both =
       uint64_t{registers_.plain[offset / 4 + 1]} << 32 | registers_.plain[offset / 4];
   return both & ((uint64_t{1} << identity_.address_bits) - 1);
 }
 
-uint32_t Device::read(uint32_t offset) {
+uint32_t SimulatedNpu::read(uint32_t offset) {
   if (offset % 4 != 0) return 0;
   if (offset >= reg::kFirmwareVersion) return read_firmware(offset);
   if (state_ == State::Resetting) return offset == reg::kStatus ? uint32_t{status::kResetting} : 0;
@@ -63,7 +63,7 @@ uint32_t Device::read(uint32_t offset) {
   }
 }
 
-uint32_t Device::read_firmware(uint32_t offset) const {
+uint32_t SimulatedNpu::read_firmware(uint32_t offset) const {
   const auto bit = [](bool is_set, uint32_t value) { return is_set ? value : 0; };
   const auto nanojoules = [&] {
     return static_cast<uint64_t>(
@@ -115,7 +115,7 @@ uint32_t Device::read_firmware(uint32_t offset) const {
   }
 }
 
-void Device::write(uint32_t offset, uint32_t value) {
+void SimulatedNpu::write(uint32_t offset, uint32_t value) {
   if (offset % 4 != 0) return;
   if (offset >= reg::kFirmwareVersion) {
     write_firmware(offset, value);
@@ -138,7 +138,7 @@ void Device::write(uint32_t offset, uint32_t value) {
   advance_to(now_);
 }
 
-void Device::write_command(uint32_t value) {
+void SimulatedNpu::write_command(uint32_t value) {
   registers_.command = value & command::kGating;
   registers_.status &= ~(value & command::kClearHistory);
   if (value & command::kClearInterrupt) registers_.status &= ~status::kInterrupt;
@@ -156,7 +156,7 @@ void Device::write_command(uint32_t value) {
   }
 }
 
-void Device::write_firmware(uint32_t offset, uint32_t value) {
+void SimulatedNpu::write_firmware(uint32_t offset, uint32_t value) {
   if (offset == reg::kWatchdogFeed) {
     fed_ = now_;
   } else if (offset == reg::kDmaReset && (value & 1)) {

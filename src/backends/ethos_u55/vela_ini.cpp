@@ -1,14 +1,14 @@
-#include "target/vela_ini.hpp"
+#include "backends/ethos_u55/vela_ini.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <set>
 
+#include "backends/ethos_u55/ini.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "target/ini.hpp"
 #include "target/target.hpp"
 
 namespace tg {

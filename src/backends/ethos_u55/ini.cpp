@@ -1,4 +1,4 @@
-#include "target/ini.hpp"
+#include "backends/ethos_u55/ini.hpp"
 
 #include <sstream>
 
