@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/error.hpp"
-
 namespace tg {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "compiler/workload_text.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "base/scanner.hpp"
 #include "base/text.hpp"

@@ -5,7 +5,6 @@
 
 #include "base/math.hpp"
 #include "graph/ops/conv_transpose.hpp"
-#include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/hybrid.hpp"
 #include "graph/ops/requantisation.hpp"

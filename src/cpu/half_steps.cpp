@@ -3,8 +3,6 @@
 #include "cpu/executor.hpp"
 #include "cpu/steps.hpp"
 #include "graph/alone.hpp"
-#include "graph/ops/cast.hpp"
-#include "graph/ops/convert.hpp"
 
 namespace tg::cpu {
 

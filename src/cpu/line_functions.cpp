@@ -3,9 +3,7 @@
 #include <map>
 #include <numeric>
 
-#include "base/error.hpp"
 #include "graph/ops/binary.hpp"
-#include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/unary.hpp"

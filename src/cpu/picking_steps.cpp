@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.hpp"
 #include "cpu/steps.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/resize.hpp"

@@ -1,4 +1,3 @@
-#include "base/math.hpp"
 #include "cpu/steps.hpp"
 #include "cpu/strided.hpp"
 #include "graph/ops/attention.hpp"

@@ -4,12 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "graph/ops/conv.hpp"
-#include "graph/ops/conv_transpose.hpp"
-#include "graph/ops/hybrid.hpp"
-#include "graph/ops/pool.hpp"
 #include "graph/ops/reshape.hpp"
-#include "graph/ops/resize.hpp"
 #include "graph/ops/transpose.hpp"
 
 namespace tg {

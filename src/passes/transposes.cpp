@@ -4,8 +4,6 @@
 
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/binary.hpp"
-#include "graph/ops/cast.hpp"
-#include "graph/ops/clamp.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -16,7 +14,6 @@
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/transpose.hpp"
-#include "graph/ops/unary.hpp"
 #include "passes/rewrites.hpp"
 
 namespace tg::passes {

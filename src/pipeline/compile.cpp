@@ -1,6 +1,5 @@
 #include "pipeline/compile.hpp"
 
-#include "base/error.hpp"
 #include "compiler/memory/constant_pool.hpp"
 #include "npu/program/text.hpp"
 #include "quant/policy/rounding.hpp"

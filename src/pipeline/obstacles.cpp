@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/vendor/file_form.hpp"
-#include "base/text.hpp"
+#include "base/error.hpp"
 #include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "graph/nested.hpp"

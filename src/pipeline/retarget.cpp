@@ -3,7 +3,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "compiler/memory/memory_use.hpp"
-#include "npu/timing/traffic.hpp"
 
 namespace tg::pipeline {
 

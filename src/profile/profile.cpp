@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/loop.hpp"
 #include "graph/ops/scratch.hpp"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/delegate.hpp"

@@ -1,7 +1,6 @@
 // Checks the traffic on each memory's bus.
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "qualify/qualify.hpp"
 

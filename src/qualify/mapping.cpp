@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "graph/ops/scratch.hpp"

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/thread_pool.hpp"
 #include "profile/summary.hpp"
 #include "runtime/package.hpp"
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"

@@ -11,8 +11,6 @@
 #include "graph/ops/hybrid.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/pad.hpp"
-#include "graph/ops/reshape.hpp"
-#include "graph/ops/transpose.hpp"
 #include "graph/taps.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/driver.hpp"

@@ -3,19 +3,14 @@
 #include <numeric>
 
 #include "graph/ops/binary.hpp"
-#include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/gather.hpp"
-#include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
-#include "graph/ops/reshape.hpp"
 #include "graph/ops/resize.hpp"
 #include "graph/ops/rules.hpp"
-#include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
-#include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/taps.hpp"
 

@@ -4,7 +4,6 @@
 #include <climits>
 #include <regex>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 

@@ -4,8 +4,6 @@
 
 #include "graph/ops/convert.hpp"
 #include "graph/ops/if.hpp"
-#include "graph/ops/reshape.hpp"
-#include "graph/ops/transpose.hpp"
 #include "npu/sim/narrow_sums.hpp"
 
 namespace tg {

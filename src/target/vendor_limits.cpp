@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
-#include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/resize.hpp"

@@ -2,6 +2,7 @@
 
 #include "data/samples/arrays.hpp"
 #include "report/reports.hpp"
+#include "tensorglass/tensorglass.hpp"
 
 namespace tg::api {
 

@@ -3,7 +3,6 @@
 
 #include "api/commands/stress.hpp"
 #include "api/files/build_folder.hpp"
-#include "api/files/report_files.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
 #include "api/options/validation.hpp"
@@ -11,7 +10,6 @@
 #include "compiler/deployment.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "pipeline/host.hpp"
-#include "quant/diagnose/twin.hpp"
 #include "quant/policy/random_inputs.hpp"
 #include "quant/policy/rounding.hpp"
 #include "report/qualify/deliverable.hpp"

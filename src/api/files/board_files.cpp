@@ -4,7 +4,6 @@
 #include "npu/sim/narrow_sums.hpp"
 #include "pipeline/host.hpp"
 #include "quant/policy/random_inputs.hpp"
-#include "runtime/npu_call.hpp"
 
 namespace tg::api {
 namespace {

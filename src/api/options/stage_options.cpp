@@ -8,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "base/words.hpp"
 #include "passes/simplify.hpp"
 
 namespace tg::api {

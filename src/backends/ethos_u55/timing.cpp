@@ -3,7 +3,6 @@
 #include "backends/ethos_u55/parts.hpp"
 #include "backends/ethos_u55/weight_order.hpp"
 #include "base/math.hpp"
-#include "npu/program/blocks.hpp"
 
 namespace tg::ethos_u {
 namespace {

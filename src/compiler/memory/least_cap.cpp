@@ -4,7 +4,7 @@
 #include "compiler/memory/least_cap.hpp"
 
 #include "base/error.hpp"
-#include "graph/ops/if.hpp"
+#include "compiler/memory/constant_pool.hpp"
 
 namespace tg::compiler {
 namespace {

@@ -8,7 +8,6 @@
 #include "compiler/deployment.hpp"
 #include "compiler/lower/lower.hpp"
 #include "compiler/schedule/copies.hpp"
-#include "graph/alone.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/timing/host.hpp"

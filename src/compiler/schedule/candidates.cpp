@@ -5,7 +5,6 @@
 
 #include "base/math.hpp"
 #include "compiler/schedule/bands.hpp"
-#include "compiler/schedule/forms.hpp"
 #include "compiler/schedule/leads.hpp"
 
 namespace tg::compiler {

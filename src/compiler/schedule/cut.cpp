@@ -4,7 +4,6 @@
 #include <set>
 
 #include "compiler/schedule/bands.hpp"
-#include "compiler/schedule/forms.hpp"
 #include "compiler/schedule/leads.hpp"
 
 namespace tg::compiler {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/math.hpp"
-#include "compiler/schedule/forms.hpp"
 #include "npu/program/hazards.hpp"
 
 namespace tg::compiler {

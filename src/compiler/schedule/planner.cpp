@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/math.hpp"
 #include "base/poll.hpp"
 #include "compiler/memory/banks.hpp"
 #include "compiler/memory/layout.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <span>
 
 #include "npu/program/blocks.hpp"
 #include "npu/program/byte_set.hpp"

@@ -10,8 +10,6 @@
 #include "deploy/tflite_micro/micro.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/nested.hpp"
-#include "graph/ops/cast.hpp"
-#include "graph/ops/convert.hpp"
 #include "graph/ops/scratch.hpp"
 #include "runtime/sections.hpp"
 

@@ -1,5 +1,8 @@
 #include "deploy/tflite_micro/deployment.hpp"
 
+#include <algorithm>
+
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "deploy/tflite_micro/c_files.hpp"
 #include "deploy/tflite_micro/legalise.hpp"

@@ -4,10 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/math.hpp"
-#include "base/text.hpp"
 #include "graph/ops/delegate.hpp"
 #include "npu/timing/host.hpp"
-#include "runtime/npu_call.hpp"
 
 namespace tg::runtime {
 namespace {

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "formats/tflite/export.hpp"
 #include "formats/tflite/limits.hpp"
 #include "formats/tflite/writer.hpp"

@@ -5,12 +5,10 @@
 
 #include "graph/ops/attention.hpp"
 #include "graph/ops/concat.hpp"
-#include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/detections.hpp"
 #include "graph/ops/foreign.hpp"
-#include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/loop.hpp"

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/math.hpp"
-
 namespace tg::timing {
 
 KernelWork::KernelWork(const Instruction& kernel, const Npu& npu, const MemorySystem& memories)

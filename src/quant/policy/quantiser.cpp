@@ -4,7 +4,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "base/words.hpp"
 #include "passes/simplify.hpp"
 #include "quant/branches.hpp"
 #include "quant/budget/budget.hpp"

@@ -1,7 +1,6 @@
 // dma.csv and its plot.
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "report/documents.hpp"
 #include "report/qualify/deliverable.hpp"
 

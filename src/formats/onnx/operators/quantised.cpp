@@ -5,7 +5,6 @@
 
 #include "base/error.hpp"
 #include "base/math.hpp"
-#include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/rules.hpp"

@@ -1,8 +1,6 @@
 // Matrix products, reductions, softmax and losses.
 #include <algorithm>
 
-#include "base/error.hpp"
-#include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/cumulative_sum.hpp"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/non_zero.hpp"

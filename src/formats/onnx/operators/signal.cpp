@@ -3,7 +3,6 @@
 #include <numbers>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
 #include "graph/ops/rules.hpp"
 

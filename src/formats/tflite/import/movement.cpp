@@ -7,7 +7,6 @@
 #include "formats/tflite/import/importer.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
-#include "graph/ops/gather.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/rules.hpp"
