@@ -9,7 +9,7 @@ namespace tensorglass::cli {
 
 enum ExitStatus { kDone = 0, kNotMet = 1, kBadInput = 2, kUnsupported = 3 };
 
-/// What each exit status means, in their order.
+/// The meaning of each exit status, indexed by the status.
 inline constexpr const char* kExitMeanings[] = {
     "The command is done, and what it wrote runs where it is meant to.",
     "A check or a budget was not met, or the NPU's program faulted.",

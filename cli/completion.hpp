@@ -14,7 +14,7 @@ namespace tensorglass::cli {
 /// `shell` is "bash", "zsh" or "fish".
 std::string completion_script(const std::string& shell);
 
-/// A line for each completion of the last of `words`, which may be empty.
+/// Gives a line for each completion of the last word, which may be empty.
 std::string completions(const CLI::App& app, const std::vector<std::string>& words);
 
 /// Throws Error, with a suggestion, for the first of `words` that is meant as a command or a flag

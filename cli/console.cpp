@@ -50,7 +50,7 @@ void Console::progress(const std::string& step, int64_t done, int64_t total) {
   if (done >= total) return erase();
   if (!is_terminal_ || Clock::now() < next_draw_) return;
   next_draw_ = Clock::now() + 100ms;
-  // A line that wraps could not be erased.
+  // The progress line is cut to the terminal's width, since a wrapped line could not be erased.
   winsize size{};
   const bool has_size = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
   const std::string line = step + ": " + std::to_string(done) + " of " + std::to_string(total);

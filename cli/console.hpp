@@ -6,7 +6,7 @@
 
 namespace tensorglass::cli {
 
-/// Standard error. If that is a terminal, its last line shows how far a long step is, and
+/// Writes to standard error. On a terminal the last line shows the progress of a long step, and
 /// labels have colour unless NO_COLOR is set.
 class Console {
  public:

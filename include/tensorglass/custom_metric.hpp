@@ -15,7 +15,7 @@ struct CustomMetric {
   struct Output {
     std::string name;
     std::vector<int64_t> shape;
-    std::vector<float> values;  ///< Real numbers, in row-major order.
+    std::vector<float> values;  ///< The output's real values, in row-major order.
   };
 
   std::string name = "score";

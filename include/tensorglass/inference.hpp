@@ -22,7 +22,8 @@ struct TensorInfo {
   std::string element;  ///< NumPy's name, such as "float32".
   std::vector<int64_t> shape;
   size_t bytes = 0;
-  /// real = scale * (stored - zero point): no pair, one, or one for each index of `axis`.
+  /// A quantised tensor has real = scale * (stored - zero point), with one pair or with one for
+  /// each index of `axis`. Other tensors have no pair.
   std::vector<float> scales;
   std::vector<int32_t> zero_points;
   int axis = 0;
@@ -38,28 +39,29 @@ struct Signature {
 struct Input {
   const void* data = nullptr;
   size_t bytes = 0;
-  /// If empty: the shape that the session was opened with.
+  /// An empty shape stands for the one that the session was opened with.
   std::span<const int64_t> shape;
 };
 
 struct Output {
   void* data = nullptr;
-  size_t bytes = 0;  ///< At least the signature's.
-  /// Unless empty, it has the output's rank and gets its true shape, which is smaller than the
-  /// signature's where that depends on the data.
+  size_t bytes = 0;  ///< The buffer's size, which must be at least that in the signature.
+  /// Unless this span is empty, it must have the output's rank, and receives the true shape. A
+  /// shape that depends on the data can be smaller than the signature's.
   std::span<int64_t> shape;
 };
 
 struct RunLimits {
-  /// From the start, on the session's clock: simulated if it has a simulated NPU, else the host's.
+  /// The deadline counts from the start of the run. The clock is simulated if the session has a
+  /// simulated NPU, and is the host's otherwise.
   std::optional<double> deadline_ms;
-  /// Any thread may set it. The run then ends before its next layer or NPU call.
+  /// Any thread may set this flag. The run then ends before its next layer or NPU call.
   const std::atomic<bool>* cancelled = nullptr;
 };
 
 enum class Outcome : uint8_t { Done, Failed, Late, Cancelled };
 
-/// What the driver found. docs/reference/scenarios.md describes each.
+/// The errors that the driver detects. docs/reference/scenarios.md describes each.
 enum class DeviceError : uint8_t {
   None,
   BusError,
@@ -81,27 +83,29 @@ const char* name(DeviceError error);
 /// How one inference went.
 struct Inference {
   Outcome outcome = Outcome::Done;
-  const char* plan = "";   ///< The one that ran last. The text lives as long as the session.
-  bool is_exact = true;    ///< Whether that plan gives the very results of the main one.
-  bool fell_back = false;  ///< The NPU failed, and the CPU ran it again.
+  /// The name of the plan that ran last. The text lives as long as the session.
+  const char* plan = "";
+  bool is_exact = true;    ///< Whether the plan gives the main plan's results, bit for bit.
+  bool fell_back = false;  ///< The NPU failed, and the CPU ran the inference again.
   int npu_calls = 0;
-  int faults = 0;  ///< Also those that were recovered from, of which `error` is the last.
+  /// The count includes faults that the driver recovered from. `error` is the last fault.
+  int faults = 0;
   DeviceError error = DeviceError::None;
 
   /// Whether the times are simulated. If not, they are measured on this host.
   bool is_simulated = false;
   double start_ms = 0;
-  double latency_ms = 0;   ///< The sum of the next eight.
-  double queue_ms = 0;     ///< Waiting for other work on the NPU.
-  double dispatch_ms = 0;  ///< Handing over, restoring SRAM and waking the NPU.
-  double load_ms = 0;      ///< The NPU waits for reads,
-  double compute_ms = 0;   ///< works,
-  double store_ms = 0;     ///< or waits for writes.
-  double notify_ms = 0;    ///< Taking the interrupt and the results.
-  double cpu_ms = 0;       ///< The CPU's layers, and waiting for the CPU.
-  double recovery_ms = 0;  ///< Attempts that failed, and resets.
+  double latency_ms = 0;   ///< The latency is the sum of the eight times below.
+  double queue_ms = 0;     ///< Time spent waiting for other work on the NPU.
+  double dispatch_ms = 0;  ///< Time to submit the job, restore SRAM and wake the NPU.
+  double load_ms = 0;      ///< Time in which the NPU waits for reads.
+  double compute_ms = 0;   ///< Time in which the NPU computes.
+  double store_ms = 0;     ///< Time in which the NPU waits for writes.
+  double notify_ms = 0;    ///< Time to take the interrupt and the results.
+  double cpu_ms = 0;       ///< Time in the CPU's layers, and waiting for the CPU.
+  double recovery_ms = 0;  ///< Time lost to failed attempts and resets.
 
-  // The NPU's state at the end; 0 without one.
+  // The last three fields are the NPU's state at the end, or 0 if there is no NPU.
   double celsius = 0;
   double volts = 0;
   double clock_mhz = 0;

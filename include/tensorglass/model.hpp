@@ -31,7 +31,8 @@ class Model {
 
  private:
   std::string name_;
-  std::shared_ptr<const std::vector<uint8_t>> contents_;  ///< Null for a file.
+  /// The contents are null for a model in a file.
+  std::shared_ptr<const std::vector<uint8_t>> contents_;
 };
 
 /// All that `tensorglass compile` makes. Copies share it.

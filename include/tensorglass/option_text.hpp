@@ -24,7 +24,7 @@ struct Option {
     Data,     ///< The path of samples, or a key of Options::arrays.
     Labels,   ///< The path of labels, or a key of Options::arrays.
     List,     ///< Text that is added to a list each time that the flag is given.
-    Setting,  ///< Like List, for FIELD=VALUE.
+    Setting,  ///< Like List, but the text is FIELD=VALUE.
     Entry,    ///< NAME=VALUE, which is added to a mapping each time that the flag is given.
   };
   using Shapes = std::map<std::string, std::vector<int64_t>>;
@@ -45,7 +45,7 @@ struct Option {
   /// What help shows for the value, such as "SIZE" or "latency|memory".
   std::string placeholder;
   std::string help;
-  /// The heading that help shows it under.
+  /// The heading under which help shows the option.
   std::string group;
   /// Sets the field as the flag does, or throws Error.
   std::function<void(Options&, const std::string& text)> set;
@@ -55,7 +55,8 @@ struct Option {
   std::vector<std::string> words() const;
 };
 
-/// The options that `command` takes, such as "compile", "session" or "plugin"; all if it is empty.
+/// Gives the options that `command` takes, such as "compile", "session" or "plugin". The empty
+/// command gives all options.
 std::vector<const Option*> options_of(std::string_view command = {});
 
 /// Sets the option of that flag, such as "sram" or "on-cpu"; "_" may stand for "-". It throws Error
@@ -63,7 +64,7 @@ std::vector<const Option*> options_of(std::string_view command = {});
 void set_option(Options& options, const std::string& name, const std::string& value,
                 std::string_view command = "session");
 
-/// "; did you mean 'x'?" if one of `known` is close to `typed`, else nothing.
+/// Gives "; did you mean 'x'?" if one of `known` is close to `typed`, and else an empty string.
 std::string did_you_mean(const std::string& typed, const std::vector<std::string>& known);
 
 }  // namespace tensorglass

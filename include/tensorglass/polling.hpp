@@ -6,9 +6,9 @@
 
 namespace tensorglass {
 
-/// While it lives, long work on the thread that made it calls `poll` many times a second. What that
-/// throws ends the work and reaches its caller, with earlier output files whole. Throw anything but
-/// an Error, which a command may take for a reason to try another way.
+/// While this object lives, long work on its thread calls `poll` many times a second. An exception
+/// from `poll` ends the work and reaches the caller, and earlier output files stay whole. Do not
+/// throw Error, which a command may catch in order to try another method.
 class Polling {
  public:
   explicit Polling(std::function<void()> poll);

@@ -11,15 +11,15 @@ namespace tensorglass {
 /// How pixels become a model's input; docs/reference/samples.md has the details.
 struct Preprocessing {
   enum class Resize {
-    Stretch,    ///< To the input's size, whatever that does to the proportions.
+    Stretch,    ///< Scale to the input's size, ignoring the aspect ratio.
     Crop,       ///< Scale to cover the input, and keep the centre.
     Letterbox,  ///< Scale to fit into the input, and pad around it.
   };
 
   Resize resize = Resize::Stretch;
-  /// With Crop: scale the shorter side to this many pixels instead.
+  /// If this is set, Crop scales the shorter side to so many pixels.
   std::optional<int64_t> shorter_side;
-  /// With Letterbox: the pixel value around the picture.
+  /// The pixel value with which Letterbox pads the image.
   uint8_t pad = 114;
   /// The model takes blue first.
   bool bgr = false;

@@ -8,8 +8,8 @@
 
 namespace tensorglass {
 
-/// How a model is quantised. docs/reference/quantisation.md has the words that the texts take. What
-/// is left empty is as in the recipe, or else the target's default.
+/// How a model is quantised. docs/reference/quantisation.md lists the words that each string takes.
+/// An empty field takes the recipe's value, or else the target's default.
 struct Quantising {
   std::string recipe_path;
   std::string activations;
@@ -18,7 +18,7 @@ struct Quantising {
   std::optional<int64_t> group_size;
   std::string scales;
   std::string ranges;
-  /// Only minima, maxima and rounding to the nearest.
+  /// Use only min-max calibration and round-to-nearest.
   bool plain = false;
   /// Budgets, which are met by raising the precision of layers: the least SQNR of any output, and
   /// the most percentage points of the metric to lose.

@@ -19,7 +19,7 @@ struct DeviceOptions {
   double ambient_celsius = 25;
   /// The seed of the faults that are injected.
   uint64_t seed = 1;
-  /// Of this host, for the NPU's arithmetic. 0 is one for each core.
+  /// The host threads that simulate the NPU's arithmetic. 0 gives one for each core.
   int threads = 0;
 };
 
@@ -34,11 +34,11 @@ class Device {
   void set_ambient(double celsius);
   /// The share of the bus that other masters take, from 0 to 0.95.
   void set_bus_traffic(double share);
-  /// `fault` is one of those in docs/reference/scenarios.md, such as "bus_stall". The next NPU call
-  /// gets it, or each has that chance of it.
+  /// `fault` is a name from docs/reference/scenarios.md, such as "bus_stall". inject() gives it to
+  /// the next NPU call, and set_fault_rate() to each call with a probability.
   void inject(const std::string& fault);
   void set_fault_rate(const std::string& fault, double rate);
-  /// Restarts it with these changes to its target's [firmware], each FIELD=VALUE.
+  /// Restarts the device with these changes to its target's [firmware], each FIELD=VALUE.
   void update_firmware(const std::vector<std::string>& settings);
   /// Returns once so much simulated time has passed.
   void idle(double milliseconds);
@@ -52,21 +52,21 @@ class Device {
 };
 
 struct SessionOptions {
-  /// If null, a model for an NPU gets a device of its own.
+  /// If the device is null, a model for an NPU gets one of its own.
   std::shared_ptr<Device> device;
   Claim claim;
   /// How many inferences may run at once. Each has its own arena and threads.
   int in_flight = 1;
-  /// Without one, the main plan runs, and the fallback if the NPU fails.
+  /// Without a policy the main plan runs, and the fallback runs if the NPU fails.
   std::optional<Policy> policy;
-  /// Where the policy finds the host's temperature and battery; empty for nowhere.
+  /// Where the policy reads the host's temperature and battery. If it is empty, neither is read.
   std::string sysfs_path = "/sys";
   /// Run the source model on the CPU while another thread compiles a shape.
   bool cpu_meanwhile = false;
 };
 
 /// A model that is ready to run on the caller's buffers. Its functions may be called from many
-/// threads, and so may Options::note be, one at a time.
+/// threads. Any of those threads may call Options::note, but only one at a time.
 class Session {
  public:
   /// `path` is a package, a compiled .tflite, or a source model, which is compiled by `options` for
@@ -78,18 +78,19 @@ class Session {
   /// Waits for a shape that is being compiled.
   ~Session();
 
-  /// For the shapes that it was opened with.
+  /// Gives the signature for the shapes that the session was opened with.
   const Signature& signature() const;
   /// Loads other shapes, one for each input, compiling them if need be. With padding, the signature
   /// is the bucket's.
   std::shared_ptr<const Signature> prepare(std::span<const std::vector<int64_t>> shapes);
 
-  /// Throws Unfinished unless it is done. For the first shapes, and those that prepare() has
-  /// loaded, it allocates nothing but for custom operators.
+  /// Throws Unfinished unless the outcome is Done. Only custom operators allocate memory, provided
+  /// that the shapes are the first ones or have been through prepare().
   Inference run(std::span<const Input> inputs, std::span<const Output> outputs,
                 const RunLimits& limits = {});
-  /// Keeps as many in flight as it may, so that one's CPU layers overlap another's NPU calls. Each
-  /// gets its result; then, unless all are done, Unfinished is thrown for the first that is not.
+  /// Keeps as many requests in flight as allowed, so that the CPU layers of one overlap the NPU
+  /// calls of another. Every request gets its result. Then it throws Unfinished for the first
+  /// request that is not Done.
   void run_many(std::span<Request> requests);
 
   /// The next inference starts from the model's initial state.

@@ -13,7 +13,8 @@ namespace tensorglass {
 /// Each safeguard can be turned off, to see what it guards against.
 struct DriverOptions {
   int retries = 2;
-  /// A job gains one level of priority for each such wait. At 0 it gains none, and may starve.
+  /// A job gains one level of priority each time that it has waited this long. At 0 it gains none,
+  /// and may starve.
   double aging_ms = 10;
   /// Read the watchdog's period before each job, and not just once.
   bool follows_watchdog = true;
@@ -25,22 +26,24 @@ struct DriverOptions {
   bool isolates = true;
 };
 
-/// A session's standing with the driver.
+/// A session's priority and reservation, by which the driver schedules its jobs.
 struct Claim {
   static constexpr int kHighestPriority = 15;
 
-  int priority = 0;  ///< Higher goes first.
-  /// While it has had less than this share of the NPU's time, it goes before all priorities.
+  int priority = 0;  ///< Jobs of a higher priority run first.
+  /// While the session has had less than this share of the NPU's time, its jobs go before all
+  /// others.
   double reserved_share = 0;
 };
 
-/// When a session changes plans. Each state that a level starts ends only past its margin.
+/// When a session changes plans. Each threshold has hysteresis: the state that it starts ends only
+/// once the reading is back past the margin.
 struct Policy {
-  /// The plan for when nothing speaks against it. If empty: the main one.
+  /// The plan that runs under normal conditions. If it is empty, that is the main plan.
   std::string preferred;
   std::optional<double> latency_budget_ms;
-  double latency_margin = 0.1;  ///< As a share of the budget.
-  /// If not set: the firmware's warning level.
+  double latency_margin = 0.1;  ///< The margin is a share of the budget.
+  /// The default is the firmware's warning level.
   std::optional<double> hot_celsius;
   double host_hot_celsius = 90;
   double celsius_margin = 5;
@@ -57,15 +60,15 @@ struct Policy {
 struct Switch {
   enum class Reason : uint8_t { Normal, Latency, NpuHot, HostHot, Battery, NpuBusy, NpuFailing };
 
-  int64_t inference = 0;  ///< The first on the new plan, counted from 0.
-  double at_ms = 0;       ///< On the session's clock.
+  int64_t inference = 0;  ///< The first inference on the new plan, counted from 0.
+  double at_ms = 0;       ///< The time on the session's clock.
   const char* from = "";  ///< Both texts live as long as the session.
   const char* to = "";
   Reason reason = Reason::Normal;
-  /// What was read, and the level that it was held against, in the unit of the policy's field.
+  /// The reading and the threshold that it crossed, in the unit of the policy's field.
   double reading = 0;
   double level = 0;
-  bool keeps_results = true;  ///< Both plans give the same, bit for bit.
+  bool keeps_results = true;  ///< Both plans give the same results, bit for bit.
   /// The SQNR of each plan against the source model, if that was measured when it was compiled.
   std::optional<double> from_sqnr_db;
   std::optional<double> to_sqnr_db;

@@ -13,11 +13,11 @@ struct Layer {
   enum class Place : uint8_t { Npu, Cpu, Application };
 
   std::string name;
-  std::vector<std::string> folded;  ///< Further layers of the source that became part of it.
+  std::vector<std::string> folded;  ///< Further layers of the source that became part of this one.
   std::string op;
   Place place = Place::Cpu;
-  std::string reason;                 ///< Why it is not on the NPU.
-  std::vector<std::string> rewrites;  ///< How it was made to fit the target.
+  std::string reason;                 ///< Why the layer is not on the NPU.
+  std::vector<std::string> rewrites;  ///< How the layer was made to fit the target.
 };
 
 /// What a model with NPU calls needs on the board, in bytes.
@@ -44,7 +44,7 @@ struct Summary {
   std::optional<Memory> memory;
   /// The simulated cycles of one inference, if the model has just been compiled for an NPU.
   std::optional<double> cycles;
-  /// It is empty if the model's results are unchanged, or could not be measured.
+  /// The list is empty if the model's results are unchanged, or could not be measured.
   std::vector<OutputAccuracy> accuracy;
   std::vector<std::string> warnings;
 };

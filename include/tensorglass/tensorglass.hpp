@@ -26,11 +26,12 @@ namespace tensorglass {
 struct Options {
   enum class Goal { Latency, Memory };
 
-  /// A built-in name or a TOML file. If empty: the NPU that the file was compiled for, or the CPU.
+  /// A built-in name or a TOML file. The default is the NPU that the file was compiled for, or else
+  /// the CPU.
   std::string target;
-  /// Shapes for inputs that have open axes, by name.
+  /// The shapes of inputs that have dynamic axes, by name.
   std::map<std::string, std::vector<int64_t>> shapes;
-  /// Which of a TFLite model's entry points to take. If empty: the first.
+  /// Which of a TFLite model's entry points to take. The default is the first.
   std::string signature;
   /// Whether a model's state carries over from each inference to the next. Unless it is set, a
   /// Session's does, and run() starts each sample afresh.
@@ -50,7 +51,7 @@ struct Options {
   std::optional<uint64_t> shuffle_seed;
   /// What the names in the firmware's C files start with.
   std::string symbol_prefix = "model";
-  /// 0 is one for each core.
+  /// The number of threads. 0 gives one for each core.
   int threads = 0;
   /// Tensors at which to cut the model; they become its inputs and outputs.
   std::vector<std::string> cut_inputs;
@@ -61,7 +62,8 @@ struct Options {
   Preprocessing preprocessing;
   /// Allow rewrites that change the results. The reported accuracy includes their error.
   bool approximate = false;
-  /// Outputs that run() must give, and how closely: by default integers equal and floats to 60 dB.
+  /// A file with the outputs that run() must give. Unless `min_sqnr_db` is set, integers must be
+  /// equal and floats must reach 60 dB.
   std::string expected_path;
   std::optional<double> min_sqnr_db;
   /// Receives assumptions and warnings, a sentence at a time.
@@ -70,7 +72,7 @@ struct Options {
   CustomOperators custom_operators;
   /// A hard cap on the size of the board's file.
   std::optional<int64_t> flash_bytes;
-  /// Layers that must run there, whatever that costs.
+  /// The layers that must run on the CPU, and on the NPU, whatever that costs.
   std::vector<std::string> on_cpu;
   std::vector<std::string> on_npu;
   /// What the scheduler may do; docs/guides/memory-and-speed.md describes each.
@@ -80,18 +82,19 @@ struct Options {
   bool in_place = true;
   /// Also report the fastest plan for each of several sizes of SRAM.
   bool pareto = false;
-  /// Told that `done` of the `total` parts of a long step are done, from one thread at a time. A
-  /// step ends with done == total.
+  /// Receives the progress of a long step, from one thread at a time. A step ends with done ==
+  /// total.
   std::function<void(const std::string& step, int64_t done, int64_t total)> progress;
   /// Samples apart from calibration, on which a quantised model is judged.
   std::string validation_path;
-  /// The right answers for those samples, or in run() for its input.
+  /// The labels of the validation samples or, in run(), of its input.
   std::string labels_path;
   /// The classes' names, in the order of the model's scores.
   std::string classes_path;
   /// The anchors of a raw YOLOv5 or SSD head, for mAP.
   std::string anchors_path;
-  /// "top1", "top5", "top-K", "map", "map50" or "miou". If empty: what suits labels and outputs.
+  /// The metric is "top1", "top5", "top-K", "map", "map50" or "miou". The default is the one that
+  /// suits the labels and the outputs.
   std::string metric;
   /// Takes the place of `metric`.
   std::optional<CustomMetric> custom_metric;
@@ -99,14 +102,16 @@ struct Options {
   /// Changes to the target, each FIELD=VALUE, such as "cores=4". docs/guides/targets.md has the
   /// fields.
   std::vector<std::string> settings;
-  /// What is joined to a layer: "none", "norm", "activation", "add" or, as if empty, "graph".
+  /// What is fused with a layer: "none", "norm", "activation", "add" or "graph", which is the
+  /// default.
   std::string fuse;
   /// Keep buffers that are used together in different banks of a described NPU's SRAM.
   bool banks = true;
-  /// How a described NPU's cores share the work: "layer", "channel", "space", "pipeline" or, as if
-  /// empty, "auto".
+  /// How a described NPU's cores share the work: "layer", "channel", "space", "pipeline" or "auto",
+  /// which is the default.
   std::string split;
-  /// By layer: its own split, and the engine that must run it ("array", "vector" or "scalar").
+  /// These two maps give single layers their own split, and the engine that must run them ("array",
+  /// "vector" or "scalar").
   std::map<std::string, std::string> layer_splits;
   std::map<std::string, std::string> layer_engines;
   /// Further sets of shapes for compile() to put into the package. Each changes `shapes`.
@@ -116,10 +121,12 @@ struct Options {
   std::vector<std::string> plans;
   /// Also keep the model as the CPU runs it, for when the NPU fails.
   bool fallback = true;
-  /// Where compiled shapes are kept between processes, unless empty, and the most that they take.
+  /// If the folder is not empty, compiled shapes are cached there between processes, in at most
+  /// `cache_bytes`.
   std::string cache_folder;
   int64_t cache_bytes = int64_t{1} << 30;
-  /// Run an input whose shape a package lacks on the least larger one, padded with zeros.
+  /// If a package lacks an input's shape, pad the input with zeros to the smallest shape that holds
+  /// it.
   bool pad_to_bucket = false;
   /// What bench() simulates on the device, in place of timing this host.
   std::string scenario_path;
@@ -138,7 +145,7 @@ struct Options {
   std::vector<std::string> own_kernels;
   /// Stand-ins for model files. Where a model's path is a key, those bytes are read instead.
   std::map<std::string, std::shared_ptr<const std::vector<uint8_t>>> models;
-  /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantise",
+  /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantize",
   /// "lower", "schedule", "encode".
   std::vector<std::string> dump_after;
   std::function<void(const std::string& stage, const std::string& text)> dump;
@@ -156,11 +163,11 @@ struct QualifyOptions {
   std::string input_path;
   /// A TOML file that changes the limits.
   std::string limits_path;
-  /// An earlier tensors.csv to hold the build against.
+  /// An earlier tensors.csv that the build must agree with.
   std::string contract_path;
-  /// For a compiled file: the model that it was made from, as the reference.
+  /// The model that a compiled file was made from, which serves as the reference.
   std::string source_path;
-  /// The most that an inference may take. It overrules the limits' file.
+  /// The longest that an inference may take. It overrides the file of limits.
   std::optional<double> sla_ms;
 };
 
@@ -184,18 +191,19 @@ std::string version();
 Report compile(const std::string& model_path, const std::string& output_folder,
                const Options& options);
 
-/// Writes the simplified model, legalised for the target if there is one, as ONNX or TFLite by the
-/// end of `output_path`.
+/// Writes the simplified model, legalised for the target if there is one. The extension of
+/// `output_path` chooses ONNX or TFLite.
 Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
 
-/// Writes the model, quantised, as QDQ ONNX or integer TFLite by the end of `output_path`. The
-/// recipe that repeats it goes beside it, with ".recipe.toml" in place of that end.
+/// Writes the quantised model as QDQ ONNX or integer TFLite, by the extension of `output_path`. The
+/// recipe that repeats it goes beside it, with the extension ".recipe.toml".
 Report quantize(const std::string& model_path, const std::string& output_path,
                 const Options& options);
 
-/// Which layers lose the accuracy when the float model is quantised, why, and what helps. Unless
-/// `quantized_path` is empty it judges that file, which any tool may have made from the model.
+/// Finds which layers lose the accuracy when the float model is quantised, why, and what helps.
+/// Unless `quantized_path` is empty it judges that file, which any tool may have made from the
+/// model.
 Report diagnose(const std::string& model_path, const Options& options,
                 const std::string& quantized_path = "");
 
@@ -205,13 +213,13 @@ Report diagnose(const std::string& model_path, const Options& options,
 Report run(const std::string& path, const std::string& input_path, const std::string& output_path,
            const Options& options = {});
 
-/// What a file holds, and where each layer runs.
+/// Says what a file holds, and where each layer runs.
 Report inspect(const std::string& path, const Options& options = {});
 
 /// Times inferences on this host, on the first sample or, without `input_path`, on random values.
 Report bench(const std::string& path, const std::string& input_path, const Options& options = {});
 
-/// The file's NPU programs as text, which goes to `output_path` unless that is empty.
+/// Gives the file's NPU programs as text, which goes to `output_path` unless that is empty.
 Report disassemble(const std::string& path, const std::string& output_path,
                    const Options& options = {});
 
@@ -219,13 +227,12 @@ Report disassemble(const std::string& path, const std::string& output_path,
 Report assemble(const std::string& path, const std::string& assembly_path,
                 const std::string& output_path, const Options& options = {});
 
-/// Where the cycles and the bytes of one inference go on the target, and what to try.
+/// Says where the cycles and the bytes of one inference go on the target, and what to try.
 Report profile(const std::string& path, const ProfileOptions& levels = {},
                const Options& options = {});
 
-/// One model on several targets, side by side. A target is tried with each combination of the
-/// values of those sweeps whose fields it has. One that cannot take the model gets a row that says
-/// why.
+/// Compares one model on several targets. A target is tried with each combination of the values of
+/// those sweeps whose fields it has. A target that cannot take the model gets a row that says why.
 Report compare(const std::string& model_path, const std::vector<std::string>& target_names,
                const std::vector<Sweep>& sweeps = {}, const Options& options = {});
 
@@ -234,10 +241,10 @@ Report compare(const std::string& model_path, const std::vector<std::string>& ta
 Report qualify(const std::string& path, const std::string& output_folder,
                const QualifyOptions& what = {}, const Options& options = {});
 
-/// The built-in targets.
+/// Lists the built-in targets.
 Report targets();
 
-/// What a target's file says, with all that it inherits; for a vendor profile, with its sources.
+/// Shows a target's file with all that it inherits, or a vendor profile with its sources.
 Report show_target(const std::string& target);
 
 /// Writes the target file for a system that a vela.ini describes.

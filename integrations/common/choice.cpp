@@ -10,14 +10,14 @@ namespace {
 
 using Kind = HostGraph::Node::Kind;
 
-/// What the rows of `inspect` that bear one name say.
+/// What `inspect` says of all the layers that have one name.
 struct Verdict {
-  bool is_substantial = false;  ///< Some row does more than move or convert.
+  bool is_substantial = false;  ///< At least one of the layers does more than move or convert data.
   std::string reason;
 
   void add(const Layer& row) {
     const std::string& op = row.op;
-    // Readers and the quantiser put these around a layer, under its name.
+    // Importers and the quantiser insert these operators around a layer, under its name.
     const bool only_moves = op == "Convert" || op == "Transpose" || op == "Reshape";
     if (only_moves && is_substantial) return;
     if (!only_moves && !std::exchange(is_substantial, true)) reason.clear();
@@ -113,7 +113,7 @@ class Chooser {
     }
   }
 
-  /// A part's samples come from running all that is before it.
+  /// A partition's calibration samples come from running all the nodes before it.
   void leave_uncalibrated() {
     for (const int index : ours()) {
       for (const int id : graph_.nodes[index].inputs) {
@@ -133,7 +133,7 @@ class Chooser {
                     .approximate = given.approximate,
                     .quantising = given.quantising,
                     .settings = given.settings};
-    // These are for samples, which only the parts get.
+    // These options need calibration samples, which only the partitions get.
     options.quantising.recipe_path.clear();
     options.quantising.plain = false;
     const auto attempt = [&] {

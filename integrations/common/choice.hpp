@@ -5,15 +5,16 @@
 
 namespace tensorglass::hosts {
 
-/// Which of a host's nodes are ours.
+/// Which of a host's nodes Tensorglass runs.
 struct Choice {
-  /// In an order in which they can run. No path leaves one of them and comes back to it.
+  /// The partitions, in topological order. No path leaves a partition and comes back to it.
   std::vector<std::vector<int>> parts;
-  std::vector<std::string> reasons;  ///< By node: why it stays with the host, or empty.
+  /// For each node, why it stays with the host. The reason is empty if it does not.
+  std::vector<std::string> reasons;
 };
 
-/// Takes all that the settings' target supports, by what `inspect` says of the graph. Of a graph
-/// that has compiled nodes, it takes those alone.
+/// Takes every node that `inspect` finds the target to support. If the graph has compiled nodes, it
+/// takes only those.
 Choice choose(const HostGraph& graph, const Settings& settings);
 
 }  // namespace tensorglass::hosts

@@ -27,9 +27,9 @@ class HostGraph {
     std::string name;
     bool is_constant = false;
     bool is_output = false;
-    bool is_open = false;   ///< Its shape is known only when the model runs.
-    bool is_index = false;  ///< It has wide integers, which may decide a shape.
-    /// Its present shape, if the host lets users resize any input; else empty.
+    bool is_open = false;   ///< The value's shape is known only when the model runs.
+    bool is_index = false;  ///< The value has wide integers, which may decide a shape.
+    /// The value's present shape, if the host lets users resize any input. Otherwise it is empty.
     std::vector<int64_t> shape;
   };
 
@@ -43,29 +43,30 @@ class HostGraph {
 
     std::string name;
     std::string op;
-    std::vector<int> inputs;  ///< Without those that are left out.
+    std::vector<int> inputs;  ///< Omitted optional operands are not listed.
     std::vector<int> outputs;
     Kind kind = Kind::Plain;
-    std::string obstacle;  ///< Why the host must keep it, unless empty.
+    std::string obstacle;  ///< Why the host must keep the node, unless empty.
   };
 
   virtual ~HostGraph() = default;
 
-  /// The contents of a model file with `some` nodes, which ascend, and those inputs and outputs in
-  /// that order.
+  /// Gives a model file with the nodes `some`, which are in ascending order, and with the inputs
+  /// and outputs of `ports` in their order.
   virtual std::string model(std::span<const int> some, const Ports& ports) const = 0;
   /// Gives what model() does, with all axes open in the inputs that have a Value::shape.
   virtual std::string resizable_model(std::span<const int> some, const Ports& ports) const {
     return model(some, ports);
   }
 
-  /// What `some` nodes read from outside but for constants, and what they give to the outside.
+  /// Finds the values that the nodes `some` read from other nodes, constants apart, and those that
+  /// they give to other nodes.
   Ports ports_of(std::span<const int> some) const;
-  /// By value: its node, or -1.
+  /// Gives the node that produces each value, or -1.
   std::vector<int> producers() const;
 
   std::vector<Value> values;
-  std::vector<Node> nodes;  ///< Each after those whose results it reads.
+  std::vector<Node> nodes;  ///< The nodes are in topological order.
 };
 
 }  // namespace tensorglass::hosts

@@ -42,7 +42,8 @@ Offload::Offload(const HostGraph& graph, const Settings& settings)
       choice_(choose(graph, settings)),
       part_of_(graph.nodes.size()) {}
 
-/// What the part gets when the model runs on the user's samples; empty if that is those samples.
+/// Gives the partition's inputs when the model runs on the user's samples. It gives nothing if
+/// those inputs are the samples themselves.
 std::vector<Array> Offload::samples_for(const Ports& ports, const std::string& name) const {
   const std::vector<int> producers = graph_.producers();
   if (std::ranges::all_of(ports.inputs, [&](int id) { return producers[id] < 0; })) return {};

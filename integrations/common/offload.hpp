@@ -9,20 +9,20 @@ namespace tensorglass::hosts {
 
 using Shapes = std::vector<std::vector<int64_t>>;
 
-/// Some of a host's nodes as a model of ours. It outlives the host's graph, and may be called from
-/// many threads.
+/// A partition of a host's graph, as a model of its own. It outlives the host's graph, and may be
+/// called from many threads.
 class Part {
  public:
-  /// Its inputs and outputs, in the order of the signature's.
+  /// The partition's inputs and outputs, in the order of its signature.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Ports ports;
 
-  /// Compiles it now, unless its shapes are open.
+  /// Compiles the partition now, unless its shapes are dynamic.
   void open();
-  /// Compiles it for these shapes of its inputs, if that has not been done.
+  /// Compiles the partition for these input shapes, if that has not been done.
   std::shared_ptr<const Signature> prepare(const Shapes& shapes);
-  /// After prepare(). Each input has its shape.
+  /// prepare() must come first, and each input must state its shape.
   void run(std::span<const Input> from, std::span<const Output> to);
 
  private:
@@ -44,7 +44,8 @@ class Offload {
   Offload(const HostGraph& graph, const Settings& settings);
 
   const std::vector<std::vector<int>>& parts() const { return choice_.parts; }
-  /// `nodes` ascend. They are one of parts(), or the host's own division of the same nodes.
+  /// `nodes` are in ascending order. They are one of parts(), or come from the host's own
+  /// partitioning of the same nodes.
   std::shared_ptr<Part> cut(std::span<const int> nodes);
   /// Writes the report's list of nodes, and returns a sentence for the host's log.
   std::string finish() const;
@@ -56,7 +57,7 @@ class Offload {
   const HostGraph& graph_;
   const Settings& settings_;
   Choice choice_;
-  std::vector<int> part_of_;  ///< By node, from 1; 0 for the host.
+  std::vector<int> part_of_;  ///< Each node's partition, counted from 1. The host's nodes have 0.
   int part_count_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 namespace tensorglass::hosts {
 
-/// What the user has given the host for us. docs/guides/hosts.md lists the keys.
+/// The options that the user has given the plugin. docs/guides/hosts.md lists the keys.
 struct Settings {
   /// Refuses, with an Error, an unknown key, value or target.
   explicit Settings(const std::vector<std::pair<std::string, std::string>>& given);

@@ -21,7 +21,7 @@ struct Array {
 };
 using Ints = Array<int>;
 
-/// LiteRT frees the ones that it is given with free().
+/// LiteRT calls free() on the arrays that it is given.
 template <class Range>
 Ints* new_ints(const Range& numbers) {
   auto* made = static_cast<Ints*>(std::malloc(sizeof(int) * (numbers.size() + 1)));
@@ -77,10 +77,10 @@ struct Tensor {
     Affine* affine;
   } quantisation;
   void* sparsity;
-  Ints* open_shape;  ///< Null, empty, or with -1 for each open axis.
+  Ints* open_shape;  ///< The shape with -1 for each dynamic axis. It may be null or empty.
 };
 
-/// Its first fields.
+/// Only the first fields of LiteRT's node are declared.
 struct Node {
   Ints* inputs;
   Ints* outputs;
@@ -135,7 +135,7 @@ struct Context {
 };
 
 struct Delegate {
-  /// Without it, LiteRT first prepares its own kernels, and has none for an NPU call.
+  /// Without this flag LiteRT first prepares its own kernels, and it has none for an NPU call.
   static constexpr int64_t kAllowsDynamicTensors = 1;
 
   void* data;

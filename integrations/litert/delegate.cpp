@@ -11,7 +11,7 @@ namespace {
 
 constexpr int32_t kDelegateCode = 51;
 
-/// LiteRT has no log for a delegate, and its own write here too.
+/// LiteRT has no log for delegates, and its own delegates also write to standard error.
 void log(const std::string& text) { std::fprintf(stderr, "INFO: %s\n", text.c_str()); }
 
 /// Nothing that `body` throws reaches LiteRT.
@@ -149,8 +149,9 @@ class Application {
   Context& context_;
   TfliteGraph graph_;
   hosts::Offload offload_;
-  std::map<int, int> indices_;  ///< Among our nodes, by LiteRT's numbers.
-  std::map<int, int> writers_;  ///< By tensor: the first node of its part.
+  std::map<int, int> indices_;  ///< Maps LiteRT's node numbers to indices into our nodes.
+  /// Maps each tensor to the first node of the partition that writes it.
+  std::map<int, int> writers_;
   std::exception_ptr failure_;
 };
 

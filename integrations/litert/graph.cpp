@@ -133,7 +133,7 @@ class FileWriter {
     auto shape = copy_of<int>(tensor.shape);
     auto open_shape = copy_of<int>(is_input ? nullptr : tensor.open_shape);
     if (is_input && is_resizable_ && !graph_.values[id].shape.empty()) {
-      // How converters write an open axis.
+      // Converters write a dynamic axis as -1.
       open_shape.assign(shape.size(), -1);
       shape.assign(shape.size(), 1);
     }
@@ -146,7 +146,7 @@ class FileWriter {
   const TfliteGraph& graph_;
   bool is_resizable_;
   flatbuffers::FlatBufferBuilder builder_;
-  std::map<int, int> indices_;  ///< In the file, by value.
+  std::map<int, int> indices_;  ///< Maps each value to its tensor index in the file.
   std::vector<flatbuffers::Offset<fb::Tensor>> tensors_;
   std::vector<flatbuffers::Offset<fb::Buffer>> buffers_;
   std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;

@@ -14,7 +14,7 @@ class TfliteGraph final : public hosts::HostGraph {
   std::string model(std::span<const int> some, const hosts::Ports& ports) const override;
   std::string resizable_model(std::span<const int> some, const hosts::Ports& ports) const override;
 
-  /// By node: what the interpreter had before any was replaced.
+  /// A node as the interpreter had it before any was replaced.
   struct Original {
     int number;
     int32_t code;
@@ -28,7 +28,7 @@ class TfliteGraph final : public hosts::HostGraph {
   std::string file(std::span<const int> some, const hosts::Ports& ports, bool is_resizable) const;
 
   Context& context_;
-  /// By value, if the model has NPU calls and a plan for them.
+  /// Each value's offset, if the model has NPU calls and a memory plan for them.
   std::vector<int32_t> arena_offsets_;
 };
 

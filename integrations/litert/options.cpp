@@ -30,7 +30,7 @@ struct Parsed {
   /// LiteRT counts both of these from 1.
   fb::Padding padding() const { return static_cast<fb::Padding>((*this)[0] - 1); }
   fb::MirrorPadMode mirroring() const { return static_cast<fb::MirrorPadMode>((*this)[0] - 1); }
-  /// Room for eight, and then their count.
+  /// A list is stored as eight slots, followed by the count of those in use.
   std::vector<int> list() const {
     constexpr int kRoom = 8;
     std::vector<int> items(std::clamp((*this)[kRoom], 0, kRoom));
@@ -51,7 +51,7 @@ WrittenOptions written(flatbuffers::Offset<Table> table) {
   return {fb::BuiltinOptionsTraits<Table>::enum_value, table.Union()};
 }
 
-/// The operators whose tensors say all.
+/// These operators have no options.
 constexpr fb::BuiltinOperator kWithoutOptions[] = {ABS,
                                                    BATCH_TO_SPACE_ND,
                                                    BROADCAST_TO,

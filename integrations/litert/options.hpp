@@ -13,8 +13,8 @@ struct WrittenOptions {
   flatbuffers::Offset<void> table;
 };
 
-/// Writes the struct into which LiteRT has parsed an operator's options back as the file's table.
-/// Nothing for an operator whose struct is not known here.
+/// Turns the struct into which LiteRT has parsed an operator's options back into the file's table.
+/// It gives nothing for an operator whose struct is not known here.
 std::optional<WrittenOptions> write_options(fb::BuiltinOperator code, const void* parsed,
                                             flatbuffers::FlatBufferBuilder& builder);
 

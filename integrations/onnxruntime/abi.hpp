@@ -84,7 +84,7 @@ inline void check(Status* status) {
   throw std::runtime_error(error);
 }
 
-/// One that returns a status, which is thrown.
+/// A function of the table that returns a status. A failure is thrown.
 template <int kPlace, class... Arguments>
 struct Checked {
   void operator()(Arguments... arguments) const { check(try_to(arguments...)); }
@@ -93,7 +93,7 @@ struct Checked {
   }
 };
 
-/// One that gives a property of an object.
+/// A function of the table that gives a property of an object.
 template <int kPlace, class Object, class Result>
 struct Getter {
   Result operator()(Object* object) const {

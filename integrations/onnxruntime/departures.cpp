@@ -59,7 +59,7 @@ const char* resize_departure(const NodeFacts& node) {
   const std::vector<float>& scales = node.inputs[place].numbers;
   const std::vector<int64_t>& shape = node.inputs[0].shape;
   for (size_t i = 0; i < scales.size(); ++i) {
-    // Where the extent is not known, it is taken as the worst.
+    // An unknown extent is treated as the worst case.
     const auto extent =
         static_cast<float>(scales.size() == shape.size() ? std::max<int64_t>(shape[i], 1) : 1);
     if (scales[i] != 1 && std::floor(extent * scales[i]) == extent)

@@ -12,7 +12,7 @@ struct NodeFacts {
   struct Input {
     bool is_given = false;
     bool is_float = false;
-    std::vector<int64_t> shape;  ///< An open extent is negative.
+    std::vector<int64_t> shape;  ///< A dynamic extent is negative.
     std::vector<float> numbers;  ///< The numbers of a short float32 constant.
   };
 

@@ -73,7 +73,7 @@ std::vector<int64_t> extents_of(const TensorType* type) {
   return list_of<int64_t>(type, kRank(type), kExtents);
 }
 
-/// Null for a sequence, a map, or a value of unknown type.
+/// Gives null for a sequence, a map, or a value of unknown type.
 const TensorType* tensor_type_of(const ValueInfo* info) {
   const TypeInfo* type = nullptr;
   if (Status* status = kValueType.try_to(info, &type)) kReleaseStatus(status);
@@ -92,7 +92,7 @@ void write_tensor(pbf_writer to, const std::string& name, const Value* tensor) {
 }
 
 std::string attribute_bytes(const Attribute* attribute, AttributeType type) {
-  // Asking for the size counts as a failure.
+  // ONNX Runtime returns a failure even when it is only asked for the size.
   size_t size = 0;
   if (Status* status = kReadAttribute.try_to(attribute, type, nullptr, 0, &size))
     kReleaseStatus(status);

@@ -15,17 +15,17 @@ class OnnxGraph final : public hosts::HostGraph {
 
   std::string model(std::span<const int> some, const hosts::Ports& ports) const override;
 
-  std::vector<const ort::Node*> originals;  ///< By node.
+  std::vector<const ort::Node*> originals;  ///< ONNX Runtime's own node for each of ours.
 
  private:
   int id_of(const ValueInfo* info);
   void add(const ort::Node* original);
 
-  std::map<std::string, int64_t> opsets_;  ///< By domain.
-  std::vector<const ValueInfo*> infos_;    ///< By value.
+  std::map<std::string, int64_t> opsets_;  ///< The opset version of each domain.
+  std::vector<const ValueInfo*> infos_;    ///< There is one entry for each value.
   std::map<std::string, int> ids_;
   std::set<std::string> node_names_;
-  std::vector<std::string> protos_;  ///< By node.
+  std::vector<std::string> protos_;  ///< The serialised NodeProto of each node.
 };
 
 /// An entry is null where an optional one is left out.

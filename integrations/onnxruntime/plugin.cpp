@@ -170,7 +170,8 @@ class OurProvider : public Provider {
 
   const Logger* logger_;
   hosts::Settings settings_;
-  std::map<std::string, std::shared_ptr<hosts::Part>> parts_;  ///< By their outputs.
+  /// The partitions, keyed by their outputs.
+  std::map<std::string, std::shared_ptr<hosts::Part>> parts_;
   std::exception_ptr failure_;
 };
 

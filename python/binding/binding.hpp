@@ -20,16 +20,18 @@ using Readable = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Held = std::shared_ptr<nb::object>;
 Held hold(nb::handle object);
 
-/// Ours may hold a file's bytes, and Python's a file name's; those that are not UTF-8 pass through.
+/// These two functions convert strings. Bytes that are not UTF-8, as in some file names, pass
+/// through as surrogate escapes.
 nb::str to_str(const std::string& text);
 std::string from_str(nb::handle text);
 
-/// Reads the entries of a dictionary into fields. One that is missing or None leaves its field.
+/// Reads the entries of a dictionary into fields. An entry that is missing or None leaves its field
+/// as it is.
 class Fields {
  public:
   explicit Fields(nb::dict given) : given_(std::move(given)) {}
 
-  /// None if it is missing.
+  /// Gives None if the key is missing.
   nb::object operator[](const char* key);
   template <class T>
   void take(const char* key, T& field) {
@@ -72,7 +74,7 @@ auto interruptibly(const Body& body) {
   return body();
 }
 
-/// From NumPy's name. Throws for a type that NumPy lacks.
+/// Takes NumPy's name of a type, and throws for a type that NumPy lacks.
 nb::dlpack::dtype dtype_of(const std::string& element);
 std::string element_name(nb::dlpack::dtype dtype);
 
@@ -86,8 +88,6 @@ nb::object copy_to_array(const std::string& element, std::span<const int64_t> sh
                          const void* data);
 
 nb::dict inference_dict(const Inference& record);
-/// Gives a tuple for each, with the fields of tensorglass.TensorInfo.
-nb::list ports_list(const std::vector<TensorInfo>& ports);
 
 void add_commands(nb::module_& module);
 void add_models(nb::module_& module);

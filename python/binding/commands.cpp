@@ -4,8 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "binding.hpp"
-#include "tensorglass/comparing.hpp"
+#include "results.hpp"
 
 namespace tensorglass::python {
 namespace {
@@ -30,7 +29,9 @@ struct Arguments {
     fields.take("accelerator", system.accelerator);
     fields.take("system_config", system.system_config);
     fields.take("memory_mode", system.memory_mode);
-    fields.take("rows", rows);
+    if (const nb::object all = fields["rows"]; !all.is_none()) {
+      for (const nb::handle row : all) rows.push_back(row_from(row));
+    }
     fields.finish();
     qualifying.input_path = input;
   }
@@ -41,7 +42,7 @@ struct Arguments {
   ProfileOptions levels;
   QualifyOptions qualifying;
   VelaSystem system;
-  std::vector<std::string> rows;
+  std::vector<RowResult> rows;
 };
 
 using Given = const Arguments&;
@@ -67,15 +68,11 @@ const std::map<std::string, Report (*)(Given, With)> kCommands = {
     {"show_target", [](Given it, With) { return show_target(it.file); }},
     {"import_target", [](Given it, With) { return import_target(it.file, it.system, it.output); }}};
 
-nb::tuple command(const std::string& name, const nb::dict& arguments, const nb::dict& given) {
+nb::object command(const std::string& name, const nb::dict& arguments, const nb::dict& given) {
   const Arguments own(arguments);
   Options options = options_from(given);
   options.return_outputs = true;
-  const Report report = interruptibly([&] { return kCommands.at(name)(own, options); });
-  nb::dict outputs;
-  for (const Array& array : report.outputs) outputs[to_str(array.name)] = to_numpy(array);
-  return nb::make_tuple(to_str(report.text), to_str(report.json), report.passed, outputs,
-                        to_str(report.html));
+  return to_python(interruptibly([&] { return kCommands.at(name)(own, options); }));
 }
 
 nb::list rows_of(const std::vector<nb::str>& targets,
@@ -93,12 +90,12 @@ nb::list rows_of(const std::vector<nb::str>& targets,
   return rows;
 }
 
-std::string one_row(const nb::str& model, const nb::str& target, std::vector<std::string> settings,
-                    bool has_page, const nb::dict& given) {
+nb::object one_row(const nb::str& model, const nb::str& target, std::vector<std::string> settings,
+                   bool has_page, const nb::dict& given) {
   const std::string path = from_str(model);
   const ComparisonRow row{from_str(target), std::move(settings), has_page};
   const Options options = options_from(given);
-  return interruptibly([&] { return compare_row(path, row, options); });
+  return to_python(interruptibly([&] { return compare_row(path, row, options); }));
 }
 
 }  // namespace

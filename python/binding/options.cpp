@@ -29,7 +29,7 @@ void take_option(Fields& fields, const Option& option, Options& options) {
   }
 }
 
-/// From a mapping of paths to mappings of names to arrays.
+/// `given` maps each path to a mapping from names to arrays.
 void take_arrays(nb::handle given, Options& options) {
   for (const auto [path, arrays] : nb::cast<nb::dict>(given)) {
     std::vector<Array>& lent = options.arrays[from_str(path)];

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "binding.hpp"
+#include "results.hpp"
 #include "tensorglass/option_text.hpp"
 
 namespace tensorglass::python {
@@ -87,7 +87,7 @@ class OwnSession {
   }
   OwnSession(const OwnSession&) = delete;
   ~OwnSession() {
-    // It waits for a thread that compiles, which may have a note for Python.
+    // The destructor waits for any compiling thread, which may need the GIL for a note.
     const nb::gil_scoped_release released;
     session_.reset();
   }
@@ -97,7 +97,7 @@ class OwnSession {
   nb::tuple ports(const std::optional<std::vector<Shape>>& shapes) {
     const Signature signature =
         shapes ? *interruptibly([&] { return session_->prepare(*shapes); }) : session_->signature();
-    return nb::make_tuple(ports_list(signature.inputs), ports_list(signature.outputs));
+    return nb::make_tuple(to_python(signature.inputs), to_python(signature.outputs));
   }
 
   nb::list run(const nb::dict& feed, const std::optional<nb::dict>& into,
@@ -140,7 +140,7 @@ class OwnSession {
     }
   }
 
-  /// Returns whether they have the shapes that the session was opened with.
+  /// Returns whether the inputs have the shapes that the session was opened with.
   bool bind_inputs(const nb::dict& feed, Arrays& arrays) const {
     const std::vector<TensorInfo>& ports = session_->signature().inputs;
     if (feed.size() > ports.size()) refuse_unknown(feed, ports, "input");
@@ -150,7 +150,7 @@ class OwnSession {
       if (!value.is_valid())
         refuse_unknown(feed, ports, "input"), refuse("input '" + ports[i].name + "' is missing");
       Readable& array = arrays.given.emplace_back();
-      // Only an array with gaps is copied.
+      // Only an array that is not contiguous is copied.
       if (value.is_none() || !nb::try_cast(value, array))
         refuse("input '" + ports[i].name +
                "' must be a NumPy or DLPack array of numbers, on the CPU and in its byte order");

@@ -4,7 +4,7 @@ Each command of the `tensorglass` program is a function here, and `Session` runs
 times. docs/guides/python.md is the guide.
 """
 
-from . import _core
+from . import _core, results
 from .commands import (
     assemble,
     bench,
@@ -30,10 +30,11 @@ from .errors import (
     UnsupportedError,
 )
 from .hosts import add_provider, delegate_path, load_delegate, provider_path
-from .model import CompiledModel, Layer, Memory, Model, Summary
+from .model import CompiledModel, Model
 from .options import CustomMetric, CustomOperator, Options
 from .report import Report
-from .session import Cancellation, Device, Inference, Policy, Session, Switch, TensorInfo
+from .results import Layer, Memory, Summary, TensorInfo
+from .session import Cancellation, Device, Inference, Policy, Session, Switch
 
 __version__: str = _core.version()
 
@@ -76,6 +77,7 @@ __all__ = [
     "provider_path",
     "qualify",
     "quantize",
+    "results",
     "run",
     "study",
     "targets",

@@ -32,11 +32,7 @@ def _call(name: str, options: Mapping[str, Any], **arguments: Any) -> Report:
     for key, value in arguments.items():
         if isinstance(value, os.PathLike):
             arguments[key] = os.fsdecode(value)
-    text, document, passed, outputs, page = _core.command(name, arguments, plain)
-    report = Report(text, document, passed)
-    report.outputs = outputs
-    report.html = page or None
-    return report
+    return Report(*_core.command(name, arguments, plain))
 
 
 def compile(model: Source, output: Path, **options: Unpack[Options]) -> Report:
@@ -104,7 +100,7 @@ def profile(
 
 
 def bench(model: Source, inputs: Data | None = None, **options: Unpack[Options]) -> Report:
-    """Times inferences on this host or, with a `scenario`, plays that on the simulated device."""
+    """Times inferences on this host or, with a `scenario`, simulates that on the device."""
     return _call("bench", options, model=model, inputs=inputs)
 
 

@@ -15,6 +15,8 @@ from .options import Options, _plain, _setting_text
 from .report import Report
 
 Sweeps = Mapping[str, Iterable[object]]
+# The result of one row, as the core gives and takes it, and the notes on it.
+_Computed = tuple[object, list[str]]
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,7 @@ class _Row:
     has_page: bool
 
 
-def _compute(row: _Row) -> tuple[str, list[str]]:
-    """The row's result, and its notes."""
+def _compute(row: _Row) -> _Computed:
     notes: list[str] = []
     options = row.options | {"note": notes.append}
     model = lend_model("model", row.model, options)
@@ -54,24 +55,24 @@ def _rows(
 
 def _join(
     rows: list[_Row],
-    results: Iterator[tuple[str, list[str]]],
+    results: Iterator[_Computed],
     page: bool,
     options: Mapping[str, Any],
 ) -> Report:
     note = options.get("note") or logging.getLogger("tensorglass").warning
-    texts, told = [], set()
+    done, told = [], set()
     for _ in rows:
-        text, notes = next(results)
-        texts.append(text)
+        result, notes = next(results)
+        done.append(result)
         for line in notes:
             if line not in told:
                 told.add(line)
                 note(line)
         if options.get("progress"):
-            options["progress"]("Comparing", len(texts), len(rows))
+            options["progress"]("Comparing", len(done), len(rows))
     name = rows[0].model if isinstance(rows[0].model, str) else "model"
     return _call(
-        "join_rows", {"report": options.get("report"), "_page": page}, file=name, rows=texts
+        "join_rows", {"report": options.get("report"), "_page": page}, file=name, rows=done
     )
 
 
@@ -79,7 +80,7 @@ def _run_all(
     groups: list[tuple[list[_Row], Mapping[str, Any]]], executor: Executor | None, page: bool
 ) -> list[Report | Error]:
     rows = [row for group, _ in groups for row in group]
-    futures: list[Future[tuple[str, list[str]]]] = []
+    futures: list[Future[_Computed]] = []
     reports: list[Report | Error] = []
     try:
         if executor:

@@ -1,7 +1,6 @@
 """What a command gives back."""
 
 import html
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,17 +12,27 @@ class Report(Mapping[str, Any]):
 
     Attributes:
         text: What the command prints.
+        result: What the command has found, as a class of `tensorglass.results` or a list of them.
         passed: False if `qualify`, or a scenario of `bench`, has found a failure.
         html: The page with charts, if there is one. A notebook shows it.
         outputs: The arrays of `run`, by name.
     """
 
-    def __init__(self, text: str, document: str, passed: bool = True) -> None:
+    def __init__(
+        self,
+        text: str,
+        fields: dict[str, Any],
+        result: Any,
+        passed: bool,
+        outputs: dict[str, NDArray[Any]],
+        page: str,
+    ) -> None:
         self.text = text
+        self.result = result
         self.passed = passed
-        self.html: str | None = None
-        self.outputs: dict[str, NDArray[Any]] = {}
-        self._fields: dict[str, Any] = json.loads(document)
+        self.html = page or None
+        self.outputs = outputs
+        self._fields = fields
 
     def __getitem__(self, key: str) -> Any:
         return self._fields[key]

@@ -11,26 +11,10 @@ from . import _core
 from ._files import Path, Source, lend_model
 from .errors import BadInputError
 from .options import Options, _plain, _settings_list
+from .results import TensorInfo
 
 Feed = Mapping[str, Any]
 """By name: NumPy arrays, or any that offer DLPack on the CPU."""
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    """An input or an output. If it has scales, real = scale * (stored - zero point)."""
-
-    name: str
-    dtype: str
-    shape: list[int]
-    scales: list[float]
-    zero_points: list[int]
-    axis: int
-
-    @property
-    def type(self) -> str:
-        """As ONNX Runtime spells it, such as "tensor(float)"."""
-        return f"tensor({dict(float32='float', float64='double').get(self.dtype, self.dtype)})"
 
 
 @dataclass(frozen=True)
@@ -185,8 +169,8 @@ class Session:
         plain = _plain(options)
         self._core = _core.Session(lend_model("model", model, plain), plain, sharing)
         inputs, outputs = self._core.ports(None)
-        self._inputs = [TensorInfo(*port) for port in inputs]
-        self._outputs = [TensorInfo(*port) for port in outputs]
+        self._inputs = inputs
+        self._outputs = outputs
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
 
     def get_inputs(self) -> list[TensorInfo]:
@@ -202,7 +186,7 @@ class Session:
         if unknown := shapes.keys() - {port.name for port in self._inputs}:
             raise BadInputError(f"the model has no input {unknown.pop()!r}")
         wanted = [shapes.get(port.name, port.shape) for port in self._inputs]
-        return [TensorInfo(*port) for port in self._core.ports(wanted)[1]]
+        return self._core.ports(wanted)[1]
 
     def run(
         self,

@@ -14,8 +14,8 @@ using Order = std::vector<size_t>;
 constexpr size_t kNobody = SIZE_MAX;
 constexpr int64_t kUnplaced = -1;
 
-/// An item that is alive together with another. Seen from its offset, the other may not start
-/// between `below` and `above`, unless exactly at `exception`.
+/// An item whose lifetime overlaps another's. Relative to this item's offset, the other may not
+/// start between `below` and `above`, except exactly at `exception`.
 struct Rival {
   size_t item;
   int64_t below;
@@ -26,8 +26,8 @@ struct Rival {
 struct Packing {
   Order order;
   ArenaPlan plan;
-  std::vector<size_t> rests_on;  ///< By item: the rival that decided its offset.
-  int64_t excess = 0;            ///< How far items stick out over the wanted size, in sum.
+  std::vector<size_t> rests_on;  ///< For each item, the conflicting item that decided its offset.
+  int64_t excess = 0;            ///< The sum of the bytes by which items exceed the wanted size.
 
   bool is_no_worse_than(const Packing& other) const {
     return std::pair(plan.bytes, excess) <= std::pair(other.plan.bytes, other.excess);
@@ -74,7 +74,7 @@ class Packer {
     Packing current = *best;
     for (int64_t round = 1; round <= rounds && best->plan.bytes > enough_; ++round) {
       Packing packing = shaken(current);
-      // Now and then a step back leads out of a dead end.
+      // The search accepts a worse packing now and then, to escape a local minimum.
       constexpr int64_t kRoundsPerLeap = 150;
       if (packing.is_no_worse_than(current) || round % kRoundsPerLeap == 0)
         current = std::move(packing);
@@ -109,7 +109,7 @@ class Packer {
     ++pairs_;
   }
 
-  /// The lowest offset that the placed rivals of `item` leave, and the one that decides it.
+  /// Gives the lowest offset that is free for `item`, and the placed item that decides it.
   std::pair<int64_t, size_t> lowest_offset(size_t item, const std::vector<int64_t>& offsets) {
     placed_.clear();
     for (Rival rival : rivals_[item]) {
@@ -163,7 +163,7 @@ class Packer {
     return packing;
   }
 
-  /// The packing after a small change to the order of the stack under an item that sticks out.
+  /// Perturbs the order of the items under one that exceeds the wanted size, and packs them again.
   Packing shaken(const Packing& packing) {
     const auto any_of = [&](const auto& list) { return list[random_() % list.size()]; };
     std::vector<size_t> highest;
@@ -190,18 +190,19 @@ class Packer {
   std::vector<std::vector<Rival>> rivals_;
   int64_t pairs_ = 0;
   std::vector<Rival> placed_;
-  std::mt19937 random_;  ///< With its fixed seed, every host gives the same plan.
+  std::mt19937 random_;  ///< The seed is fixed, so that every host gives the same plan.
 };
 
 /// A time step, whether an item's life ends there or begins, and the item.
 using Event = std::tuple<int64_t, bool, size_t>;
 
-/// For so many items alive at once that their pairs cannot be listed. Each takes the smallest
-/// stretch that an earlier one has left and that holds it.
+/// Packs by best fit in one sweep over time. This serves when so many items are live at once that
+/// their pairs cannot be listed.
 ArenaPlan pack_in_one_sweep(std::span<const Lifetime> items, const std::vector<Event>& events,
                             int64_t alignment) {
   ArenaPlan plan{std::vector<int64_t>(items.size())};
-  std::multimap<int64_t, int64_t> free_stretches;  // From size to offset.
+  // Maps the size of each free block to its offset.
+  std::multimap<int64_t, int64_t> free_stretches;
   std::vector<int64_t> sizes(items.size());
   for (const auto& [moment, is_death, item] : events) {
     if (is_death) {

@@ -18,7 +18,8 @@ struct Lifetime {
 struct Overlap {
   size_t input = 0;
   size_t output = 0;
-  int64_t lead = 0;  ///< It is safe if the output starts at least this many bytes below the input.
+  /// The overlap is safe if the output starts at least this many bytes below the input.
+  int64_t lead = 0;
   /// The output may also start exactly this far ahead, so that each row falls onto an input row.
   std::optional<int64_t> row_lead;
 };

@@ -17,7 +17,7 @@ void check_arena(std::span<const Lifetime> items, std::span<const Overlap> overl
     if (distance >= overlap.lead || distance == overlap.row_lead)
       excused.insert(std::minmax(overlap.input, overlap.output));
   }
-  // At one time step, births come before deaths: both ends of a lifetime are included.
+  // At one time step, lifetimes start before others end, since both ends are included.
   enum Event { kBirth, kDeath };
   std::vector<std::tuple<int64_t, Event, size_t>> events;
   for (size_t i = 0; i < items.size(); ++i) {

@@ -11,7 +11,8 @@ namespace tg {
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
-  /// As open(2), with O_CLOEXEC. If that fails, it has none and errno says why.
+  /// Opens as open(2) does, with O_CLOEXEC. On failure the object has no descriptor, and errno says
+  /// why.
   Descriptor(const std::string& path, int flags);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept;
@@ -19,14 +20,14 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   int number() const { return number_; }
-  /// Whether all was written; if not, errno says why.
+  /// Returns whether everything was written. If not, errno says why.
   bool write(ByteSpan contents) const;
 
  private:
   int number_;
 };
 
-/// What errno says.
+/// Gives the message for errno.
 std::string last_error();
 
 /// Whether this process may write a file so large. The system kills one that tries more.

@@ -14,7 +14,7 @@ struct Traits {
   int64_t highest;
 };
 
-// In the order of the enumerators.
+// The table is indexed by DType.
 constexpr std::array<Traits, 13> kTraits{{
     {"float16", 2, -1, 0},
     {"float32", 4, -1, 0},

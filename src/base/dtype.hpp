@@ -16,7 +16,7 @@ std::optional<DType> dtype_from_name(std::string_view name);
 
 int byte_width(DType type);
 bool is_float(DType type);
-/// Float16 or bfloat16.
+/// Whether the type is float16 or bfloat16.
 bool is_half(DType type);
 bool is_signed(DType type);
 

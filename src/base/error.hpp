@@ -15,19 +15,19 @@ using tensorglass::ErrorKind;
 
 [[noreturn]] void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args args);
 
-/// The user's file or argument is wrong.
+/// Throws because the user's file or argument is wrong.
 template <class... Args>
 [[noreturn]] void bad_input(fmt::format_string<Args...> format, Args&&... args) {
   throw_error(ErrorKind::BadInput, format, fmt::make_format_args(args...));
 }
 
-/// The model is valid, but beyond what we handle.
+/// Throws because the model is valid, but beyond what we handle.
 template <class... Args>
 [[noreturn]] void unsupported(fmt::format_string<Args...> format, Args&&... args) {
   throw_error(ErrorKind::Unsupported, format, fmt::make_format_args(args...));
 }
 
-/// A budget was not met, or a program did what the hardware would not allow.
+/// Throws because a budget was not met, or a program did what the hardware would not allow.
 template <class... Args>
 [[noreturn]] void fault(fmt::format_string<Args...> format, Args&&... args) {
   throw_error(ErrorKind::Fault, format, fmt::make_format_args(args...));
@@ -50,6 +50,6 @@ decltype(auto) in_context(const Describe& describe, const Body& body) {
 
 }  // namespace tg
 
-/// Guards our own invariants, in every build. Never for the contents of a user's file.
+/// Guards our own invariants, in every build. It must never check the contents of a user's file.
 #define TG_ASSERT(condition) \
   ((condition) ? void() : ::tg::invariant_failed(#condition, __FILE_NAME__, __LINE__))

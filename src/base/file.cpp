@@ -17,7 +17,7 @@
 namespace tg {
 namespace {
 
-/// An open file, with the size that it had then; 0 for a pipe.
+/// An open file, with the size that it had when it was opened. A pipe has the size 0.
 class Reader {
  public:
   Reader(const std::string& path, int64_t most_bytes)
@@ -73,7 +73,7 @@ class Reader {
   int64_t size_ = 0;
 };
 
-/// Null unless this thread's InputFiles keep such a file.
+/// Gives null unless this thread's InputFiles have kept the file.
 std::shared_ptr<const MappedFile> kept_file(const std::string& path) {
   InputFiles* files = InputFiles::current();
   if (!files) return nullptr;
@@ -83,7 +83,7 @@ std::shared_ptr<const MappedFile> kept_file(const std::string& path) {
                                                                   : nullptr;
 }
 
-/// Refuses a file that is written while `read` runs, or that was after an earlier read.
+/// Refuses a file that changes while `read` runs, or that has changed since an earlier read.
 template <class Read>
 auto watching(const std::string& path, const Read& read) {
   InputFiles* files = InputFiles::current();

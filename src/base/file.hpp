@@ -12,11 +12,12 @@ namespace tg {
 /// The largest file that we read: FlatBuffers and Protocol Buffers end here too.
 inline constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 
-/// The whole file. A missing, unreadable or oversized one is bad input, named in the error.
+/// Reads the whole file. A missing, unreadable or oversized one is bad input, named in the error.
 Bytes read_file(const std::string& path);
 /// Reads one of many files, such as images, which InputFiles watches but does not keep.
 Bytes read_unkept_file(const std::string& path);
-/// At most the first `count` bytes. It gives none of a missing file, and leaves a pipe unread.
+/// Reads at most the first `count` bytes. It gives nothing for a missing file, and leaves a pipe
+/// unread.
 Bytes read_start(const std::string& path, size_t count);
 
 /// The bytes that a file had when it was opened, whatever happens to the file later. A large one is
@@ -31,8 +32,8 @@ class MappedFile {
   ~MappedFile();
 
   ByteSpan bytes() const { return mapped_.empty() ? ByteSpan(*read_) : mapped_; }
-  /// Frees the memory behind a mapped file, which can still be read. That is all of it, since
-  /// reading one byte may have brought in megabytes around it.
+  /// Frees the memory behind a mapped file, which can still be read. It frees the whole mapping,
+  /// since reading one byte may have brought in megabytes around it.
   void evict() const;
 
  private:
@@ -42,7 +43,7 @@ class MappedFile {
 
 std::shared_ptr<const MappedFile> map_file(const std::string& path);
 
-/// False if either is missing.
+/// Gives false if either file is missing.
 bool is_same_file(const std::string& a, const std::string& b);
 
 struct OutputFile {

@@ -26,7 +26,7 @@ enum class Rounding : uint8_t {
 
 __extension__ using Int128 = __int128;
 
-/// product / 2^shift, rounded.
+/// Gives product / 2^shift, rounded.
 template <class Wide>
 constexpr Wide round_shift(Wide product, int shift, Rounding rounding) {
   if (shift == 0 || rounding == Rounding::Floor) return product >> shift;
@@ -36,7 +36,7 @@ constexpr Wide round_shift(Wide product, int shift, Rounding rounding) {
   return (product + nudge) >> shift;
 }
 
-/// value * scale, rounded; saturates at the limits of int64_t.
+/// Gives value * scale, rounded. It saturates at the limits of int64_t.
 constexpr int64_t rescale(int64_t value, Scale scale, Rounding rounding) {
   constexpr int64_t kNoOverflow = int64_t{1} << 29;
   if (value > -kNoOverflow && value < kNoOverflow) {
@@ -46,7 +46,7 @@ constexpr int64_t rescale(int64_t value, Scale scale, Rounding rounding) {
   return wide > INT64_MAX ? INT64_MAX : wide < INT64_MIN ? INT64_MIN : static_cast<int64_t>(wide);
 }
 
-/// numerator / denominator, half away from zero, for denominator > 0.
+/// Divides, and rounds half away from zero. The denominator must be positive.
 constexpr int64_t divide_half_away(int64_t numerator, int64_t denominator) {
   return (numerator + (numerator >= 0 ? denominator : -denominator) / 2) / denominator;
 }
@@ -55,7 +55,7 @@ constexpr int64_t divide_half_away(int64_t numerator, int64_t denominator) {
 /// 2^-32 becomes zero. Values from 2^31 up saturate.
 Scale to_scale(double real);
 
-/// `scale` with its multiplier rounded to 15 bits, as TFLite does for 64-bit accumulators.
+/// Rounds the multiplier to 15 bits, as TFLite does for 64-bit accumulators.
 Scale to_short_scale(Scale scale);
 
 /// Looks `input` up in a table over all of int16 that is linear between every 128th value: `base`

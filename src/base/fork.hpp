@@ -9,11 +9,12 @@ namespace tg {
 /// A number that differs in each child of fork() from that in its parent.
 uint32_t fork_generation();
 
-/// Guards an object whose locks a thread may have held at a fork. Nobody would free those.
+/// Guards an object whose locks another thread may have held at a fork, since the child could never
+/// take those locks.
 class ForkGuard {
  public:
-  /// Lives for as long as a thread works on the object. In a child that was forked while there was
-  /// one, making another is a Fault.
+  /// Lives for as long as a thread works on the object. If a child was forked during a Use, making
+  /// another in that child is a Fault.
   class Use {
    public:
     explicit Use(ForkGuard& guard);
@@ -24,7 +25,7 @@ class ForkGuard {
     ForkGuard& guard_;
   };
 
-  /// Whether this is such a child. It cannot even destroy the object.
+  /// Whether this process was forked during a Use. It cannot then even destroy the object.
   bool is_orphaned() const;
 
  private:

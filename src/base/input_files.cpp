@@ -54,7 +54,7 @@ bool InputFiles::is_lent(const std::string& name) const {
 
 void InputFiles::watch(const std::string& path) {
   struct stat status{};
-  // Whoever reads a missing file says so.
+  // The code that reads a missing file reports it.
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
   watch(path, fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
                           status.st_mtim.tv_nsec));

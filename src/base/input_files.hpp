@@ -17,7 +17,7 @@ class InputFiles {
     Keep,   ///< A file is read once, so it may change or go.
   };
 
-  /// While it lives, this thread reads through `files`.
+  /// While a Scope lives, this thread reads through `files`.
   class Scope {
    public:
     explicit Scope(InputFiles& files);
@@ -30,11 +30,11 @@ class InputFiles {
 
   explicit InputFiles(Mode mode) : mode_(mode) {}
 
-  /// Null outside a Scope.
+  /// Gives null outside a Scope.
   static InputFiles* current();
 
   bool keeps() const { return mode_ == Mode::Keep; }
-  /// What is kept under `name`, or null.
+  /// Gives the file that is kept under `name`, or null.
   std::shared_ptr<const MappedFile> find(const std::string& name) const;
   /// Reads the file unless it is kept, and keeps it under its path and under `name`.
   std::shared_ptr<const MappedFile> keep(const std::string& name, const std::string& path,

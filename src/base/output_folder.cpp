@@ -66,7 +66,8 @@ OutputFolder::~OutputFolder() {
 bool OutputFolder::can_be_exchanged() const {
   constexpr int kMostEntries = 1000;
   std::error_code error;
-  // After a kill, the user's shell would be left in the folder that is cleared away.
+  // The working folder cannot be exchanged: a kill would leave the user's shell in the folder that
+  // is removed.
   if (std::ranges::mismatch(folder_, fs::current_path(error)).in1 == folder_.end()) return false;
   int count = 0;
   for (fs::recursive_directory_iterator at(folder_, error); !error && at != fs::end(at);

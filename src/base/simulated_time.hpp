@@ -12,7 +12,7 @@ using Nanoseconds = int64_t;
 /// Later than any time, and safe to add to one.
 inline constexpr Nanoseconds kNever = int64_t{1} << 61;
 
-/// To the nearest; no less than 0 and no more than kNever.
+/// Rounds to the nearest nanosecond, and clamps to the range from 0 to kNever.
 inline Nanoseconds from_seconds(double seconds) {
   const double count = seconds * 1e9;
   return count < static_cast<double>(kNever) ? std::llround(std::max(count, 0.0)) : kNever;

@@ -83,9 +83,9 @@ FolderLock::FolderLock(const fs::path& folder) {
     make_folder(folder, folder);
     folder_ = Descriptor(folder, O_RDONLY | O_DIRECTORY);
     if (!folder_) cannot_write(folder, last_error());
-    // A network's file system may have no such locks, and then has to do without.
+    // A network file system may have no such locks, and then works without them.
     const bool is_held = flock(folder_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    // The holder may have swapped the folder for another.
+    // The lock's last holder may have exchanged the folder for another.
     if (!is_held && is_open_as(folder_, folder)) return;
     if (std::chrono::steady_clock::now() > end)
       cannot_write(folder, "another program has held its lock for a minute");

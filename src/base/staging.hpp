@@ -31,9 +31,9 @@ class Staging {
   /// Refuses what write_files() refuses. `files` must outlive the Staging.
   Staging(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs);
 
-  /// Whether all go into that very folder, given as its real path.
+  /// Whether all files go directly into `folder`, which must be a real path.
   bool is_within(const std::filesystem::path& folder) const;
-  /// Gives each a name in another folder too.
+  /// Hard-links each file into another folder too.
   void link_into(const std::filesystem::path& folder) const;
   /// Moves the files in, the first one first, and removes `outdated`. The earlier files go before
   /// the first is replaced, so that a kill never leaves old and new ones together. Unless `folder`
@@ -45,7 +45,7 @@ class Staging {
   struct Entry {
     const OutputFile* file;
     std::filesystem::path place;
-    Descriptor unnamed;  ///< None on a file system without such files.
+    Descriptor unnamed;  ///< There is no descriptor on a file system without unnamed files.
 
     void link_as(const std::filesystem::path& name) const;
   };
@@ -55,7 +55,7 @@ class Staging {
   std::vector<const OutputFile*> devices_;
 };
 
-/// The name of the file for which `name` is a temporary one; any other name as it is.
+/// Gives the name of the file that the temporary `name` stands for. Any other name stays as it is.
 std::string without_temporary_ending(const std::string& name);
 
 }  // namespace tg

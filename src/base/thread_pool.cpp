@@ -54,7 +54,7 @@ class ThreadPool::Workers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  /// A forked child has none of the threads, and must not wait for them.
+  /// Whether the threads belong to the parent process. A forked child must not wait for them.
   bool are_parents() const { return generation_ != fork_generation(); }
 
   void start(int worker) {
@@ -135,7 +135,7 @@ class ThreadPool::Workers {
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> sleepers_ = 0;
-  /// Counts up, and is odd while a loop is open.
+  /// The phase counts up, and is odd while a loop is open.
   alignas(kCacheLine) std::atomic<uint64_t> phase_ = 0;
   std::atomic<int> joined_ = 0;
   const TaskRef* task_ = nullptr;
@@ -155,7 +155,7 @@ void ThreadPool::parallel_for(int64_t count, TaskRef task) {
   poll_caller();
   if (size_ > 1 && count > 1) {
     if (workers_->are_parents()) {
-      ThreadPool other(size_);  // Its destructor abandons the parent's workers.
+      ThreadPool other(size_);  // The destructor of `other` abandons the parent's workers.
       workers_.swap(other.workers_);
     }
     workers_->run(count, task);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace tg {
 
 std::string lower_case(std::string_view text) {
@@ -23,6 +25,17 @@ std::string trimmed(std::string_view text) {
 
 std::string count_text(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string percent(double share, int decimals) {
+  return fmt::format("{:.{}f}%", 100 * share, decimals);
+}
+
+std::string words(std::string_view name) {
+  std::string text(name);
+  std::ranges::replace(text, '_', ' ');
+  if (text.starts_with("mac")) return fmt::format("MAC{}", text.substr(3));
+  return text == "cpu" ? "CPU" : text;
 }
 
 }  // namespace tg

@@ -23,7 +23,7 @@ void WorkMemory::grow() {
 void* WorkMemory::take(size_t bytes) {
   WorkMemory* own = memory_in_use;
   if (!own) return ::operator new(bytes);
-  // The first gap that is large enough: the block's size has no say in where a request goes.
+  // First fit over the gaps, so that the block's size does not change where a request goes.
   const int64_t size = round_up(std::max<int64_t>(static_cast<int64_t>(bytes), 1), kCacheLine);
   int64_t offset = 0;
   auto next = own->loans_.begin();

@@ -12,7 +12,7 @@ namespace tg {
 /// has seen fit when they are made again in the same order.
 class WorkMemory {
  public:
-  /// No WorkVector that gets memory within its life may outlive it. Null stands for the heap.
+  /// No WorkVector that gets memory during a Use may outlive it. A null memory stands for the heap.
   class Use {
    public:
     explicit Use(WorkMemory* memory);
@@ -37,7 +37,8 @@ class WorkMemory {
   };
 
   AlignedBytes block_;
-  std::vector<Loan> loans_;  ///< By offset. Those that end past the block are on the heap.
+  /// The allocations, sorted by offset. Those that end past the block are on the heap.
+  std::vector<Loan> loans_;
   int64_t wanted_ = 0;
 };
 

@@ -30,15 +30,36 @@ std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& large
   return join(texts, ", ");
 }
 
+/// Names a buffer as a profile does: by the layer that writes it, unless the CPU touches it too.
+std::string shown_name(const Workload& workload, BufferId id) {
+  const Buffer& buffer = workload.buffers[id];
+  for (const Step& step : workload.steps) {
+    for (const Task& task : step.tasks) {
+      if (buffer.role != Buffer::Role::Shared && task.instruction.kernel() &&
+          task.output().region == id)
+        return step.program.layers.at(task.instruction.layer);
+    }
+  }
+  return buffer.name;
+}
+
 /// The end of a message that `flag` allows too little.
 std::string arena_advice(const ScheduledModel& plan, const char* flag) {
   const Buffers& buffers = plan.workload.buffers;
   std::vector<std::pair<std::string, int64_t>> sizes;
-  for (const BufferId id : plan.allocation.fullest(buffers, region::kArena))
-    sizes.emplace_back(buffers[id].name, buffers[id].bytes);
+  int64_t sum = 0;
+  for (const BufferId id : plan.allocation.fullest(buffers, region::kArena)) {
+    sizes.emplace_back(shown_name(plan.workload, id), buffers[id].bytes);
+    sum += buffers[id].bytes;
+  }
   return fmt::format(
-      "At its fullest it holds {}. Allow more with {}, or make these tensors smaller",
-      sizes_text(sizes), flag);
+      "At its fullest it holds the tensors of {}{}. Allow more with {}, or make these tensors "
+      "smaller",
+      sizes_text(sizes),
+      sum > plan.bytes(region::kArena)
+          ? ", which overlap, as a layer writes over input that it has read"
+          : "",
+      flag);
 }
 
 std::string flash_message(const ScheduledModel& plan, int64_t least, const Memory& memory,
@@ -92,7 +113,7 @@ Builder::Builder(const Graph& board, Reasons reasons, Costs& costs, const Option
       options_(options),
       sram_cap_(options.sram_bytes ? options.sram_bytes : target_.sram().size_bytes),
       flash_cap_(options.flash_bytes ? options.flash_bytes : target_.constants.size_bytes),
-      partitions_(partition(board, devices_by(reasons_))),
+      partitions_(partition(board, devices_by({&reasons_, 1}))),
       planner_([this](Style style) -> const Workload& { return lowered(style).workload; }, costs,
                options.techniques, options.tensors) {
   planner_.keeps_text = options.keeps_texts;

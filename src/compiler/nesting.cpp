@@ -28,8 +28,8 @@ std::unique_ptr<Builder> best_builder(const Graph& board, Costs& costs, const Op
     if (other->beats(*best)) best = std::move(other);
   };
   const Reasons& supported = assigner.by_support();
-  const int64_t fewest_calls =
-      std::ranges::count_if(partition(board, devices_by(supported)), &Partition::is_delegated);
+  const int64_t fewest_calls = std::ranges::count_if(partition(board, devices_by({&supported, 1})),
+                                                     &Partition::is_delegated);
   const bool is_held_back = !best->fits() || best->plan().price > 0 || options.least_memory;
   if (best->reasons() != supported && (is_held_back || best->calls() > fewest_calls))
     consider(supported);

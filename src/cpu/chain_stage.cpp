@@ -11,7 +11,7 @@ namespace {
 using kernels::Lines;
 using kernels::Results;
 
-/// An elementwise work on a convolution's results.
+/// An elementwise operator that is fused into a convolution's epilogue.
 struct Touch {
   enum class Operand : uint8_t { None, Whole, Channels, Single };
 
@@ -37,10 +37,10 @@ struct Touch {
   int64_t channels, element;
   Operand operand = Operand::None;
   size_t input = 0;        ///< The stage's input that holds the operand.
-  bool is_second = false;  ///< Whether the results are the second operand.
+  bool is_second = false;  ///< Whether the convolution's results are the second operand.
 };
 
-/// One image's share of a Layer.
+/// The kernels that compute a Layer for one image.
 struct Kernels {
   /// Calls `body(epilogue)` for one image.
   template <class Body>
@@ -64,7 +64,7 @@ struct Kernels {
   std::vector<Touch> touches;
 };
 
-/// Also adds the layer's operands, names and work to `stage`.
+/// Makes a layer's kernels, and adds its operands, names and MACs to `stage`.
 Kernels kernels_of(const Context& context, const std::vector<Work>& works, const Layer& layer,
                    int64_t pixel_step, Stage& stage) {
   const Work& main = works[layer.convolution];

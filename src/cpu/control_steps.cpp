@@ -60,7 +60,7 @@ class Looping {
   DType limit_type_;
   std::shared_ptr<Executor> body_;
   std::vector<std::span<uint8_t>> arguments_, results_;
-  std::vector<Bytes> next_;  ///< The condition, and the carried values.
+  std::vector<Bytes> next_;  ///< The next iteration's condition and carried values.
 };
 
 }  // namespace

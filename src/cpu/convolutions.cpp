@@ -72,14 +72,15 @@ struct Phase {
   int dilation = 1;
 };
 
-/// A kernel's geometry, with the taps of the operator's weights that it takes; all if none.
+/// A kernel's geometry, with the taps of the operator's weights that it takes. An empty list stands
+/// for all taps.
 struct Piece {
   ConvGeometry geometry;
   Shape taps;
   int64_t first_pixel = 0;
 };
 
-/// Empty if some phase has no tap.
+/// Gives no pieces if some phase has no tap.
 std::vector<Piece> pieces_of(const ConvGeometry& whole, const Weighted& op, int64_t pixel_step) {
   ConvGeometry g = whole;
   g.out_pixel_step = pixel_step;
@@ -110,7 +111,7 @@ std::vector<Piece> pieces_of(const ConvGeometry& whole, const Weighted& op, int6
   return pieces;
 }
 
-/// The piece's weights: `all`, or those that it copies into `own`.
+/// Gives the piece's weights, which are either `all` or a selection that it copies into `own`.
 template <class T>
 std::span<const T> weights_of(const Piece& piece, std::span<const T> all, std::vector<T>& own) {
   if (piece.taps.empty()) return all;
@@ -124,7 +125,8 @@ std::span<const T> weights_of(const Piece& piece, std::span<const T> all, std::v
   return own;
 }
 
-/// Integer kernels know no groups but depthwise ones. Others become dense, with zeros between them.
+/// The only groups that integer kernels support are depthwise ones. Other grouped weights become
+/// dense, with zeros between the groups.
 std::vector<int16_t> ungrouped(std::vector<int16_t> weights, const ConvGeometry& g,
                                int64_t groups) {
   if (groups == 1 || g.depthwise) return weights;
@@ -147,7 +149,7 @@ bool has_kernels(const Graph& graph, const Work& work, const Weighted& op, bool 
     return false;
   }
   const ConvGeometry whole = geometry_of(graph, work, op);
-  // With more, the zeros between groups cost more than the reference evaluation does.
+  // With more groups, the zeros between them cost more than the reference evaluation does.
   constexpr int64_t kMostGroups = 64;
   if (is_integer && !whole.depthwise && op.groups > kMostGroups) return false;
   const std::vector<Piece> pieces = pieces_of(whole, op, whole.out_channels);

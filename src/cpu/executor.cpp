@@ -20,7 +20,7 @@ bool is_state(const Node& node) {
   return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
 }
 
-/// By value, the last stage that touches it; past the end for outputs and state.
+/// Gives the last stage that touches each value. For outputs and state that is past the end.
 std::vector<int64_t> last_uses(const Graph& graph, const std::vector<Stage>& stages) {
   std::vector<int64_t> last(graph.values.size());
   for (int64_t index = 0; index < std::ssize(stages); ++index) {
@@ -191,7 +191,7 @@ void Executor::run_stage(size_t index) {
   operands_.clear();
   for (const ValueId id : node.inputs) operands_.push_back(memory_[id]);
   for (const ValueId id : node.outputs) {
-    // What such a step leaves unwritten must not depend on what lay there before.
+    // What a device's step leaves unwritten must not depend on what lay there before.
     if (stage.is_foreign && !graph_.values[id].arena_offset) std::ranges::fill(memory_[id], 0);
     operands_.push_back(memory_[id]);
   }

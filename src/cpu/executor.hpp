@@ -24,7 +24,7 @@ class Executor {
            Fusion plan = Fusion::On, const kernels::KernelTable& table = kernels::active_kernels(),
            Watcher* watcher = nullptr);
 
-  /// Without the weights that kernels have packed.
+  /// The graph lacks the weights that kernels have packed.
   const Graph& graph() const { return graph_; }
   const std::vector<Stage>& stages() const { return stages_; }
   int64_t arena_bytes() const { return std::ssize(board_arena_) + arena_.size(); }
@@ -42,7 +42,7 @@ class Executor {
   /// the run.
   bool run_into(Buffers inputs, Buffers outputs, std::span<double> seconds = {});
 
-  /// What counts of the last run's output, if that comes from a Trim; else null.
+  /// Gives the valid part of the last run's output if that comes from a Trim, and else null.
   const ops::Trimmed* trimmed(size_t output) const;
 
  private:
@@ -56,19 +56,20 @@ class Executor {
   Graph graph_;
   std::unique_ptr<kernels::Workers> workers_;
   Watcher* watcher_;
-  std::vector<double> costs_;  ///< By stage, if there is a watcher.
+  std::vector<double> costs_;  ///< The cost of each stage, if there is a watcher.
   std::vector<Stage> stages_;
-  // By value.
+  // The memory of each value.
   std::vector<std::span<uint8_t>> memory_;
   std::vector<bool> is_in_arena_;
-  std::vector<std::shared_ptr<Bytes>> storage_;  ///< Of constants, and of the inputs of run().
+  /// The storage of the constants, and of the inputs of run().
+  std::vector<std::shared_ptr<Bytes>> storage_;
   Bytes board_arena_;
   AlignedBytes arena_;
   /// The running stage's inputs, and then its outputs.
   std::vector<std::span<uint8_t>> operands_;
   bool keeps_state_ = false;
   bool has_run_ = false;
-  std::map<ValueId, ops::Trimmed> trimmed_;  ///< For each Trim's result.
+  std::map<ValueId, ops::Trimmed> trimmed_;  ///< There is an entry for each Trim's result.
 };
 
 }  // namespace tg::cpu

@@ -11,7 +11,7 @@
 namespace tg::cpu {
 namespace {
 
-/// A smaller tensor stays in the cache anyway.
+/// Pairing gains nothing for a smaller tensor, which stays in the cache anyway.
 constexpr int64_t kLeastPairedBytes = 24 << 10;
 
 class Finder {
@@ -93,7 +93,8 @@ class Finder {
 
   const Context& context_;
   const std::vector<Work>& works_;
-  std::vector<std::vector<size_t>> readers_;  ///< By value. An output counts as two.
+  /// The readers of each value. A graph output counts as two readers.
+  std::vector<std::vector<size_t>> readers_;
   std::vector<bool> is_taken_;
 };
 

@@ -15,7 +15,7 @@ struct Layer {
 
 /// Works that run as one stage, at the place of the last of them.
 struct Chain {
-  /// One, or a depthwise layer and a pointwise one.
+  /// A chain has one layer, or a depthwise layer and a pointwise one.
   std::vector<Layer> layers;
   /// If set, the results are written straight into this Concat's output.
   std::optional<size_t> concat;
@@ -23,7 +23,8 @@ struct Chain {
   size_t last() const { return layers.back().last(); }
 };
 
-/// A chain for each convolution that has kernels; of that alone unless the plan is Fused.
+/// Gives a chain for each convolution that has kernels. Without fusion, a chain holds only the
+/// convolution.
 std::vector<Chain> find_chains(const Context& context, const std::vector<Work>& works);
 
 Stage chain_stage(const Context& context, const std::vector<Work>& works, const Chain& chain);

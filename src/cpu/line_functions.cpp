@@ -96,7 +96,7 @@ LineFunction element_by_element(Formula formula) {
   return {run, 10 * kSlow};
 }
 
-/// Between floats and int16, as at the ends of a 16-bit model.
+/// Converts between floats and int16, as at the ends of a 16-bit model.
 std::optional<LineFunction> wide_conversion(const TensorType& in, const TensorType& out,
                                             ops::Convert::Ties ties) {
   const bool widens = out.dtype == DType::F32;
@@ -189,9 +189,9 @@ std::optional<LineFunction> byte_arithmetic(const Context& context, const Work& 
        kSlow}};
 }
 
-/// The reference's results for every pair of bytes.
+/// Makes a lookup table of the reference's results for every pair of bytes.
 std::optional<LineFunction> byte_pairs(const Context& context, const Work& work) {
-  // A table has to repay its making.
+  // A lookup table pays off only for a large tensor.
   if (context.out(work).elements() < kByteValues * kByteValues / 8) return std::nullopt;
   const Tensor operands[] = {Tensor::zeros(context.in(work, 0).with_shape({kByteValues, 1})),
                              Tensor::zeros(context.in(work, 1).with_shape({kByteValues}))};

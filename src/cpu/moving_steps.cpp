@@ -80,7 +80,7 @@ struct PadStretch {
   int64_t step;
 };
 
-/// Empty if the padding would mirror the input more than once.
+/// Gives nothing if the padding would mirror the input more than once.
 std::vector<PadStretch> stretches(ops::Pad::Mode mode, int64_t before, int64_t extent,
                                   int64_t after) {
   using enum ops::Pad::Mode;

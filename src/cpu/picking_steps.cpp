@@ -108,7 +108,8 @@ Step gather_step(const Context& context, const Work& work, int64_t axis) {
   if (indices.is_constant()) {
     Shape picks = indices.constant().ints();
     for (int64_t& index : picks) {
-      if (index < -extent || index >= extent) return {};  // The reference names it.
+      // The reference evaluation reports an index that is out of range.
+      if (index < -extent || index >= extent) return {};
       if (index < 0) index += extent;
     }
     return picking(context, slabs, std::move(picks));
@@ -123,7 +124,7 @@ Step gather_step(const Context& context, const Work& work, int64_t axis) {
   };
 }
 
-/// The reference tells, from an image of pixel numbers, which pixel goes where.
+/// Runs the reference evaluation on an image of pixel numbers, to learn which pixel goes where.
 Step nearest_step(const Context& context, const ops::Resize& resize, const TensorType& in) {
   const int64_t pixels = in.shape[1] * in.shape[2];
   if (resize.mode != ops::Resize::Mode::Nearest || pixels > 1 << 24) return {};

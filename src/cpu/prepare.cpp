@@ -1,5 +1,5 @@
-// ONNX's QDQ form lets floats pass through operators that only move them. Bytes move faster, and
-// with the Converts next to the arithmetic, that can take them over.
+// ONNX's QDQ form lets floats pass through operators that only move data. These rewrites move bytes
+// instead, which is faster and puts the Converts beside the arithmetic that can absorb them.
 #include <algorithm>
 
 #include "cpu/work.hpp"

@@ -91,7 +91,7 @@ Step byte_matmul_step(const Context& context, const Work& work) {
   };
 }
 
-/// As a fully connected layer on int16.
+/// Computes the product as a fully connected layer on int16.
 Step narrow_matmul_step(const Context& context, const Work& work) {
   const Tensor right = context.graph.values[work.inputs[1]].constant();
   const auto depth = static_cast<int>(right.type.shape.end()[-2]);
@@ -117,7 +117,7 @@ Step narrow_matmul_step(const Context& context, const Work& work) {
   };
 }
 
-/// A few queries at a time, so that the scores never exist whole.
+/// Takes a few queries at a time, so that the whole matrix of scores never exists.
 Step attention_step(const Context& context, const Work& work, float scale) {
   const TensorType& out = context.out(work);
   const int64_t rows = out.shape.end()[-2];

@@ -59,7 +59,7 @@ class Evaluation {
     try {
       evaluate();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // They may be no valid input, as for a division, which has its memory by then.
+      // The dummy inputs may be invalid, as for a division, but the memory has been sized by then.
     }
     memory_->temporaries.grow();
   }
@@ -74,7 +74,7 @@ class Evaluation {
   ReferenceMemory* memory_;
   size_t input_count_;
   std::vector<Tensor> tensors_;  ///< The inputs, then the outputs.
-  std::vector<size_t> copied_;   ///< The inputs that are no constants.
+  std::vector<size_t> copied_;   ///< The inputs that are not constants.
   std::vector<size_t> written_;
 };
 

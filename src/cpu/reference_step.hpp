@@ -8,7 +8,7 @@ namespace tg::cpu {
 /// Memory that steps of reference code share, one at a time, so that they allocate nothing. Each
 /// enlarges it as it is made, by running once on dummy data.
 struct ReferenceMemory {
-  /// By place among a node's inputs and outputs.
+  /// The buffers are indexed by position among a node's inputs and outputs.
   std::vector<std::shared_ptr<Bytes>> operands;
   WorkMemory temporaries;
 };

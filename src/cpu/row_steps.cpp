@@ -89,7 +89,7 @@ Step arg_max_step(const Context& context, const Work& work, int64_t axis) {
   });
 }
 
-/// The greatest or least floats over the last axes. As in the reference, NaN is passed over.
+/// Finds the maxima or minima of floats over the last axes. As in the reference, NaN is ignored.
 Step extreme_step(const Context& context, const Work& work, const ops::Reduce& op) {
   constexpr int64_t kLanes = 16;
   const bool is_min = op.kind == ops::Reduce::Kind::Min;

@@ -23,7 +23,7 @@ LineFunction each(double nanoseconds, Function function) {
     for (int64_t row = 0; row < lines.rows; ++row) {
       const uint8_t* a = lines.a.data + row * lines.a.row_step;
       const uint8_t* b = lines.b.data + row * lines.b.row_step;
-      // A copy, so that the compiler knows that no output overwrites it.
+      // The function is copied, so that the compiler knows that no output overwrites it.
       const auto line = [&, own = function](size_t a_step, size_t b_step) {
         uint8_t* to = lines.output + row * lines.output_row_step;
         for (int64_t i = 0; i < lines.count; ++i) {
@@ -63,7 +63,7 @@ std::optional<LineFunction> cast(DType from, DType to) {
 }
 
 float nearest_even(float x) {
-  constexpr float kWhole = 0x1p23F;  // From here on, floats have no fraction.
+  constexpr float kWhole = 0x1p23F;  // Floats of this size or more have no fraction.
   return std::abs(x) < kWhole ? std::copysign(std::abs(x) + kWhole - kWhole, x) : x;
 }
 
@@ -97,10 +97,10 @@ LineFunction int16_arithmetic(const ops::Binary& op, const std::vector<TensorTyp
   });
 }
 
-/// The reference's results for every int16.
+/// Makes a lookup table of the reference's results for every int16.
 std::optional<LineFunction> int16_table(const Context& context, const Work& work) {
   constexpr int64_t kValues = 1 << 16;
-  // A table has to repay its making.
+  // A lookup table pays off only for a large tensor.
   if (context.out(work).elements() < kValues / 8) return std::nullopt;
   const Tensor all = Tensor::zeros(context.in(work).with_shape({kValues}));
   std::iota(all.as<uint16_t>().begin(), all.as<uint16_t>().end(), 0);
@@ -109,7 +109,7 @@ std::optional<LineFunction> int16_table(const Context& context, const Work& work
     work.op->evaluate({&all, 1}, {&results, 1});
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Internal) throw;
-    return std::nullopt;  // It refuses some number, which the data may never hold.
+    return std::nullopt;  // The operator refuses some number, which the data may never hold.
   }
   return each<uint16_t>(0.7, [owner = results.storage,
                               entries = results.as<int16_t>()](uint16_t x) { return entries[x]; });

@@ -18,7 +18,8 @@
 namespace tg::cpu {
 namespace {
 
-/// By node, the steps that are not the CPU's. Everything else must have a reference evaluation.
+/// Gives the steps of the nodes that other devices run. Every other node must have a reference
+/// evaluation.
 std::map<size_t, Step> foreign_steps(const Graph& graph, const StepProvider& provider) {
   std::map<size_t, Step> steps;
   std::vector<std::string> obstacles;
@@ -27,13 +28,13 @@ std::map<size_t, Step> foreign_steps(const Graph& graph, const StepProvider& pro
     Step step;
     if (provider)
       step = in_context([&] { return describe(node); }, [&] { return provider(graph, node); });
-    // It may lie over live values, which must stay.
+    // Scratch memory may lie over live values, which must not be overwritten.
     if (node.as<ops::Scratch>() && !node.as<ops::Scratch>()->is_state)
       step = [](Buffers, Buffers) {};
     if (step) {
       steps.emplace(index, std::move(step));
     } else if (provider && has_own_executors(node)) {
-      continue;  // Those know what the provider takes, and refuse the rest.
+      continue;  // The executors of sub-graphs know what the provider takes, and refuse the rest.
     } else if (const auto why =
                    node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs))) {
       obstacles.push_back(fmt::format("{}: {}", describe(node), *why));
@@ -68,7 +69,7 @@ Stage single_stage(const Context& context, const Work& work, const std::vector<b
   return stage;
 }
 
-/// For a Concat some of whose inputs have been written in place.
+/// Makes the stage for a Concat some of whose inputs have been written in place.
 Stage rest_of_concat(const Context& context, const Work& work, const std::vector<ValueId>& placed) {
   Stage stage{work, {}, "Concat"};
   std::vector<bool> is_left;

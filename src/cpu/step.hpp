@@ -17,18 +17,19 @@ using StepProvider = std::function<Step(const Graph&, const Node&)>;
 
 struct ReferenceMemory;
 
-/// Asked about each stage before it runs, within If and Loop too.
+/// An executor asks its watcher about each stage before that runs, within If and Loop too.
 class Watcher {
  public:
   virtual ~Watcher() = default;
 
-  /// Asked once for each node, when an executor is made.
+  /// An executor asks this once for each node, when it is made.
   virtual double cost(const Graph& graph, const Node& node) const = 0;
-  /// The costs of a graph's stages add up to those of its nodes. Unless it is fused, each stage
-  /// has its own node's. It is also called, with no cost, before outputs are handed out. Returning
-  /// false ends run_into(), and it must go on doing so until the outermost has returned.
+  /// Says whether the next stage may run. The costs of a graph's stages add up to those of its
+  /// nodes, and without fusion each stage has its own node's. One more call, with no cost, comes
+  /// before the outputs are handed out. False ends run_into(), and all calls must then give false
+  /// until the outermost run has returned.
   virtual bool allows_stage(double cost) = 0;
-  /// Shared by all executors that it watches.
+  /// All executors that have this watcher share the memory.
   virtual ReferenceMemory& reference_memory() = 0;
 };
 
@@ -42,14 +43,13 @@ enum class Fusion : uint8_t {
 
 /// What the executor does at one time.
 struct Stage {
-  /// The main one of its nodes. Inputs and outputs are the step's: weights that it has packed are
-  /// not among them.
+  /// The stage's main node. Its inputs and outputs are the step's, and so leave out packed weights.
   Node node;
   Step step;
-  std::string kernel;  ///< How it is computed, for the user.
+  std::string kernel;  ///< The name of the kernel, for the user.
   int64_t macs = 0;
-  bool is_integer = false;    ///< Whether those products are of integers.
-  bool is_view = false;       ///< Whether its output is its first input's bytes.
+  bool is_integer = false;    ///< Whether the stage's MACs are on integers.
+  bool is_view = false;       ///< Whether the output is a view of the first input's bytes.
   bool is_reference = false;  ///< The step is the node's reference evaluation.
   bool is_foreign = false;  ///< The step is a StepProvider's, and may leave its outputs unwritten.
 };

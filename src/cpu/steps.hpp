@@ -12,7 +12,7 @@ struct Context {
   kernels::Workers& workers;
   const kernels::KernelTable& table;
   Fusion plan;
-  const StepProvider& provider;  ///< For the graphs within this one, as is the watcher.
+  const StepProvider& provider;  ///< The provider and the watcher serve the sub-graphs.
   Watcher* watcher;
 
   const TensorType& in(const Node& node, size_t index = 0) const {
@@ -26,47 +26,49 @@ struct Context {
   }
 };
 
-/// For a time that only decides how many threads to use.
+/// Gives a rough time, which only decides how many threads to use.
 inline double nanoseconds_to_touch(int64_t bytes) { return static_cast<double>(bytes) / 40; }
 
 // Each of these gives an empty step unless it covers the work, which must have a reference
 // evaluation, one output and no empty tensor. No step allocates. Integer results equal the
 // reference's bit for bit.
 
-/// Reshapes, transposes, slices, concatenations and pads.
+/// Covers reshapes, transposes, slices, concatenations and pads.
 Step moving_step(const Context& context, const Work& work);
 
-/// Gathers and nearest resizes.
+/// Covers gathers and nearest resizes.
 Step picking_step(const Context& context, const Work& work);
 
-/// For a Concat whose inputs are those that `is_left` marks; the others are in place already.
+/// Copies the inputs of a Concat that `is_left` marks. The others are in place already.
 Step concat_step(const Context& context, const Work& work, const std::vector<bool>& is_left);
 
-/// What line_function() covers, with broadcasting.
+/// Covers what line_function() does, with broadcasting.
 Step elementwise_step(const Context& context, const Work& work);
 
-/// Pools, reductions and linear resizes.
+/// Covers pools, reductions and linear resizes.
 Step window_step(const Context& context, const Work& work);
 
-/// Softmax, layer normalisation, arg-max and float extremes along the last axis.
+/// Covers softmax, layer normalisation, arg-max and float extremes along the last axis.
 Step row_step(const Context& context, const Work& work);
 
-/// Matrix products of float32 or 8-bit activations, narrow ones, and float32 attention.
+/// Covers matrix products of float32 or 8-bit activations, those of Work::is_narrow, and float32
+/// attention.
 Step product_step(const Context& context, const Work& work);
 
-/// In a graph that is run node by node: one that gives float16, computed in float32 by those above.
+/// Covers a float16 node in a graph that runs without fusion. One of the steps above computes it in
+/// float32.
 Step half_step(const Context& context, const Work& work);
 
 /// Whether a node is an If or a Loop, whose graphs get executors of their own.
 bool has_own_executors(const Node& node);
 
-/// For any work: such an If or Loop.
+/// Takes any work, and covers those for which has_own_executors() holds.
 Step control_step(const Context& context, const Work& work);
 
-/// Whether its output has just the bytes of its input.
+/// Whether the work's output has just the bytes of its input.
 bool keeps_bytes(const Context& context, const Work& work);
 
-/// The multiply-accumulates of a convolution, a product or attention; else 0.
+/// Counts the multiply-accumulates of a convolution, a product or attention. Other nodes have 0.
 int64_t macs_of(const Graph& graph, const Node& node);
 
 }  // namespace tg::cpu

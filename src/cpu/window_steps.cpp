@@ -19,7 +19,7 @@ using WindowFunction = std::function<void(const PoolJob&, uint8_t* scratch)>;
 
 /// Sums of this many bytes fit int32.
 constexpr int64_t kMostSummedBytes = 1 << 23;
-/// Results in one job, so that their sums stay in the nearest cache.
+/// A job has at most so many results, so that their sums stay in the L1 cache.
 constexpr int64_t kResultsAtOnce = 4096;
 
 WindowFunction float_windows(const Context& context, Pooling kind, const ops::Bounds& bounds = {}) {
@@ -67,7 +67,8 @@ Step pool_step(const Context& context, const ops::Pool& op, const TensorType& in
         context, in,
         [min = static_cast<int32_t>(range.min), max = static_cast<int32_t>(range.max)](
             int32_t sum, int32_t count) {
-          // As divide_half_away(); doubles hold this exactly, and vectorise.
+          // This rounds as divide_half_away() does. Doubles hold the numbers exactly, and
+          // vectorise.
           const int32_t half = count / 2;
           return ops::limit(
               static_cast<int32_t>(static_cast<double>(sum + (sum < 0 ? -half : half)) / count),
@@ -139,7 +140,7 @@ WindowFunction reducing(const Context& context, const ops::Reduce& op, const Ten
                    });
 }
 
-/// For axes that follow each other.
+/// The reduced axes must be adjacent.
 Step reduce_step(const Context& context, const ops::Reduce& op, const TensorType& in,
                  const TensorType& out) {
   const WindowFunction function = reducing(context, op, in, out);

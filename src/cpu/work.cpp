@@ -33,7 +33,7 @@ class Tables {
  public:
   explicit Tables(const Graph& graph) : graph_(graph) {}
 
-  /// Nodes come in their order.
+  /// Nodes must come in topological order.
   void tabulate(Work& work) {
     if (!is_elementwise(graph_, work) || graph_.type(work.outputs[0]).elements() == 0) return;
     const TensorType& out = graph_.type(work.outputs[0]);
@@ -56,7 +56,7 @@ class Tables {
       work.op->evaluate(operands, {&entries, 1});
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Internal) throw;
-      return;  // It refuses some byte, which the data may never hold.
+      return;  // The operator refuses some byte, which the data may never hold.
     }
     known_.emplace(work.outputs[0], Function{*source, entries});
     if (!is_byte(out)) return;
@@ -64,7 +64,8 @@ class Tables {
     work.table = entries.storage;
   }
 
-  /// Others read this value too, so it is computed anyway, and what follows may start from it.
+  /// Call this for a value that has other readers. It is computed anyway, so later tables may start
+  /// from it.
   void forget(ValueId id) { known_.erase(id); }
 
  private:
@@ -89,7 +90,8 @@ class Stater {
  public:
   Stater(const Graph& graph, const Uses& uses) : graph_(graph), uses_(uses) {}
 
-  /// If the work takes over a later Convert, gives that node.
+  /// Lets the work absorb the Converts around it, and gives the index of the later one if there is
+  /// one.
   std::optional<int> state(Work& work) const {
     if (work.inputs.empty() || work.outputs.size() != 1 ||
         graph_.type(work.outputs[0]).dtype != DType::F32 ||

@@ -5,7 +5,7 @@
 namespace tg::kernels {
 namespace {
 
-// The sums of this many rows and columns are finished together. The latter is whole panels.
+// The sums of so many rows and columns are requantised together. The columns make whole panels.
 constexpr int64_t kRows = Finisher::kPixels;
 constexpr int64_t kColumns = 64;
 
@@ -95,7 +95,7 @@ void ByteMatrixProduct::multiply(const uint8_t* left, int64_t rows, const uint8_
     }
     for (int64_t first = 0; first < columns_; first += kColumns) {
       const int64_t count = std::min(kColumns, columns_ - first);
-      // The last panel goes first, so that the lanes that it writes too many are overwritten.
+      // The last panel goes first, so that the next one overwrites its surplus lanes.
       for (int64_t at = (count - 1) / panel_columns_ * panel_columns_; at >= 0;
            at -= panel_columns_) {
         kernel_.run({widened, windows_.data(), some, &run, 1,

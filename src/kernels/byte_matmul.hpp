@@ -8,8 +8,8 @@ namespace tg::kernels {
 /// time. Both are widened to int16, less their zero points.
 class ByteMatrixProduct {
  public:
-  /// `arithmetic` is the left operand's and the 8-bit output's, with one scale and no bias. Nothing
-  /// unless 32 bits hold all sums.
+  /// `arithmetic` describes the left operand and the 8-bit output, with one scale and no bias. The
+  /// result is empty unless 32 bits hold all sums.
   static std::optional<ByteMatrixProduct> of(int64_t depth, int64_t columns,
                                              ConvArithmetic arithmetic, DType right_type,
                                              int32_t right_zero_point,

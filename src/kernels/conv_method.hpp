@@ -8,8 +8,8 @@ namespace tg::kernels {
 
 /// Some rows of the output, for some parts of its channels.
 struct Band {
-  const uint8_t* input;  ///< The whole image.
-  uint8_t* output;       ///< Channel 0 of the first row.
+  const uint8_t* input;  ///< Points to the start of the whole image.
+  uint8_t* output;       ///< Points to channel 0 of the band's first row.
   int64_t first_row, rows;
   int64_t first_part, end_part;
   uint8_t* scratch;
@@ -26,22 +26,22 @@ class ConvMethod {
   int64_t row_step() const { return geometry.out_row_step * output_bytes; }
 
   std::string_view name;
-  /// With its output steps filled in. A dense method sees a single row, or all pixels of a
-  /// pointwise convolution, as a column, so that bands can divide them.
+  /// The geometry has its output steps filled in. A dense method sees a single row, or all pixels
+  /// of a pointwise convolution, as a column, so that bands can divide them.
   ConvGeometry geometry;
   int output_bytes;                  ///< The bytes of an output element.
   std::vector<int64_t> part_starts;  ///< The first channel of each part, and the end.
   int64_t most_rows = 1;             ///< The most rows in a band.
-  int64_t row_multiple = 1;          ///< Bands start at these.
+  int64_t row_multiple = 1;          ///< Each band starts at a multiple of this many rows.
   int64_t scratch_bytes = 0;
   int64_t weight_bytes = 0;
-  double nanoseconds = 0;  ///< Roughly, for one thread.
+  double nanoseconds = 0;  ///< The rough time on one thread.
 
  protected:
   ConvMethod(std::string_view method, const ConvGeometry& given, int element_bytes);
 
   /// Sets most_rows so that a band's input and output stay in the cache while the weights pass over
-  /// them, and still repay that pass. `input_bytes` are an element's.
+  /// them, and yet amortise that pass. `input_bytes` is the size of an input element.
   void size_bands(int input_bytes);
 };
 

@@ -9,7 +9,7 @@
 namespace tg::kernels {
 namespace {
 
-/// A band of about this size stays in the nearest cache.
+/// A band of about this size stays in the L1 cache.
 constexpr int64_t kBandBytes = 32 << 10;
 
 ConvGeometry as_column(ConvGeometry g) {
@@ -55,7 +55,7 @@ class Bands {
   int64_t rows_, multiple_, units_, count_;
 };
 
-/// `first_pixel` is the band's within the whole output.
+/// `first_pixel` is the index of the band's first pixel in the whole output.
 void compute(const ConvMethod& method, const Band& band, int64_t first_pixel,
              const Epilogue& epilogue) {
   method.compute(band);
@@ -81,7 +81,7 @@ ConvMethod::ConvMethod(std::string_view method, const ConvGeometry& given, int e
 
 void ConvMethod::size_bands(int input_bytes) {
   constexpr int64_t kMostBytes = 4 << 20;
-  // Tiles of any usual number of pixels fill this.
+  // This count is a multiple of every usual number of pixels in a tile.
   constexpr int64_t kLeastPixels = 48;
   const ConvGeometry& g = geometry;
   const int64_t row_bytes = g.stride_y * padded_width(g) * g.in_channels * input_bytes +

@@ -18,19 +18,21 @@ struct ConvGeometry {
   int dilation_y = 1, dilation_x = 1;
   int pad_top = 0, pad_left = 0;
   bool depthwise = false;
-  /// In elements, for an output that is part of a larger tensor; else 0.
+  /// These steps are in elements, for an output that is part of a larger tensor. Otherwise they are
+  /// 0.
   int64_t out_pixel_step = 0, out_row_step = 0;
 };
 
 /// Results that have just been computed, and are still in the cache.
 struct Results {
   uint8_t* data;
-  int64_t pixel_step;  ///< In bytes.
+  int64_t pixel_step;  ///< The step is in bytes.
   int64_t first_pixel, pixels;
   int64_t first_channel, channels;
 };
 
-/// May change the results in place. Only for outputs whose rows follow each other without a gap.
+/// An epilogue may change the results in place. It needs an output whose rows follow each other
+/// without a gap.
 using Epilogue = std::optional<FunctionRef<const Results&>>;
 
 class ConvMethod;
@@ -58,7 +60,7 @@ class Convolution {
 /// between them stays in the cache.
 class ConvPair {
  public:
-  /// Nothing unless they are such a pair, and it is faster so.
+  /// Gives nothing unless the two are such a pair, and run faster together.
   static std::optional<ConvPair> of(const Convolution& first, const Convolution& second);
 
   int64_t scratch_bytes() const;

@@ -10,7 +10,7 @@ inline constexpr int64_t kWord = 4;
 
 /// Adjacent words of a window.
 struct Run {
-  int64_t offset;  ///< From the window's start, in bytes.
+  int64_t offset;  ///< The offset from the window's start, in bytes.
   int64_t words;
 };
 
@@ -21,17 +21,18 @@ struct DenseJob {
   int64_t pixels;
   const Run* runs;
   int64_t run_count;
-  /// For each word of the runs, one for each channel, padded to whole vectors.
+  /// Each word of the runs has a word of weights for each channel, padded to whole vectors.
   const uint8_t* weights;
-  /// The first sums, padded as the weights are. Null to go on from the sums in the output.
+  /// The initial sums, padded as the weights are. If it is null, the sums in the output are
+  /// continued.
   const uint8_t* start;
   int64_t channels;
   uint8_t* output;
-  int64_t output_step;  ///< From pixel to pixel, in bytes.
+  int64_t output_step;  ///< The bytes from one pixel to the next.
 
-  /// The weights that come next, to be fetched into the cache meanwhile.
+  /// The weights that come next, which the kernel prefetches.
   const uint8_t* upcoming = nullptr;
-  int64_t upcoming_step = 0;  ///< In bytes for each word that a tile of pixels takes.
+  int64_t upcoming_step = 0;  ///< The bytes to prefetch for each word that a tile of pixels takes.
 
   /// Float sums are clamped. NaN stays NaN.
   float min = -__builtin_inff();
@@ -45,7 +46,7 @@ struct DenseJob {
 
 struct DenseKernel {
   int lanes;
-  int panel_vectors;  ///< At most.
+  int panel_vectors;  ///< The most vectors in a panel.
   int tile_pixels;    ///< The pixels that share each load of the widest panel's weights.
   void (*run)(const DenseJob& job);
 };

@@ -8,7 +8,7 @@ namespace {
 
 int64_t pixels_to_merge(int64_t channels, int64_t lanes) {
   constexpr int64_t kMostChannels = 256;
-  // Storing a vector of bytes takes half as long as finishing one of sums.
+  // Storing a vector of bytes takes half as long as requantising one of sums.
   const auto cost = [&](int64_t pixels) {
     const int64_t count = pixels * channels;
     return (2 * ceil_div(count, lanes) + ceil_div(count, 4 * lanes)) * Finisher::kPixels / pixels;

@@ -7,30 +7,30 @@ namespace tg::kernels {
 /// The output stage of an integer convolution whose sums have 32 bits.
 class Finisher {
  public:
-  /// Finishes most evenly a multiple of this many pixels.
+  /// A multiple of this many pixels fills the vectors best.
   static constexpr int64_t kPixels = 24;
 
-  /// Nothing unless it is exact for every input.
+  /// Gives nothing unless the output stage is exact for every input.
   static std::optional<Finisher> of(const ConvArithmetic& arithmetic,
                                     std::span<const int16_t> weights, int64_t channels,
                                     const IntegerKernels& kernels);
 
-  /// What a channel's sum must start from, for inputs whose zero point is `zero_point`.
+  /// Gives the initial value of a channel's sum, for inputs whose zero point is `zero_point`.
   int32_t start(int64_t channel, int32_t zero_point) const;
 
-  /// `sums` are dense, for `count` channels from `first`, a multiple of 16; `output` is that
-  /// channel's.
+  /// `sums` are dense, for `count` channels from `first`, which is a multiple of 16. `output`
+  /// points to channel `first`.
   void run(const uint8_t* sums, int64_t pixels, int64_t first, int64_t count, uint8_t* output,
            int64_t pixel_step) const;
 
  private:
   const IntegerKernels* kernels_ = nullptr;
   int64_t channels_ = 0;
-  int64_t merged_ = 1;  ///< This many whole pixels go as one row, to fill the vectors.
+  int64_t merged_ = 1;  ///< This many whole pixels are treated as one row, to fill the vectors.
   FinishJob job_{};
   std::vector<int64_t> weight_sums_;
   std::vector<int64_t> least_sums_;
-  // For the channels of such a row.
+  // The requantisers cover the channels of `merged_` pixels.
   std::vector<Requantiser> requantisers_;
   std::vector<float> scales_, shifts_;
 };

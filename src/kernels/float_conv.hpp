@@ -10,13 +10,13 @@ namespace tg::kernels {
 struct FloatFilter {
   /// [out_channels][kernel_height][kernel_width][in_channels / groups]
   std::span<const float> weights;
-  std::span<const float> bias;  ///< May be empty.
+  std::span<const float> bias;  ///< The bias may be empty.
   int groups = 1;
   float min = -__builtin_inff(), max = __builtin_inff();
 };
 
 /// A float32 convolution with bias and clamp. Each output is summed in one fixed order, which is
-/// the same for all tables.
+/// the same for all instruction sets.
 class FloatConv : public Convolution {
  public:
   /// `geometry.depthwise` is ignored: it follows from the groups.

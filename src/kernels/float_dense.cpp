@@ -47,7 +47,7 @@ class FloatDense final : public ConvMethod {
       expanded_bytes_ = kExpandedDepth * kernels.dense.panel_vectors * kernels.dense.lanes * kWord;
     scratch_bytes =
         expanded_bytes_ + (is_padded_ ? padded_rows(g, most_rows) * RowSpan(g).size * kWord : 0);
-    // A few pixels take as long as the weights take to come.
+    // With few pixels, the time is bound by reading the weights.
     nanoseconds =
         static_cast<double>((output_pixels(g) + 4) * (depth_ + 8) * round_up(g.out_channels, 8)) /
         kFloatMacsPerNanosecond;
@@ -73,15 +73,15 @@ class FloatDense final : public ConvMethod {
   }
 
  private:
-  /// A block of floats stays in the second cache with the next; one of nibbles, in the first.
+  /// Two blocks of floats fit the L2 cache, and a block of 4-bit weights fits the L1 cache.
   static constexpr int64_t kBlockDepth = 1024;
   static constexpr int64_t kExpandedDepth = 128;
   static constexpr int64_t kNibblesPerWord = 8;
 
   struct Part {
     Panel panel;
-    int64_t input_offset;  ///< The offset of its group's channels.
-    int64_t bias = 0;      ///< An offset into packed_. Its weights follow.
+    int64_t input_offset;  ///< The offset of the input channels of the panel's group.
+    int64_t bias = 0;      ///< The bias's offset in packed_. The panel's weights follow it.
   };
   struct Block {
     int64_t first = 0, depth = 0;
@@ -198,7 +198,7 @@ class FloatDense final : public ConvMethod {
   int64_t depth_;  ///< The weights of one channel.
   bool is_padded_;
   int64_t width_;           ///< The width of the rows that the kernel reads.
-  int64_t group_size_ = 0;  ///< If the weights are nibbles.
+  int64_t group_size_ = 0;  ///< The group size is 0 unless the weights have 4 bits.
   int64_t expanded_bytes_ = 0;
   std::vector<Part> parts_;
   std::vector<Block> blocks_;

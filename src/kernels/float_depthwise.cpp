@@ -73,8 +73,9 @@ class FloatDepthwise final : public ConvMethod {
   const FloatKernels& kernels_;
   float min_, max_;
   AlignedBytes packed_;
-  bool slides_;                        ///< Whether the kernel takes a row of taps at once.
-  std::vector<FilterLine> row_lines_;  ///< For the first rows of the filter and the input.
+  bool slides_;  ///< Whether the kernel takes a row of taps at once.
+  /// The lines for the first rows of the filter and the input.
+  std::vector<FilterLine> row_lines_;
 };
 
 }  // namespace
@@ -82,7 +83,7 @@ class FloatDepthwise final : public ConvMethod {
 std::unique_ptr<ConvMethod> make_float_depthwise(const ConvGeometry& geometry,
                                                  const FloatFilter& filter,
                                                  const FloatKernels& kernels) {
-  // This bound keeps tables with fused multiply-add from passing work to one without.
+  // This bound keeps an instruction set with fused multiply-add from passing work to one without.
   constexpr int kFewestChannels = 8;
   if (geometry.out_channels < kFewestChannels) return nullptr;
   return std::make_unique<FloatDepthwise>(

@@ -9,8 +9,8 @@ namespace tg::kernels {
 /// A row of a depthwise filter, or a single tap, over one row of the input.
 struct FilterLine {
   int64_t input;    ///< The offset of position 0, which may be padding.
-  int64_t weights;  ///< The offset of its first tap's.
-  int64_t first;    ///< The positions from here up to `end` are no padding.
+  int64_t weights;  ///< The offset of the first tap's weights.
+  int64_t first;    ///< The positions from `first` up to `end` are not padding.
   int64_t end;
 };
 
@@ -20,10 +20,10 @@ struct DepthwiseJob {
   int64_t position_step;
   const FilterLine* lines;
   int64_t line_count;
-  int taps, stride;         ///< 3 or 5 with 1 or 2; or else both 1.
-  const uint8_t* weights;   ///< The biases, then each tap's.
-  int64_t weight_step;      ///< From tap to tap.
-  int64_t channels, width;  ///< At least a vector of channels.
+  int taps, stride;         ///< There are 3 or 5 taps with a stride of 1 or 2, or else both are 1.
+  const uint8_t* weights;   ///< The biases come first, and then the weights of each tap.
+  int64_t weight_step;      ///< The bytes from one tap's weights to the next.
+  int64_t channels, width;  ///< The channels fill at least one vector.
   uint8_t* output;
   int64_t output_step;
   float min, max;
@@ -39,9 +39,9 @@ struct WinogradJob {
   int64_t row_step, pixel_step;  ///< The steps within the image.
   int64_t plane_step;            ///< Planes have room for whole vectors.
   int64_t channels;
-  // Only the output transform reads these.
+  // Only the output transform reads the fields from here on.
   int64_t rows = 0, columns = 0;
-  const uint8_t* bias = nullptr;  ///< Padded to whole vectors.
+  const uint8_t* bias = nullptr;  ///< The bias is padded to whole vectors.
   float min = 0, max = 0;
 };
 
@@ -74,11 +74,11 @@ enum class FloatFunction : uint8_t {
 
 struct FloatFormula {
   FloatFunction function = FloatFunction::Identity;
-  float alpha = 0, beta = 0;  ///< As in ops::Unary.
+  float alpha = 0, beta = 0;  ///< The parameters mean what they do in ops::Unary.
   float min = -__builtin_inff(), max = __builtin_inff();
 };
 
-/// Between floats and 8-bit numbers.
+/// The mapping between floats and 8-bit numbers.
 struct ByteEncoding {
   float scale;
   int32_t zero_point;
@@ -90,7 +90,8 @@ struct ByteEncoding {
 enum class Pooling : uint8_t { Max, Average, Mean, Sum };
 
 struct FloatKernels {
-  /// The kernels with the next shorter vectors, which waste less on few channels; or null.
+  /// The kernels with the next shorter vectors, which waste fewer lanes on few channels. It may be
+  /// null.
   const FloatKernels* narrower;
   DenseKernel dense;
   void (*depthwise)(const DepthwiseJob& job);
@@ -106,7 +107,8 @@ struct FloatKernels {
   void (*dequantise)(const ByteEncoding& encoding, const Lines& lines);
   void (*from_halves)(const Lines& lines);
   void (*to_halves)(const Lines& lines);
-  /// Of `a` * scale + `b` along each line, times `beta` > 0. `b` may be absent.
+  /// Computes the softmax of (`a` * scale + `b`) * `beta` along each line. `beta` is positive, and
+  /// `b` may be absent.
   void (*softmax)(const Lines& lines, float scale, float beta);
   void (*layer_norm)(const Lines& lines, const uint8_t* scale, const uint8_t* shift, float epsilon);
   /// Sums are in double precision.

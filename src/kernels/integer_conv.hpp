@@ -13,9 +13,9 @@ namespace tg::kernels {
 ///
 ///     output = clamp(rescale(sum + bias, scale) + output_zero_point)
 struct ConvArithmetic {
-  /// In place of bias, scale and rounding, as ONNX has it: float(sum) * scale + shift, within this
-  /// clamp. An 8-bit output is that rounded to even, plus the zero point; the clamp must keep it in
-  /// range. All are finite for such an output.
+  /// ONNX's arithmetic, which replaces bias, scale and rounding: float(sum) * scale + shift,
+  /// clamped. An 8-bit output is that rounded to even, plus the zero point. For such an output all
+  /// numbers must be finite, and the clamp must keep it in range.
   struct Real {
     std::vector<float> scales, shifts;
     float min, max;
@@ -29,11 +29,11 @@ struct ConvArithmetic {
   std::vector<int64_t> bias;  ///< One per output channel, of up to 40 bits.
   std::vector<Scale> scale;   ///< One per output channel.
   std::optional<Real> real;
-  /// If |x - input_zero_point| is known to be less than its type allows.
+  /// A bound on |x - input_zero_point|, where that is known to be less than the type allows.
   int32_t largest_input = INT32_MAX;
 };
 
-/// An exact integer convolution: the same result on every table.
+/// An exact integer convolution, with the same result on every instruction set.
 class IntegerConv : public Convolution {
  public:
   /// `weights` are [out_channels][kernel_height][kernel_width][in_channels, or 1 if depthwise],

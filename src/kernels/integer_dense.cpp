@@ -5,7 +5,7 @@
 namespace tg::kernels {
 namespace {
 
-/// For each channel, what to take off its weights so that they fit int8; nothing if no number does.
+/// Gives an offset for each channel that makes its weights fit int8, or nothing if there is none.
 /// uint8 weights with a zero point need that.
 std::optional<std::vector<int32_t>> byte_offsets(std::span<const int16_t> weights,
                                                  int64_t channels) {
@@ -23,8 +23,8 @@ std::optional<std::vector<int32_t>> byte_offsets(std::span<const int16_t> weight
   return offsets;
 }
 
-/// Copies a band's input, padded and coded. Then each part of the channels sums a few pixels at a
-/// time, and finishes them while the sums are in the nearest cache. A row of a window is one run of
+/// Copies a band's input, padded and recoded. Then each part of the channels sums a few pixels at a
+/// time, and requantises them while the sums are in the L1 cache. A row of a window is one run of
 /// inputs, so that a first layer's few channels waste little.
 class IntegerDense final : public ConvMethod {
  public:
@@ -102,10 +102,10 @@ class IntegerDense final : public ConvMethod {
   }
 
  private:
-  /// So few are not worth a chunk of their own.
+  /// This few remaining pixels are not worth a chunk of their own.
   static constexpr int64_t kLastPixels = 8;
 
-  /// A panel holds its first sums, and then the weights for each word.
+  /// A panel holds its initial sums, and then the weights for each word.
   uint8_t* panel_at(int64_t first) const { return packed_.data() + first * (1 + words_) * kWord; }
   int64_t panel_row(int64_t first) const {
     return round_up(std::min(panel_channels_, geometry.out_channels - first), dots_.dense.lanes) *
@@ -146,7 +146,7 @@ class IntegerDense final : public ConvMethod {
     pack_channel(ones_.data(), dots_.dense.lanes * kWord, [](int64_t) { return 1; });
   }
 
-  /// The last panel goes first, so that the lanes that it writes too many are overwritten.
+  /// The last panel goes first, so that the next one overwrites its surplus lanes.
   void compute_chunk(DenseJob job, int64_t part, uint8_t* sums, uint8_t* output) const {
     const int64_t begin = part_starts[part];
     const int64_t count = part_starts[part + 1] - begin;
@@ -169,7 +169,7 @@ class IntegerDense final : public ConvMethod {
   std::vector<int32_t> offsets_;
   int64_t panel_channels_;
   int64_t words_ = 0;  ///< The words in a window.
-  int64_t chunk_;      ///< In pixels.
+  int64_t chunk_;      ///< The pixels in a chunk.
   int64_t sums_bytes_, window_sums_bytes_;
   std::vector<Run> runs_;
   std::vector<int64_t> windows_;

@@ -35,7 +35,7 @@ class IntegerDepthwise final : public ConvMethod {
       const int64_t pixels = std::lcm<int64_t>(channels, dots.dense.lanes) / channels;
       if (pixels * kDepthwisePixels <= g.out_width) merged_ = pixels;
     }
-    // Planes and sums stay in the nearest cache, unless there are too many channels for that.
+    // Planes and sums stay in the L1 cache, unless there are too many channels for that.
     constexpr int64_t kNearBytes = 20 << 10;
     constexpr int64_t kLeastColumns = 16;
     const int64_t most = std::max({kNearBytes / (channels * kWord * (planes_ * g.stride_x + 1)),
@@ -142,7 +142,7 @@ class IntegerDepthwise final : public ConvMethod {
   InputCoding coding_;
   Finisher finisher_;
   int64_t planes_;
-  int64_t merged_ = 1;  ///< This many pixels go as one, to fill whole vectors.
+  int64_t merged_ = 1;  ///< This many pixels are treated as one, to fill whole vectors.
   int64_t columns_;     ///< The columns of the output that are computed at once.
   int64_t rows_at_once_;
   int64_t plane_bytes_;

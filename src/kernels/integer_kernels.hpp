@@ -25,14 +25,14 @@ struct alignas(64) Requantiser {
   int32_t offset[kChannels];
 };
 
-/// Which parts of that formula any channel needs.
+/// Which terms of the Requantiser's formula any channel needs.
 struct RequantiserParts {
   bool lifts = false;
   bool has_negatives = false;
   bool has_offsets = false;
 };
 
-/// From rows of 32-bit sums, which may be read a vector too far, to rows of results.
+/// Turns rows of 32-bit sums into rows of results. The kernel may read one vector past the sums.
 struct FinishJob {
   const uint8_t* sums;
   int64_t sums_step;
@@ -61,7 +61,8 @@ struct DepthwiseDotJob {
   int64_t pixel_step;
   const int64_t* taps;
   int64_t tap_count;
-  const uint8_t* weights;  ///< For each vector of channels: its first sums, then each tap's words.
+  /// Each vector of channels has its initial sums, and then each tap's words.
+  const uint8_t* weights;
   int64_t pixels, channels;
   uint8_t* sums;
 };
@@ -70,7 +71,7 @@ inline constexpr int kDepthwisePixels = 4;
 /// Sums of products of bytes, or of int16. `flip` is xor-ed onto 8-bit inputs, which are then read
 /// as unsigned unless `takes_signed`. Weights are signed.
 struct DotKernels {
-  int elements;  ///< In a word.
+  int elements;  ///< The elements in a word.
   bool takes_signed;
   DenseKernel dense;
   void (*depthwise)(const DepthwiseDotJob& job);
@@ -112,7 +113,8 @@ struct BytePick {
 
 struct IntegerKernels {
   DotKernels words;
-  /// Twice as fast as `words`, where the processor has it; else null.
+  /// These kernels are twice as fast as `words`. They are null if the processor lacks the
+  /// instructions.
   const DotKernels* bytes;
   void (*finish)(const FinishJob& job);
 
@@ -126,7 +128,8 @@ struct IntegerKernels {
   void (*max_pool)(const PoolJob& job, uint8_t flip, int8_t min, int8_t max);
   /// Gives int32 sums of the bytes, xor-ed with `flip` and read as unsigned.
   void (*sum_pool)(const PoolJob& job, uint8_t flip);
-  /// The first index of each line's largest byte, in `index_bytes`; lines are under 2^23.
+  /// Gives the first index of each line's largest byte, in `index_bytes` bytes. Lines must be
+  /// shorter than 2^23.
   void (*arg_max)(const Lines& lines, uint8_t flip, int index_bytes);
   /// Weights are in 1024ths.
   void (*blend_signed_bytes)(const BlendJob<int64_t>& job);

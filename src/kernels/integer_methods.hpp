@@ -15,7 +15,7 @@ struct InputCoding {
   int input_bytes;
   int element_bytes;
   uint8_t flip;
-  int32_t zero_point;  ///< As an element.
+  int32_t zero_point;  ///< The zero point, coded as an element.
 };
 
 /// Puts `weight` into a word of `elements`, at `index`.

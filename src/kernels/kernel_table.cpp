@@ -19,7 +19,7 @@ namespace {
 std::vector<KernelTable> detect_kernels() {
   std::vector<KernelTable> tables = {{"portable", kPortableFloats, kPortableIntegers}};
 #if defined(__x86_64__)
-  // Not all compilers' built-in test knows these two.
+  // Not every compiler's built-in CPU test knows these two features.
   unsigned a = 0, b = 0, c = 0, d = 0;
   const bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
   const bool has_avx_vnni = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);

@@ -8,8 +8,8 @@
 
 namespace tg::kernels {
 
-/// The inner loops for one instruction set. On integers all tables give the same results, bit for
-/// bit.
+/// The inner loops for one instruction set. On integers all instruction sets give the same results,
+/// bit for bit.
 struct KernelTable {
   std::string_view name;
   const FloatKernels& floats;

@@ -14,7 +14,8 @@ struct Lines {
   struct Operand {
     const uint8_t* data = nullptr;
     int64_t row_step = 0;
-    bool is_single = false;  ///< One element stands for its whole line. Only for two operands.
+    /// One element is broadcast along its whole line. This needs a function of two operands.
+    bool is_single = false;
   };
 
   Operand a;
@@ -32,7 +33,7 @@ struct PoolJob {
   int64_t columns, column_step;
   int64_t pixels, pixel_step;
   int64_t channels;
-  uint8_t* output;  ///< Dense.
+  uint8_t* output;  ///< The output is dense.
 };
 
 /// One output row of a linear resize.
@@ -42,7 +43,7 @@ struct BlendJob {
   int64_t in_width, out_width, channels;
   Neighbours<Weight> row;
   const Neighbours<Weight>* columns;
-  uint8_t* scratch;  ///< For two input rows of words, and a vector.
+  uint8_t* scratch;  ///< The scratch has room for two input rows of words, and one vector.
   uint8_t* output;
 };
 

@@ -7,7 +7,7 @@ namespace tg::kernels {
 /// Float32 products with a right operand of `depth` x `columns` that is known only at run time.
 class MatrixProduct {
  public:
-  /// Rows are best given this many at a time.
+  /// The product is fastest on a multiple of this many rows.
   static constexpr int64_t kRows = 24;
 
   MatrixProduct(int64_t depth, int64_t columns, const KernelTable& table = active_kernels());
@@ -23,7 +23,7 @@ class MatrixProduct {
   int64_t depth_, columns_;
   std::vector<Panel> panels_;
   std::vector<int64_t> windows_;
-  AlignedBytes zeros_;  ///< A padded row.
+  AlignedBytes zeros_;  ///< A padded row of zeros.
 };
 
 }  // namespace tg::kernels

@@ -23,7 +23,7 @@ bool add_with_scale(std::span<const float> group, float scale, Nibbles& to) {
   return true;
 }
 
-/// The smallest weight is a few steps, rounded once.
+/// The group's smallest weight is a small multiple of its scale, rounded once.
 bool add_group(std::span<const float> group, Nibbles& to) {
   float smallest = INFINITY;
   for (const float weight : group) {

@@ -11,11 +11,11 @@ namespace tg::kernels {
 /// `least` and a `scale` for each group of neighbours. Formats spell INT4 in many ways, which all
 /// import as such floats.
 struct Nibbles {
-  /// Nothing unless each row of `depth` weights has that form, in groups of 16 to 128.
+  /// Gives nothing unless each row of `depth` weights has that form, in groups of 16 to 128.
   static std::optional<Nibbles> of(std::span<const float> weights, int64_t depth);
 
   int64_t group_size;
-  std::vector<uint8_t> values;  ///< One for each weight.
+  std::vector<uint8_t> values;  ///< There is one value for each weight.
   std::vector<float> least;     ///< Both lists are [row][group]. A row's last group may be short.
   std::vector<float> scales;
 };

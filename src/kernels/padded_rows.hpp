@@ -45,7 +45,8 @@ struct ElementRun {
   int64_t count;
 };
 
-/// For `depth` channels of each tap, in the order of the weights, within rows of `width` pixels.
+/// Gives the runs for `depth` channels of each tap, in the order of the weights, within rows of
+/// `width` pixels.
 inline std::vector<ElementRun> window_runs(const ConvGeometry& g, int64_t width, int64_t depth) {
   std::vector<ElementRun> runs;
   for (int64_t y = 0; y < g.kernel_height; ++y) {

@@ -10,7 +10,7 @@ struct Peaks {
   double integers;
 };
 
-/// Times the table's widest matrix products on data in the nearest cache, for some 20 ms.
+/// Times the table's widest matrix products on data in the L1 cache, for some 20 ms.
 Peaks measure_peaks(const KernelTable& table = active_kernels());
 
 }  // namespace tg::kernels

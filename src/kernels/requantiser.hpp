@@ -16,8 +16,8 @@ struct Rescaling {
   int64_t floor = INT32_MIN;
 };
 
-/// Makes `lane` of a Requantiser compute `rescaling` exactly, and adds the parts that it needs.
-/// False if some step would overflow.
+/// Makes `lane` of a Requantiser compute `rescaling` exactly, and adds the parts that it needs. It
+/// returns false if some step would overflow.
 bool fit(const Rescaling& rescaling, int lane, Requantiser& into, RequantiserParts& parts);
 
 }  // namespace tg::kernels

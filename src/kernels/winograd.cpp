@@ -15,7 +15,8 @@ constexpr int64_t kTaps = 3;
 
 int64_t tiles_along(int64_t outputs) { return ceil_div(outputs, kOutputs); }
 
-/// Three taps as a polynomial at 0, 1, -1, 2, -2 and infinity, with the factors of the inverse.
+/// Evaluates three taps as a polynomial at 0, 1, -1, 2, -2 and infinity, with the factors of the
+/// inverse.
 std::array<double, kInputs> at_points(double a, double b, double c) {
   return {
       a / 4, -(a + b + c) / 6, -(a - b + c) / 6, (a + 2 * b + 4 * c) / 24, (a - 2 * b + 4 * c) / 24,
@@ -69,7 +70,7 @@ class Winograd final : public ConvMethod {
   /// The spare line keeps planes from falling into the same sets of the cache.
   static int64_t plane_step(int64_t tile_step) { return kMostTiles * tile_step + kCacheLine; }
 
-  /// In floats. A row of biases and one of zeros come first.
+  /// The offset is in floats. A row of biases and one of zeros come first.
   int64_t first_weight(int64_t plane, const Panel& panel) const {
     return (2 + plane * geometry.in_channels) * out_step_ / kWord +
            panel.first * geometry.in_channels;
@@ -157,12 +158,13 @@ class Winograd final : public ConvMethod {
   const FloatKernels& kernels_;
   float min_, max_;
   std::vector<Panel> panels_;
-  int64_t in_step_, out_step_;  ///< From tile to tile within a plane.
+  int64_t in_step_, out_step_;  ///< The steps from tile to tile within a plane.
   AlignedBytes packed_;
   std::vector<int64_t> windows_;
 };
 
-/// In multiply-adds. It does not depend on the table, so that all of them round alike.
+/// Costs are in multiply-adds. The choice does not depend on the instruction set, so that all of
+/// them round alike.
 bool is_faster(const ConvGeometry& g) {
   // The transformed weights are four times as large, and come from main memory.
   constexpr int64_t kMostWeightBytes = 10 << 20;

@@ -11,19 +11,20 @@ namespace tg::kernels {
 /// The threads that kernels run on, each with scratch memory that all layers share.
 class Workers {
  public:
-  /// `pool` must outlive this.
+  /// `pool` must outlive the workers.
   explicit Workers(ThreadPool& pool) : pool_(pool), scratch_(pool.size()) {}
 
   ThreadPool& pool() const { return pool_; }
   int size() const { return pool_.size(); }
 
-  /// Gives each worker at least this much, of no particular contents. It never shrinks.
+  /// Gives each worker at least this much scratch memory, which is not initialised and never
+  /// shrinks.
   void reserve(int64_t bytes) {
     if (scratch_[0].size() >= bytes) return;
     for (AlignedBytes& scratch : scratch_) scratch = AlignedBytes(bytes);
   }
 
-  /// How many threads repay being used for work that takes one about this long.
+  /// Gives the number of threads that pay off for work that takes one thread about this long.
   int threads_for(double nanoseconds) const {
     constexpr double kLeastNanoseconds = 2500;
     return static_cast<int>(std::clamp<double>(nanoseconds / kLeastNanoseconds, 1, size()));

@@ -46,7 +46,7 @@ Build build(Package model, const quant::SampleSets& samples, BuildOptions option
                                   ? quantise(legalised.graph, source, target, samples,
                                              options.quantise, family.decisions, context)
                                   : Quantised{legalised.graph};
-  context.dump("quantise", [&] { return to_text(quantised.graph); });
+  context.dump("quantize", [&] { return to_text(quantised.graph); });
   if (options.check_quantised) options.check_quantised(quantised);
   Compilation result{.graph = quantised.graph, .rewrites = legalised.rewrites};
   if (options.compile) {

@@ -17,11 +17,12 @@ struct Family {
 struct BuildOptions {
   LegaliseOptions legalise;
   QuantiseOptions quantise;
-  /// Without this, the graph keeps its number formats, and `quantise` only says how it is judged.
+  /// If this is false, the graph keeps its number formats, and `quantise` only says how it is
+  /// judged.
   bool quantises = false;
   /// Unless it is empty, this gets the quantised model before the compiler does, and may refuse it.
   std::function<void(const Quantised&)> check_quantised;
-  /// Without these, the build ends with a graph.
+  /// Without options for the compiler, the build ends with a graph.
   std::optional<CompileOptions> compile;
 };
 
@@ -34,7 +35,8 @@ struct Build {
   /// The model as it was simplified, and as it was legalised.
   std::optional<Graph> source;
   std::optional<Graph> legalised;
-  /// Set if the model was quantised on samples, or converted. It has the final figures.
+  /// The summary is set if the model was quantised on samples, or converted. It has the final
+  /// figures.
   std::optional<quant::QuantisationSummary> quantisation;
   Accuracy accuracy;
   /// Some stage may have changed the model's results.

@@ -21,7 +21,7 @@ constexpr std::string_view kEntry = ".tgx";
 constexpr std::string_view kUnfinished = ".tmp";
 constexpr std::string_view kLockFile = "tensorglass.lock";
 constexpr size_t kKeyDigits = 32;
-/// The byte of the lock file that stands for writing and removing files. A key has one of its own.
+/// This byte of the lock file guards writing and removing files. Each key has a byte of its own.
 constexpr off_t kFolderByte = 0;
 
 [[noreturn]] void throw_errno() { throw std::system_error(errno, std::generic_category()); }
@@ -32,8 +32,8 @@ Descriptor opened(const fs::path& path, int flags) {
   return file;
 }
 
-/// Holds one byte of the lock file. The lock is the open file's, so it also parts threads, and the
-/// system frees it when its process is killed.
+/// Holds one byte of the lock file. The lock belongs to the open file, so it also excludes other
+/// threads, and the system frees it when its process is killed.
 class Lock {
  public:
   Lock(const fs::path& folder, off_t byte) : file_(opened(folder / kLockFile, O_RDWR | O_CREAT)) {
@@ -60,7 +60,8 @@ bool is_own(std::string_view name, std::string_view ending) {
          name.ends_with(ending);
 }
 
-/// By the same clock for all entries: the file system's own may tick only every few milliseconds.
+/// All entries are stamped by one clock, since the file system's own may tick only every few
+/// milliseconds.
 void mark_used(const fs::path& path) {
   std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
@@ -156,7 +157,7 @@ void Cache::store(const std::string& key, ByteSpan file) const {
   }
 }
 
-/// With the folder's lock held, so any unfinished file is that of a writer who was killed.
+/// The folder's lock must be held, so that any unfinished file is from a writer that was killed.
 void Cache::make_room(int64_t bytes) const {
   std::vector<std::tuple<fs::file_time_type, fs::path, int64_t>> entries;
   std::error_code error;

@@ -5,8 +5,8 @@
 
 namespace tg {
 
-/// It runs before any static initialiser. No code refers to it, so src/CMakeLists.txt asks the
-/// linker for it by name.
+/// This function runs before any static initialiser. No code refers to it, so src/CMakeLists.txt
+/// asks the linker for it by name.
 extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   static const Deployment kPackage;
   add_backend(ethos_u::backend());

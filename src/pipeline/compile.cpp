@@ -65,7 +65,7 @@ compiler::Compiled compile_with_on_cpu(const Graph& graph, const std::vector<std
     planning.units.engines.erase(layer);
     planning.units.splits.erase(layer);
   }
-  // Such a plan is bound to lack some of a contract's tensors.
+  // The warnings are dropped, since this plan is bound to lack some of a contract's tensors.
   std::vector<std::string> unheard;
   return run_planner(graph, target, options, constants, unheard);
 }

@@ -9,10 +9,10 @@
 namespace tg::pipeline {
 
 /// The stages after which the IR can be dumped, in their order.
-inline constexpr const char* kStageNames[] = {"load",  "simplify", "legalise", "quantise",
+inline constexpr const char* kStageNames[] = {"load",  "simplify", "legalise", "quantize",
                                               "lower", "schedule", "encode"};
 
-/// Is told that a stage has ended. It calls `text` only if it wants that stage's IR.
+/// A Dump is called when a stage has ended. It calls `text` only if it wants that stage's IR.
 using Dump = std::function<void(std::string_view stage, const std::function<std::string()>& text)>;
 
 /// The threads that stages work on, and their only way to speak to the caller. No hook is empty.

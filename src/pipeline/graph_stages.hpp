@@ -18,7 +18,7 @@ struct LoadOptions {
   std::optional<passes::Normalisation> camera;
 };
 
-/// Gives what a reader has opened the inputs and outputs that are asked for.
+/// Gives an opened model the inputs and outputs that the options ask for.
 Opened load(Opened file, const LoadOptions& options, const Context& context);
 
 Graph simplify(Graph graph, const passes::DriverOptions& options, const Context& context);
@@ -32,7 +32,7 @@ struct LegaliseOptions {
   quant::Recipe recipe;
 };
 
-/// By layer, a sentence for each rule that has rewritten it.
+/// For each layer, a sentence on each rule that has rewritten it.
 using Rewrites = std::map<std::string, std::vector<std::string>>;
 
 void add_rewrite(Rewrites& rewrites, const legalise::Applied& applied);

@@ -49,7 +49,8 @@ Accuracy judge(const Graph& source, const Legalised& legalised, const Quantised&
       summary = quantiser.judge(result.graph, {}, quantised.summary);
     }
   } catch (const Error& error) {
-    // An operator that only the board has, or a random input that the model does not take.
+    // Judging fails for an operator that only the board has, or for a random input that the model
+    // refuses.
     const bool is_input_random = !samples.calibration && !samples.validation && !samples.input;
     if (error.kind() != ErrorKind::Unsupported &&
         !(error.kind() == ErrorKind::BadInput && is_input_random))

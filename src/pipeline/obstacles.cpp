@@ -23,8 +23,8 @@ bool stays_unquantised(const Graph& graph, const Node& node) {
 
 using NodeTest = std::function<bool(const Graph&, const Node&)>;
 
-/// Whether it is an If or has one within. The layers of a branch may yet be quantised, and those of
-/// a loop are not.
+/// Whether the node is an If or has one within. The layers of a branch may still be quantised,
+/// while those of a loop never are.
 bool branches(const Node& node) {
   return node.as<ops::If>() || std::ranges::any_of(subgraphs(*node.op), [](const auto& inner) {
            return any_node(*inner, [](const Graph&, const Node& one) { return one.as<ops::If>(); });

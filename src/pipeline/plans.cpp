@@ -67,7 +67,8 @@ class Trial {
   Trial(const Build& build, std::optional<Samples> samples, ThreadPool& pool)
       : build_(build), samples_(std::move(samples)), pool_(pool) {}
 
-  /// A plan that is exact by its layers loses that if the first input shows otherwise.
+  /// A plan whose layers are all exact still counts as inexact if the first input shows a
+  /// difference.
   void judge(std::vector<Plan>& plans) const {
     if (std::ranges::count_if(plans, &Plan::is_exact) > 1) {
       const std::vector<Tensor> inputs =
@@ -90,7 +91,7 @@ class Trial {
   }
 
  private:
-  /// Nothing if the model refuses the inputs, or has an operator that only the board can run.
+  /// Gives nothing if the model refuses the inputs, or has an operator that only the board can run.
   template <class Body>
   std::optional<std::invoke_result_t<Body, quant::RunModel>> attempt(const Plan& plan,
                                                                      const Body& body) const {

@@ -19,7 +19,7 @@ struct QuantiseOptions {
   bool has_camera_input = false;
   /// Unless it is empty, this gets the graph before the long calibration, and may refuse it.
   std::function<void(const Graph&)> check_early;
-  /// Those of quant::Consumer.
+  /// The fields from here on are those of quant::Consumer.
   bool spells_out_normalisations = false;
   quant::Test fits;
   std::function<Graph(const Graph&)> as_written;

@@ -19,7 +19,7 @@ class Bandwidth {
 
   /// `memory` is an index into Profile::memories().
   double bytes(size_t memory, Span span) const;
-  /// Gives those bytes as a percentage of what the memory could have moved.
+  /// Gives the span's bytes as a percentage of what the memory could have moved.
   double percent(size_t memory, Span span) const {
     return 100 * ratio(bytes(memory, span), span.cycles() * memories_[memory].bytes_per_cycle);
   }
@@ -31,14 +31,14 @@ class Bandwidth {
  private:
   struct Mark {
     double time = 0;
-    double bytes = 0;  ///< Up to then.
+    double bytes = 0;  ///< The bytes that have moved up to the mark.
   };
 
   double bytes_until(size_t memory, double time) const;
 
   double cycles_;
   std::vector<Memory> memories_;
-  std::vector<std::vector<Mark>> marks_;  ///< By memory: where its rate changes.
+  std::vector<std::vector<Mark>> marks_;  ///< For each memory, the times at which its rate changes.
   Span longest_gap_;
 };
 

@@ -4,7 +4,8 @@
 
 namespace tg::profile {
 
-/// The millijoules of one inference, estimated from simulated counts at the target's prices.
+/// The millijoules of one inference, estimated from simulated counts and the target's energy
+/// figures.
 struct Energy {
   double macs = 0;
   double memories = 0;
@@ -14,7 +15,7 @@ struct Energy {
   double total() const { return macs + memories + idle + host; }
 };
 
-/// Nothing if the target gives no prices.
+/// Gives nothing if the target has no energy figures.
 std::optional<Energy> energy_of(const Profile& profile);
 
 /// Gives the host's energy in so many of the target's cycles.

@@ -25,7 +25,7 @@ constexpr double kCrowdedRefetch = 1.5;
 constexpr int64_t kManyKernels = 8;
 constexpr size_t kNamedLayers = 3;
 
-/// The part of the array's channels that a kernel's own fill.
+/// Gives the share of the MAC array's channels that a kernel's channels fill.
 double channel_fill(const Instruction& kernel, const timing::Model& model) {
   const Npu& npu = model.npu();
   const int64_t outputs = kernel.kernel()->output.shape.channels;
@@ -34,7 +34,7 @@ double channel_fill(const Instruction& kernel, const timing::Model& model) {
     const int64_t padded = round_up(outputs, npu.micro_block.channels * npu.arrays);
     return static_cast<double>(outputs) / static_cast<double>(padded);
   }
-  // With four taps, no padding is the window's.
+  // A window of four taps needs no padding, so all padding of the probe is in the channels.
   Matrix probe = *matrix;
   probe.y = probe.x = {.taps = 2};
   return static_cast<double>(4 * outputs * matrix->input.shape.channels) /
@@ -75,7 +75,7 @@ class Finder {
   }
 
  private:
-  using Costs = std::vector<double>;  ///< By layer.
+  using Costs = std::vector<double>;  ///< There is one cost for each layer.
 
   template <class Cost>
   Costs by_layer(const Cost& cost) const {
@@ -98,7 +98,7 @@ class Finder {
     return costs;
   }
 
-  void add(std::string_view id, const Costs& costs, std::string what, std::string_view advice,
+  void add(const char* id, const Costs& costs, std::string what, const char* advice,
            bool is_symptom = false) {
     const double cycles = std::accumulate(costs.begin(), costs.end(), 0.0);
     if (cycles <= kLeastShare * profile_.cycles) return;
@@ -293,5 +293,9 @@ class Finder {
 }  // namespace
 
 std::vector<Finding> find_findings(const Profile& profile) { return Finder(profile).all(); }
+
+std::string remedy_text(const SpeedRemedy& remedy) {
+  return fmt::format("{} saves {} of the time (simulated).", remedy.action, percent(remedy.gain));
+}
 
 }  // namespace tg::profile

@@ -43,7 +43,7 @@ bool has_real_result(const Graph& graph, const Node& node) {
   return (type.quant || is_float(type.dtype)) && type.elements() > 0;
 }
 
-/// For each name, the last node that bears it, and the last of that shape among its layers' nodes.
+/// Pairs the last node that has each name with the last node of that shape among its layers' nodes.
 std::vector<Pair> pair_up(const Graph& quantised, const Graph& model) {
   std::map<std::pair<std::string, Shape>, int> last;
   for (int index = 0; index < std::ssize(model.nodes); ++index) {
@@ -93,7 +93,7 @@ void collect(cpu::Executor executor, const Samples& samples, std::vector<Pair>& 
   }
 }
 
-/// By value: whether a layer with weights comes after it, which could undo a factor.
+/// Says for each value whether a layer with weights comes after it, which could undo a factor.
 std::vector<bool> leads_to_weights(const Graph& graph) {
   std::vector<bool> leads(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {

@@ -19,7 +19,7 @@ struct LayerError {
   double sqnr_db = 0;
   quant::Range held;  ///< The type's range. It is empty for floats and for fitted gains.
   Histogram exact;
-  Histogram quantised;  ///< Over the same range.
+  Histogram quantised;  ///< This histogram has the range of `exact`.
   Histogram error;
 };
 
@@ -30,7 +30,7 @@ struct LayerErrors {
   std::vector<LayerError> layers;
 };
 
-/// The float graph that a quantised one is held against, layer by layer of the same name.
+/// The float graph that a quantised one is compared with. Layers are matched by name.
 struct FloatModel {
   Graph graph;
   /// Equalisation may have given the quantised graph's inner channels other sizes, so each

@@ -14,7 +14,7 @@ constexpr int kUnassigned = -1;
 /// How far back the rest of an operation, or the transfer that feeds a kernel, is looked for.
 constexpr size_t kLookBack = 32;
 
-/// It moves elements and changes none.
+/// Whether the instruction moves elements and changes none.
 bool is_copy(const Instruction& instruction) {
   const auto* matrix = instruction.as<Matrix>();
   if (!matrix || matrix->has_weights() || matrix->sums_channels()) return false;
@@ -190,7 +190,7 @@ class Grouper {
   std::vector<int> group_of_;
   std::vector<Group> groups_;
   int last_group_ = kUnassigned;
-  std::vector<size_t> transfers_;                ///< The latest.
+  std::vector<size_t> transfers_;                ///< The most recent transfers.
   std::map<std::pair<int, bool>, int> by_name_;  ///< A layer's copies have a row of their own.
   std::map<std::pair<int, int64_t>, int> by_weights_;
 };

@@ -68,7 +68,7 @@ void Network::link(int from, int to) {
 }
 
 void Network::link_as_in(const Graph& source) {
-  // By value: the entries that it comes from. A layer on two devices has one on each.
+  // For each value, the entries that it comes from. A layer on two devices has an entry on each.
   std::vector<std::vector<int>> makers(source.values.size());
   for (const Node& node : source.nodes) {
     std::vector<int> own;

@@ -14,8 +14,8 @@ class Network {
 
   struct Entry {
     LayerRow row;
-    std::vector<int> inputs;  ///< Earlier entries.
-    /// Layers whose kernels take turns, stripe by stripe, share a number.
+    std::vector<int> inputs;  ///< The earlier entries that this one reads.
+    /// The layers of one cascade, whose kernels alternate stripe by stripe, share a number.
     int fusion_group = kNone;
     Layer cost;  ///< The sum of its rows in the profile.
     double start = 0;

@@ -24,7 +24,7 @@ struct Stage {
   }
 };
 
-/// By core; empty if a call uses several.
+/// Gives each core's stage, or nothing if a call uses several cores.
 std::map<int, Stage> stages_of(const Profile& profile) {
   std::map<int, Stage> stages;
   auto call_overhead = profile.layers.begin();

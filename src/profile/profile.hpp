@@ -14,24 +14,24 @@ struct Layer {
   std::string op;
   std::string output;
   Processor device = Processor::Npu;
-  std::string reason;  ///< Why it is on the CPU.
+  std::string reason;  ///< Why the layer is on the CPU.
   bool is_layout_copy = false;
   const Node* node = nullptr;  ///< Only layers off the NPU have a node and a start.
   double start = 0;
   double cycles = 0;
   double macs = 0;
   double host_bytes = 0;
-  // On the NPU only.
+  // The fields from here on are set only for layers on the NPU.
   int64_t kernels = 0;
   double peak_cycles = 0;   ///< The time of its MACs at the NPU's peak for their type.
   double array_cycles = 0;  ///< The time that MAC arrays work for it, summed over the cores.
   timing::Breakdown spent;
-  std::array<double, timing::kMaxMemories> bytes{};  ///< On the bus, by memory.
+  std::array<double, timing::kMaxMemories> bytes{};  ///< The bytes on each memory's bus.
 
   /// Adds the costs of another layer on the NPU.
   void add(const Layer& other);
   double total_bytes() const;
-  /// The part of the MACs that the NPU could have done in its time.
+  /// Gives the layer's MACs over those that the NPU could have done in its time.
   double utilisation() const;
   /// Names what limits the layer, such as "mac_array" or "cpu".
   std::string_view bound() const;
@@ -51,26 +51,28 @@ struct Call {
 enum class Branches : uint8_t {
   Slower,
   Both,
-  Within,  ///< The graph is itself a branch, whose own are inline. Only its time is of interest.
+  /// The graph is itself a branch, with its own branches inlined. Only its time is of interest.
+  Within,
 };
 
-/// It points into the package.
+/// A profile points into its package, which must outlive it.
 struct Profile {
   Profile(std::string path, const Package& opened, Checks checks,
           Branches branches = Branches::Slower);
 
   std::string file;
-  /// Set if there is an If: with_branches_inline(). `package` is then this one.
+  /// If the graph has an If, this holds the result of with_branches_inline(), and `package` refers
+  /// to it.
   std::shared_ptr<const Package> inlined;
   const Package& package;
-  std::optional<timing::Model> model;  ///< If the target has an NPU.
+  std::optional<timing::Model> model;  ///< There is a timing model if the target has an NPU.
   MemoryUse memory;
   std::vector<Layer> layers;
   std::vector<Call> calls;
   double cycles = 0;
   Layer npu;  ///< The sum of the layers on the NPU.
-  /// From one result to the next when inputs never run out. It is `cycles` unless the calls are the
-  /// stages of a pipeline.
+  /// The cycles from one result to the next when inputs never run out. They equal `cycles` unless
+  /// the calls are the stages of a pipeline.
   double interval = 0;
 
   const Target& target() const { return package.target; }

@@ -6,7 +6,8 @@ namespace tg::profile {
 
 struct StreamCommand {
   Command command;
-  /// The instruction that it starts or leads up to; after a call's last one, that one.
+  /// The instruction that the command starts or leads up to. Commands after a call's last
+  /// instruction count for that one.
   int64_t instruction = 0;
 };
 

@@ -16,7 +16,8 @@ struct Trial {
   std::vector<std::string_view> causes;
   std::string action;
   std::vector<std::string> settings;  ///< Changes to the target.
-  /// With these the model is compiled again. Without them the same programs are timed again.
+  /// If these options are set, the model is compiled again. Otherwise the same programs are timed
+  /// again.
   std::optional<compiler::Options> planning;
 };
 

@@ -1,9 +1,16 @@
 #include "profile/standing.hpp"
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "npu/timing/host.hpp"
 #include "profile/energy.hpp"
 
 namespace tg::profile {
+
+std::string label(const Standing& row) {
+  return row.settings.empty() ? row.target
+                              : fmt::format("{} {}", row.target, join(row.settings, " "));
+}
 
 Standing standing_of(const Profile& profile, const Graph& source) {
   const Target& target = profile.target();

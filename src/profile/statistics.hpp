@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
-// Each of these needs at least one value.
+#include "tensorglass/results.hpp"
+
+// Each of these functions needs at least one value.
 namespace tg::profile {
 
 inline double mean(const std::vector<double>& values) {
@@ -20,13 +21,18 @@ inline double jitter(const std::vector<double>& times) {
   return centre > 0 ? std::sqrt(squares / static_cast<double>(times.size())) / centre : 0;
 }
 
-/// Gives the value that this share of `values` does not exceed, between neighbours where need be.
+/// Gives the quantile at `share`, with linear interpolation between neighbours.
 inline double quantile(std::vector<double> values, double share) {
   std::sort(values.begin(), values.end());
   const double place = share * static_cast<double>(values.size() - 1);
   const auto low = static_cast<size_t>(place);
   return std::lerp(values[low], values[std::min(low + 1, values.size() - 1)],
                    place - static_cast<double>(low));
+}
+
+inline tensorglass::Latency latency_of(const std::vector<double>& times) {
+  return {quantile(times, 0),    quantile(times, 0.5), mean(times),
+          quantile(times, 0.99), quantile(times, 1),   jitter(times)};
 }
 
 }  // namespace tg::profile

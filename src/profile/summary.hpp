@@ -12,12 +12,12 @@ namespace tg::profile {
 
 struct LayerRow {
   std::string name;
-  std::vector<std::string> folded;  ///< Further layers of the source that became part of it.
+  std::vector<std::string> folded;  ///< Further layers of the source that became part of this one.
   std::string op;
   std::string output;
   std::string device;                 ///< "npu", "cpu" or "application".
-  std::string reason;                 ///< Why it is not on the NPU.
-  std::vector<std::string> rewrites;  ///< How it was made to fit the NPU.
+  std::string reason;                 ///< Why the layer is not on the NPU.
+  std::vector<std::string> rewrites;  ///< How the layer was made to fit the NPU.
 };
 
 using compiler::memory_use;
@@ -40,7 +40,7 @@ struct Choice {
 struct VendorSummary {
   vendors::Forecast forecast;
   std::string checked_against;
-  /// Empty unless the toolchain's file was written.
+  /// The file and the command are empty unless the toolchain's file was written.
   std::string file;
   std::string next_command;
 };
@@ -69,7 +69,7 @@ struct Summary {
   std::optional<quant::QuantisationSummary> quantisation;
   std::vector<std::string> warnings;
   std::optional<VendorSummary> vendor;
-  /// For a described NPU: the simulated outputs for one input, against the reference evaluation.
+  /// A described NPU's simulated outputs for one input, compared with the reference evaluation.
   std::vector<Comparison> self_test;
 
   int64_t count_on(std::string_view device) const;

@@ -75,7 +75,8 @@ class Owners {
     if (range.size > 0) pieces_[{range.region, range.end()}] = {range, buffer};
   }
 
-  std::map<std::pair<int, int64_t>, std::pair<ByteRange, size_t>> pieces_;  ///< By their ends.
+  /// The pieces are keyed by their ends.
+  std::map<std::pair<int, int64_t>, std::pair<ByteRange, size_t>> pieces_;
 };
 
 /// One instruction's use of some bytes.
@@ -131,7 +132,7 @@ class TensorFinder {
   }
 
   static bool continues(const Buffer& buffer, const Use& use, std::string_view kind) {
-    // The padding of a brick or of a stream may lie between two parts.
+    // The padding of an NHCWB16 brick or of a stream may lie between two parts.
     const int64_t slack = use.map ? kBrickChannels * byte_width(use.map->type) : kBrickChannels;
     const ByteRange near{buffer.range.region, buffer.range.offset - slack,
                          buffer.range.size + 2 * slack};

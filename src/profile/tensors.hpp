@@ -9,8 +9,8 @@ struct Buffer {
   std::string name;
   std::string_view kind;  ///< "input", "output", "feature_map", "constant" or "staged".
   ByteRange range;
-  /// Its type, layout and strides, as the latest instruction to add a part saw them. Weights
-  /// and tables have none.
+  /// The buffer's type, layout and strides, as seen by the last instruction that added a part.
+  /// Weights and tables have none.
   std::optional<FeatureMap> map;
   int layer = 0;      ///< The layer that writes it, or else first reads it.
   int64_t first = 0;  ///< Its lifetime runs from instruction `first` to instruction `last`.
@@ -25,9 +25,9 @@ struct Buffer {
   std::vector<int> writers;      ///< The writers and readers are layers.
   std::vector<int> readers;
 
-  /// The largest power of two, up to a burst's, that its address and its strides are multiples of.
+  /// Gives the largest power of two, up to `most`, that divides the buffer's address and strides.
   int64_t alignment(int64_t most) const;
-  /// The part of it that holds no element.
+  /// Gives the share of the buffer that holds no element.
   double padding() const;
   std::string_view layout() const;
 };
@@ -39,7 +39,7 @@ std::vector<Buffer> find_buffers(const Profile& profile);
 /// whole, and for as long as anything needs it. Its kind is "input", "output" or "shared".
 std::vector<Buffer> find_tensors(const Profile& profile);
 
-/// "local", or the target's name for the memory.
+/// Gives "local", or the target's name for the memory.
 std::string memory_name(const Profile& profile, int region);
 
 /// The first and last bank of a range of local memory.

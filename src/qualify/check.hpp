@@ -1,27 +1,19 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <string>
-#include <vector>
+
+#include "tensorglass/results.hpp"
 
 namespace tg::qualify {
 
-struct Check {
-  enum class Status : uint8_t { Pass, Fail, Skipped };
-
-  std::string id;  ///< Programs rely on the id, so it never changes.
-  Status status = Status::Pass;
-  std::string finding;  ///< What was found, and the limit.
-  std::string remedy;   ///< The remedy is empty if the check passes.
-
+struct Check : tensorglass::Check {
   static Check of(std::string id, bool passes, std::string finding, std::string remedy) {
-    return {std::move(id), passes ? Status::Pass : Status::Fail, std::move(finding),
-            passes ? std::string() : std::move(remedy)};
+    return {{std::move(id), passes ? Status::Pass : Status::Fail, std::move(finding),
+             passes ? std::string() : std::move(remedy)}};
   }
   /// A check is skipped for want of a limit or of something to compare with. It fails nothing.
   static Check skipped(std::string id, std::string finding, std::string remedy) {
-    return {std::move(id), Status::Skipped, std::move(finding), std::move(remedy)};
+    return {{std::move(id), Status::Skipped, std::move(finding), std::move(remedy)}};
   }
 
   const char* word() const {

@@ -78,7 +78,7 @@ struct Contract {
 std::vector<ContractRow> contract_rows(const profile::Profile& profile,
                                        const std::vector<profile::Buffer>& tensors);
 
-/// Errors name the file and the line.
+/// Reads a contract. Errors name the file and the line.
 Contract read_contract(const std::string& path);
 
 /// A sentence for each way in which `build` is not as `saved` says.

@@ -17,8 +17,8 @@ Peak peak_of(const Profile& profile, const Bandwidth& bandwidth, size_t memory,
   return {span, bandwidth.percent(memory, span)};
 }
 
-/// The target with one memory `factor` times as fast: by itself, or since the NPU is so much
-/// slower.
+/// Makes one memory `factor` times as fast relative to the NPU, by speeding it up or by slowing the
+/// NPU.
 Target with_faster(Target target, const std::string& memory, double factor, bool slows_npu) {
   for (Memory* one :
        {&target.constants, &target.arena, target.fast_scratch ? &*target.fast_scratch : nullptr}) {

@@ -186,7 +186,7 @@ Nanoseconds settling_time(const Probe& probe) {
   return from_ms(20 * probe.device.firmware().thermal.time_constant_ms + 10);
 }
 
-/// Heats it until its clock drops, and returns whether that has.
+/// Heats the device until its clock drops, and returns whether it has.
 bool overheat(Probe& probe) {
   const Thermal& thermal = probe.device.firmware().thermal;
   const uint32_t nominal = probe.read(reg::kClockKhz, "cool");

@@ -34,7 +34,7 @@ struct Criteria {
   int64_t max_errors = 0;
 };
 
-/// Errors name the file.
+/// Reads a file of limits. Errors name the file.
 Criteria load_criteria(const std::string& path);
 
 }  // namespace tg::qualify

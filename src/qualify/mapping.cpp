@@ -99,7 +99,7 @@ class Mapper {
     };
     if (has_names_ && origin_.source) {
       const Graph source = with_branches_inline(*origin_.source);
-      // A reader puts transposes and conversions around an operator, under its name.
+      // An importer puts transposes and conversions around an operator, under its name.
       std::map<std::string, std::string> types;
       for (const Node& node : source.nodes) {
         std::string& type = types[node.layer()];
@@ -254,7 +254,7 @@ class Mapper {
   bool has_names_;
   std::map<std::string, Work> work_;
   std::map<std::string, std::string>
-      carriers_;  ///< By source name: the layer that it is a part of.
+      carriers_;  ///< Maps each source name to the layer that it is a part of.
 };
 
 }  // namespace

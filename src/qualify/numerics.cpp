@@ -15,7 +15,7 @@ namespace {
 bool occurs_in(ByteSpan whole, const Extent& frame, ByteSpan tile, const Extent& size) {
   const int64_t width = std::ssize(tile) / size.elements();
   const int64_t run = size.channels * width;
-  // An image that is nearly constant could take the square of its size.
+  // The search has a budget, since a nearly constant image could take quadratic time.
   int64_t budget = 16 * frame.elements();
   const auto is_at = [&](int64_t y, int64_t x, int64_t channel) {
     for (int64_t pixel = 0; pixel < size.pixels(); ++pixel, --budget) {
@@ -96,7 +96,7 @@ class LayerFinder {
       if (node.outputs.size() != 1 || is_float(graph_.type(node.outputs[0]).dtype)) continue;
       const ValueId id = node.outputs[0];
       const bool is_whole = found_[id] >= graph_.type(id).elements();
-      // What only moves the numbers on may have no kernel.
+      // A node that only moves data may have no kernel.
       if (is_whole || node.inputs.size() > 1 || !is_found.contains(node.layer()))
         is_found[node.layer()] = is_whole;
     }

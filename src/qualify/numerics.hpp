@@ -11,10 +11,11 @@ namespace tg::qualify {
 /// A package's simulated results against the reference evaluation of the graph that it is for.
 struct Numerics {
   int64_t samples = 0;
-  /// Each output on the sample where it is furthest off.
+  /// Each output's comparison, on the sample where it is furthest off.
   std::vector<profile::Comparison> outputs;
-  /// By layer, for the first sample: whether its kernels wrote all of the reference's result. A
-  /// result that is never whole in memory, or there in another order, counts as not found.
+  /// Says for each layer whether, on the first sample, its kernels wrote all of the reference's
+  /// result. A result that is never whole in memory, or there in another order, counts as not
+  /// found.
   std::map<std::string, bool> is_found;
 };
 

@@ -11,22 +11,22 @@ class Probe {
   /// `call` is one of the profile's. Its tensors are zeros.
   Probe(const profile::Profile& profile, const profile::Call& call, ThreadPool& pool);
 
-  /// Also records the value, with its fields and the `moment` of the test.
+  /// Reads a register, and records the value with its fields and the `moment` of the test.
   uint32_t read(uint32_t offset, std::string_view moment = {});
   void write(uint32_t offset, uint32_t value) { device.write(offset, value); }
   void point_at_stream();
   void start();
   /// Lets time pass, from event to event, until `holds` or for at most `patience`.
   bool wait_until(const std::function<bool()>& holds, Nanoseconds patience);
-  /// Until it has stopped, or should long have. Returns how long that took.
+  /// Waits until the device has stopped, or is long overdue. Returns how long that took.
   Nanoseconds finish(bool feeds_watchdog);
-  /// Returns whether it came out of the reset.
+  /// Resets the device, and returns whether it came out of the reset.
   bool reset();
 
   sim::SimulatedNpu device;
   Payload payload;
   double cycles;  ///< The stream's duration.
-  /// Rows of: time in ms, moment, register, value, fields.
+  /// Each row has the time in ms, the moment of the test, the register, its value and its fields.
   std::vector<std::vector<std::string>> readings;
 
  private:

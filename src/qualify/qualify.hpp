@@ -18,7 +18,7 @@ using profile::Profile;
 /// The memory that the board has, as far as that is known.
 struct Sizes {
   std::optional<int64_t> sram_bytes;
-  std::optional<int64_t> arena_bytes;  ///< For the planned tensors alone.
+  std::optional<int64_t> arena_bytes;  ///< This size is for the planned tensors alone.
   std::optional<int64_t> flash_bytes;
   int64_t stored_bytes = 0;  ///< What the model takes of the flash.
 };
@@ -31,14 +31,14 @@ struct TensorVerdict : Verdict {
 TensorVerdict check_tensors(const Profile& profile, const Sizes& sizes,
                             const std::optional<Contract>& saved, const Criteria& limits);
 
-/// What the layers of a package are held against.
+/// What the layers of a package are compared with.
 struct Origin {
   /// The model as its file has it, and as it was given to the compiler. Both may be missing.
   const Graph* source = nullptr;
   const Graph* reference = nullptr;
   /// Why the decoded programs fail the strict checks, unless empty.
   std::string refusal;
-  /// If the board's CPU runs a file: why it cannot run some of its layers.
+  /// If the board's CPU runs a file, these lines say why it cannot run some of its layers.
   std::optional<std::vector<std::string>> host_obstacles;
   std::optional<Numerics> numerics;
   /// The SQNR of the reference against the float model, if that has been measured.
@@ -48,11 +48,11 @@ struct Origin {
 struct Operator {
   std::string name;
   std::string type;
-  std::string place;         ///< Where it runs, or what has become of it.
-  std::string instructions;  ///< Their numbers, such as "3-5, 9".
+  std::string place;         ///< Where the operator runs, or what has become of it.
+  std::string instructions;  ///< The instructions' numbers, such as "3-5, 9".
   std::optional<double> cycles;
   std::set<std::string_view> units;
-  std::string verdict;  ///< How its result compares with the reference's.
+  std::string verdict;  ///< How the operator's result compares with the reference's.
 };
 struct Mapping : Verdict {
   std::vector<Operator> operators;
@@ -78,7 +78,7 @@ Handshake check_handshake(const Profile& profile, ThreadPool& pool, const Criter
 
 /// A part of an inference's latency.
 struct Stage {
-  const char* key;  ///< Its name in JSON.
+  const char* key;  ///< The stage's name in JSON.
   const char* name;
   double tensorglass::Inference::* part;
   const char* remedy;  ///< What helps if this stage takes the most, or varies the most.

@@ -149,7 +149,7 @@ Check sram_conflicts(const Profile& profile, const std::vector<profile::Buffer>&
           kRemedy));
 }
 
-/// The tensors in SRAM that bear one name and kind.
+/// The tensors in SRAM that share one name and kind.
 struct Tenant {
   ContractRow row;
   double start = INFINITY;
@@ -188,7 +188,8 @@ std::vector<ContractRow> banks_apart(std::vector<Tenant> tenants, int64_t banks)
   std::vector<double> free_from(banks, -1);
   std::vector<ContractRow> pins;
   for (Tenant& tenant : tenants) {
-    // It takes the banks that have been free the longest, so that a changed schedule still fits.
+    // A tensor takes the banks that have been free the longest, so that a changed schedule still
+    // fits.
     std::optional<int64_t> best;
     double earliest = tenant.start;
     for (int64_t first = 0; first + tenant.banks <= banks; ++first) {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "base/words.hpp"
 #include "report/json.hpp"
-#include "report/profile/output.hpp"
 
 namespace tg::report {
 namespace {
@@ -18,9 +18,9 @@ std::string figure(const std::optional<double>& value) {
 }
 
 std::string accuracy_text(const Standing& row) {
-  if (!row.fidelity.is_known) return "-";
-  if (!row.fidelity.sqnr_db) return "as it came";
-  const std::string sqnr = fmt::format("{:.1f} dB", *row.fidelity.sqnr_db);
+  if (!row.is_accuracy_known) return "-";
+  if (!row.sqnr_db) return "as it came";
+  const std::string sqnr = fmt::format("{:.1f} dB", *row.sqnr_db);
   if (!row.score) return sqnr;
   return fmt::format("{}, {} {:.1f} of {:.1f}", sqnr, row.score->metric, row.score->after,
                      row.score->before);
@@ -79,11 +79,11 @@ Json standing_json(const Standing& row) {
   json["coverage"] = row.coverage;
   json["cpu_ops"] = row.cpu_layers;
   json["partitions"] = row.partitions;
-  if (row.fidelity.is_known) {
-    Json& accuracy = json["accuracy"] = {{"changed", row.fidelity.sqnr_db.has_value()}};
-    if (row.fidelity.sqnr_db) {
-      if (std::isfinite(*row.fidelity.sqnr_db)) accuracy["sqnr_db"] = *row.fidelity.sqnr_db;
-      accuracy["judged_on"] = row.fidelity.judged_on;
+  if (row.is_accuracy_known) {
+    Json& accuracy = json["accuracy"] = {{"changed", row.sqnr_db.has_value()}};
+    if (row.sqnr_db) {
+      if (std::isfinite(*row.sqnr_db)) accuracy["sqnr_db"] = *row.sqnr_db;
+      accuracy["judged_on"] = row.judged_on;
     }
     if (row.score)
       accuracy.update({{"metric", row.score->metric},
@@ -114,11 +114,6 @@ constexpr const char* kLegend =
 
 }  // namespace
 
-std::string label(const Standing& row) {
-  return row.settings.empty() ? row.target
-                              : fmt::format("{} {}", row.target, join(row.settings, " "));
-}
-
 Json json_of(const std::string& file, const std::vector<Standing>& rows) {
   Json json = new_document();
   json["file"] = file;
@@ -138,7 +133,7 @@ tensorglass::Report comparison_report(const std::string& file, const std::vector
   add_setting_columns(rows, table);
   std::string text = table.rows.empty() ? "" : to_text({table}) + kLegend;
   if (!failures.rows.empty()) text += (text.empty() ? "" : "\n") + to_text({failures});
-  return {text, to_string(json_of(file, rows))};
+  return report_of(text, json_of(file, rows), rows);
 }
 
 }  // namespace tg::report

@@ -6,10 +6,8 @@
 // One model on several targets. docs/reference/results.md lists the JSON fields.
 namespace tg::report {
 
+using profile::label;
 using profile::Standing;
-
-/// The target, with its settings.
-std::string label(const Standing& row);
 
 Json json_of(const std::string& file, const std::vector<Standing>& rows);
 tensorglass::Report comparison_report(const std::string& file, const std::vector<Standing>& rows);

@@ -3,8 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "report/document.hpp"
+#include "tensorglass/report.hpp"
 
-// Slow to compile: include it only where JSON is built.
+// This header is slow to compile, so include it only where JSON is built.
 namespace tg::report {
 
 /// An object that starts with the version of our JSON reports.
@@ -18,5 +19,12 @@ inline Json new_document() {
 inline std::string to_string(const Json& json) {
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
+
+/// A number that is not finite becomes null, as it does in to_string().
+tensorglass::JsonValue to_value(const Json& json);
+Json from_value(const tensorglass::JsonValue& value);
+
+tensorglass::Report report_of(std::string text, const Json& json, tensorglass::Result result = {},
+                              bool passed = true);
 
 }  // namespace tg::report

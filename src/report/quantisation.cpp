@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "profile/results.hpp"
 #include "report/json.hpp"
 
 namespace tg::report {
@@ -194,7 +195,8 @@ Json json_of(const std::string& file, const Diagnosis& diagnosis) {
 
 tensorglass::Report diagnosis_report(const std::string& file, const Diagnosis& diagnosis,
                                      const std::string& judged_on) {
-  return {to_text(tables(diagnosis, judged_on)), to_string(json_of(file, diagnosis))};
+  return report_of(to_text(tables(diagnosis, judged_on)), json_of(file, diagnosis),
+                   profile::result_of(diagnosis));
 }
 
 }  // namespace tg::report

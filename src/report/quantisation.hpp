@@ -15,7 +15,7 @@ using quant::Fidelity;
 using quant::QuantisationSummary;
 
 std::vector<Table> tables(const QuantisationSummary& summary);
-/// An object, for a report's field "quantisation".
+/// Gives the object for a report's field "quantisation".
 Json json_of(const QuantisationSummary& summary);
 
 Json json_of(const std::string& file, const quant::Diagnosis& diagnosis);

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "npu/program/text.hpp"
+#include "profile/results.hpp"
 #include "report/json.hpp"
 
 namespace tg::report {
@@ -121,7 +122,7 @@ Json json_of(const Summary& summary) {
 }
 
 Report summary_report(const Summary& summary) {
-  return {to_text(tables(summary)), to_string(json_of(summary))};
+  return report_of(to_text(tables(summary)), json_of(summary), result_of(summary));
 }
 
 Report optimize_report(const Summary& summary, int64_t nodes_read, const std::string& output_path,
@@ -146,7 +147,8 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
       {{"operators", fmt::format("{}, from {} as read", summary.layers.size(), nodes_read)},
        {"size", size_text(bytes)}}};
   add_vendor(json, result, summary);
-  return {to_text({rewritten, result}), to_string(json)};
+  return report_of(to_text({rewritten, result}), json,
+                   tensorglass::WrittenModel{result_of(summary), bytes});
 }
 
 Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes,
@@ -163,66 +165,69 @@ Report quantize_report(const Summary& summary, const std::string& output_path, i
       all.emplace_back(Table{"Written to " + output_path, {}, {{"size", size_text(bytes)}}});
   if (!recipe_path.empty()) result.rows.push_back({"recipe", recipe_path});
   add_vendor(json, result, summary);
-  return {to_text(all), to_string(json)};
+  return report_of(to_text(all), json,
+                   tensorglass::WrittenModel{result_of(summary), bytes, recipe_path});
 }
 
-Report run_report(const Package& package, const RunResults& results,
-                  const std::string& output_path) {
-  const auto& [samples, files, outputs, comparisons, metric, score] = results;
-  const bool simulated = package.has_npu_calls();
+Report run_report(const Target& target, const tensorglass::RunResult& result,
+                  const std::vector<NamedArray>& outputs, const std::string& output_path) {
+  const auto& [simulated, samples, files, differences, metric, score] = result;
   Json json = new_document();
-  json["target"] = package.target.name;
+  json["target"] = target.name;
   json["simulated"] = simulated;
   json["samples"] = samples;
   if (!files.empty()) json["files"] = files;
   Json& list = json["outputs"] = Json::array();
   Table table{fmt::format("{} {} {}{}", count_text(samples, "sample"),
                           simulated ? "simulated on" : "run on",
-                          simulated ? package.target.name : "the CPU",
+                          simulated ? target.name : "the CPU",
                           output_path.empty() ? "" : ", written to " + output_path)};
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [name, array] = outputs[i];
     Json& entry = list.emplace_back(port_json(name, array.type));
     table.rows.push_back({name, describe(array.type)});
-    if (comparisons.empty()) continue;
-    const quant::Difference& difference = comparisons[i].difference;
+    if (differences.empty()) continue;
+    const quant::Difference difference{differences[i].values_differing,
+                                       differences[i].largest_error, differences[i].sqnr_db};
     add_difference(entry, difference);
     table.rows.back().push_back("against the expected: " + describe(difference));
   }
-  if (!metric.empty()) {
+  if (score) {
     json["metric"] = metric;
-    json["score"] = score;
-    table.rows.push_back({metric, fmt::format("{:.2f}%", score)});
+    json["score"] = *score;
+    table.rows.push_back({metric, fmt::format("{:.2f}%", *score)});
   }
-  return {to_text({table}), to_string(json)};
+  return report_of(to_text({table}), json, result);
 }
 
 Report programs_report(std::span<const Program> programs, const std::string& output_path) {
-  size_t instructions = 0;
-  for (const Program& program : programs) instructions += program.instructions.size();
+  tensorglass::AssemblyResult result{std::ssize(programs)};
+  for (const Program& program : programs) result.instructions += std::ssize(program.instructions);
   Json json = new_document();
-  json["npu_calls"] = programs.size();
-  json["instructions"] = instructions;
-  if (!output_path.empty())
-    return {fmt::format("{} instructions written to {}\n", instructions, printable(output_path)),
-            to_string(json)};
-  const std::string text = tg::to_text(programs);
-  json["assembly"] = text;
-  return {text, to_string(json)};
+  json["npu_calls"] = result.npu_calls;
+  json["instructions"] = result.instructions;
+  const std::string text = output_path.empty()
+                               ? tg::to_text(programs)
+                               : fmt::format("{} instructions written to {}\n", result.instructions,
+                                             printable(output_path));
+  if (output_path.empty()) json["assembly"] = text;
+  return report_of(text, json, result);
 }
 
 Report targets_report(const std::string& title, const std::vector<Target>& targets) {
   Json json = new_document();
   Json& list = json["targets"] = Json::array();
   Table table{title};
+  std::vector<tensorglass::TargetInfo> result;
   for (const Target& target : targets) {
     Json& entry = list.emplace_back();
     entry["name"] = target.name;
     entry["description"] = target.description;
     entry["vendor_profile"] = target.vendor != nullptr;
     table.rows.push_back({target.name, target.description});
+    result.push_back(profile::result_of(target));
   }
-  return {to_text({table}), to_string(json)};
+  return report_of(to_text({table}), json, result);
 }
 
 }  // namespace tg::report

@@ -22,21 +22,9 @@ Report optimize_report(const Summary& summary, int64_t nodes_read, const std::st
 Report quantize_report(const Summary& summary, const std::string& output_path, int64_t bytes,
                        const std::string& recipe_path);
 
-struct RunResults {
-  int64_t samples = 0;
-  /// The images, in the order of the outputs' rows; empty for arrays.
-  std::vector<std::string> files;
-  /// There are no outputs if they were only scored.
-  std::vector<NamedArray> outputs;
-  /// One for each output, or none.
-  std::vector<profile::Comparison> comparisons;
-  /// The metric is empty if there is no score.
-  std::string metric;
-  double score = 0;
-};
-
-Report run_report(const Package& package, const RunResults& results,
-                  const std::string& output_path);
+/// `outputs` is empty if they were only scored.
+Report run_report(const Target& target, const tensorglass::RunResult& result,
+                  const std::vector<NamedArray>& outputs, const std::string& output_path);
 
 /// Says that the programs were written to `output_path` or, if that is empty, gives their text.
 Report programs_report(std::span<const Program> programs, const std::string& output_path);

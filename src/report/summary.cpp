@@ -159,9 +159,9 @@ Table fallback_table(const Summary& summary) {
   return table;
 }
 
-Table answer_table(const Summary& summary, const page::FirstScreen& screen) {
+Table answer_table(const Summary& summary, const profile::FirstScreen& screen) {
   Table table{fmt::format("{} on {}", summary.file, summary.target)};
-  for (const page::Answer& answer : screen.answers) {
+  for (const profile::Answer& answer : screen.answers) {
     table.rows.push_back({std::string(answer.question),
                           answer.basis.empty()
                               ? answer.headline
@@ -170,13 +170,16 @@ Table answer_table(const Summary& summary, const page::FirstScreen& screen) {
   return table;
 }
 
-/// Leaves out what has not been tried, and a vendor's command, which is among the figures.
-Table step_table(const Summary& summary, const page::FirstScreen& screen) {
+/// Every row has an action. Advice that has not been tried is shown only in the first rows, and a
+/// vendor's command is among the figures instead.
+Table step_table(const Summary& summary, const profile::FirstScreen& screen) {
+  constexpr size_t kUntriedRows = 2;
   Table table{.title = "What to try next", .wraps = true};
-  for (const page::NextStep& step : screen.steps) {
+  for (const profile::NextStep& step : screen.steps) {
     if (summary.vendor && step.advice == "`" + summary.vendor->next_command + "`") continue;
-    table.rows.push_back(
-        {fmt::format("{}.", table.rows.size() + 1), step.what + ". " + step.advice});
+    if (step.advice.empty() && table.rows.size() >= kUntriedRows) continue;
+    table.rows.push_back({fmt::format("{}.", table.rows.size() + 1),
+                          step.what + ". " + (step.advice.empty() ? step.detail : step.advice)});
   }
   return table;
 }
@@ -199,7 +202,7 @@ std::vector<Table> tables(const Summary& summary) {
   return all;
 }
 
-std::vector<Table> compile_tables(const Summary& summary, const page::FirstScreen& screen,
+std::vector<Table> compile_tables(const Summary& summary, const profile::FirstScreen& screen,
                                   bool lists_layers) {
   const size_t rows = lists_layers ? INT_MAX : kMostRows;
   std::vector<Table> all{answer_table(summary, screen), verdict(summary, "Figures"),

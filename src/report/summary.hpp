@@ -1,6 +1,7 @@
 #pragma once
 
-#include "report/page/answers.hpp"
+#include "profile/answers.hpp"
+#include "report/quantisation.hpp"
 #include "report/vendor.hpp"
 
 namespace tg::report {
@@ -10,7 +11,7 @@ std::vector<Table> tables(const Summary& summary);
 
 /// What `compile` prints: the verdicts, the figures and what to try next, on one screen. With
 /// `lists_layers`, every layer and the gain of each scheduling technique follow.
-std::vector<Table> compile_tables(const Summary& summary, const page::FirstScreen& screen,
+std::vector<Table> compile_tables(const Summary& summary, const profile::FirstScreen& screen,
                                   bool lists_layers);
 
 }  // namespace tg::report

@@ -120,10 +120,6 @@ std::string to_text(const std::vector<Table>& tables) {
   return join(parts, "\n");
 }
 
-std::string percent(double share, int decimals) {
-  return fmt::format("{:.{}f}%", 100 * share, decimals);
-}
-
 std::string xml_text(std::string_view text) {
   std::string html;
   for (const char c : printable(text)) {

@@ -17,13 +17,11 @@ struct Table {
 /// Different names stay different, even if they then have to be wider.
 std::vector<std::string> short_names(std::vector<std::string> names, size_t widest = 48);
 
-/// Gives 0.5 as "50%".
-std::string percent(double share, int decimals = 0);
-
-/// Aligned columns; those that hold only numbers go to the right. Tables without rows are left out.
+/// Aligns the columns, and those that hold only numbers to the right. Tables without rows are left
+/// out.
 std::string to_text(const std::vector<Table>& tables);
 
-/// `text`, printable, as it may stand in an element or an attribute of HTML or SVG.
+/// Makes `text` printable, and escapes it for an element or an attribute of HTML or SVG.
 std::string xml_text(std::string_view text);
 
 }  // namespace tg::report

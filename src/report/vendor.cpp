@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "profile/results.hpp"
 #include "report/json.hpp"
 #include "target/vendor.hpp"
 
@@ -71,7 +72,7 @@ tensorglass::Report target_report(const Target& target) {
   if (!target.vendor) {
     std::istringstream lines(target.text);
     for (std::string line; std::getline(lines, line);) table.rows.push_back({line});
-    return {to_text({table}), to_string(json)};
+    return report_of(to_text({table}), json, std::vector{profile::result_of(target)});
   }
   json["checked_against"] = target.vendor->checked_against;
   const std::vector<VendorField>& fields = target.vendor->fields;
@@ -84,7 +85,7 @@ tensorglass::Report target_report(const Target& target) {
       table.rows.push_back({"", fields[i].is_assumed() ? "^ " + source : "^ source: " + source});
   }
   table.rows.push_back({"checked against", target.vendor->checked_against});
-  return {to_text({table}), to_string(json)};
+  return report_of(to_text({table}), json, std::vector{profile::result_of(target)});
 }
 
 }  // namespace tg::report

@@ -11,10 +11,10 @@ using profile::VendorSummary;
 
 /// Adds rows of a label and a value.
 void add_rows(Table& table, const VendorSummary& summary);
-/// An object, for a report's field "vendor".
+/// Gives the object for a report's field "vendor".
 Json json_of(const VendorSummary& summary);
 
-/// Each field of a vendor profile with its source; for other targets, their file.
+/// Shows each field of a vendor profile with its source, or any other target's file.
 tensorglass::Report target_report(const Target& target);
 
 }  // namespace tg::report

@@ -35,7 +35,7 @@ std::string cell_text(std::string_view text) {
   std::string result;
   const std::string plain = printable(text.substr(0, kLongest));
   for (size_t i = 0; i < plain.size(); ++i) {
-    // In a workbook "_x0041_" is a letter.
+    // A workbook reads "_x0041_" as an escaped letter.
     const bool starts_escape =
         plain.compare(i, 2, "_x") == 0 && i + 6 < plain.size() && plain[i + 6] == '_';
     result += starts_escape ? "_x005F_" : std::string(1, plain[i]);
@@ -71,7 +71,8 @@ Bytes workbook_bytes(const std::vector<Sheet>& sheets) {
   lxw_workbook_options options{.tmpdir = folder.path.data()};
   lxw_workbook* book = workbook_new_opt(path.c_str(), &options);
   if (!book) throw std::bad_alloc();
-  lxw_doc_properties properties{.created = 946684800};  // 2000, in place of now.
+  // The date is fixed at the year 2000, so that the bytes repeat.
+  lxw_doc_properties properties{.created = 946684800};
   workbook_set_properties(book, &properties);
   lxw_format* bold = workbook_add_format(book);
   format_set_bold(bold);

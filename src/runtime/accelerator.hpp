@@ -16,7 +16,7 @@ using tensorglass::Outcome;
 struct Usage {
   double host_seconds = 0;
   double device_seconds = 0;
-  double bus_seconds = 0;  ///< The part of the device's that waits for memory.
+  double bus_seconds = 0;  ///< The part of `device_seconds` that is spent waiting for memory.
   double joules = 0;
 
   double seconds() const { return host_seconds + device_seconds; }
@@ -28,18 +28,29 @@ struct Usage {
   }
 };
 
+/// The usage of a whole graph, and the part of it that each device's calls make up.
+struct GraphUsage {
+  Usage total;
+  std::vector<Usage> by_device;  ///< In the order of SessionSetup::devices.
+};
+
 /// What the host is estimated to take for so many of the target's cycles.
 Usage host_usage(const Target& target, double cycles);
 
-/// What a policy decides by. What is not known is not set.
-struct Conditions {
-  std::optional<double> device_celsius;
+/// The state of one device. A reading that the device does not have is not set.
+struct DeviceConditions {
+  std::optional<double> celsius;
   std::optional<double> warning_celsius;
+  double share_of_others = 0;  ///< Other clients' share of the device's recent time.
+  double clock_share = 1;      ///< The share of its nominal clock that the device runs at.
+  double bus_share = 1;        ///< The share of the bus that other masters leave to the device.
+};
+
+/// The readings by which a policy chooses a plan.
+struct Conditions {
+  std::span<const DeviceConditions> devices;  ///< In the order of SessionSetup::devices.
   std::optional<double> host_celsius;
   std::optional<double> battery_percent;
-  double share_of_others = 0;  ///< Other clients' share of the device's recent time.
-  double clock_share = 1;      ///< The share of its nominal clock that it runs at.
-  double bus_share = 1;
 };
 
 /// The inference that a lane is running.
@@ -54,16 +65,16 @@ class Channel {
  public:
   virtual ~Channel() = default;
 
-  /// The step for a node that is this device's, and else an empty one. It must not allocate. It
-  /// adds its times and faults to the flight's record, and fails by setting the outcome there.
-  /// Throws if the node is this device's and cannot run on it.
+  /// Gives the step for one of this device's nodes, and an empty step for any other node. The step
+  /// must not allocate. It adds its times and faults to the flight's record, and fails by setting
+  /// the outcome there. This function throws if the node is this device's and cannot run on it.
   virtual cpu::Step step_for(const Graph& graph, const Node& node) = 0;
-  /// Nothing unless the node is this device's.
+  /// Gives nothing unless the node is this device's.
   virtual std::optional<Usage> usage(const Graph& graph, const Node& node) = 0;
-  /// Null if the device runs in the host's time.
+  /// Gives null if the device runs in the host's time.
   virtual Clock* clock() { return nullptr; }
-  /// Adds what it knows, as of the clock's last now().
-  virtual void read(Conditions&) const {}
+  /// These two functions add the device's readings, as of the clock's last now().
+  virtual void read(DeviceConditions&) const {}
   virtual void read(Inference&) const {}
 };
 
@@ -72,7 +83,7 @@ class Accelerator {
  public:
   virtual ~Accelerator() = default;
 
-  /// `flight` and the accelerator must outlive the channel, and that its steps.
+  /// `flight` and the accelerator must outlive the channel, and the channel must outlive its steps.
   virtual std::unique_ptr<Channel> open(Flight& flight) = 0;
 };
 

@@ -95,7 +95,7 @@ class Bundle::Contents {
  public:
   struct Entry {
     std::vector<Shape> shapes;
-    /// The plans of a file have no graphs, but `texts`.
+    /// Plans that come from a file have no graphs. Their text is in `texts`.
     std::vector<Plan> plans;
     std::vector<ByteSpan> texts;
   };
@@ -239,7 +239,7 @@ class Bundle::Contents {
   const MappedFile* mapped_ = nullptr;
   std::vector<ByteSpan> blobs_;
   mutable std::mutex mutex_;
-  /// By blob, for as long as some graph holds it.
+  /// The copy of each blob, for as long as some graph holds it.
   mutable std::vector<std::weak_ptr<Bytes>> copies_;
 };
 

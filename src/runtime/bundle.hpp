@@ -12,12 +12,13 @@ class MappedFile;
 struct Plan {
   std::string name;
   Graph graph;
-  /// It gives the main plan's very results, if both run as cpu_setup() says.
+  /// The plan gives the main plan's results bit for bit, if both run as cpu_setup() says.
   bool is_exact = true;
   /// The SQNR of its worst output against the source model, measured when compiling on validation
   /// or calibration samples, if there are any. It is infinite if they are equal.
   std::optional<double> sqnr_db;
-  /// It has no NPU calls, and computes on the CPU what the main plan does, in the NPU's arithmetic.
+  /// The plan has no NPU calls, and computes on the CPU what the main plan does, in the NPU's
+  /// arithmetic.
   bool stands_in_for_npu = false;
 };
 
@@ -43,17 +44,17 @@ class Bundle {
   // The next three functions parse no graph.
   const std::vector<std::string>& input_names() const;
   const std::vector<Shape>& input_shapes(size_t variant) const;
-  /// What to_bytes() was given.
+  /// The stamp that to_bytes() was given.
   const std::string& stamp() const;
 
-  /// Parsed on demand. Plans and variants share their constants' storage.
+  /// Parses a variant on demand. Plans and variants share their constants' storage.
   Variant variant(size_t index) const;
   Plan main_plan(size_t variant) const;
 
   /// The .tgx file, which docs/internals/formats.md describes.
   Bytes to_bytes(std::string_view stamp = {}) const;
 
-  /// The caller has seen to it that the programs suit `target`.
+  /// The caller must have checked that the programs suit `target`.
   Bundle with_target(Target target) const;
   /// Whether its programs are known to pass Checks::Strict: the compiler has just made them, or
   /// they come from its cache.
@@ -70,10 +71,10 @@ class Bundle {
   bool is_checked_ = false;
 };
 
-/// A graph as its only plan.
+/// Makes a variant that has the graph as its only plan.
 Variant sole_plan(Graph graph);
 
-/// The bytes of all constants of the bundle's plans, were each plan stored alone, and as they are.
+/// The bytes of the constants of all the bundle's plans, without sharing and with it.
 struct Sharing {
   int64_t apart = 0;
   int64_t stored = 0;

@@ -77,7 +77,7 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   regions.resize(std::min<size_t>(regions.size(), region::kBindable));
   for (const ValueId id : regions) {
     const Value& value = graph_.values[id];
-    // The driver puts its fast memory in that one's place.
+    // The driver replaces the fast scratch by its own fast memory.
     const bool is_replaced =
         target.fast_scratch && id == npu_input(call, ops::npu_operand::kFastScratch);
     if (is_replaced || value.arena_offset.value_or(0) % kRegionAlignment == 0) continue;
@@ -140,7 +140,8 @@ std::optional<ByteRange> CallChecker::in_arena(ValueId id) const {
   return ByteRange{region::kArena, *value.arena_offset - *base, value.type.bytes()};
 }
 
-/// Wholly, by the caller or by an operator; scratch memory is made by neither.
+/// Whether the caller or an operator has written the whole value. Neither of them writes scratch
+/// memory.
 bool CallChecker::is_made_before(ValueId id, int position) const {
   if (unfinished_.contains(id)) return false;
   const int producer = uses_.producer[id];

@@ -7,7 +7,8 @@
 
 namespace tg::runtime {
 
-/// The time of one inference in flight. All but enter() is for between enter() and leave().
+/// The clock of one inference in flight. Every function but enter() must be called between enter()
+/// and leave().
 class Clock {
  public:
   virtual ~Clock() = default;
@@ -18,9 +19,9 @@ class Clock {
   virtual void leave() = 0;
   /// The host is about to work for an estimated `duration`. It does not wait.
   virtual void spend(Nanoseconds duration) = 0;
-  /// A time that the work which has been spent will not end before.
+  /// Gives a lower bound on the time at which the work from spend() ends.
   virtual Nanoseconds earliest() const = 0;
-  /// Waits for that work, and then until `time`. Gives the time that it is then.
+  /// Waits for the work from spend(), and then until `time`. Gives the time that it is then.
   virtual Nanoseconds wait_until(Nanoseconds time) = 0;
 
   Nanoseconds now() { return wait_until(0); }
@@ -49,7 +50,7 @@ class HostClock final : public Clock {
   Steady::time_point start_;
 };
 
-/// Has a clock entered while it lives.
+/// Keeps a clock entered while it lives.
 class Presence {
  public:
   explicit Presence(Clock& clock) : clock_(clock) { clock.enter(); }

@@ -7,8 +7,8 @@ namespace tg {
 
 /// What a cpu::Executor is to be given for a plan, beside the steps of its NPU calls.
 struct CpuSetup {
-  /// Empty, unless the plan stands in for an NPU with arithmetic of its own. Those steps are
-  /// plain code, and allocate.
+  /// The provider is empty unless the plan stands in for an NPU with arithmetic of its own. Its
+  /// steps are plain code, and allocate.
   cpu::StepProvider steps;
   cpu::Fusion plan = cpu::Fusion::On;
 };

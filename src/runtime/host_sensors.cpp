@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The start of an attribute; empty if it cannot be read, as with a sensor that is off.
+/// The start of a sysfs attribute. It is empty if it cannot be read, as with a sensor that is off.
 class Attribute {
  public:
   explicit Attribute(const std::string& path) {

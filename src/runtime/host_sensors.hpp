@@ -12,7 +12,7 @@ namespace tg::runtime {
 /// found once, so that reading allocates nothing. It is for one thread at a time.
 class HostSensors {
  public:
-  /// They are read anew once `period` has passed.
+  /// The sensors are read again once `period` has passed.
   explicit HostSensors(const std::string& sysfs = "/sys",
                        std::chrono::milliseconds period = std::chrono::seconds(1));
 

@@ -13,7 +13,8 @@
 namespace tg::runtime {
 namespace {
 
-/// A device's call says for itself what it takes of the host, and a sub-graph's nodes do.
+/// A device reports the host's time for its own calls, and a sub-graph's nodes are counted
+/// separately.
 double host_cycles(const Graph& graph, const Node& node, const Target& target) {
   if (node.as<ops::Delegate>() || node.as<ops::Scratch>()) return 0;
   if (node.as<ops::Loop>())
@@ -34,7 +35,7 @@ Usage host_usage(const Target& target, double cycles) {
 
 Lane::Lane(const Target& target, std::span<const std::shared_ptr<Accelerator>> devices, int threads,
            HostClock::Steady::time_point opened)
-    : target_(target), pool_(threads), host_clock_(opened) {
+    : target_(target), pool_(threads), readings_(devices.size()), host_clock_(opened) {
   for (const std::shared_ptr<Accelerator>& device : devices) {
     Clock* clock = channels_.emplace_back(device->open(flight_))->clock();
     if (clock && clock_ == &host_clock_) clock_ = clock;
@@ -55,22 +56,27 @@ std::unique_ptr<cpu::Executor> Lane::load(const Plan& plan) {
                                          kernels::active_kernels(), static_cast<Watcher*>(this));
 }
 
-Usage Lane::estimate(const Graph& graph) {
-  Usage total;
+GraphUsage Lane::estimate(const Graph& graph) {
+  GraphUsage all{{}, std::vector<Usage>(channels_.size())};
   for (const Node& node : graph.nodes) {
-    total.add(host_usage(target_, host_cycles(graph, node, target_)));
-    for (const std::unique_ptr<Channel>& channel : channels_)
-      total.add(channel->usage(graph, node).value_or(Usage()));
-    Usage longest;
-    for (const Subgraph& inner : subgraphs(*node.op)) {
-      const Usage usage = estimate(*inner);
-      if (usage.seconds() > longest.seconds()) longest = usage;
+    all.total.add(host_usage(target_, host_cycles(graph, node, target_)));
+    for (size_t device = 0; device < channels_.size(); ++device) {
+      const Usage usage = channels_[device]->usage(graph, node).value_or(Usage());
+      all.total.add(usage);
+      all.by_device[device].add(usage);
     }
-    const int64_t times =
-        node.as<ops::Loop>() ? timing::loop_iterations(graph, node).value_or(1) : 1;
-    total.add(longest, static_cast<double>(times));
+    GraphUsage longest;
+    for (const Subgraph& inner : subgraphs(*node.op)) {
+      GraphUsage usage = estimate(*inner);
+      if (usage.total.seconds() > longest.total.seconds()) longest = std::move(usage);
+    }
+    const auto times = static_cast<double>(
+        node.as<ops::Loop>() ? timing::loop_iterations(graph, node).value_or(1) : 1);
+    all.total.add(longest.total, times);
+    for (size_t device = 0; device < longest.by_device.size(); ++device)
+      all.by_device[device].add(longest.by_device[device], times);
   }
-  return total;
+  return all;
 }
 
 Flight& Lane::begin(const tensorglass::RunLimits& limits) {
@@ -81,10 +87,10 @@ Flight& Lane::begin(const tensorglass::RunLimits& limits) {
   return flight_;
 }
 
-Conditions Lane::conditions() const {
-  Conditions conditions;
-  for (const std::unique_ptr<Channel>& channel : channels_) channel->read(conditions);
-  return conditions;
+Conditions Lane::conditions() {
+  for (size_t device = 0; device < channels_.size(); ++device)
+    channels_[device]->read(readings_[device] = {});
+  return {readings_};
 }
 
 Inference Lane::end() {

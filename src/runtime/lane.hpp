@@ -11,21 +11,21 @@ namespace tg::runtime {
 /// one thread at a time.
 class Lane final : private cpu::Watcher {
  public:
-  /// `target`, whose host it is, and `devices` must outlive it.
+  /// `target` describes the host. It and `devices` must outlive the lane.
   Lane(const Target& target, std::span<const std::shared_ptr<Accelerator>> devices, int threads,
        HostClock::Steady::time_point opened);
   Lane(const Lane&) = delete;
 
   Clock& clock() { return *clock_; }
 
-  /// It runs on this lane alone, which must outlive it.
+  /// The executor runs only on this lane, which must outlive it.
   std::unique_ptr<cpu::Executor> load(const Plan& plan);
   /// Estimates a graph that is loaded. An If counts as its longer branch, and a Loop's body once.
-  Usage estimate(const Graph& graph);
+  GraphUsage estimate(const Graph& graph);
 
   /// The next three functions are for a lane whose clock is entered.
   Flight& begin(const tensorglass::RunLimits& limits);
-  Conditions conditions() const;
+  Conditions conditions();
   Inference end();
 
  private:
@@ -39,6 +39,7 @@ class Lane final : private cpu::Watcher {
   Flight flight_;
   Nanoseconds start_ = 0;
   std::vector<std::unique_ptr<Channel>> channels_;
+  std::vector<DeviceConditions> readings_;  ///< There is one for each channel.
   HostClock host_clock_;
   Clock* clock_ = &host_clock_;
 };

@@ -11,7 +11,7 @@
 namespace tg {
 namespace {
 
-/// Region by region, what `of_input(index)` or `of_output(index)` gives for the operand bound to
+/// Gives, for each region, `of_input(index)` or `of_output(index)` for the operand that is bound to
 /// it.
 template <class Bound, class OfInput, class OfOutput>
 Bound bind(size_t inputs, size_t outputs, const OfInput& of_input, const OfOutput& of_output) {

@@ -63,7 +63,7 @@ size_t variant_for(const Bundle& bundle, const ReadOptions& options, bool may_pa
   const auto wanted = [&](size_t index) {
     return wanted_shapes(names, bundle.input_shapes(index), options);
   };
-  // Data of N rows is one sample for a batch of N, sooner than N samples.
+  // Data of N rows is taken as one sample for a batch of N, in preference to N samples.
   std::optional<size_t> exact;
   const auto leading = [&](size_t index) {
     const std::vector<Shape>& shapes = bundle.input_shapes(index);
@@ -74,7 +74,7 @@ size_t variant_for(const Bundle& bundle, const ReadOptions& options, bool may_pa
       exact = index;
   }
   if (exact) return *exact;
-  // The reader of samples knows more ways in which they can fit, or fail to.
+  // The reader of samples accepts more forms than this, and has the better message for a misfit.
   if (bundle.size() == 1 && options.shapes.empty() && !find_variant(bundle, wanted(0), true))
     return 0;
   return choose_variant(bundle, wanted(0), may_pad);

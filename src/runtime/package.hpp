@@ -11,16 +11,16 @@ struct Package {
   Graph graph;
   Target target;
 
-  /// In the branches of an If too.
+  /// Also looks into the branches of an If.
   bool has_npu_calls() const { return tg::has_npu_calls(graph); }
 };
 
-/// A .tgx of one shape and one plan.
+/// Writes a .tgx with one shape and one plan.
 Bytes write_package(const Package& package);
-/// The main plan of its first shape.
+/// Reads the main plan of a package's first shape.
 Package read_package(ByteSpan file);
 
-/// Whether a file is meant to be a package, be it damaged.
+/// Whether a file is meant to be a package, even a damaged one.
 bool is_package(const std::string& path, ByteSpan file);
 
 /// Whether a path names a package, by its name and its first bytes. A pipe is left unread.

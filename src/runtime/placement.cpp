@@ -11,16 +11,21 @@ using Reason = Switch::Reason;
 
 constexpr int64_t kFailuresToLeave = 2;
 
-/// A state that starts at `level` and ends `margin` below it.
+/// A threshold with hysteresis: the state starts at `level`, and ends `margin` below it.
 bool latch(bool& state, std::optional<double> reading, double level, double margin) {
   return state = reading && *reading >= (state ? level - margin : level);
 }
 
-double estimated_ms(const Usage& usage, const Conditions& conditions) {
+double estimated_ms(const GraphUsage& usage, const Conditions& conditions) {
   constexpr double kBusiest = 0.95;
-  const double device = usage.device_seconds + usage.bus_seconds * (1 / conditions.bus_share - 1);
-  const double left = conditions.clock_share * (1 - std::min(conditions.share_of_others, kBusiest));
-  return 1e3 * (usage.host_seconds + device / left);
+  double seconds = usage.total.host_seconds;
+  for (size_t i = 0; i < conditions.devices.size(); ++i) {
+    const Usage& own = usage.by_device[i];
+    const DeviceConditions& device = conditions.devices[i];
+    const double left = device.clock_share * (1 - std::min(device.share_of_others, kBusiest));
+    seconds += (own.device_seconds + own.bus_seconds * (1 / device.bus_share - 1)) / left;
+  }
+  return 1e3 * seconds;
 }
 
 }  // namespace
@@ -49,28 +54,43 @@ void PlanSelector::observe(bool device_failed) {
 }
 
 PlanSelector::Pressure PlanSelector::sense(const Conditions& now) {
-  const double hot = policy_.hot_celsius.value_or(now.warning_celsius.value_or(INFINITY));
+  Pressure hot;
+  Pressure busy;
+  for (size_t i = 0; i < now.devices.size(); ++i) {
+    const DeviceConditions& device = now.devices[i];
+    const double level = policy_.hot_celsius.value_or(device.warning_celsius.value_or(INFINITY));
+    if (latch(devices_[i].is_hot, device.celsius, level, policy_.celsius_margin))
+      hot = {Reason::NpuHot, device.celsius.value(), level};
+    // A share decays exponentially and never reaches 0, so the margin must leave some room.
+    if (latch(devices_[i].is_busy, device.share_of_others, policy_.busy_share,
+              std::min(policy_.busy_margin, policy_.busy_share * 0.99)))
+      busy = {Reason::NpuBusy, device.share_of_others, policy_.busy_share};
+  }
   const auto drained = now.battery_percent ? std::optional(-*now.battery_percent) : std::nullopt;
-  latch(is_device_hot_, now.device_celsius, hot, policy_.celsius_margin);
   latch(is_host_hot_, now.host_celsius, policy_.host_hot_celsius, policy_.celsius_margin);
   latch(is_battery_low_, drained, -policy_.low_battery_percent, policy_.battery_margin);
-  // What has faded never quite reaches 0.
-  latch(is_busy_, now.share_of_others, policy_.busy_share,
-        std::min(policy_.busy_margin, policy_.busy_share * 0.99));
   if (inferences_ < avoids_until_)
     return {Reason::NpuFailing, static_cast<double>(failures_), kFailuresToLeave};
-  if (is_device_hot_) return {Reason::NpuHot, *now.device_celsius, hot};
+  if (hot.reason != Reason::Normal) return hot;
   if (is_host_hot_) return {Reason::HostHot, *now.host_celsius, policy_.host_hot_celsius};
   if (is_battery_low_) return {Reason::Battery, *now.battery_percent, policy_.low_battery_percent};
-  if (is_busy_) return {Reason::NpuBusy, now.share_of_others, policy_.busy_share};
-  return {};
+  return busy;
 }
 
-/// What is to be as small as it can.
-double PlanSelector::burden(const Usage& usage, Reason reason) const {
+/// Gives the quantity that a plan should keep small, to relieve the pressure.
+double PlanSelector::burden(const GraphUsage& usage, Reason reason) const {
   if (reason == Reason::Normal) return 0;
-  if (reason == Reason::Battery || (reason == Reason::NpuHot && is_host_hot_)) return usage.joules;
-  return reason == Reason::HostHot ? usage.host_seconds : usage.device_seconds;
+  if (reason == Reason::Battery || (reason == Reason::NpuHot && is_host_hot_))
+    return usage.total.joules;
+  if (reason == Reason::HostHot) return usage.total.host_seconds;
+  // An inference's record does not say which device has failed, so all of them are avoided.
+  if (reason == Reason::NpuFailing) return usage.total.device_seconds;
+  double seconds = 0;
+  for (size_t i = 0; i < devices_.size(); ++i) {
+    if (reason == Reason::NpuHot ? devices_[i].is_hot : devices_[i].is_busy)
+      seconds += usage.by_device[i].device_seconds;
+  }
+  return seconds;
 }
 
 size_t PlanSelector::best(std::span<const PlanFacts> plans, const Conditions& conditions,

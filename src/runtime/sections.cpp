@@ -19,11 +19,11 @@ struct Header {
   uint32_t version;
   uint32_t sections;
   uint64_t file_bytes;
-  uint64_t checksum;  ///< XXH3, of all that follows the header.
+  uint64_t checksum;  ///< The XXH3 hash of all that follows the header.
 };
 
 struct SectionEntry {
-  char name[16];  ///< Padded with zeros.
+  char name[16];  ///< The name is padded with zeros.
   uint64_t offset;
   uint64_t size;
 };

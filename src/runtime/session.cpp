@@ -124,7 +124,7 @@ Session::Session(const Offer& first, SessionSetup setup)
     bad_input("the policy prefers plan {}, but the model has only: {}; --plan adds one",
               quote(preferred), printable(join(names, ", ")));
   }
-  plan_selector_.emplace(*setup_.policy);
+  plan_selector_.emplace(*setup_.policy, setup_.devices.size());
   switches_.resize(kMostSwitches);
 }
 
@@ -151,7 +151,8 @@ std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outpu
     if (shape.size() != port.shape.size())
       bad_input("input {} has {} axes, not {}", quote(port.name), port.shape.size(), shape.size());
     place.shapes[i].assign(shape.begin(), shape.end());
-    // Before anything is compiled for a shape that the data does not have.
+    // Inputs are checked first, so that nothing is compiled for a shape that the data does not
+    // have.
     check_input(inputs[i], port, place.shapes[i], *dtype_from_name(port.element));
   }
   std::shared_ptr<Loaded> loaded = shape_cache_.find(place.shapes);
@@ -255,7 +256,7 @@ void Session::run_many(std::span<Request> requests) {
   std::atomic<bool> has_thrown = false;
   std::exception_ptr failure;
   for (Request& request : requests) request.result = {Outcome::Failed};
-  // Time waits for every lane, however late its thread starts.
+  // Simulated time waits for every lane, however late its thread starts.
   for (size_t i = 0; i < places_.size(); ++i) lanes[i].clock().enter();
   lane_threads_.parallel_for(std::ssize(places_), [&](int64_t number, int) {
     const Lease& lease = lanes[number];

@@ -14,21 +14,22 @@ using tensorglass::RunLimits;
 struct SessionSetup {
   static constexpr int kMostLanes = 64;
 
-  int lanes = 1;    ///< Inferences in flight.
-  int threads = 1;  ///< Of this host, for each lane's CPU layers.
+  int lanes = 1;    ///< The number of inferences that may be in flight.
+  int threads = 1;  ///< The host threads for each lane's CPU layers.
   std::vector<std::shared_ptr<Accelerator>> devices;
-  /// The board's, if that is not the one that the model was compiled for.
+  /// The board's target, if that is not the one that the model was compiled for.
   std::optional<Target> device_target;
   bool falls_back = true;
   bool keeps_state = false;
   bool pads = false;
   Checks checks = Checks::Strict;
   ShapeSource source;
-  /// Without one, the main plan runs.
+  /// Without a policy, the main plan runs.
   std::optional<Policy> policy;
-  /// For the policy, from one thread at a time: adds the host's readings at a time of the clock.
+  /// Adds the host's readings at a time of the clock, for the policy. One thread calls it at a
+  /// time.
   std::function<void(Conditions&, Nanoseconds)> sense;
-  /// From the thread whose inference is the first on the new plan.
+  /// The thread whose inference is the first on the new plan calls this.
   std::function<void(const Switch&)> on_switch;
 };
 
@@ -42,7 +43,7 @@ class Session {
   /// Holds one lane.
   class Lease {
    public:
-    /// Waits until one is free.
+    /// Waits until a lane is free.
     explicit Lease(Session& session);
     Lease(const Lease&) = delete;
     ~Lease();
@@ -67,13 +68,13 @@ class Session {
   std::shared_ptr<const Signature> prepare(std::span<const Shape> shapes);
 
   Inference run(Inputs inputs, Outputs outputs, const RunLimits& limits = {});
-  /// On all lanes together, starting the requests in their order. If one throws, no more are
+  /// Runs on all lanes together, and starts the requests in their order. If one throws, no more are
   /// started, and those that did not run are Failed.
   void run_many(std::span<Request> requests);
 
   /// The next inference starts from the model's initial state.
   void reset_state();
-  /// The last kMostSwitches, in their order.
+  /// Gives the last kMostSwitches changes of plan, in their order.
   std::vector<Switch> switches() const;
   /// The plans for the first shapes.
   const std::vector<PlanFacts>& plans() const { return plans_; }
@@ -90,20 +91,21 @@ class Session {
 
   SessionSetup setup_;
   Target target_;
-  std::vector<std::unique_ptr<Place>> places_;  ///< By lane.
+  std::vector<std::unique_ptr<Place>> places_;  ///< There is one for each lane.
   ShapeCache shape_cache_;
   ThreadPool lane_threads_;
   std::shared_ptr<const Signature> signature_;
   std::vector<PlanFacts> plans_;
 
-  std::mutex all_lanes_;  ///< Held by whoever takes them all, so that no two hold a part.
+  /// A thread holds this while it takes all lanes, so that two such threads cannot deadlock.
+  std::mutex all_lanes_;
   mutable std::mutex mutex_;
   std::condition_variable lane_freed_;
   std::optional<PlanSelector> plan_selector_;
   std::vector<Switch> switches_;  ///< This is a circular buffer.
   size_t switch_count_ = 0;
 
-  // Where state is carried there is one lane, whose holder has these.
+  // A session that carries state has one lane, whose holder owns these two fields.
   std::weak_ptr<Loaded> state_holder_;
   enum class State : uint8_t { Initial, Kept, Lost } state_ = State::Initial;
 };

@@ -16,7 +16,7 @@ std::vector<tensorglass::TensorInfo> ports(const Graph& graph, const std::vector
   return infos;
 }
 
-/// One that gives the main plan's results, if there is one.
+/// Prefers a CPU plan that gives the main plan's results.
 std::optional<size_t> fallback_of(const Variant& variant) {
   std::optional<size_t> found;
   for (size_t i = 1; i < variant.plans.size(); ++i) {
@@ -70,7 +70,7 @@ std::shared_ptr<Loaded> ShapeCache::find(std::span<const Shape> shapes) {
 
   const std::lock_guard lock(loading_);
   if ((loaded = look_up(shapes))) {
-    // What went wrong in compiling is thrown here, so the CPU never stands in for good.
+    // A failure in compiling is thrown here, so that the CPU never stands in for good.
     return is_outdated(*loaded) ? put({loaded->successor.get()}, loaded->signature) : loaded;
   }
   if (!variant && setup_.source) return put(setup_.source(shapes));
@@ -105,7 +105,8 @@ std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
   loaded->parts.resize(loaded->parts_missing = setup_.lanes);
   loaded->variant = std::make_shared<Variant>(std::move(variant));
 
-  std::shared_ptr<Loaded> dropped;  // After the lock is given up, since it may wait for a compiler.
+  // This is destroyed after the lock is released, since its destructor may wait for a compiler.
+  std::shared_ptr<Loaded> dropped;
   const std::lock_guard lock(mutex_);
   loaded->used = ++uses_;
   auto place = std::ranges::find(loaded_, loaded->shapes, &Loaded::shapes);

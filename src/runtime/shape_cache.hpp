@@ -19,20 +19,22 @@ tensorglass::TensorInfo tensor_info(const std::string& name, const TensorType& t
 struct Offer {
   std::shared_ptr<const Bundle> bundle;
   size_t variant = 0;
-  /// If valid, this only stands in until that is ready, whose first variant then takes its place.
+  /// If this future is valid, the offer only stands in until it is ready. Its first variant then
+  /// takes over.
   std::shared_future<std::shared_ptr<const Bundle>> successor;
 };
 
-/// For shapes that a session's first offer lacks.
+/// Makes an offer for shapes that the session's first offer lacks.
 using ShapeSource = std::function<Offer(std::span<const Shape>)>;
 
 /// One variant, ready to run.
 struct Loaded {
   /// One lane's part. Only the holder of that lane touches it.
   struct Part {
-    std::vector<std::unique_ptr<cpu::Executor>> executors;  ///< By plan; empty until it is loaded.
+    /// Each plan's executor. The list is empty until the part is loaded.
+    std::vector<std::unique_ptr<cpu::Executor>> executors;
     std::vector<PlanFacts> plans;
-    std::vector<Bytes> copies;  ///< By input: room for one that is padded, or Bool.
+    std::vector<Bytes> copies;  ///< Room for a copy of each input that is padded or Bool.
   };
 
   std::vector<Shape> shapes;
@@ -41,10 +43,10 @@ struct Loaded {
   std::optional<size_t> fallback;  ///< The plan for the CPU alone.
   bool has_state = false;
   std::shared_future<std::shared_ptr<const Bundle>> successor;
-  std::vector<Part> parts;  ///< By lane.
+  std::vector<Part> parts;  ///< There is one part for each lane.
 
   // Only the shape cache touches the rest.
-  std::shared_ptr<const Variant> variant;  ///< Until every lane has its part.
+  std::shared_ptr<const Variant> variant;  ///< The variant is kept until every lane has its part.
   size_t parts_missing = 0;
   int64_t used = 0;
 };
@@ -58,7 +60,8 @@ class ShapeCache {
   struct Setup {
     size_t lanes = 1;
     bool pads = false;
-    bool loads_all_plans = true;  ///< If false, it loads only the main plan and the fallback.
+    /// If this is false, the cache loads only the main plan and the fallback.
+    bool loads_all_plans = true;
     bool loads_fallback = true;
     Checks checks = Checks::Strict;
     /// If set, programs must suit this, in place of their bundle's target.
@@ -68,10 +71,11 @@ class ShapeCache {
 
   ShapeCache(const Offer& first, Setup setup);
 
-  /// The first offer as it came, whatever has become of its successor. Only before any find().
+  /// Gives the first offer as it came, whatever has become of its successor. Call it only before
+  /// any find().
   std::shared_ptr<Loaded> first() const { return loaded_.front(); }
 
-  /// What runs these shapes. It allocates nothing if that is loaded.
+  /// Gives the variant for these shapes. It allocates nothing if that is loaded.
   std::shared_ptr<Loaded> find(std::span<const Shape> shapes);
   /// The part of the lane with that number, which the caller holds. It allocates nothing if that is
   /// loaded.
@@ -83,8 +87,9 @@ class ShapeCache {
   void check_programs(const Bundle& bundle, const Variant& variant) const;
 
   Setup setup_;
-  std::shared_ptr<const Bundle> bundle_;  ///< The first offer's, unless that only stands in.
-  std::mutex loading_;                    ///< Taken before `mutex_`.
+  /// The first offer's bundle, unless that offer only stands in.
+  std::shared_ptr<const Bundle> bundle_;
+  std::mutex loading_;  ///< This lock is taken before `mutex_`.
   std::mutex mutex_;
   std::vector<std::shared_ptr<Loaded>> loaded_;
   int64_t uses_ = 0;

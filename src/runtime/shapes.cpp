@@ -26,7 +26,7 @@ void fill_with_real_zeros(const TensorType& type, std::span<uint8_t> bytes) {
   }
 }
 
-/// Neither is empty.
+/// Neither tensor may be empty.
 void copy_to_corner(std::span<const int64_t> shape, std::span<const int64_t> bucket, ByteSpan from,
                     std::span<uint8_t> to) {
   if (shape.empty() || std::ranges::equal(shape.subspan(1), bucket.subspan(1)))

@@ -5,8 +5,8 @@
 // Which of a bundle's variants serves inputs of given shapes.
 namespace tg {
 
-/// The variant that has just these shapes. Failing that, with `may_pad`, the one with the fewest
-/// elements among those that are as large along every axis. It allocates nothing.
+/// Finds the variant that has just these shapes. Failing that, with `may_pad`, it takes the one
+/// with the fewest elements among those that are as large along every axis. It allocates nothing.
 std::optional<size_t> find_variant(const Bundle& bundle, std::span<const Shape> shapes,
                                    bool may_pad);
 

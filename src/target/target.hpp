@@ -181,6 +181,9 @@ struct Target {
     if (!wanted) return sram().size_bytes;
     return sram().banks > 0 ? std::min(wanted, sram().size_bytes) : wanted;
   }
+  /// Whether we compile programs for the NPU, which we do not for a vendor profile.
+  bool has_own_npu() const { return npu && !vendor; }
+  bool has_accelerator() const { return npu || vendor; }
   bool computes_floats() const { return npu && npu->scalar_operations_per_cycle > 0; }
 };
 

@@ -100,12 +100,37 @@ TEST_F(ModelInMemory, DumpsOnlyTheStagesThatAreAskedFor) {
   options.dump = [&](const std::string& stage, const std::string& text) {
     dumps.emplace_back(stage, text);
   };
-  options.dump_after = {"quantise", "load"};
+  options.dump_after = {"quantize", "load"};
   model().inspect(options);
   EXPECT_THAT(dumps, ElementsAre(testing::Pair("load", testing::Not(HasSubstr("int8"))),
-                                 testing::Pair("quantise", HasSubstr("int8"))));
+                                 testing::Pair("quantize", HasSubstr("int8"))));
   options.dump_after = {"lode"};
   EXPECT_TRUE(fails_with(ErrorKind::BadInput, "--dump-after", [&] { model().inspect(options); }));
+}
+
+TEST_F(ModelInMemory, EachCommandGivesItsResultAsTypedValues) {
+  using namespace tensorglass;
+  const TemporaryFolder folder;
+  const std::string path = model().lend_to(options);
+  const double cycles = model().compile(options).summary().cycles.value();
+  const auto profiled = std::get<ProfileResult>(tensorglass::profile(path, {}, options).result);
+  EXPECT_NEAR(profiled.cycles, cycles, 1);
+  EXPECT_THAT(profiled.layers,
+              testing::Contains(testing::Field(&LayerCycles::macs, kWidth * kWidth)));
+
+  const std::string written = folder.path / "net.tflite";
+  Options quantising = options;
+  quantising.all_on_npu = false;
+  const auto quantised = std::get<WrittenModel>(quantize(path, written, quantising).result);
+  EXPECT_EQ(quantised.bytes, std::ssize(read_file(written)));
+  const auto diagnosis = std::get<DiagnosisResult>(diagnose(path, quantising).result);
+  EXPECT_NEAR(diagnosis.accuracy.at(0).sqnr_db, quantised.summary.accuracy.at(0).sqnr_db, 1);
+
+  quantising.target.clear();
+  const auto rows = std::get<std::vector<Standing>>(
+      compare(path, {"cpu", "ethos-u55-128"}, {}, quantising).result);
+  EXPECT_EQ(rows.at(1).target, "ethos-u55-128");
+  EXPECT_GT(rows.at(1).sqnr_db.value(), 30);
 }
 
 TEST(TargetInfo, SaysWhetherWeCompileForIt) {

@@ -144,9 +144,9 @@ def test_a_model_in_memory_reads_no_external_data(digits, tmp_path, monkeypatch)
 
 def test_the_ir_is_dumped_after_a_stage(digits, capsys):
     dumps = {}
-    options = {"target": U55, "calib": digits.calib, "dump_after": ["simplify", "quantise"]}
+    options = {"target": U55, "calib": digits.calib, "dump_after": ["simplify", "quantize"]}
     tg.inspect(digits.model, **options, dump=dumps.__setitem__)
-    assert "int8" not in dumps["simplify"] and "int8" in dumps["quantise"]
+    assert "int8" not in dumps["simplify"] and "int8" in dumps["quantize"]
     tg.inspect(digits.model, dump_after="simplify")
     words = [PROGRAM, "inspect", digits.model, "--dump-after", "simplify"]
     printed = subprocess.run(words, check=True, capture_output=True, text=True).stderr
@@ -529,3 +529,55 @@ def test_it_is_imported_beside_its_neighbours_in_any_order(digits, place):
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_each_command_has_a_typed_result_that_agrees_with_its_json(digits, tmp_path):
+    model, package, source = digits.model, digits.package, {"target": U55, "calib": digits.calib}
+
+    def agree(report, kind, *keys):
+        assert type(report.result) is kind
+        assert [getattr(report.result, key) for key in keys] == [report[key] for key in keys]
+        assert pickle.loads(pickle.dumps(report)).result == report.result
+        return report.result
+
+    summary = agree(digits.report, tg.Summary, "target", "npu_calls", "warnings")
+    assert summary.memory.sram_bytes == digits.report["sram_bytes"]
+    for write in (tg.optimize, tg.quantize):
+        report = write(model, tmp_path / "written.tflite", **source)
+        agree(report, tg.results.WrittenModel, "bytes")
+    run = tg.run(package, digits.images, tmp_path / "y.npz", labels=digits.labels)
+    agree(run, tg.results.RunResult, "samples", "metric", "score")
+    [difference] = tg.run(package, digits.images, expect=tmp_path / "y.npz").result.differences
+    assert (difference.values_differing, difference.sqnr_db) == (0, np.inf)
+    report = tg.diagnose(model, page=False, **source)
+    layers = agree(report, tg.results.DiagnosisResult, "needs_retraining").layers
+    assert [one.own_sqnr_db for one in layers] == [x["own_sqnr_db"] for x in report["layers"]]
+    report = tg.profile(package, page=False)
+    findings = agree(report, tg.results.ProfileResult, "milliseconds").findings
+    assert [one.id for one in findings] == [one["id"] for one in report["findings"]]
+    report = tg.bench(package)
+    latency = agree(report, tg.results.BenchResult, "runs", "arena_bytes").latency
+    assert (latency.median_ms, latency.p99_ms) == (report["median_ms"], report["p99_ms"])
+    (tmp_path / "scenario.toml").write_text("format = 1\n[[client]]\ninferences = 5\n")
+    report = tg.bench(package, scenario=tmp_path / "scenario.toml")
+    [client] = agree(report, tg.results.ScenarioResult, "duration_ms", "problems").clients
+    assert (client.done, client.latency.max_ms) == (5, report["max_ms"])
+    agree(tg.disassemble(package), tg.results.AssemblyResult, "npu_calls", "instructions")
+
+    report = tg.qualify(package, tmp_path / "qualified")
+    assert [check.status for one in report.result for check in one.checks] == [
+        check["status"] for one in report["deliverables"] for check in one["checks"]
+    ]
+    report = tg.compare(model, ["cpu", U55], calib=digits.calib)
+    assert [row.milliseconds for row in report.result] == [
+        row["milliseconds"] for row in report["targets"]
+    ]
+    assert [one.name for one in tg.targets().result] == [x["name"] for x in tg.targets()["targets"]]
+
+
+def test_a_report_has_the_values_that_the_command_prints(digits):
+    for command in ("inspect", "profile"):
+        printed = subprocess.check_output([PROGRAM, command, digits.package, "--json"])
+        assert json.dumps(dict(getattr(tg, command)(digits.package))) == json.dumps(
+            json.loads(printed)
+        )

@@ -49,7 +49,7 @@ TEST_F(Stages, ComeInOrderAndLeaveEarlierGraphsAsTheyWere) {
   options.quantise.may_use_random_inputs = true;
   const Build result = built();
   ASSERT_THAT(stages,
-              ElementsAre("simplify", "legalise", "quantise", "lower", "schedule", "encode"));
+              ElementsAre("simplify", "legalise", "quantize", "lower", "schedule", "encode"));
   EXPECT_EQ(operator_names(parse_graph(texts[0])), "FullyConnected");
   EXPECT_EQ(to_text(result.source.value()), texts[0]);
   EXPECT_EQ(to_text(result.legalised.value()), texts[1]);

@@ -11,27 +11,37 @@ namespace {
 using testing::HasSubstr;
 using Reason = Switch::Reason;
 
+GraphUsage on_one(const Usage& usage) { return {usage, {usage}}; }
+
 /// Fast and frugal; half on each; slow; and slowest, but the most accurate.
-const PlanFacts kPlans[] = {{"npu", true, 30, {0.001, 0.004, 0.002, 1}},
-                            {"split", true, 30, {0.010, 0.002, 0.001, 2}},
-                            {"cpu", true, 30, {0.020, 0, 0, 3}},
-                            {"float", false, INFINITY, {0.080, 0, 0, 9}}};
+const PlanFacts kPlans[] = {{"npu", true, 30, on_one({0.001, 0.004, 0.002, 1})},
+                            {"split", true, 30, on_one({0.010, 0.002, 0.001, 2})},
+                            {"cpu", true, 30, on_one({0.020, 0, 0, 3})},
+                            {"float", false, INFINITY, on_one({0.080, 0, 0, 9})}};
+
+/// The readings of a host with one device.
+struct Readings {
+  DeviceConditions device;
+  std::optional<double> host_celsius;
+  std::optional<double> battery_percent;
+};
 
 /// The plans that it takes, by their first letters.
-std::string follow(PlanSelector& placement, const std::vector<Conditions>& series,
+std::string follow(PlanSelector& placement, const std::vector<Readings>& series,
                    std::vector<Switch>* log = nullptr) {
   std::string letters;
-  for (const Conditions& conditions : series) {
-    const PlanSelector::Choice choice = placement.choose(kPlans, conditions);
+  for (const auto& [device, host_celsius, battery_percent] : series) {
+    const PlanSelector::Choice choice =
+        placement.choose(kPlans, {{&device, 1}, host_celsius, battery_percent});
     letters += kPlans[choice.plan].name[0];
     if (choice.change && log) log->push_back(*choice.change);
   }
   return letters;
 }
 
-std::vector<Conditions> temperatures(std::initializer_list<double> readings) {
-  std::vector<Conditions> series;
-  for (const double celsius : readings) series.push_back({celsius, 85});
+std::vector<Readings> temperatures(std::initializer_list<double> readings) {
+  std::vector<Readings> series;
+  for (const double celsius : readings) series.push_back({{celsius, 85}});
   return series;
 }
 
@@ -63,11 +73,11 @@ TEST(PlanSelector, KeepsToTheBudgetWhenTheNpuSlows) {
   std::vector<Switch> log;
   // The main plan takes 9, 41, 23.2 and 21 ms.
   EXPECT_EQ(follow(placement,
-                   {{.clock_share = 0.5},
-                    {.clock_share = 0.1},
-                    {.clock_share = 0.18},
-                    {.clock_share = 0.2},
-                    {.bus_share = 0.05}},
+                   {{{.clock_share = 0.5}},
+                    {{.clock_share = 0.1}},
+                    {{.clock_share = 0.18}},
+                    {{.clock_share = 0.2}},
+                    {{.bus_share = 0.05}}},
                    &log),
             "nccnc");
   EXPECT_THAT(describe(log.at(0)), HasSubstr("an estimated 41 ms, and the budget is 25"));
@@ -91,15 +101,32 @@ TEST(PlanSelector, GivesUpAccuracyForBatteryOrAHotHostAndSaysHowMuch) {
 
 TEST(PlanSelector, LeavesABusyOrFailingNpu) {
   PlanSelector placement({.dwell = 2});
-  EXPECT_EQ(follow(placement, {{.share_of_others = 0.7},
-                               {.share_of_others = 0.6},
-                               {.share_of_others = 0.6},
-                               {.share_of_others = 0.4}}),
+  EXPECT_EQ(follow(placement, {{{.share_of_others = 0.7}},
+                               {{.share_of_others = 0.6}},
+                               {{.share_of_others = 0.6}},
+                               {{.share_of_others = 0.4}}}),
             "cccn");
   placement.observe(true);
   EXPECT_EQ(follow(placement, {{}}), "n");
   placement.observe(true);
   EXPECT_EQ(follow(placement, {{}, {}, {}}), "ccn");
+}
+
+TEST(PlanSelector, RelievesOnlyTheDeviceThatIsHotOrBusyOrSlow) {
+  const Usage call{.device_seconds = 0.004};
+  const PlanFacts plans[] = {{"first", true, 30, {call, {call, {}}}},
+                             {"second", true, 30, {call, {{}, call}}},
+                             {"cpu", true, 30, {{0.008}, {{}, {}}}}};
+  const auto chosen = [&](DeviceConditions first, DeviceConditions second) {
+    const DeviceConditions devices[] = {first, second};
+    return plans[PlanSelector({.latency_budget_ms = 20}, 2).choose(plans, {devices}).plan].name;
+  };
+  for (const DeviceConditions& troubled :
+       {DeviceConditions{90, 85}, {.share_of_others = 0.75}, {.clock_share = 0.1}}) {
+    EXPECT_STREQ(chosen({}, troubled), "first");
+    EXPECT_STREQ(chosen(troubled, {}), "second");
+    EXPECT_STREQ(chosen(troubled, troubled), "cpu");
+  }
 }
 
 TEST(HostSensors, ReadTheHottestZoneAndTheBatteryThatIsDraining) {

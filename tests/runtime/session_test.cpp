@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/partition/link.hpp"
 #include "devices/simulated/hardware/faults.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/text.hpp"
@@ -337,7 +338,7 @@ output %y
   EXPECT_FLOAT_EQ(found, std::sin(std::sin(std::cos(2.F))));
 }
 
-/// Doubles one number, in the host's time.
+/// Multiplies one number by its factor, in the host's time.
 struct Gpu : runtime::Accelerator {
   struct Queue : runtime::Channel {
     Queue(const Gpu& owner, runtime::Flight& own) : gpu(owner), flight(own) {}
@@ -347,16 +348,17 @@ struct Gpu : runtime::Accelerator {
       return [this](cpu::Buffers inputs, cpu::Buffers outputs) {
         ++flight.record.npu_calls;
         if (gpu.is_broken) flight.record.outcome = Outcome::Failed;
-        store(outputs[0].data(), gpu.is_broken ? -1 : 2 * load<float>(inputs.back().data()));
+        store(outputs[0].data(),
+              gpu.is_broken ? -1 : gpu.factor * load<float>(inputs.back().data()));
       };
     }
     std::optional<runtime::Usage> usage(const Graph&, const Node& node) override {
       const auto* call = node.as<ops::Delegate>();
-      if (!call || call->backend != "shader") return std::nullopt;
+      if (!call || call->backend != gpu.backend) return std::nullopt;
       return runtime::Usage{.device_seconds = 1e-6};
     }
-    void read(runtime::Conditions& conditions) const override {
-      conditions.device_celsius = gpu.celsius;
+    void read(runtime::DeviceConditions& conditions) const override {
+      conditions.celsius = gpu.celsius;
     }
 
     const Gpu& gpu;
@@ -367,6 +369,8 @@ struct Gpu : runtime::Accelerator {
     return std::make_unique<Queue>(*this, flight);
   }
 
+  std::string backend = "shader";
+  float factor = 2;
   bool is_broken = false;
   double celsius = 30;
 };
@@ -392,6 +396,42 @@ output %y
   EXPECT_EQ(plan_that_doubles(), std::pair(std::string("cpu"), true));
   gpu->celsius = 90;
   EXPECT_EQ(plan_that_doubles(), std::pair(std::string("cpu"), false));
+}
+
+TEST(Session, RunsAGraphThatIsSplitOverTwoAcceleratorsAndTheCpu) {
+  using namespace compiler;
+  const Graph graph = parse_graph(R"(input %x: float32[1]
+const %three: float32[1] = [3]
+%a: float32[1] = Binary(%x, %x) kind=add
+%b: float32[1] = Unary(%a) kind=sin
+%c: float32[1] = Binary(%b, %three) kind=mul
+%y: float32[1] = Binary(%c, %c) kind=add
+output %y
+)");
+  const auto doubler = std::make_shared<Gpu>();
+  const auto tripler = std::make_shared<Gpu>();
+  tripler->backend = "dsp";
+  tripler->factor = 3;
+  const auto linked = [&](const Reasons& of_doubler) {
+    const Reasons reasons[] = {of_doubler, {"it adds", "it is a sine", {}, "it adds"}};
+    const DelegateKind kinds[] = {{doubler->backend}, {tripler->backend}};
+    return link(graph, partition(graph, devices_by(reasons)), kinds);
+  };
+  runtime::Session session(
+      offer_of({{"both", linked({{}, "it is a sine", "it multiplies", {}})},
+                {"tripler", linked(Reasons(4, "it is left out"))},
+                {"cpu", graph}}),
+      {.devices = {doubler, tripler}, .policy = Policy{.hot_celsius = 80, .dwell = 0}});
+  const auto plan_and_calls = [&] {
+    Inference record;
+    EXPECT_FLOAT_EQ(run_scalar(session, 0.5, {}, &record), 6 * std::sin(1.F));
+    return std::pair(std::string(record.plan), record.npu_calls);
+  };
+  EXPECT_EQ(plan_and_calls(), std::pair(std::string("both"), 3));
+  doubler->celsius = 90;
+  EXPECT_EQ(plan_and_calls(), std::pair(std::string("tripler"), 1));
+  tripler->celsius = 90;
+  EXPECT_EQ(plan_and_calls(), std::pair(std::string("cpu"), 0));
 }
 
 }  // namespace

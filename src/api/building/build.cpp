@@ -30,7 +30,8 @@ bool is_judged_as_written(const Target& target, const Purpose& purpose) {
          target.numbers.arithmetic == Arithmetic{};
 }
 
-/// The options of the stages up to quantising. A user's samples or scheme always call for that.
+/// Gives the options of the stages up to quantisation. Calibration samples or a scheme from the
+/// user always turn quantisation on.
 pipeline::BuildOptions graph_stages(const LoadedModel& loaded, bool quantises) {
   const Options& options = loaded.options;
   const Target& target = loaded.model.target;
@@ -67,8 +68,6 @@ Built run_stages(LoadedModel loaded, pipeline::BuildOptions stages) {
   return {std::move(loaded), std::move(build), std::move(stages)};
 }
 
-bool has_accelerator(const Target& target) { return target.npu || target.vendor; }
-
 }  // namespace
 
 Built as_it_is(LoadedModel loaded) {
@@ -95,7 +94,7 @@ Built compile(LoadedModel loaded, const Compiling& how) {
   loaded.naming_file([&] {
     compiler::Options planning = compiler_options(options, target);
     planning.finds_gains = how.finds_gains;
-    stages = graph_stages(loaded, has_accelerator(target));
+    stages = graph_stages(loaded, target.has_accelerator());
     stages.quantise.may_use_random_inputs = how.may_use_random_inputs;
     if (!target.npu) return;
     stages.compile = {.planning = std::move(planning),

@@ -19,7 +19,8 @@ enum class Quantisation : uint8_t { IfAsked, Required };
 /// Simplifies, legalises and quantises a model, for a model file. A compiled file stays as it is.
 Built convert(LoadedModel loaded, Quantisation quantisation);
 
-/// What a command allows or wants of compile(). By default the results must be true ones.
+/// What a command allows or wants of compile(). By default a float model needs real calibration
+/// samples.
 struct Compiling {
   /// Only sizes and times count, so a float model may be quantised on random inputs.
   bool may_use_random_inputs = false;
@@ -29,7 +30,7 @@ struct Compiling {
   bool finds_gains = false;
 };
 
-/// Makes a model ready to run on its target. A file that already is stays as it is.
+/// Makes a model ready to run on its target. A file that is ready stays as it is.
 Built compile(LoadedModel loaded, const Compiling& how = {});
 
 profile::Summary summarise(const Built& built);

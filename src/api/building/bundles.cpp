@@ -71,12 +71,12 @@ Bundle retargeted(const Built& built) {
   return bundle.with_target(target);
 }
 
-/// Whether the file already has all that there is to run.
+/// Whether the file can run as it is, without being compiled.
 bool is_finished(const LoadedModel& loaded) {
   if (loaded.came_compiled) return true;
   if (!loaded.bundle || changes_model(loaded.options)) return false;
   const Target& target = loaded.model.target;
-  return target.text == loaded.bundle->target().text || (!target.npu && !target.vendor);
+  return target.text == loaded.bundle->target().text || !target.has_accelerator();
 }
 
 /// `options` have all shapes, and those of `loaded` only the first. `make` may consume `loaded`.
@@ -110,7 +110,7 @@ Bundle with_more_shapes(Built& first, const Options& options) {
   for (const auto& shapes : options.more_shapes) {
     Options own = for_first_shape(options);
     own.pareto = false;
-    // What is true of every shape has been said for the first.
+    // The notes that hold for every shape were given with the first one.
     own.note = nullptr;
     std::vector<std::string> names;
     std::vector<Shape> extents;
@@ -170,7 +170,7 @@ Built build_to_run(const std::string& path, const std::string& input_path, const
   LoadedModel loaded = load(path, options, {.input_path = input_path, .expands_builtins = true});
   const Target& target = loaded.model.target;
   // Without a target or samples there is nothing to keep.
-  const bool has_work = target.npu || target.vendor || changes_model(options);
+  const bool has_work = target.has_accelerator() || changes_model(options);
   if (options.cache_folder.empty() || loaded.bundle || loaded.came_compiled || !has_work ||
       !is_cacheable(options))
     return compile(std::move(loaded));

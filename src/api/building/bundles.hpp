@@ -6,17 +6,17 @@
 // From the user's file and options to what a session runs.
 namespace tg::api {
 
-/// A .tgx as it is, for the options' target and settings; an already compiled .tflite as one plan;
-/// or a source model, compiled for the options' shapes with its fallback and further plans. That
-/// goes through the cache if the options name one.
+/// Gives a .tgx with the options' target and settings, or a compiled .tflite as one plan. A source
+/// model is compiled for the options' shapes, with its fallback and further plans, through the
+/// cache if the options name one.
 std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options& options);
 
 /// Looks into the cache, and gives null unless that has a sound entry. It never compiles, nor
 /// waits.
 std::shared_ptr<const Bundle> cached_bundle(const LoadedModel& loaded, const Options& options);
 
-/// Gives all of the .tgx that `built` runs as it is, or else its one shape with all plans. It must
-/// still have its constants.
+/// Gives the whole package if `built` came from one unchanged, and else its one shape with all
+/// plans. `built` must still have its constants.
 Bundle bundle_of(const Built& built);
 
 /// Loads a model at the first of the options' sets of shapes.

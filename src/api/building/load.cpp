@@ -14,7 +14,7 @@
 namespace tg::api {
 namespace {
 
-/// Lets the model's open axes come from the arrays, or from the first image.
+/// Lets the reader take the model's dynamic axes from the arrays, or from the first image.
 void show_to_reader(const Data& data, const Options& options, ReadOptions& reading) {
   // Data for other inputs than the model's own says nothing of their shapes.
   if (!options.cut_inputs.empty()) return;
@@ -26,8 +26,7 @@ void show_to_reader(const Data& data, const Options& options, ReadOptions& readi
   }
 }
 
-/// Whether a TFLite model's operators go on into a TFLite file, for a board or with no need to be
-/// computed on the way.
+/// Whether a TFLite model's builtin operators pass unexpanded into the TFLite file that is written.
 bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purpose,
                         const Options& options) {
   if (target && has_board_file(*target)) return true;
@@ -37,7 +36,7 @@ bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purp
   return purpose.writes == Purpose::Writes::ModelFile && purpose.dialect == quant::Dialect::Integer;
 }
 
-/// `data` says what the model's open axes are.
+/// `data` gives the extents of the model's dynamic axes.
 Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<Target>& target) {
   const Options& options = inputs.options;
   ReadOptions reading{.shapes = options.shapes,

@@ -33,7 +33,7 @@ struct Inputs {
   pipeline::Context context;
   quant::SampleSets samples;
   std::shared_ptr<pipeline::Family> family = std::make_shared<pipeline::Family>();
-  /// Set if the model is the main plan of that variant of a package, as it came.
+  /// The bundle is set if the model is the unchanged main plan of one of its variants.
   std::shared_ptr<const Bundle> bundle;
   size_t variant = 0;
   /// The file has NPU calls.

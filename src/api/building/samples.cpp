@@ -11,7 +11,7 @@
 namespace tg::api {
 namespace {
 
-/// For each set of images that is read more than once: some 850 of 224 x 224.
+/// The cache for each set of images that is read more than once holds some 850 images of 224 x 224.
 constexpr int64_t kImageCacheBytes = 128 << 20;
 
 /// How the samples' pixels are prepared. With a camera input, the model normalises them.
@@ -163,7 +163,8 @@ void take_samples(LoadedModel& loaded, bool may_refit) {
   quant::SampleSets& shared = loaded.family->samples;
   const Data calibration = loaded.calibration ? *std::exchange(loaded.calibration, std::nullopt)
                                               : read_samples(options.calibration_path, loaded);
-  // Otherwise the samples have set the model's shapes.
+  // Unless --shape, an input or another shape has set the model's shapes, the calibration samples
+  // have.
   const bool may_differ = may_refit && !loaded.bundle && options.cut_inputs.empty() &&
                           (!options.shapes.empty() || own.input || shared.calibration);
   std::exception_ptr refusal;

@@ -33,8 +33,8 @@ Package with_programs(Package package, const std::vector<Program>& programs, Che
   return package;
 }
 
-/// The package of `built`, with `edited` as the main plan of its shape. Once that has other
-/// programs, nothing is known of its results.
+/// Gives the package of `built`, with `edited` as the main plan of its shape. If the programs have
+/// changed, nothing is known of that plan's accuracy.
 Bytes with_main_plan(const Built& built, const Package& edited) {
   std::vector<Variant> variants;
   for (size_t index = 0; index < built.bundle->size(); ++index)

@@ -7,6 +7,8 @@
 
 #include "api/commands/scenario.hpp"
 #include "api/options/user_call.hpp"
+#include "kernels/peak.hpp"
+#include "profile/profile.hpp"
 #include "profile/statistics.hpp"
 #include "quant/policy/random_inputs.hpp"
 
@@ -40,7 +42,7 @@ int64_t peak_memory_bytes() {
   return usage.ru_maxrss;
 }
 
-report::Timings measure(cpu::Executor& executor, const std::vector<Tensor>& inputs, int threads) {
+BenchResult measure(cpu::Executor& executor, const std::vector<Tensor>& inputs, int threads) {
   std::vector<Bytes> results;
   for (const ValueId id : executor.graph().outputs)
     results.emplace_back(executor.graph().type(id).bytes());
@@ -49,20 +51,35 @@ report::Timings measure(cpu::Executor& executor, const std::vector<Tensor>& inpu
   for (const Tensor& input : inputs) from.emplace_back(*input.storage);
 
   executor.run_into(from, to);
-  report::Timings timings{threads, repeat(1000, 5, 10000, [&] { executor.run_into(from, to); })};
-  timings.peak_memory_bytes = peak_memory_bytes();
+  const std::vector<double> times = repeat(1000, 5, 10000, [&] { executor.run_into(from, to); });
+  BenchResult result{.threads = threads,
+                     .kernels = std::string(kernels::active_kernels().name),
+                     .runs = std::ssize(times),
+                     .latency = tg::profile::latency_of(times),
+                     .peak_memory_bytes = peak_memory_bytes(),
+                     .arena_bytes = static_cast<int64_t>(executor.arena_bytes())};
 
-  // Apart, since reading the clock slows small layers.
+  // The layers are timed in further runs, since reading the clock slows small ones.
   std::vector<double> seconds(executor.stages().size());
   std::vector<std::vector<double>> by_stage(seconds.size());
   repeat(200, 1, 101, [&] {
     executor.run_into(from, to, seconds);
     for (size_t i = 0; i < seconds.size(); ++i) by_stage[i].push_back(seconds[i] * 1e3);
   });
-  for (const std::vector<double>& times : by_stage)
-    timings.stage_milliseconds.push_back(profile::quantile(times, 0.5));
-  timings.peaks = kernels::measure_peaks();
-  return timings;
+  const kernels::Peaks peaks = kernels::measure_peaks();
+  result.peak_float_gmacs = peaks.floats / 1e9;
+  result.peak_integer_gmacs = peaks.integers / 1e9;
+  for (size_t i = 0; i < by_stage.size(); ++i) {
+    const cpu::Stage& stage = executor.stages()[i];
+    if (stage.is_view || stage.node.outputs.empty()) continue;
+    const double time = tg::profile::quantile(by_stage[i], 0.5);
+    const double rate = tg::profile::ratio(static_cast<double>(stage.macs), time) * 1e3;
+    result.layers.push_back({stage.node.layer(), stage.node.sources, stage.kernel,
+                             describe(executor.graph().type(stage.node.outputs[0])), time,
+                             stage.macs,
+                             rate / threads / (stage.is_integer ? peaks.integers : peaks.floats)});
+  }
+  return result;
 }
 
 }  // namespace
@@ -77,8 +94,9 @@ Report bench(const std::string& path, const std::string& input_path, const Optio
                                            ? built.samples.input->at(0)
                                            : quant::random_inputs(built.package().graph);
     cpu::Executor executor = api::take_executor(built);
-    return report::bench_report(built.package(), executor,
-                                measure(executor, inputs, built.pool().size()));
+    BenchResult result = measure(executor, inputs, built.pool().size());
+    result.is_simulated = built.package().has_npu_calls();
+    return report::bench_report(built.package().target.name, result);
   });
 }
 

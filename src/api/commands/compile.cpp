@@ -2,7 +2,6 @@
 #include <filesystem>
 
 #include "api/building/bundles.hpp"
-#include "api/commands/typed_summary.hpp"
 #include "api/files/board_files.hpp"
 #include "api/files/build_folder.hpp"
 #include "api/files/contents.hpp"
@@ -10,17 +9,17 @@
 #include "api/files/vendor.hpp"
 #include "api/options/user_call.hpp"
 #include "pipeline/standard_file.hpp"
+#include "profile/results.hpp"
 #include "report/json.hpp"
 #include "report/reports.hpp"
 #include "tensorglass/model.hpp"
 
 struct tensorglass::CompiledModel::State {
-  Summary summary;
   Report report;
   std::map<std::string, tg::Bytes> files;
   /// The warnings that the user has not had as notes.
   std::vector<std::string> untold;
-  /// What the files were made from, and so must not replace.
+  /// The output files must not replace these inputs.
   std::vector<std::string> input_paths;
   std::shared_ptr<tg::InputFiles> inputs;
   std::string recipe_path;
@@ -93,8 +92,7 @@ Product compile_files(const std::string& path, const std::string& folder, const 
     const std::string recipe = quant::recipe_text(built.quantisation->recipe);
     files.push_back({"recipe.toml", {recipe.begin(), recipe.end()}});
   }
-  Product product{.summary = typed_summary(summary),
-                  .report = {std::move(text), report::to_string(json)},
+  Product product{.report = report::report_of(std::move(text), json, result_of(summary)),
                   .untold = {summary.warnings.begin() + std::ssize(built.context.warnings),
                              summary.warnings.end()},
                   .input_paths = built.paths(),
@@ -147,7 +145,7 @@ CompiledModel Model::compile(const Options& options) const {
   return CompiledModel(std::move(product));
 }
 
-const Summary& CompiledModel::summary() const { return state_->summary; }
+const Summary& CompiledModel::summary() const { return std::get<Summary>(state_->report.result); }
 
 const Report& CompiledModel::report() const { return state_->report; }
 

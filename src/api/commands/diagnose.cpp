@@ -80,8 +80,7 @@ std::string page_of_other(const LoadedModel& loaded, const Graph& floats, Graph 
       {loaded.pool(), loaded.model.target.numbers.arithmetic});
   const Package on_cpu{floats, load_target("cpu")};
   const profile::Summary summary = profile::summarise(loaded.path, on_cpu);
-  PageSubject subject{"diagnose", summary, on_cpu.target, &on_cpu.graph};
-  subject.errors = &errors;
+  PageSubject subject{{summary, on_cpu.target, &on_cpu.graph}, "diagnose", &errors};
   complete(subject);
   return report::page::deployment_page(subject).html;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "quant/diagnose/difference.hpp"
 
 namespace tg::api {
 namespace {
@@ -30,12 +31,12 @@ const ArrayView& expected_for(const std::vector<NamedArray>& saved, const NamedA
 
 }  // namespace
 
-std::vector<profile::Comparison> expect(const std::vector<NamedArray>& results,
-                                        const tensorglass::Options& options) {
+std::vector<tensorglass::OutputDifference> expect(const std::vector<NamedArray>& results,
+                                                  const tensorglass::Options& options) {
   const std::string& path = options.expected_path;
   const std::optional<double> min_sqnr_db = options.min_sqnr_db;
   const std::vector<NamedArray> saved = read_arrays(path, options.arrays);
-  std::vector<profile::Comparison> comparisons;
+  std::vector<tensorglass::OutputDifference> comparisons;
   std::string lines;
   bool all_hold = true;
   for (const NamedArray& result : results) {
@@ -59,7 +60,8 @@ std::vector<profile::Comparison> expect(const std::vector<NamedArray>& results,
                                      : floor ? fmt::format("; wanted {} dB", *floor)
                                              : "; wanted none");
     all_hold &= holds;
-    comparisons.push_back({result.name, difference});
+    comparisons.push_back(
+        {result.name, difference.elements, difference.largest, difference.sqnr_db});
   }
   if (!all_hold)
     fault("the results are not those in {} (--min-sqnr sets how close they must be):{}",

@@ -1,7 +1,7 @@
 // The commands that only describe a model or a target.
 #include "api/building/build.hpp"
-#include "api/commands/typed_summary.hpp"
 #include "api/options/user_call.hpp"
+#include "profile/results.hpp"
 #include "report/reports.hpp"
 #include "tensorglass/model.hpp"
 
@@ -9,36 +9,25 @@ namespace tensorglass {
 
 using namespace tg;
 
-namespace {
-
-profile::Summary inspected(const std::string& path, const Options& options) {
-  const api::UserCall call(api::Verb::Inspect, options);
-  return api::summarise(
-      api::compile(api::load(path, options), {.may_use_random_inputs = true, .may_fail = true}));
-}
-
-}  // namespace
-
 std::string version() { return TENSORGLASS_VERSION; }
 
 Report inspect(const std::string& path, const Options& options) {
-  return report::summary_report(inspected(path, options));
+  const api::UserCall call(api::Verb::Inspect, options);
+  return report::summary_report(api::summarise(
+      api::compile(api::load(path, options), {.may_use_random_inputs = true, .may_fail = true})));
 }
 
 Summary Model::inspect(const Options& options) const {
   Options own = options;
-  return api::typed_summary(inspected(lend_to(own), own));
+  return std::get<Summary>(tensorglass::inspect(lend_to(own), own).result);
 }
 
 TargetInfo target_info(const std::string& target) {
-  const Target found = load_target(target);
-  return {found.name, found.description, found.npu && !found.vendor};
+  return tg::profile::result_of(load_target(target));
 }
 
 std::vector<TargetInfo> built_in_targets() {
-  std::vector<TargetInfo> all;
-  for (const std::string& name : built_in_target_names()) all.push_back(target_info(name));
-  return all;
+  return std::get<std::vector<TargetInfo>>(targets().result);
 }
 
 Report targets() {

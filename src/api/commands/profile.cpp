@@ -23,8 +23,7 @@ Report profile(const std::string& path, const ProfileOptions& levels, const Opti
     const tg::profile::Profile made(path, built.package(), built.checks());
     findings = try_remedies(made, built, built.stages.compile);
     if (!levels.trace_path.empty()) trace = report::trace_json(made);
-    return Report{report::profile_text(made, findings, levels),
-                  report::profile_json(made, findings, levels)};
+    return report::profile_report(made, findings, levels);
   });
   if (options.wants_page()) {
     result.html =

@@ -114,7 +114,7 @@ Origin origin_of(const Built& built, const Models& models, const Options& option
   return origin;
 }
 
-/// What is for the source of a compiled file must not be asked of that file.
+/// Removes the options that apply only to the source of a compiled file.
 Options without_quantising(Options options) {
   options.calibration_path.clear();
   options.validation_path.clear();
@@ -162,7 +162,7 @@ Report qualify(const std::string& path, const std::string& output_folder,
   LoadedModel loaded =
       load(path, what.source_path.empty() ? own : without_quantising(own), {what.input_path});
   if (loaded.bundle || loaded.came_compiled) {
-    // For a compiled file, the caps are only sizes to hold it against.
+    // For a compiled file, the caps are only limits to check it against.
     loaded.options.sram_bytes = loaded.options.arena_bytes = loaded.options.flash_bytes =
         std::nullopt;
   } else if (!what.source_path.empty()) {

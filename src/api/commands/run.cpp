@@ -11,12 +11,12 @@ namespace {
 using namespace tg;
 using api::Built;
 
-/// The metric that holds results against those of the model as its file has it, on the CPU.
+/// Gives the metric that compares results with those of the unchanged model on the CPU.
 std::unique_ptr<metrics::Metric> agreement_metric(const std::string& path,
                                                   const std::string& input_path,
                                                   const Built& judged, const Options& options) {
   const Target& target = judged.package().target;
-  const bool is_changed = (target.npu && !target.vendor) || !options.calibration_path.empty();
+  const bool is_changed = target.has_own_npu() || !options.calibration_path.empty();
   if (judged.came_compiled || !is_changed || !judged.samples.input) {
     bad_input(
         "--metric needs --labels here. Without them it compares with the source model, so give "
@@ -93,7 +93,7 @@ Report run(const std::string& path, const std::string& input_path, const std::st
     if (keeps) by_sample.push_back(std::move(outputs));
     if (options.progress) options.progress("Running", i + 1, samples.count());
   }
-  report::RunResults results{.samples = samples.count()};
+  RunResult results{built.package().has_npu_calls(), samples.count()};
   std::vector<std::string> inputs{path,
                                   input_path,
                                   options.calibration_path,
@@ -106,12 +106,13 @@ Report run(const std::string& path, const std::string& input_path, const std::st
     for (int64_t i = 0; i < files->count(); ++i) inputs.push_back(files->path(i));
   }
   if (metric) results.metric = metric->name(), results.score = metric->finish();
-  if (keeps) results.outputs = samples.collect(output_specs(graph), by_sample);
-  if (!options.expected_path.empty()) results.comparisons = api::expect(results.outputs, options);
-  if (!output_path.empty()) write_files({{output_path, npz_bytes(results.outputs)}}, inputs);
-  Report report = report::run_report(built.package(), results, output_path);
+  std::vector<NamedArray> outputs;
+  if (keeps) outputs = samples.collect(output_specs(graph), by_sample);
+  if (!options.expected_path.empty()) results.differences = api::expect(outputs, options);
+  if (!output_path.empty()) write_files({{output_path, npz_bytes(outputs)}}, inputs);
+  Report report = report::run_report(built.package().target, results, outputs, output_path);
   if (!options.return_outputs) return report;
-  for (const auto& [name, array] : with_distinct_names(results.outputs))
+  for (const auto& [name, array] : with_distinct_names(outputs))
     report.outputs.push_back(array.lent_as(name));
   return report;
 }

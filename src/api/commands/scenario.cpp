@@ -12,7 +12,7 @@ namespace {
 
 using SampleList = std::vector<std::vector<Tensor>>;
 
-/// Each client's differ, so that one which got another's data would show.
+/// Each client gets different samples, so that data which leaks between clients shows.
 SampleList random_samples(const Graph& graph, uint64_t seed) {
   constexpr int kSamples = 4;
   std::mt19937_64 random(seed);

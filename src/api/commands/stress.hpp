@@ -5,14 +5,15 @@
 
 namespace tg::api {
 
-/// The scenario of `options`, or else a mild one for a model that takes `latency_ms`. Its first
-/// client runs the model, so many times.
+/// Gives the scenario of `options`, or else a mild one for a model that takes `latency_ms`. Its
+/// first client runs the model `inferences` times.
 runtime::Scenario stress_scenario(const Options& options, const Target& target, int64_t inferences,
                                   double latency_ms);
 
 struct StressRun {
   runtime::History history;
-  std::optional<qualify::Scores> scores;  ///< If `options` have labels or a metric.
+  /// There are scores only if the options have labels or a metric.
+  std::optional<qualify::Scores> scores;
 };
 
 /// `options` still have the labels, which are for the input samples.

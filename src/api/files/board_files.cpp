@@ -16,7 +16,8 @@ int64_t differing_integers(const std::vector<Tensor>& wanted, const std::vector<
   return count;
 }
 
-/// The first calibration sample or a random one, with the outputs of the reference evaluation.
+/// Gives the first calibration sample or a random one, with the outputs of the reference
+/// evaluation.
 std::optional<SelfTest> reference_test(const Built& built, std::vector<std::string>& warnings) {
   const compiler::Compiled& compiled = *built.compiled;
   const Target& target = compiled.package.target;
@@ -31,7 +32,8 @@ std::optional<SelfTest> reference_test(const Built& built, std::vector<std::stri
                                  target.computes_floats() ? cpu::Fusion::Off : cpu::Fusion::On)
                        .run(test.inputs);
   } catch (const Error& error) {
-    // An operator that only the board has, or an input that the model does not take.
+    // There is no reference for an operator that only the board has, or for an input that the model
+    // refuses.
     if (error.kind() == ErrorKind::Internal) throw;
     warnings.push_back(fmt::format("there is no self-test: {}", error.what()));
     return std::nullopt;
@@ -55,8 +57,8 @@ std::optional<SelfTest> self_test(const Built& built, ByteSpan file,
   return test;
 }
 
-/// Without a board, the package is all that there is to test. The order in which
-/// floats are summed is the NPU's own, and they are only reported.
+/// Without a board's file, only the package can be tested. Float results are only reported, since
+/// the NPU sums in an order of its own.
 void test_package(const Built& built, profile::Summary& summary) {
   const compiler::Compiled& compiled = *built.compiled;
   const std::optional<SelfTest> test = reference_test(built, summary.warnings);

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Empty unless it is a file that can be read. It is no input for having been looked at.
+/// Gives an empty string unless the path is a readable file. The file is not recorded as an input.
 std::string text_if_any(const fs::path& path) try {
   std::error_code error;
   return fs::is_regular_file(path, error) ? std::string(as_text(MappedFile(path).bytes())) : "";
@@ -32,7 +32,7 @@ struct KnownFile {
 
 constexpr std::string_view kSourceMark = "/* Written by `tensorglass compile`";
 constexpr std::string_view kBasisMark = "none is from silicon";
-/// The first of each list is the command's JSON.
+/// The first file of each list is the command's JSON report.
 constexpr KnownFile kOfCompile[] = {
     {"report.json", "\"next_steps\""}, {"report.html", "\"next_steps\""},
     {"model.tgx", "\x89TGX"},          {"model.h", kSourceMark},
@@ -54,8 +54,9 @@ constexpr KnownFile kOfQualify[] = {{"qualify.json", "\"deliverables\""},
 /// known by their contents.
 class EarlierBuild {
  public:
-  EarlierBuild(fs::path folder, std::span<const KnownFile> known)
-      : folder_(std::move(folder)), known_(known) {}
+  EarlierBuild(fs::path folder, std::span<const KnownFile> known,
+               std::span<const std::string> inputs)
+      : folder_(std::move(folder)), known_(known), inputs_(inputs) {}
 
   std::set<std::string> by_list(const std::string& list) const {
     std::set<std::string> names;
@@ -69,13 +70,13 @@ class EarlierBuild {
   }
 
   std::set<std::string> by_contents() const {
-    const auto json = report::Json::parse(text_if_any(folder_ / known_[0].name), nullptr, false);
-    const bool has_json = json.is_object() && is_marked(known_[0]);
+    const std::string report = text_if_any(folder_ / known_[0].name);
+    const bool has_report = report.ends_with("\n}\n") && is_marked(known_[0]);
     std::set<std::string> names;
     for (const KnownFile& file : known_) {
       if (!is_marked(file)) continue;
       if (file.mark == kSourceMark ? !tflite::is_edited(text_if_any(folder_ / file.name))
-                                   : has_json && suits(file.name, json))
+                                   : has_report && is_of_report(file.name, report))
         names.emplace(file.name);
     }
     return names;
@@ -86,29 +87,34 @@ class EarlierBuild {
     return text_if_any(folder_ / file.name).find(file.mark) != std::string::npos;
   }
 
-  /// Users edit recipes, and `quantize` and `optimize` write models too.
-  bool suits(std::string_view name, const report::Json& json) const {
+  /// Users edit recipes, and `quantize` and `optimize` write models too. So such a file counts only
+  /// if the report has the words that we would have written about it.
+  bool is_of_report(std::string_view name, const std::string& report) const {
     const fs::path path = folder_ / name;
-    const auto text_at = [&](const char* pointer) {
-      const report::Json found = json.value(report::Json::json_pointer(pointer), report::Json());
-      return found.is_string() ? found.get<std::string>() : "";
+    const auto has = [&](const std::string& words) { return report.find(words) != report.npos; };
+    const auto has_field = [&](const char* key, const report::Json& value) {
+      const std::string field = fmt::format("\"{}\": {}", key, report::to_string(value));
+      return has(field) || has(field.substr(0, field.size() - 1) + ',');
     };
-    if (name == "recipe.toml") {
-      const std::string recipe = text_at("/quantisation/recipe");
-      return recipe.empty() ? is_written_recipe(path) : recipe == text_if_any(path);
-    }
+    if (name == "recipe.toml")
+      return has("\"recipe\": ") ? has_field("recipe", text_if_any(path)) : is_written_recipe(path);
     if (name != "model.onnx" && name != "model.tflite") return true;
     std::error_code error;
-    const bool is_reported = fs::path(text_at("/vendor/file")).filename() == name ||
-                             (name == "model.tflite" && json.value("flash_bytes", report::Json()) ==
-                                                            fs::file_size(path, error));
-    return is_reported || (!is_same_file(text_at("/file"), path) &&
-                           fs::last_write_time(path, error) <=
-                               fs::last_write_time(folder_ / known_[0].name, error));
+    if (has(fmt::format("{}\",\n    \"next_command\"", name)) ||
+        (name == "model.tflite" && has_field("flash_bytes", fs::file_size(path, error))))
+      return true;
+    // A model of this name may have been the source, unless that is another input now.
+    const bool may_be_source = has(fmt::format("{}\",\n  \"target\"", name)) &&
+                               std::ranges::none_of(inputs_, [&](const std::string& input) {
+                                 return has_field("file", input) && !is_same_file(input, path);
+                               });
+    return !may_be_source &&
+           fs::last_write_time(path, error) <= fs::last_write_time(folder_ / known_[0].name, error);
   }
 
   fs::path folder_;
   std::span<const KnownFile> known_;
+  std::span<const std::string> inputs_;
 };
 
 }  // namespace
@@ -133,7 +139,7 @@ void write_folder(Verb verb, const std::string& folder, std::vector<OutputFile> 
            std::ranges::count(known, name, &KnownFile::name) > 0;
   });
 
-  const EarlierBuild earlier(folder, known);
+  const EarlierBuild earlier(folder, known, inputs);
   const std::string old_list = text_if_any(path_of(list_name));
   const std::set<std::string> own =
       old_list.empty() ? earlier.by_contents() : earlier.by_list(old_list);
@@ -144,7 +150,7 @@ void write_folder(Verb verb, const std::string& folder, std::vector<OutputFile> 
   for (OutputFile& file : files) {
     const std::string name = std::exchange(file.path, path_of(file.path));
     std::error_code error;
-    // Staging has the better message for an input, and writing the same bytes loses nothing.
+    // For an input, staging gives the better message. Writing the same bytes again loses nothing.
     if (!own.contains(name) && fs::exists(fs::symlink_status(file.path, error)) &&
         !is_input(file.path, inputs) && text_if_any(file.path) != as_text(file.contents)) {
       cannot_write(file.path,

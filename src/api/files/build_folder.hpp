@@ -5,9 +5,9 @@
 
 namespace tg::api {
 
-/// Makes `files`, whose paths are plain names, all that `compile` or `qualify` has in `folder`, in
-/// one step. It removes that command's earlier files, but for those that are inputs now. It refuses
-/// to replace a file that the command did not write, or that has been edited since.
+/// Atomically replaces the files that `compile` or `qualify` has in `folder` by `files`, whose
+/// paths are plain names. Earlier files that are inputs now stay. It refuses to replace a file that
+/// the command did not write, or that has been edited since.
 void write_folder(Verb verb, const std::string& folder, std::vector<OutputFile> files,
                   const std::vector<std::string>& inputs);
 

@@ -55,14 +55,11 @@ Page report_page(const Built& built, const profile::Summary& summary, const Opti
     std::optional<profile::Profile> profile;
     if (!target.vendor && (!target.npu || built.compiled || built.came_compiled))
       profile.emplace(summary.file, built.package(), Checks::BoundsOnly);
-    PageSubject subject{command,
-                        summary,
-                        target,
-                        built.came_compiled ? nullptr : &source,
-                        profile ? &*profile : nullptr,
-                        built.accuracy.fidelity,
-                        target.sram_cap(options.sram_bytes),
-                        options.flash_bytes ? options.flash_bytes : target.constants.size_bytes};
+    PageSubject subject{
+        {summary, target, built.came_compiled ? nullptr : &source, profile ? &*profile : nullptr,
+         built.accuracy.fidelity, target.sram_cap(options.sram_bytes),
+         options.flash_bytes ? options.flash_bytes : target.constants.size_bytes},
+        command};
     if (complete) complete(subject);
     if (profile && subject.findings.empty())
       subject.findings = try_remedies(*profile, built, built.stages.compile);

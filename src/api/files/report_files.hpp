@@ -11,7 +11,7 @@ report::page::Page report_page(
     const Built& built, const profile::Summary& summary, const Options& options,
     std::string_view command, const std::function<void(report::page::PageSubject&)>& complete = {});
 
-/// Where `--report` writes. Refuses, as bad input, a name that does not end in .html.
+/// Refuses, as bad input, a path for `--report` that does not end in .html.
 void check_report_path(const Options& options);
 
 /// Gives the result's page as the file that the options name, or no file if they name none.

@@ -10,14 +10,14 @@ namespace tg::api {
 void require_vendors_format(const Options& options, quant::Dialect dialect,
                             const std::string& path);
 
-/// The file that the toolchain takes.
+/// Gives the model file that the vendor's toolchain takes.
 Bytes vendor_file(const Built& built);
 
-/// That file under its name in `folder`. The summary gets the command to run next.
+/// Gives the vendor's model file, and adds to `summary` the command that takes it from `folder`.
 std::vector<OutputFile> vendor_files(const Built& built, const std::string& folder,
                                      profile::Summary& summary);
 
-/// The summary, with that command if `path` is for a vendor's toolchain.
+/// Gives the summary, with the vendor's next command if `path` is for a vendor's toolchain.
 profile::Summary summary_of_written(const Built& built, const std::string& path);
 
 }  // namespace tg::api

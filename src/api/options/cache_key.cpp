@@ -81,7 +81,7 @@ std::string cache_key(const std::string& path, const Package& read, const Option
   Key key;
   key.add(tensorglass::version(), read.target.name, read.target.text);
   key.add_file(path);
-  // It has the shapes, the values that decide shapes, and weights from other files.
+  // The graph has the shapes, the values that decide shapes, and the weights from external files.
   key.add_graph(read.graph);
   for (const OptionRow& row : option_table()) {
     if (row.keyed < Keyed::Yes) continue;

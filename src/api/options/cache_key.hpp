@@ -5,7 +5,7 @@
 
 namespace tg::api {
 
-/// False, with a note, if the options have callbacks, whose contents cannot be known.
+/// Gives false, with a note, if the options have callbacks, since those cannot be hashed.
 bool is_cacheable(const tensorglass::Options& options);
 
 /// A hash of all that decides what the model at `path` compiles to: the program's version, the

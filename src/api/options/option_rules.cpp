@@ -58,16 +58,16 @@ Lacks lacks_of(const Options& options, bool has_input) {
 
 Lacks lacks_of(const Target& target, const Options& options) {
   using namespace fact;
-  const bool is_own = target.npu && !target.vendor;
+  const bool is_own = target.has_own_npu();
   const tensorglass::Quantising& given = options.quantising;
   const Precision precision = given.activations.empty()
                                   ? target.numbers.activations.front()
                                   : from_word<Precision>("--activations", given.activations);
   const bool has_integers = is_integer(precision) || !given.recipe_path.empty();
   const bool is_weight_only =
-      precision == Precision::Float32 && given.weight_bits && !target.npu && !target.vendor;
+      precision == Precision::Float32 && given.weight_bits && !target.has_accelerator();
   return Lacks()
-      .unless(is_own || target.vendor, kAnyNpu)
+      .unless(target.has_accelerator(), kAnyNpu)
       .unless(is_own, kOwnNpu)
       .unless(target.deployment && target.deployment->has_interpreter(), kBoard)
       .unless(target.npu && !target.npu->engines.empty(), kDescribed)
@@ -75,13 +75,14 @@ Lacks lacks_of(const Target& target, const Options& options) {
       .unless(is_own && target.npu->cores > 1, kCores)
       .unless(has_integers || is_weight_only, kIntegers)
       .unless(has_integers, kIntegerActivations)
-      .unless(is_own || target.vendor || !options.calibration_path.empty(), kWork);
+      .unless(target.has_accelerator() || !options.calibration_path.empty(), kWork);
 }
 
 void refuse_idle_options(Verb verb, const Options& options, Lacks lacks) {
   using enum Verb;
   const bool has_page = options.wants_page();
-  // These also take samples for a self-test, for the errors of layers, or to judge plans on.
+  // These commands also take samples for a self-test, for the errors of layers, or to judge plans
+  // on.
   const uint32_t sampling =
       verbs(Compile, Qualify, Session, Diagnose, Compare) | (has_page ? verbs(Profile) : 0);
   lacks.unless((lacks.bits & fact::kChanged) == 0 || (sampling & verbs(verb)), fact::kSamplesUsed);

@@ -33,7 +33,7 @@ struct Member {
 struct ValueForm {
   Option::Kind kind;
   const char* placeholder = "";
-  /// It is null where the kind and the field's type say how the text is read.
+  /// The reader is null where the kind and the field's type say how the text is read.
   void (*read)(Options&, const std::string&) = nullptr;
 };
 
@@ -315,7 +315,7 @@ Rows debugging_rows() {
                                              return dumps(o, {"simplify", "legalise"});
                                            }};
   static constexpr Condition kQuantised = {"with quantise",
-                                           [](const Options& o) { return dumps(o, {"quantise"}); }};
+                                           [](const Options& o) { return dumps(o, {"quantize"}); }};
   static constexpr Condition kLowered = {"with lower, schedule or encode", [](const Options& o) {
                                            return dumps(o, {"lower", "schedule", "encode"});
                                          }};
@@ -332,7 +332,7 @@ Rows debugging_rows() {
           on(verbs(Run, Bench), kNoScenario | kOwnNpu), Keyed::No),
       row("dump-after", "dump_after", FIELD(dump_after), {Kind::List, "STAGE"},
           "Prints the compiler's own form of the model on standard error after this stage: load, "
-          "simplify, legalise, quantise, lower, schedule or encode.",
+          "simplify, legalise, quantize, lower, schedule or encode.",
           on(kCommands) | on(kPreparing & kCommands, kUncompiled, &kRewritten) |
               on(kJudging & kCommands, kUncompiled, &kQuantised) |
               on(kCompiling & kCommands, kCompiled, &kLowered),

@@ -7,7 +7,7 @@ namespace tg::api {
 
 /// Says whether an option is given, where that is not simply a field that differs from its default.
 struct Condition {
-  const char* text;  ///< How it is then given, such as "with none or norm". It may be empty.
+  const char* text;  ///< Describes the condition, as in "with none or norm". It may be empty.
   bool (*holds)(const tensorglass::Options&);
 };
 
@@ -20,9 +20,9 @@ struct Use {
 
 /// How an option is part of the key under which a compiled model is cached.
 enum class Keyed : uint8_t {
-  No,        ///< It does not change what is compiled.
-  AsLoaded,  ///< It shows in the graph or the target, which are part of the key.
-  Yes,       ///< Its value is part of the key, or the contents of the file that it names.
+  No,        ///< The option does not change what is compiled.
+  AsLoaded,  ///< The option shows in the graph or the target, which are part of the key.
+  Yes,       ///< The key has the option's value, or the contents of the file that it names.
   AsChange,  ///< Like Yes, and a package's model must be built again if the option is given.
 };
 

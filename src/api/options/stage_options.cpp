@@ -91,7 +91,8 @@ void take_flags(const tensorglass::Quantising& given, quant::Recipe& recipe) {
 quant::Recipe recipe_of(const tensorglass::Quantising& given, const Target& target) {
   check_numbers(given);
   quant::Recipe recipe = quant::Recipe::for_target(target.numbers);
-  // Also before the file, so that a wrong flag is not blamed on it.
+  // The flags are checked before the recipe's file too, so that a wrong flag is not blamed on the
+  // file.
   take_flags(given, recipe);
   if (!given.recipe_path.empty()) {
     const Bytes text = read_file(given.recipe_path);

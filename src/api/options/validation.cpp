@@ -161,7 +161,8 @@ class MetricMaker {
       for (const int32_t label : output.decide(outputs)) mask.append(label);
       return mask;
     };
-    // Without names for a model that gives class numbers, 255 must still stand for no class.
+    // If a model gives class numbers and there are no class names, 255 must still stand for no
+    // class.
     constexpr int64_t kBelowVoid = 255;
     const int64_t count = output.holds_numbers && names_.empty() ? kBelowVoid : classes(output);
     return metrics::mean_iou_metric(title("mIoU"), output,

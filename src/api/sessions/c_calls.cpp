@@ -8,7 +8,7 @@
 namespace tg::api {
 namespace {
 
-/// Fixed, since there may be no memory left when it is written.
+/// The buffer has a fixed size, since memory may have run out when it is written.
 thread_local std::array<char, 4096> message{};
 
 tg_status failed(tg_status status, const char* text) {

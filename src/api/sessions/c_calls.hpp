@@ -10,7 +10,7 @@ namespace tg::api {
 /// Lets nothing that `body` throws reach C, and keeps its message for last_c_error().
 tg_status guarded(FunctionRef<> body) noexcept;
 
-/// Of this thread.
+/// Gives the message of this thread's last failure.
 const char* last_c_error();
 
 template <class T>

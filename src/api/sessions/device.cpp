@@ -18,7 +18,7 @@ double within(double value, double least, double most, std::string_view what) {
 }  // namespace
 
 void require_device(const Target& target) {
-  if (target.npu && !target.vendor) return;
+  if (target.has_own_npu()) return;
   bad_input(
       "target {} has no simulated NPU; take an Ethos-U or a described one, such as ethos-u55-128 "
       "or hybrid",

@@ -10,7 +10,7 @@ struct tensorglass::Device::State {
   std::vector<std::string> settings;
   std::shared_ptr<tg::runtime::Board> board;
   std::mutex mutex;
-  tg::Target updated;  ///< With the firmware that it has now.
+  tg::Target updated;  ///< The target with the firmware that the device has now.
   std::shared_ptr<tg::ForkGuard> forks = std::make_shared<tg::ForkGuard>();
 
   /// Runs `body` on the device while nothing else uses it.
@@ -23,10 +23,10 @@ struct tensorglass::Device::State {
 
 namespace tg::api {
 
-/// Bad input unless the target has an NPU that we simulate.
+/// Refuses, as bad input, a target without an NPU that we simulate.
 void require_device(const Target& target);
 
-/// Each refuses, as bad input, what makes no sense.
+/// These functions refuse wrong values as bad input.
 sim::Fault fault_named(const std::string& name);
 double checked_ambient(double celsius);
 double checked_traffic(double share);

@@ -47,7 +47,7 @@ std::span<T> shape_of(T* shape, size_t rank) {
   return {shape, shape ? rank : 0};
 }
 
-/// On the stack while there are few, so that a run allocates nothing.
+/// An array that stays on the stack while it is small, so that a run allocates nothing.
 template <class T>
 class ShortList {
  public:

@@ -37,8 +37,8 @@ Options with_own_arrays(Options options) {
   return options;
 }
 
-/// Makes what runs a model at given shapes, always from the bytes that its files had at first.
-/// Copies share those, and one turn at the compiler.
+/// Compiles a model for given shapes, always from the bytes that its files had at first. Copies
+/// share those bytes, and compile one at a time.
 class ModelSource {
  public:
   ModelSource(std::string path, Options options, bool cpu_meanwhile,
@@ -72,7 +72,7 @@ class ModelSource {
     Options options = options_;
     for (size_t i = 0; i < shapes.size(); ++i) options.shapes[names_[i]] = shapes[i];
     Offer offer = make(options);
-    // A compiled file has the shapes that it has.
+    // A compiled file cannot take other shapes than its own.
     offer.variant = choose_variant(*offer.bundle, shapes, false);
     return offer;
   }
@@ -146,7 +146,7 @@ void refuse_idle_sharing(const tensorglass::SessionOptions& session, const Targe
   if (session.cpu_meanwhile && !compiles)
     bad_input("cpu_meanwhile has no effect here: it needs a source model, and a target");
   if ((session.claim.priority != 0 || session.claim.reserved_share != 0) && !session.device &&
-      (!target.npu || target.vendor))
+      !target.has_own_npu())
     bad_input("a priority or a reserved share has no effect here: there is no NPU to share");
 }
 
@@ -168,7 +168,7 @@ struct Session::State {
   }
 
   std::string path;
-  std::shared_ptr<ForkGuard> forks;  ///< The guard of its device, if it shares one.
+  std::shared_ptr<ForkGuard> forks;  ///< The fork guard of the session's device, if it shares one.
   runtime::Session session;
 };
 
@@ -192,7 +192,7 @@ Session::Session(const std::string& path, const Options& given, const SessionOpt
   std::shared_ptr<runtime::Board> board = device ? device->board : nullptr;
   if (board) {
     setup.device_target = board->target();
-  } else if (target.npu && !target.vendor) {
+  } else if (target.has_own_npu()) {
     board = std::make_shared<runtime::Board>(target, DriverOptions(),
                                              api::checked_threads(options.threads));
   }

@@ -39,7 +39,7 @@ double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& cos
   Step step;
   lower({board, uses, costs, {}, buffers, step}, {&index, 1});
   const Node& node = board.nodes[index];
-  // The neighbours mostly take over these copies and tables.
+  // Neighbouring kernels mostly absorb these copies and lookup tables.
   const bool may_vanish = node.as<ops::Concat>() || step.tasks.size() == 1;
   double cycles = 0;
   for (const Task& task : step.tasks) {
@@ -61,7 +61,7 @@ std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& targe
     if (costs && !obstacles[index]) {
       estimates.push_back({cycles_on_npu(graph, uses, index, *costs), true});
     } else {
-      // Integer rates are for bytes.
+      // The host's integer rates are for 8-bit operands, so int16 takes twice as long.
       const bool is_wide = !node.inputs.empty() && graph.type(node.inputs[0]).dtype == DType::I16;
       estimates.push_back(
           {timing::host_cost(graph, node, target).cycles * (is_wide ? 2 : 1), false});
@@ -128,11 +128,11 @@ int64_t Assigner::calls(const std::vector<DeviceId>& devices) const {
   return std::ranges::count_if(partition(board_, devices), &Partition::is_delegated);
 }
 
-/// From everything on the NPU, moves whole calls, runs of nodes and single nodes to the CPU while
-/// that gains.
+/// A greedy search. It starts with everything on the NPU, and moves whole calls, runs of nodes and
+/// single nodes to the CPU while that saves cycles.
 Reasons Assigner::by_cost() const {
   Reasons reasons = obstacles_;
-  std::vector<DeviceId> devices = devices_by(reasons);
+  std::vector<DeviceId> devices = devices_by({&reasons, 1});
   double least = total_cycles(devices);
   // Each try looks at the whole graph.
   int64_t tries_left = 20'000'000 / (std::ssize(devices) + 1);
@@ -163,10 +163,11 @@ Reasons Assigner::by_cost() const {
     for (const Partition& part : partition(board_, devices)) {
       if (!part.is_delegated()) continue;
       const std::span<const int> nodes = part.nodes;
-      has_moved |= try_moving(nodes,
-                              "it is not worth a call to the NPU: with its neighbours it takes an "
-                              "estimated {:.0f} cycles here, and {:.0f} there after a hand-over of "
-                              "{:.0f}");
+      has_moved |=
+          try_moving(nodes,
+                     "it is not worth a call to the NPU: with its neighbours it takes an "
+                     "estimated {:.0f} cycles here, and {:.0f} there after a call overhead of "
+                     "{:.0f}");
       for (size_t count = 1; count <= kLongestRun; ++count) {
         for (size_t first = 0; first + count <= nodes.size(); ++first) {
           has_moved |= try_moving(

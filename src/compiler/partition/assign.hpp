@@ -11,11 +11,12 @@ struct NodeEstimate {
   bool is_on_npu;
 };
 
-/// For each node of any graph on any target: its cycles alone, on the NPU if that can take it.
+/// Estimates the cycles of each node by itself, on the NPU if that can take it. Any graph and any
+/// target will do.
 std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& target);
 
-/// For a node that the NPU can take. Without the time to fetch weights, which the CPU would have to
-/// read too.
+/// Estimates a node that the NPU can take. The time to fetch weights is left out, since the CPU
+/// would have to read them too.
 double cycles_on_npu(const Graph& board, const Uses& uses, int index, Costs& costs);
 
 /// Decides which of a board's nodes run on the NPU: by support, then by the user's pins, then by
@@ -27,12 +28,12 @@ class Assigner {
 
   const Reasons& by_support() const { return obstacles_; }
   Reasons by_cost() const;
-  /// With everything on the CPU, if the pins allow that and it takes fewer than `cycles`.
+  /// Puts every node on the CPU, if the pins allow that and it takes fewer than `cycles`.
   std::optional<Reasons> cpu_alone_if_faster(double cycles) const;
 
  private:
   struct Estimate {
-    bool is_free = false;  ///< It may run on either.
+    bool is_free = false;  ///< The node may run on the CPU or on the NPU.
     double cpu_cycles = 0;
     double npu_cycles = 0;
   };

@@ -14,12 +14,13 @@ namespace {
 
 using ops::Delegate;
 
-/// Adds the node that stands for an NPU partition. Its stream and `regions` are filled in last.
-void add_call(const Graph& board, const Uses& uses, const Partition& part, const Target& target,
-              const std::vector<ValueId>& regions, Graph& linked) {
+/// Adds the delegate node for a partition. Its program is a placeholder until it is encoded.
+void add_call(const Graph& board, const Uses& uses, const Partition& part, std::string_view backend,
+              const std::vector<ValueId>& own_operands, Graph& linked) {
   auto call = std::make_shared<Delegate>();
-  call->backend = target.npu->backend->name();
-  Node node{call, regions, {}, {board.nodes[part.nodes.back()].layer()}};
+  call->backend = backend;
+  call->own_operands = std::ssize(own_operands);
+  Node node{call, own_operands, {}, {board.nodes[part.nodes.back()].layer()}};
   node.inputs.insert(
       node.inputs.begin(),
       linked.add_constant("command_stream", Tensor::zeros({DType::U8, {kAlignment}})));
@@ -41,36 +42,43 @@ void add_call(const Graph& board, const Uses& uses, const Partition& part, const
   linked.nodes.push_back(std::move(node));
 }
 
-/// The board's graph with each NPU partition as one node.
-Graph link(const Graph& board, const std::vector<Partition>& partitions, const Target& target) {
+/// Adds placeholders for the memory regions that an NPU's programs address.
+std::vector<ValueId> add_regions(Graph& linked) {
+  std::vector regions{linked.add_constant("constants", Tensor::zeros({DType::U8, {kAlignment}}))};
+  for (const char* name : {"arena", "fast_scratch"}) {
+    regions.push_back(linked.add_value(name, {DType::U8, {kAlignment}}));
+    linked.nodes.push_back({std::make_shared<ops::Scratch>(), {}, {regions.back()}, {name}});
+  }
+  return regions;
+}
+
+}  // namespace
+
+Graph link(const Graph& board, const std::vector<Partition>& partitions,
+           std::span<const DelegateKind> by_accelerator) {
   const Uses uses(board);
   Graph linked = board;
   linked.nodes.clear();
-  std::vector<ValueId> regions;  // All calls share them.
+  std::map<DeviceId, std::vector<ValueId>> operands;
   for (const Partition& part : partitions) {
     if (!part.is_delegated()) {
       for (const int index : part.nodes) linked.nodes.push_back(board.nodes[index]);
       continue;
     }
-    if (regions.empty()) {
-      regions.push_back(linked.add_constant("constants", Tensor::zeros({DType::U8, {kAlignment}})));
-      for (const char* name : {"arena", "fast_scratch"}) {
-        regions.push_back(linked.add_value(name, {DType::U8, {kAlignment}}));
-        linked.nodes.push_back({std::make_shared<ops::Scratch>(), {}, {regions.back()}, {name}});
-      }
-    }
-    add_call(board, uses, part, target, regions, linked);
+    const auto& [backend, add_operands] = by_accelerator[part.device - 1];
+    const auto [own, is_new] = operands.try_emplace(part.device);
+    if (is_new && add_operands) own->second = add_operands(linked);
+    add_call(board, uses, part, backend, own->second, linked);
   }
-  target.deployment->expand(linked);
   return linked;
 }
 
-}  // namespace
-
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style) {
-  Lowered lowered{{link(board, partitions, costs.target())},
+  const DelegateKind npu{costs.target().npu->backend->name(), add_regions};
+  Lowered lowered{{link(board, partitions, {&npu, 1})},
                   std::vector<std::string>(board.nodes.size())};
+  costs.target().deployment->expand(lowered.workload.graph);
   auto& [graph, buffers, steps] = lowered.workload;
   const Uses uses(board);
   auto part = partitions.begin();

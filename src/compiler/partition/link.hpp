@@ -5,13 +5,24 @@
 
 namespace tg::compiler {
 
-struct Lowered {
-  Workload workload;
-  std::vector<std::string> methods;  ///< By node of the board: see lower().
+/// How the delegate nodes for one accelerator are made.
+struct DelegateKind {
+  std::string_view backend;
+  /// If set, it adds the back end's own operands to the graph. All its calls share them.
+  std::vector<ValueId> (*add_operands)(Graph& linked) = nullptr;
 };
 
-/// The board's graph with each NPU partition as one Delegate and its tasks. The deployment expands
-/// the other nodes.
+/// Replaces each accelerator's partitions by delegate nodes. `by_accelerator` starts with device 1.
+Graph link(const Graph& board, const std::vector<Partition>& partitions,
+           std::span<const DelegateKind> by_accelerator);
+
+struct Lowered {
+  Workload workload;
+  std::vector<std::string> methods;  ///< The method that lower() chose for each node of the board.
+};
+
+/// Makes each NPU partition one Delegate node, and lowers it to tasks. The deployment expands the
+/// other nodes.
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style);
 

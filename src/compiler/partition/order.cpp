@@ -10,7 +10,8 @@ class Orderer {
  public:
   Orderer(const Graph& graph, const Uses& uses, const std::vector<int>& nodes)
       : graph_(graph), uses_(uses), nodes_(nodes) {
-    // What a node takes to compute alone, its branches taken in the best order for a tree.
+    // Finds the memory that each node needs by itself, with its branches in the order that is best
+    // for a tree (Sethi-Ullman).
     for (const int index : nodes) {
       std::vector<int> branches;
       for (const ValueId id : graph.nodes[index].inputs) {
@@ -32,7 +33,8 @@ class Orderer {
     }
   }
 
-  /// Each node straight after its branches: the hungriest first, or the last.
+  /// Puts each node straight after its branches. The branch that needs the most memory goes first
+  /// or last.
   std::vector<int> depth_first(bool hungriest_first) const {
     std::vector<int> order;
     std::map<int, size_t> branches_taken;
@@ -53,7 +55,7 @@ class Orderer {
     return order;
   }
 
-  /// Above what is alive at the start.
+  /// Gives the peak, not counting what is live at the start.
   int64_t peak_bytes(const std::vector<int>& order) const {
     std::map<ValueId, size_t> reads;
     int64_t level = 0;

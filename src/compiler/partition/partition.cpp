@@ -31,9 +31,14 @@ std::vector<Partition> partition(const Graph& graph, const std::vector<DeviceId>
   return phases;
 }
 
-std::vector<DeviceId> devices_by(const Reasons& reasons) {
-  std::vector<DeviceId> devices;
-  for (const auto& reason : reasons) devices.push_back(reason ? kHost : kNpu);
+std::vector<DeviceId> devices_by(std::span<const Reasons> by_accelerator) {
+  std::vector<DeviceId> devices(by_accelerator[0].size(), kHost);
+  for (size_t node = 0; node < devices.size(); ++node) {
+    const auto taker = std::ranges::find_if(by_accelerator,
+                                            [&](const Reasons& reasons) { return !reasons[node]; });
+    if (taker != by_accelerator.end())
+      devices[node] = 1 + static_cast<DeviceId>(taker - by_accelerator.begin());
+  }
   return devices;
 }
 

@@ -13,19 +13,20 @@ inline constexpr DeviceId kNpu = 1;
 struct Partition {
   DeviceId device = kHost;
   std::vector<int> nodes;
-  std::optional<int> core;  ///< If it is a stage of a pipeline.
+  std::optional<int> core;  ///< The core is set if the partition is a stage of a pipeline.
 
   bool is_delegated() const { return device != kHost; }
 };
 
-/// By node: why it stays on the CPU, or nothing.
+/// For each node, why one accelerator does not take it, or nothing if that accelerator does.
 using Reasons = std::vector<std::optional<std::string>>;
 
 /// Orders the nodes into few partitions, given the device of each. With one device beside the host,
 /// that gets the fewest possible.
 std::vector<Partition> partition(const Graph& graph, const std::vector<DeviceId>& devices);
 
-/// By node: the host where there is a reason, and else the NPU.
-std::vector<DeviceId> devices_by(const Reasons& reasons);
+/// Gives each node to the first accelerator that has no reason against it, and else to the host.
+/// `by_accelerator` starts with device 1, and must not be empty.
+std::vector<DeviceId> devices_by(std::span<const Reasons> by_accelerator);
 
 }  // namespace tg::compiler

@@ -171,9 +171,9 @@ class NpuClient::NpuChannel final : public Channel {
 
   Clock* clock() override { return &seat_; }
 
-  void read(Conditions& conditions) const override {
+  void read(DeviceConditions& conditions) const override {
     const DeviceReadings& readings = seat_.readings();
-    conditions.device_celsius = readings.celsius;
+    conditions.celsius = readings.celsius;
     conditions.warning_celsius = readings.warning_celsius;
     conditions.share_of_others = readings.share_of_others;
     conditions.clock_share = readings.clock_hz / board_.target().clock_hz();

@@ -6,7 +6,7 @@
 
 namespace tg::kernels::simd {
 
-/// With FMA and F16C.
+/// This instruction set also needs FMA and F16C.
 struct Avx2 : Portable<32> {
   TG_INLINE static __m256i first_words(int64_t count) {
     return __m256i(lane_numbers<Avx2>() < static_cast<int32_t>(count));
@@ -83,7 +83,8 @@ struct Avx2 : Portable<32> {
   TG_INLINE static Bytes16 pick(Bytes16 bytes, Bytes16 picks) {
     return Bytes16(_mm_shuffle_epi8(__m128i(bytes), __m128i(picks)));
   }
-  /// Sixteen entries at a time. Saturation sets the sign of all other indices, which picks zero.
+  /// Looks up sixteen entries at a time. Saturation sets the sign of all other indices, which picks
+  /// zero.
   TG_INLINE static Bytes look_up(const uint8_t* table, Bytes indices) {
     __m256i found{};
     TG_UNROLL for (int first = 0; first < 256; first += 16) {

@@ -6,7 +6,7 @@
 
 namespace tg::kernels::simd {
 
-/// F, BW, DQ and VL.
+/// This instruction set needs AVX-512 F, BW, DQ and VL.
 struct Avx512 : Portable<64> {
   static constexpr int kRegisters = 32;
 
@@ -48,7 +48,7 @@ struct Avx512 : Portable<64> {
     return Ints(_mm512_cvtepu8_epi32(read<__m128i>(at)));
   }
   TG_INLINE static __m128i low_bytes(Ints values) { return _mm512_cvtepi32_epi8(__m512i(values)); }
-  /// Packing and unpacking keep to 128-bit quarters, for which this makes up.
+  /// Packing and unpacking work within 128-bit quarters. This permutation restores the order.
   TG_INLINE static __m512i across_quarters(__m512i words) {
     return _mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
@@ -78,7 +78,7 @@ struct Avx512 : Portable<64> {
   TG_INLINE static Bytes16 pick(Bytes16 bytes, Bytes16 picks) {
     return Bytes16(_mm_shuffle_epi8(__m128i(bytes), __m128i(picks)));
   }
-  /// Finds the pair of entries, and then the entry; for the even bytes and for the odd.
+  /// Finds the pair of entries and then the entry, once for the even bytes and once for the odd.
   TG_INLINE static Bytes look_up(const uint8_t* table, Bytes indices) {
     using Shorts = Vector<uint16_t, kBytes>;
     const auto entries = [&](Shorts index) {

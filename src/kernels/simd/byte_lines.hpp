@@ -104,7 +104,7 @@ class ByteLines {
       };
       write(job.scratch + i * kWord, mix(at(job.row.low), at(job.row.high), job.row.weight));
     }
-    // Or else lanes that are thrown away could overflow.
+    // Without these zeros, lanes that are thrown away could overflow.
     write(job.scratch + count * kWord, Ints{});
     for (int64_t x = 0; x < job.out_width; ++x) {
       const Neighbours<int64_t> column = job.columns[x];
@@ -155,7 +155,7 @@ class ByteLines {
     }
   }
 
-  /// Planes of a few channels into pixels, in a form that compilers vectorise.
+  /// Interleaves the planes of a few channels into pixels, in a form that compilers vectorise.
   template <class T, int kRows>
   static void weave(const Lines lines, uint8_t* __restrict to) {
     for (int64_t i = 0; i < lines.count; ++i) {

@@ -21,7 +21,7 @@ class Dense {
   static constexpr int kLanes = Isa::kLanes;
   static constexpr int kMostVectors = Isa::kRegisters == 32 ? 4 : 3 - Products::kSpare;
 
-  /// As many as leave registers for the weights and one input.
+  /// Gives the most pixels that leave registers for the weights and one input.
   static constexpr int pixels(int vectors) {
     const int most = (Isa::kRegisters - vectors - 1 - Products::kSpare) / vectors;
     return most < 8 ? most : 8;

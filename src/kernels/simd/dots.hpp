@@ -34,12 +34,12 @@ class Dots {
   };
 
   static void depthwise(const DepthwiseDotJob& job) {
-    // A 3x3 filter has these, and its weights then stay in registers.
+    // A 3x3 filter has this many taps, and its weights then stay in registers.
     constexpr int kUsualTaps = 12 / kElements;
     job.tap_count == kUsualTaps ? slide<kUsualTaps>(job) : slide<0>(job);
   }
 
-  /// The last vector of channels goes first, so that what it writes too many is overwritten.
+  /// The last vector of channels goes first, so that later stores overwrite its surplus lanes.
   template <int kTaps>
   static void slide(const DepthwiseDotJob job) {
     const int64_t tap_count = kTaps ? kTaps : job.tap_count;

@@ -79,7 +79,7 @@ class FloatFilters {
     using Ints = typename Isa::Ints;
     constexpr int kPerWord = 8;
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      // Within the bits of kWhole a nibble is a float already.
+      // A nibble in the low mantissa bits of kWhole is a float already.
       const Floats offset = read<Floats>(least + channel) - kWhole;
       const Floats scale = read<Floats>(scales + channel);
       for (int64_t word = 0; word * kPerWord < depth; ++word) {
@@ -112,7 +112,7 @@ class FloatFilters {
     d[4] = plus(even_two, -2, odd_two);
   }
 
-  /// Leaves the results in the first four.
+  /// Leaves the results in the first four entries of `m`.
   TG_INLINE static void collect(Floats (&m)[kSide]) {
     const Floats even_one = m[1] + m[2], odd_one = m[1] - m[2];
     const Floats even_two = m[3] + m[4], odd_two = m[3] - m[4];
@@ -157,7 +157,8 @@ class FloatFilters {
       auto from = reinterpret_cast<uintptr_t>(job.input) + line->input +
                   x * kStride * job.position_step + channel;
       TG_UNROLL for (int at = 0; at < kPositions; ++at, from += job.position_step) {
-        // Or else the compiler keeps each position's offset, in more registers than there are.
+        // Without this barrier the compiler keeps each position's offset, in more registers than
+        // there are.
         asm("" : "+r"(from));
         if (!kIsInside && at >= end) break;
         if (!kIsInside && at < first) continue;

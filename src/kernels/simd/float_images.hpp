@@ -15,7 +15,7 @@ class FloatImages {
          kind == Pooling::Sum ? 1 : static_cast<double>(job.rows * job.columns), min, max);
   }
 
-  /// Of floats, or of unsigned bytes.
+  /// The elements are floats or unsigned bytes.
   template <int kElement>
   static void blend(const BlendJob<float>& shared) {
     const BlendJob<float> job = shared;

@@ -66,7 +66,7 @@ class FloatLines {
 
   [[gnu::flatten]] static void quantise(const ByteEncoding& shared, const Lines& lines) {
     const ByteEncoding e = shared;
-    // As signed numbers, which narrow() gives.
+    // The zero point is taken as a signed number, since narrow() gives those.
     const int32_t zero = e.zero_point - (e.is_signed ? 0 : 128);
     const auto flip = static_cast<int8_t>(e.is_signed ? 0 : -128);
     const auto rounded = [&](Floats real) {

@@ -14,12 +14,12 @@ class FloatMath {
 
   TG_INLINE static Floats exp(Floats x) {
     const Split split = split_exp(clamped<Isa>(x, -104, 89));
-    // In two steps, so that the result can overflow or be subnormal.
+    // The exponent is applied in two steps, so that the result can overflow or be subnormal.
     const Ints half = split.exponent >> 1;
     return (split.rest + 1) * power_of_two(half) * power_of_two(split.exponent - half);
   }
 
-  /// For x <= 0. It gives zero in place of subnormal numbers, which are slow.
+  /// Gives exp(x) for x <= 0, with zero in place of subnormal numbers, which are slow.
   TG_INLINE static Floats decay(Floats x) {
     const Split split = split_exp(x);
     const Floats power = power_of_two(split.exponent);
@@ -55,8 +55,9 @@ class FloatMath {
   using Ints = typename Isa::Ints;
   using Unsigned = typename Isa::Unsigned;
   static constexpr uint32_t kSign = 1U << 31;
-  static constexpr float kLeastNormal = -87;  ///< As a logarithm.
-  static constexpr float kErfcEnd = 4;        ///< From here on, erf rounds to 1.
+  /// The logarithm of the least normal float, rounded up.
+  static constexpr float kLeastNormal = -87;
+  static constexpr float kErfcEnd = 4;  ///< From here on, erf rounds to 1.
 
   /// exp(x) = (1 + rest) * 2^exponent
   struct Split {
@@ -75,7 +76,7 @@ class FloatMath {
   TG_INLINE static Split split_exp(Floats x) {
     const Floats shifted = polynomial(x, 1.44269504F, kWhole);
     const Floats whole = shifted - kWhole;
-    // ln 2 in two parts, of which the first multiplies exactly.
+    // The constant ln 2 is split into two parts, of which the first multiplies exactly.
     Floats r = Isa::multiply_add(whole, all<Floats>(-0x1.62e4p-1F), x);
     r = Isa::multiply_add(whole, all<Floats>(-0x1.7f7d1cp-20F), r);
     return {

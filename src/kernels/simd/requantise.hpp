@@ -5,7 +5,7 @@
 
 namespace tg::kernels::simd {
 
-/// From 32-bit sums to results.
+/// Requantises 32-bit sums.
 template <class Isa>
 class Requantise {
  public:

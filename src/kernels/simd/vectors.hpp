@@ -38,13 +38,13 @@ TG_INLINE To as(From value) {
   return __builtin_bit_cast(To, value);
 }
 
-/// `number` in every lane.
+/// Puts `number` in every lane.
 template <class V, class T>
 TG_INLINE V all(T number) {
   return number - V{};
 }
 
-/// For numbers and vectors. Each gives `a` if either is NaN.
+/// These functions take numbers and vectors. Each gives `a` if either operand is NaN.
 template <class T>
 TG_INLINE T lesser(T a, T b) {
   return b < a ? b : a;
@@ -57,7 +57,7 @@ TG_INLINE T greater(T a, T b) {
 /// Copies fewer than 2 * kPiece bytes without a call.
 template <int kPiece>
 TG_INLINE void copy_few(uint8_t* to, const uint8_t* from, int64_t count) {
-  count &= 2 * kPiece - 1;  // Tells the compiler so.
+  count &= 2 * kPiece - 1;  // The mask tells the compiler that bound.
   if (count >= kPiece) {
     __builtin_memcpy(to, from, kPiece);
     __builtin_memcpy(to + count - kPiece, from + count - kPiece, kPiece);
@@ -125,7 +125,7 @@ struct Portable {
     return __builtin_convertvector(
         read<HalfFloats>(reinterpret_cast<const uint8_t*>(&values) + kHalf * kSize / 2), Doubles);
   }
-  /// Between floats and kLanes float16 in memory, rounding to even.
+  /// These two convert between floats and kLanes float16 in memory, rounding to even.
   TG_INLINE static Floats read_halves(const uint8_t* at) {
     Floats values{};
     for (int i = 0; i < kLanes; ++i) values[i] = static_cast<float>(read<Half>(at + 2 * i));
@@ -135,7 +135,7 @@ struct Portable {
     for (int i = 0; i < kLanes; ++i) write(at + 2 * i, static_cast<Half>(values[i]));
   }
 
-  /// The first kLanes bytes, as unsigned.
+  /// Widens the first kLanes bytes, which it reads as unsigned.
   TG_INLINE static Ints widen(Bytes bytes) {
     return __builtin_convertvector(read<Vector<uint8_t, kLanes>>(&bytes), Ints);
   }
@@ -149,7 +149,7 @@ struct Portable {
   TG_INLINE static void zip_bytes(const Bytes (&rows)[4], uint8_t* to) {
     for (int i = 0; i < 4 * kSize; ++i) to[i] = static_cast<uint8_t>(rows[i % 4][i / 4]);
   }
-  /// All lanes in their order, saturated.
+  /// Narrows all lanes to bytes, in their order and with saturation.
   TG_INLINE static Bytes narrow(Ints a, Ints b, Ints c, Ints d) {
     const Ints parts[] = {a, b, c, d};
     Bytes bytes{};
@@ -158,7 +158,7 @@ struct Portable {
     return bytes;
   }
 
-  /// In the even lanes; the others may hold anything.
+  /// Moves the odd lanes into the even ones. The other lanes may hold anything.
   TG_INLINE static Unsigned odd_lanes(Unsigned values) {
     return as<Unsigned>(as<Longs>(values) >> 32);
   }
@@ -181,7 +181,7 @@ struct Portable {
     for (int i = 0; i < 16; ++i) picked[i] = picks[i] < 0 ? int8_t{0} : bytes[picks[i]];
     return picked;
   }
-  /// In a table of 256.
+  /// The table has 256 entries.
   TG_INLINE static Bytes look_up(const uint8_t* table, Bytes indices) {
     for (int i = 0; i < kSize; ++i)
       indices[i] = static_cast<int8_t>(table[static_cast<uint8_t>(indices[i])]);
@@ -189,7 +189,7 @@ struct Portable {
   }
 };
 
-/// The first `count` bytes at `at`, or a whole vector if there are more.
+/// Reads the first `count` bytes at `at`, or a whole vector if there are more.
 template <class Isa>
 TG_INLINE typename Isa::Bytes load_bytes(const uint8_t* at, int64_t count) {
   return count >= Isa::kBytes ? read<typename Isa::Bytes>(at) : Isa::read_bytes(at, count);
@@ -200,7 +200,7 @@ TG_INLINE void store_bytes(uint8_t* at, typename Isa::Bytes values, int64_t coun
   count >= Isa::kBytes ? write(at, values) : Isa::write_bytes(at, values, count);
 }
 
-/// Likewise for words.
+/// Reads the first `count` words, or a whole vector if there are more.
 template <class Isa>
 TG_INLINE typename Isa::Floats load_floats(const uint8_t* at, int64_t count) {
   return count >= Isa::kLanes ? read<typename Isa::Floats>(at) : Isa::read_words(at, count);
@@ -211,14 +211,14 @@ TG_INLINE void store_floats(uint8_t* at, typename Isa::Floats values, int64_t co
   count >= Isa::kLanes ? write(at, values) : Isa::write_words(at, values, count);
 }
 
-/// A lane for each of `count` unsigned bytes, or of as many as there are lanes.
+/// Reads up to `count` unsigned bytes, one into each lane.
 template <class Isa>
 TG_INLINE typename Isa::Ints load_widened(const uint8_t* at, int64_t count) {
   if (count < Isa::kLanes) return Isa::widen(Isa::read_bytes(at, count));
   return Isa::read_widened(at);
 }
 
-/// The low byte of each of `count` lanes, or of all.
+/// Writes the low byte of up to `count` lanes.
 template <class Isa>
 TG_INLINE void store_low_bytes(uint8_t* at, typename Isa::Ints values, int64_t count) {
   const auto bytes = Isa::low_bytes(values);
@@ -235,7 +235,7 @@ TG_INLINE typename Isa::Floats clamped(typename Isa::Floats values, float min, f
 /// A float of this size has no bits for a fraction.
 inline constexpr float kWhole = 0x1.8p23F;
 
-/// The nearest integers, ties to even, for values under 2^22.
+/// Rounds values under 2^22 to the nearest integers, ties to even.
 template <class Isa>
 TG_INLINE typename Isa::Ints nearest(typename Isa::Floats values) {
   return as<typename Isa::Ints>(as<typename Isa::Unsigned>(values + kWhole) - as<uint32_t>(kWhole));
@@ -287,7 +287,7 @@ TG_INLINE void for_each_tap(const PoolJob& job, const uint8_t* window, const Vis
   }
 }
 
-/// 0, 1, 2 and so on.
+/// Gives each lane its own index.
 template <class Isa>
 TG_INLINE typename Isa::Ints lane_numbers() {
   constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/words.hpp"
 #include "profile/bandwidth.hpp"
 #include "profile/registers.hpp"
 #include "report/profile/json.hpp"
@@ -10,7 +11,13 @@
 namespace tg::report::page {
 namespace {
 
-/// Past this the lists of instructions and of tensors are left out, so that the page still opens.
+using profile::ErrorsByNode;
+using profile::LayerError;
+using profile::Network;
+
+constexpr const char* kStatusNames[] = {"good", "warning", "bad", "plain"};
+/// With more instructions, the lists of instructions and tensors are left out, so that the page
+/// still opens.
 constexpr int64_t kMostInstructions = 20000;
 constexpr int kBandwidthSteps = 1024;
 
@@ -134,7 +141,7 @@ void add_instructions(const Profile& profile, const Network& network, Json& json
   json["idle_gaps"] = idle_gaps_json(profile);
 }
 
-/// One entry for each id, over all calls.
+/// Adds one entry for each id, over all calls.
 void add_unproven(const Profile& profile, const Network& network, Json& json) {
   Json list = Json::array();
   for (const profile::Call& call : profile.calls) {
@@ -190,7 +197,7 @@ Page deployment_page(const PageSubject& of) {
   const Network network =
       of.source ? Network(of.summary.layers, *of.source, profile) : Network(*profile, tensors);
   const ErrorsByNode errors = errors_by_node(network, of.errors);
-  const FirstScreen screen = first_screen(of, network, errors);
+  const FirstScreen screen = profile::first_screen(of, network, errors);
 
   Json json = of.printed ? *of.printed : json_of(of.summary);
   json["command"] = of.command;
@@ -222,7 +229,7 @@ Page deployment_page(const PageSubject& of) {
 
 Page comparison_page(const std::string& file, const std::vector<Standing>& rows,
                      const std::vector<Json>& reports) {
-  const FirstScreen screen = first_screen(rows);
+  const FirstScreen screen = profile::first_screen(rows);
   Json json = json_of(file, rows);
   json["command"] = "compare";
   add_first_screen(screen, json);

@@ -1,14 +1,21 @@
 #pragma once
 
-#include "report/page/answers.hpp"
+#include "report/comparison.hpp"
+#include "report/page/html.hpp"
 
 // What report.json and report.html say. docs/reference/results.md describes both.
 namespace tg::report::page {
 
+struct PageSubject : profile::Subject {
+  std::string_view command;
+  const profile::LayerErrors* errors = nullptr;
+  const Json* printed = nullptr;  ///< The page adds to this document, or else to the summary's.
+};
+
 struct Page {
   std::shared_ptr<const Json> json;
   std::string html;
-  FirstScreen screen;
+  profile::FirstScreen screen;
 };
 
 Page deployment_page(const PageSubject& subject);

@@ -1,4 +1,5 @@
-#include "report/page/answers.hpp"
+#include "report/page/html.hpp"
+
 #include "report/table.hpp"
 
 namespace tg::report::page {
@@ -7,14 +8,15 @@ namespace {
 // kStyle and kScript: the files in assets/, joined by layer.cmake.
 #include "page_assets.inc"
 
-/// No name can then end the element that holds the document, or open a comment in it.
+/// Escapes "<", so that no name can end the element that holds the document, or open a comment in
+/// it.
 std::string without_markup(std::string_view json) {
   std::string text;
   for (const char c : json) c == '<' ? text += "\\u003c" : text += c;
   return text;
 }
 
-/// For viewers that run no scripts, such as a mail program's preview.
+/// Gives the answers for viewers that run no scripts, such as a mail program's preview.
 std::string plain_answers(const FirstScreen& screen) {
   std::string html = "<p>The charts need JavaScript.</p><dl>";
   const auto add = [&](std::string_view term, std::string_view text) {

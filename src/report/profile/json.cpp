@@ -5,6 +5,7 @@
 #include "npu/program/text.hpp"
 #include "profile/energy.hpp"
 #include "profile/registers.hpp"
+#include "profile/results.hpp"
 #include "report/profile/output.hpp"
 
 namespace tg::report {
@@ -77,7 +78,7 @@ Json commands_json(const std::vector<StreamCommand>& commands) {
 
 Json finding_json(const Finding& finding) {
   std::string advice;
-  for (const Remedy& remedy : finding.remedies) advice += remedy_text(remedy) + " ";
+  for (const SpeedRemedy& remedy : finding.remedies) advice += remedy_text(remedy) + " ";
   return {{"id", finding.id},
           {"cycles", whole(finding.cycles)},
           {"what", finding.what},
@@ -133,7 +134,8 @@ class Trace {
 
   const Profile& profile_;
   Json events_ = Json::array();
-  std::vector<std::pair<std::string, int64_t>> lanes_;  ///< Each with its last slice's end.
+  /// Each track's name, with the end of its last slice.
+  std::vector<std::pair<std::string, int64_t>> lanes_;
 };
 
 }  // namespace
@@ -242,8 +244,8 @@ void add_totals(const Profile& profile, Json& json) {
   for (const auto& [name, value] : profile.counters()) counters[name] = value;
 }
 
-std::string profile_json(const Profile& profile, const std::vector<Finding>& findings,
-                         const ProfileOptions& options) {
+tensorglass::Report profile_report(const Profile& profile, const std::vector<Finding>& findings,
+                                   const ProfileOptions& options) {
   Json json = new_document();
   add_totals(profile, json);
   json["findings"] = Json::array();
@@ -259,7 +261,7 @@ std::string profile_json(const Profile& profile, const std::vector<Finding>& fin
   if (options.registers) json["commands"] = commands_json(list_commands(profile));
   if (options.registers_at)
     json["registers"] = commands_json(registers_at(profile, *options.registers_at));
-  return to_string(json);
+  return report_of(profile_text(profile, findings, options), json, result_of(profile, findings));
 }
 
 std::string trace_json(const Profile& profile) {

@@ -12,17 +12,11 @@ using profile::Finding;
 using profile::Profile;
 using tensorglass::ProfileOptions;
 
-/// A JSON name as people read it.
-std::string words(std::string_view name);
-
-/// A sentence that says what was tried, and what it gained.
-std::string remedy_text(const profile::Remedy& remedy);
-
 std::string profile_text(const Profile& profile, const std::vector<Finding>& findings,
                          const ProfileOptions& options);
 
-std::string profile_json(const Profile& profile, const std::vector<Finding>& findings,
-                         const ProfileOptions& options);
+tensorglass::Report profile_report(const Profile& profile, const std::vector<Finding>& findings,
+                                   const ProfileOptions& options);
 
 /// Gives the timeline in the Trace Event Format.
 std::string trace_json(const Profile& profile);

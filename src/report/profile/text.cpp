@@ -192,7 +192,7 @@ Table bank_table(const Profile& profile, const Names& names) {
   return table;
 }
 
-/// What held an instruction's start, and what it lost most to once it ran.
+/// Says what delayed an instruction's start, and what it lost the most time to once it ran.
 std::string stall_text(const Call& call, const timing::InstructionTime& time) {
   std::vector<std::string> parts;
   if (time.hold != timing::Hold::None) {
@@ -343,7 +343,7 @@ Table findings_table(const Profile& profile, const Names& names, std::vector<Fin
          fmt::format("{}: {} cycles, {} of the time", finding.what, number(finding.cycles),
                      percent(ratio(finding.cycles, profile.cycles)))});
     table.rows.push_back({"  most in", join(layers, ", ")});
-    for (const Remedy& remedy : finding.remedies)
+    for (const SpeedRemedy& remedy : finding.remedies)
       table.rows.push_back({"  tried", remedy_text(remedy)});
     table.rows.push_back({"  not tried", std::string(finding.advice)});
   }
@@ -354,17 +354,6 @@ Table findings_table(const Profile& profile, const Names& names, std::vector<Fin
 }
 
 }  // namespace
-
-std::string words(std::string_view name) {
-  std::string text(name);
-  std::replace(text.begin(), text.end(), '_', ' ');
-  if (text.starts_with("mac")) return fmt::format("MAC{}", text.substr(3));
-  return text == "cpu" ? "CPU" : text;
-}
-
-std::string remedy_text(const Remedy& remedy) {
-  return fmt::format("{} saves {} of the time (simulated).", remedy.action, percent(remedy.gain));
-}
 
 std::string profile_text(const Profile& profile, const std::vector<Finding>& findings,
                          const ProfileOptions& options) {

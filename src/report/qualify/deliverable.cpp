@@ -188,10 +188,12 @@ tensorglass::Report qualification_report(const Subject& subject, const std::stri
       std::ranges::all_of(deliverables, &Verdict::passes, &Deliverable::verdict);
   Json json = verdict_json(subject, has_passed);
   std::vector<Table> tables;
+  std::vector<tensorglass::DeliverableResult> result;
   Table verdict{fmt::format("{} on {} (simulated); the files are in {}", subject.file,
                             subject.target, folder)};
   for (const auto& [one, files] : deliverables) {
     const std::string& name = files[0].path;
+    result.push_back({name, one.passes(), {one.checks.begin(), one.checks.end()}});
     Json& entry = json["deliverables"].emplace_back();
     entry["file"] = name;
     entry["passed"] = one.passes();
@@ -207,7 +209,7 @@ tensorglass::Report qualification_report(const Subject& subject, const std::stri
                                                                    count_text(skipped, "check"))});
   }
   tables.push_back(std::move(verdict));
-  return {to_text(tables), to_string(json), has_passed};
+  return report_of(to_text(tables), json, std::move(result), has_passed);
 }
 
 }  // namespace tg::report

@@ -1,6 +1,7 @@
 // dma.csv and its plot.
 #include <algorithm>
 
+#include "base/words.hpp"
 #include "report/documents.hpp"
 #include "report/qualify/deliverable.hpp"
 

@@ -66,7 +66,7 @@ def test_a_cause_comes_once_and_a_faster_memory_gains_what_it_is_said_to(save):
     for flags, gain in tried.items():
         changed = cycles(package, "--target", U55, *flags.split())
         assert 1 - changed / cycles(package) == pytest.approx(gain, abs=0.006)
-    assert "saves" in text and "Not tried" not in text
+    assert "saves" in text and "Prune or cluster" not in text
 
 
 def test_more_sram_is_suggested_only_if_it_gains(save):
@@ -79,11 +79,26 @@ def test_more_sram_is_suggested_only_if_it_gains(save):
     assert remedies(steps)["--sram 71680"] == pytest.approx(gain, abs=0.006)
 
 
-def test_a_cause_with_nothing_to_try_states_its_cost_alone(save):
+def test_a_cause_without_a_tried_remedy_has_advice_and_no_gain(save):
     b = Builder()
     text, steps = compiled(save(b.finish(ops.depthwise(b, shape=(1, 32, 32, 32)))), *ON_NPU)
     assert re.search(r"Depthwise .* costs \d+% of the time", text) and "saves" not in text
     assert steps[0]["advice"].startswith("Not tried: ")
+    shown = " ".join(text.split("What to try next")[1].split())
+    assert steps[0]["advice"] in shown and not re.search(r"costs \d+% of the time\. \d\.", shown)
+
+
+def test_too_small_an_arena_names_tensors_as_the_profile_does(save, tmp_path):
+    b = Builder()
+    x = ops.conv(b, shape=(1, 32, 32, 16), channels=32)
+    path = save(b.finish(ops.conv(b, ops.conv(b, x, channels=32), channels=8)))
+    flags = (*ON_NPU, "--no-fusion", "--no-tiling")
+    message = cli.refusal(1, "compile", path, *flags, "--arena", 100, "-o", tmp_path / "out")
+    sizes = dict(re.findall(r"'([^']+)' \(([\d.]+) KiB\)", message))
+    total = int(re.search(r"at least (\d+) bytes", message)[1])
+    assert sum(map(float, sizes.values())) * 1024 > total and "which overlap" in message
+    tensors = json.loads(cli.call("profile", path, *flags, "--level", "tensors", "--json"))
+    assert sizes.keys() <= {tensor["name"] for tensor in tensors["tensors"]}
 
 
 def test_the_buffers_of_one_layer_have_different_names(save):

@@ -1,4 +1,4 @@
-#include "report/page/answers.hpp"
+#include "profile/answers.hpp"
 
 #include <fmt/core.h>
 
@@ -7,20 +7,18 @@
 
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "report/profile/output.hpp"
 
-namespace tg::report::page {
+namespace tg::profile {
 namespace {
 
 using enum Answer::Status;
-using profile::Processor;
-using profile::ratio;
+using quant::QuantisationSummary;
 
 constexpr double kNearlyFull = 0.9;
-/// An output's SQNR is doubtful under the first, and poor under the second.
+/// An output's SQNR is doubtful under kDoubtfulDb, and poor under kPoorDb.
 constexpr double kDoubtfulDb = 20;
 constexpr double kPoorDb = 15;
-/// The points that a metric loses are doubtful over the first, and poor over the second.
+/// A metric's loss is doubtful over kDoubtfulDrop points, and poor over kPoorDrop.
 constexpr double kDoubtfulDrop = 1;
 constexpr double kPoorDrop = 5;
 constexpr size_t kNamedNodes = 3;
@@ -40,11 +38,12 @@ std::string figure(double value) {
   return value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
-std::string percent(double share) {
-  return share > 0 && share < 0.005 ? "under 1%" : report::percent(share);
+std::string share_text(double share) {
+  return share > 0 && share < 0.005 ? "under 1%" : percent(share);
 }
 
-Answer::Status status_of(double sqnr_db, const std::optional<QuantisationSummary::Score>& score) {
+/// Judges by the metric's score where there is one, and else by the SQNR.
+Answer::Status status_of(double sqnr_db, const auto& score) {
   if (!score) return sqnr_db < kPoorDb ? Bad : sqnr_db < kDoubtfulDb ? Warning : Good;
   const double drop = score->before - score->after;
   return drop > kPoorDrop ? Bad : drop > kDoubtfulDrop ? Warning : Good;
@@ -72,7 +71,7 @@ std::string activity(std::string_view bound) {
 
 class Answerer {
  public:
-  Answerer(const PageSubject& subject, const Network& network, const ErrorsByNode& errors)
+  Answerer(const Subject& subject, const Network& network, const ErrorsByNode& errors)
       : of_(subject), summary_(subject.summary), network_(network), errors_(errors) {}
 
   FirstScreen all() && {
@@ -84,13 +83,12 @@ class Answerer {
       step("Before you ship it",
            "`tensorglass qualify` holds memory, bandwidth, timing and faults against limits.");
     }
-    if (!has_npu()) step("Try it on an NPU", "Give `--target`; `tensorglass targets` lists them.");
+    if (!of_.target.has_accelerator())
+      step("Try it on an NPU", "Give `--target`; `tensorglass targets` lists them.");
     return std::move(screen_);
   }
 
  private:
-  bool has_npu() const { return of_.target.npu || of_.target.vendor; }
-
   void step(std::string what, std::string advice, std::vector<int> nodes = {}) {
     std::erase(nodes, Network::kNone);
     screen_.steps.push_back({std::move(what), std::move(advice), std::move(nodes)});
@@ -121,7 +119,7 @@ class Answerer {
     };
     const auto part = [&](int64_t bytes, std::optional<int64_t> room, const std::string& memory) {
       return room ? fmt::format("{} of the {} in {} ({})", size_text(bytes), size_text(*room),
-                                memory, percent(share(bytes, room)))
+                                memory, share_text(share(bytes, room)))
                   : fmt::format("{} in {}", size_text(bytes), memory);
     };
     std::string detail = "It takes " + part(use.sram, of_.sram_bytes, "SRAM");
@@ -151,7 +149,8 @@ class Answerer {
            "A lower `--sram`, or `--optimize memory`, trades speed for room.");
     }
     return answer(kFit, is_tight ? Warning : Good,
-                  fmt::format("Yes: {} of SRAM", percent(share(use.sram, of_.sram_bytes))), detail);
+                  fmt::format("Yes: {} of SRAM", share_text(share(use.sram, of_.sram_bytes))),
+                  detail);
   }
 
   Answer speed() const {
@@ -161,18 +160,18 @@ class Answerer {
                     "From the chip's published peak rates. Real chips are slower.", "estimated");
     }
     if (!of_.profile) return answer(kSpeed, Plain, "Not known", "There is no program to time.");
-    const profile::Profile& made = *of_.profile;
+    const Profile& made = *of_.profile;
     std::string detail = fmt::format("{} inferences a second at {} MHz.", figure(made.per_second()),
                                      figure(of_.target.clock_hz() / 1e6));
     if (!made.calls.empty()) {
       detail += fmt::format(" The NPU is mostly {}, and reaches {} of its peak.",
-                            activity(made.npu.bound()), percent(made.npu.utilisation()));
+                            activity(made.npu.bound()), share_text(made.npu.utilisation()));
     }
     return answer(kSpeed, Plain, figure(made.milliseconds(made.cycles)) + " ms", detail,
                   made.calls.empty() ? "estimated" : "simulated");
   }
 
-  /// The layer after which the error is most times what it was before.
+  /// Finds the layer at which the SQNR falls the most.
   int steepest_fall() const {
     constexpr double kOrdinaryDb = 35;
     int found = Network::kNone;
@@ -249,7 +248,7 @@ class Answerer {
     for (const auto& [layer, remedies] : of_.diagnosis->culprits) {
       const int node = network_.named(layer.name);
       if (result.nodes.empty() && node != Network::kNone) result.nodes = {node};
-      add(fmt::format("One layer makes {} of the noise ({})", percent(layer.share),
+      add(fmt::format("One layer makes {} of the noise ({})", share_text(layer.share),
                       word_for(layer.cause)),
           remedies, {node});
     }
@@ -261,7 +260,7 @@ class Answerer {
   }
 
   Answer fallback() const {
-    if (!has_npu() || !of_.misfit.empty())
+    if (!of_.target.has_accelerator() || !of_.misfit.empty())
       return answer(kFallback, Plain, "No NPU in use", "Every layer is shown as the CPU runs it.");
     const std::vector<Network::Entry>& entries = network_.entries();
     std::vector<int> nodes;
@@ -270,7 +269,7 @@ class Answerer {
       if (entries[node].row.device == "cpu") nodes.push_back(node);
       on_npu += entries[node].row.device == "npu" ? 1 : 0;
     }
-    // As the terminal counts them, where a layer may have become several.
+    // Layers are counted as in the terminal's table, where one may have become several.
     const int64_t on_cpu = summary_.count_on("cpu");
     if (of_.source) on_npu = summary_.count_on("npu");
     const std::string_view basis = summary_.vendor ? "estimated" : "";
@@ -288,7 +287,7 @@ class Answerer {
     nodes.resize(std::min(nodes.size(), kNamedNodes));
     return answer(
         kFallback, share > 0.5 || on_npu == 0 ? Bad : Warning, headline,
-        of_.profile ? fmt::format("The CPU's part of the time is {}.", percent(share)) : "",
+        of_.profile ? fmt::format("The CPU's part of the time is {}.", share_text(share)) : "",
         "estimated", nodes);
   }
 
@@ -305,15 +304,15 @@ class Answerer {
           nodes.push_back(network_.of_layer(layer));
       }
       std::vector<std::string> tried;
-      for (const profile::Remedy& remedy : finding.remedies) tried.push_back(remedy_text(remedy));
+      for (const SpeedRemedy& remedy : finding.remedies) tried.push_back(remedy_text(remedy));
       step(fmt::format("{}, which costs {} of the time", finding.what,
-                       percent(ratio(finding.cycles, of_.profile->cycles))),
+                       share_text(ratio(finding.cycles, of_.profile->cycles))),
            join(tried, " "), nodes);
       screen_.steps.back().detail = fmt::format("Not tried: {}", finding.advice);
     }
   }
 
-  const PageSubject& of_;
+  const Subject& of_;
   const Summary& summary_;
   const Network& network_;
   const ErrorsByNode& errors_;
@@ -322,7 +321,7 @@ class Answerer {
 
 }  // namespace
 
-FirstScreen first_screen(const PageSubject& subject, const Network& network,
+FirstScreen first_screen(const Subject& subject, const Network& network,
                          const ErrorsByNode& errors) {
   return Answerer(subject, network, errors).all();
 }
@@ -346,14 +345,14 @@ FirstScreen first_screen(const std::vector<Standing>& all) {
                                     fmt::format("On {}.", label(fastest)), basis(fastest))
                            : answer(kSpeed, Plain, "Not known", "No target has a published rate."));
   const Standing coarsest = std::ranges::min(rows, {}, [](const Standing& row) {
-    return row.fidelity.is_known ? row.fidelity.sqnr_db.value_or(INFINITY) : -INFINITY;
+    return row.is_accuracy_known ? row.sqnr_db.value_or(INFINITY) : -INFINITY;
   });
-  if (!coarsest.fidelity.is_known) {
+  if (!coarsest.is_accuracy_known) {
     screen.answers.push_back(
         answer(kAccuracy, Plain, "Not measured", "It was quantised without samples."));
     screen.steps.push_back(
         {"Accuracy has not been measured", "Give typical inputs with `--calib`."});
-  } else if (const std::optional<double>& sqnr_db = coarsest.fidelity.sqnr_db) {
+  } else if (const std::optional<double>& sqnr_db = coarsest.sqnr_db) {
     screen.answers.push_back(
         answer(kAccuracy, status_of(*sqnr_db, coarsest.score), error_text(*sqnr_db) + " at worst",
                fmt::format("On {}: {:.1f} dB SQNR.", label(coarsest), *sqnr_db), basis(coarsest)));
@@ -378,4 +377,4 @@ FirstScreen first_screen(const std::vector<Standing>& all) {
   return screen;
 }
 
-}  // namespace tg::report::page
+}  // namespace tg::profile
