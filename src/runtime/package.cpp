@@ -80,19 +80,15 @@ size_t variant_for(const Bundle& bundle, const ReadOptions& options, bool may_pa
   return choose_variant(bundle, wanted(0), may_pad);
 }
 
+/// Whether a file is meant to be a package, even a damaged one.
+bool is_package(const std::string& path, ByteSpan file) {
+  return starts_as_package(file) || path.ends_with(".tgx");
+}
+
 }  // namespace
 
 Bytes write_package(const Package& package) {
   return Bundle(package.target, {sole_plan(package.graph)}).to_bytes();
-}
-
-Package read_package(ByteSpan file) {
-  const std::shared_ptr<const Bundle> bundle = Bundle::from_bytes({file.begin(), file.end()});
-  return {bundle->main_plan(0).graph, bundle->target()};
-}
-
-bool is_package(const std::string& path, ByteSpan file) {
-  return starts_as_package(file) || path.ends_with(".tgx");
 }
 
 bool names_package(const std::string& path) { return is_package(path, read_start(path, 4)); }

@@ -17,11 +17,6 @@ struct Package {
 
 /// Writes a .tgx with one shape and one plan.
 Bytes write_package(const Package& package);
-/// Reads the main plan of a package's first shape.
-Package read_package(ByteSpan file);
-
-/// Whether a file is meant to be a package, even a damaged one.
-bool is_package(const std::string& path, ByteSpan file);
 
 /// Whether a path names a package, by its name and its first bytes. A pipe is left unread.
 bool names_package(const std::string& path);

@@ -12,6 +12,11 @@
 namespace tg {
 namespace {
 
+Package read_package(ByteSpan file) {
+  const std::shared_ptr<const Bundle> bundle = Bundle::from_bytes({file.begin(), file.end()});
+  return {bundle->main_plan(0).graph, bundle->target()};
+}
+
 constexpr const char* kGraph =
     "input %x: float32[2] arena=0\n"
     "const %c: float32[2] = [1, 2]\n"

@@ -4,6 +4,7 @@
 #include "api/building/samples.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
+#include "backends/vendor/file_form.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "devices/simulated/executor.hpp"
 #include "pipeline/obstacles.hpp"
@@ -105,11 +106,15 @@ Built compile(LoadedModel loaded, const Compiling& how) {
   return run_stages(std::move(loaded), std::move(stages));
 }
 
-profile::Summary summarise(const Built& built) {
+profile::Summary summarise(const Built& built, const std::string& written_path) {
   profile::Summary summary = built.naming_file([&] {
     return built.compiled ? profile::summarise(built.path, *built.compiled)
                           : profile::summarise(built.path, built.model);
   });
+  if (summary.vendor && !written_path.empty()) {
+    summary.vendor->file = written_path;
+    summary.vendor->next_command = vendors::next_command(*built.model.target.vendor, written_path);
+  }
   summary.quantisation = built.accuracy.summary;
   if (built.accuracy.summary) summary.quantisation->is_estimate = summary.vendor.has_value();
   summary.warnings.insert(summary.warnings.begin(), built.context.warnings.begin(),

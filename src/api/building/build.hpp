@@ -33,7 +33,8 @@ struct Compiling {
 /// Makes a model ready to run on its target. A file that is ready stays as it is.
 Built compile(LoadedModel loaded, const Compiling& how = {});
 
-profile::Summary summarise(const Built& built);
+/// If a vendor's model file has been written to `written_path`, the summary has the next command.
+profile::Summary summarise(const Built& built, const std::string& written_path = "");
 
 onnx::Storage storage_of(const Built& built);
 

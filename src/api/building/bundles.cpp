@@ -20,16 +20,6 @@ Options for_first_shape(Options options) {
   return options;
 }
 
-/// A model may be read several times, but the user hears each thing once.
-Options noting_once(Options options) {
-  if (!options.note) return options;
-  options.note = [note = options.note,
-                  told = std::make_shared<std::set<std::string>>()](const std::string& text) {
-    if (told->insert(text).second) note(text);
-  };
-  return options;
-}
-
 std::vector<Shape> input_shapes_of(const Variant& variant) {
   std::vector<Shape> shapes;
   for (const TensorSpec& port : input_specs(variant.plans[0].graph))

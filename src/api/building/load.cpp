@@ -1,5 +1,7 @@
 #include "api/building/load.hpp"
 
+#include <set>
+
 #include "api/building/samples.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
@@ -116,6 +118,15 @@ void require_source(const Inputs& inputs) {
   if (inputs.came_compiled)
     bad_input("{}: it is already compiled for an NPU; give the source model",
               printable(inputs.path));
+}
+
+Options noting_once(Options options) {
+  if (!options.note) return options;
+  options.note = [note = options.note,
+                  told = std::make_shared<std::set<std::string>>()](const std::string& text) {
+    if (told->insert(text).second) note(text);
+  };
+  return options;
 }
 
 Options quiet(Options options) {

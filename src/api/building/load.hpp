@@ -69,6 +69,9 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
 /// Refuses, as bad input, a file that came compiled.
 void require_source(const Inputs& inputs);
 
+/// Lets the user hear each note once, though a model may be read several times.
+Options noting_once(Options options);
+
 /// The options for reading or building something on the side, which the user need not hear of.
 Options quiet(Options options);
 

@@ -173,11 +173,7 @@ Report join_rows(const std::string& model_name, const std::vector<RowResult>& re
 Report compare(const std::string& model_path, const std::vector<std::string>& target_names,
                const std::vector<Sweep>& sweeps, const Options& options) {
   const std::vector<ComparisonRow> rows = comparison_rows(target_names, sweeps, options);
-  Options each = options;
-  std::set<std::string> noted;
-  each.note = [&](const std::string& text) {
-    if (options.note && noted.insert(text).second) options.note(text);
-  };
+  const Options each = api::noting_once(options);
   std::vector<RowResult> results;
   for (const ComparisonRow& row : rows) {
     results.push_back(compare_row(model_path, row, each));

@@ -6,8 +6,8 @@
 #include "api/files/build_folder.hpp"
 #include "api/files/contents.hpp"
 #include "api/files/report_files.hpp"
-#include "api/files/vendor.hpp"
 #include "api/options/user_call.hpp"
+#include "backends/vendor/file_form.hpp"
 #include "pipeline/standard_file.hpp"
 #include "profile/results.hpp"
 #include "report/json.hpp"
@@ -49,10 +49,14 @@ std::vector<OutputFile> cpu_files(const Built& built, profile::Summary& summary)
   }
 }
 
-std::vector<OutputFile> target_files(const Built& built, const std::string& folder,
-                                     profile::Summary& summary) {
-  if (summary.vendor) return vendor_files(built, folder, summary);
-  return built.compiled ? board_files(built, built.options, summary) : cpu_files(built, summary);
+std::vector<OutputFile> target_files(const Built& built, profile::Summary& summary) {
+  const std::shared_ptr<const Vendor>& vendor = built.package().target.vendor;
+  if (!vendor)
+    return built.compiled ? board_files(built, built.options, summary) : cpu_files(built, summary);
+  std::vector<OutputFile> files;
+  files.push_back({vendors::file_name(*vendor),
+                   pipeline::vendor_file(built.package().graph, *vendor, storage_of(built))});
+  return files;
 }
 
 using Product = tensorglass::CompiledModel::State;
@@ -67,9 +71,10 @@ Product compile_files(const std::string& path, const std::string& folder, const 
   require_source(loaded);
   Built built = compile(std::move(loaded), {.finds_gains = true});
   const Bundle bundle = with_more_shapes(built, options);
-  profile::Summary summary = summarise(built);
-  std::vector<OutputFile> files =
-      built.naming_file([&] { return target_files(built, folder, summary); });
+  const auto& vendor = built.package().target.vendor;
+  profile::Summary summary =
+      summarise(built, vendor ? std::filesystem::path(folder) / vendors::file_name(*vendor) : "");
+  std::vector<OutputFile> files = built.naming_file([&] { return target_files(built, summary); });
   if (bundle.size() > 1 && !files.empty()) {
     summary.warnings.emplace_back(
         "only model.tgx holds every shape; the other files are for the first");

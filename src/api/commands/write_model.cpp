@@ -1,8 +1,8 @@
 // The commands that write a standard model file.
 #include "api/building/build.hpp"
 #include "api/files/build_folder.hpp"
-#include "api/files/vendor.hpp"
 #include "api/options/user_call.hpp"
+#include "backends/vendor/fitting.hpp"
 #include "base/staging.hpp"
 #include "pipeline/standard_file.hpp"
 #include "quant/hybrid.hpp"
@@ -19,8 +19,9 @@ quant::Dialect dialect_of(const std::string& path) {
 
 Bytes model_file(const Built& built, quant::Dialect dialect) {
   return built.naming_file([&] {
-    if (built.package().target.vendor) return vendor_file(built);
     Graph graph = built.package().graph;
+    if (const auto& vendor = built.package().target.vendor)
+      return pipeline::vendor_file(graph, *vendor, storage_of(built));
     // ONNX's writer does this by itself.
     if (dialect == quant::Dialect::Integer && built.quantisation &&
         built.quantisation->recipe.format.weight_only)
@@ -35,7 +36,11 @@ Built convert_to_file(const std::string& path, const std::string& output_path,
                       const Options& options, Quantisation quantisation,
                       std::vector<OutputFile>& files) {
   const quant::Dialect dialect = dialect_of(output_path);
-  require_vendors_format(options, dialect, output_path);
+  if (const Target target = options.target.empty() ? Target() : load_target(options.target);
+      target.vendor && vendors::dialect_of(*target.vendor) != dialect) {
+    bad_input("{}: end the name in .{}, which is what the toolchain of {} takes",
+              printable(output_path), word_for(target.vendor->format), printable(target.name));
+  }
   LoadedModel loaded =
       load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
   require_source(loaded);
@@ -58,8 +63,8 @@ Report optimize(const std::string& model_path, const std::string& output_path,
   const api::Built built =
       api::convert_to_file(model_path, output_path, options, api::Quantisation::IfAsked, files);
   write_files(files, built.paths());
-  return report::optimize_report(api::summary_of_written(built, output_path), built.nodes_read,
-                                 output_path, std::ssize(files[0].contents));
+  return report::optimize_report(api::summarise(built, output_path), built.nodes_read, output_path,
+                                 std::ssize(files[0].contents));
 }
 
 Report quantize(const std::string& model_path, const std::string& output_path,
@@ -83,7 +88,7 @@ Report quantize(const std::string& model_path, const std::string& output_path,
     outdated.push_back(beside);
   }
   write_files(files, built.paths(), outdated);
-  return report::quantize_report(api::summary_of_written(built, output_path), output_path,
+  return report::quantize_report(api::summarise(built, output_path), output_path,
                                  std::ssize(files[0].contents), recipe_path);
 }
 

@@ -1,10 +1,14 @@
 #pragma once
 
+#include "profile/answers.hpp"
 #include "report/comparison.hpp"
-#include "report/page/html.hpp"
 
 // What report.json and report.html say. docs/reference/results.md describes both.
 namespace tg::report::page {
+
+using profile::Answer;
+using profile::FirstScreen;
+using profile::NextStep;
 
 struct PageSubject : profile::Subject {
   std::string_view command;
@@ -15,7 +19,7 @@ struct PageSubject : profile::Subject {
 struct Page {
   std::shared_ptr<const Json> json;
   std::string html;
-  profile::FirstScreen screen;
+  FirstScreen screen;
 };
 
 Page deployment_page(const PageSubject& subject);
@@ -23,5 +27,8 @@ Page deployment_page(const PageSubject& subject);
 /// `reports` has, for each of the first rows, the JSON of its deployment_page() or null.
 Page comparison_page(const std::string& file, const std::vector<Standing>& rows,
                      const std::vector<Json>& reports);
+
+/// Gives a page that needs no other file, and that shows the document `json`.
+std::string html_page(const std::string& title, const FirstScreen& screen, std::string_view json);
 
 }  // namespace tg::report::page

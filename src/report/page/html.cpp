@@ -1,5 +1,4 @@
-#include "report/page/html.hpp"
-
+#include "report/page/deployment.hpp"
 #include "report/table.hpp"
 
 namespace tg::report::page {

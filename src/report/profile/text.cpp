@@ -318,7 +318,7 @@ Table totals(const Profile& profile) {
                                  number(profile.cycles_on(Processor::Cpu) +
                                         profile.cycles_on(Processor::CallOverhead)),
                                  count_text(profile.count_on(Processor::Cpu), "operator"),
-                                 count_text(calls, "hand-over"))});
+                                 count_text(calls, "NPU call"))});
   if (calls > 0) add_npu_totals(profile, table);
   if (const std::optional<Energy> energy = energy_of(profile)) {
     table.rows.push_back(

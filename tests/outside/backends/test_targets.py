@@ -50,7 +50,7 @@ def test_every_built_in_target_profiles_a_model(save):
     for target in json.loads(cli.call("targets", "--json"))["targets"]:
         if target["vendor_profile"]:
             continue
-        # So small a model is not worth a dear hand-over.
+        # So small a model is not worth a long call overhead.
         flags = () if target["name"] == "cpu" else ("--on-npu", "all")
         report = profile(model, target["name"], *flags)
         assert report["cycles"] > 0

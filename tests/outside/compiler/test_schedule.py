@@ -175,7 +175,7 @@ def test_a_small_island_stays_on_the_cpu_unless_it_is_pinned(save, tmp_path):
     path = save(case)
     report = inspect(path)
     island = report["layers"][2]
-    assert report["npu_calls"] == 1 and "hand-over" in island["reason"]
+    assert report["npu_calls"] == 1 and "call overhead" in island["reason"]
     pinned = build(case, path, "--on-npu", island["name"])
     assert pinned["npu_calls"] == 2 and pinned["schedule"]["cycles"] > report["schedule"]["cycles"]
 
