@@ -31,12 +31,11 @@ std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& large
 }
 
 /// Names a buffer as a profile does: by the layer that writes it, unless the CPU touches it too.
-std::string shown_name(const Workload& workload, BufferId id) {
-  const Buffer& buffer = workload.buffers[id];
-  for (const Step& step : workload.steps) {
+std::string shown_name(const Buffer& buffer, const Workload& lowered) {
+  if (buffer.role == Buffer::Role::Shared) return buffer.name;
+  for (const Step& step : lowered.steps) {
     for (const Task& task : step.tasks) {
-      if (buffer.role != Buffer::Role::Shared && task.instruction.kernel() &&
-          task.output().region == id)
+      if (lowered.buffers[task.output().region].name == buffer.name)
         return step.program.layers.at(task.instruction.layer);
     }
   }
@@ -44,12 +43,13 @@ std::string shown_name(const Workload& workload, BufferId id) {
 }
 
 /// The end of a message that `flag` allows too little.
-std::string arena_advice(const ScheduledModel& plan, const char* flag) {
+std::string arena_advice(const ScheduledModel& plan, const std::map<Style, Lowered>& lowered,
+                         const char* flag) {
   const Buffers& buffers = plan.workload.buffers;
   std::vector<std::pair<std::string, int64_t>> sizes;
   int64_t sum = 0;
   for (const BufferId id : plan.allocation.fullest(buffers, region::kArena)) {
-    sizes.emplace_back(shown_name(plan.workload, id), buffers[id].bytes);
+    sizes.emplace_back(shown_name(buffers[id], lowered.at(plan.style).workload), buffers[id].bytes);
     sum += buffers[id].bytes;
   }
   return fmt::format(
@@ -211,7 +211,7 @@ std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest(std::optional<
     return Shortfall{true, bytes,
                      fmt::format("the arena takes with its spills {} bytes, but {} has {}. {}",
                                  bytes, quote(target_.arena.name), target_.arena.size_bytes.value(),
-                                 arena_advice(*plan, "--arena or in the target file"))};
+                                 arena_advice(*plan, lowered_, "--arena or in the target file"))};
   }
   if (fits_flash(*plan)) return std::move(*plan);
   return within_flash(std::move(*plan), cap);
@@ -222,9 +222,10 @@ Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const
   const int64_t all = reserved(tensors);
   if (options_.arena_bytes && tensors > *options_.arena_bytes) {
     return {true, tensors,
-            fmt::format("the tensors take at least {} bytes, but the arena has room for {}. {}",
-                        tensors, *options_.arena_bytes,
-                        arena_advice(smallest, sram_cap_ ? "--arena and --sram" : "--arena"))};
+            fmt::format(
+                "the tensors take at least {} bytes, but the arena has room for {}. {}", tensors,
+                *options_.arena_bytes,
+                arena_advice(smallest, lowered_, sram_cap_ ? "--arena and --sram" : "--arena"))};
   }
   const std::string parts = all == tensors ? ""
                                            : fmt::format(", {} for tensors and the rest for {}",
@@ -232,7 +233,7 @@ Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const
   return {true, all,
           fmt::format("the arena takes at least {} bytes{}, but {} has {}. {}", all, parts,
                       quote(target_.arena.name), sram_cap_.value_or(0),
-                      arena_advice(smallest, "--sram or in the target file"))};
+                      arena_advice(smallest, lowered_, "--sram or in the target file"))};
 }
 
 /// Stripes, slices and transfers take commands. The plans that are tried do not depend on the cap,

@@ -65,10 +65,14 @@ bool is_numeric(const Table& table, size_t column) {
          });
 }
 
-std::string table_text(const Table& table) {
+std::string table_text(Table table) {
+  const size_t columns =
+      std::max(table.columns.size(),
+               std::ranges::max(table.rows, {}, [](const Row& row) { return row.size(); }).size());
+  for (Row& row : table.rows) row.resize(columns);
   std::vector<Row> rows = table.rows;
-  if (!table.columns.empty()) rows.insert(rows.begin(), table.columns);
-  const size_t last = rows[0].size() - 1;
+  if (!table.columns.empty()) rows.insert(rows.begin(), table.columns)->resize(columns);
+  const size_t last = columns - 1;
   std::vector<std::string> lines(rows.size());
   for (size_t column = 0; column <= last; ++column) {
     std::vector<std::string> cells;

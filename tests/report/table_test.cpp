@@ -12,6 +12,12 @@ namespace {
 
 using testing::ElementsAre;
 
+TEST(Table, ShowsRowsOfDifferentLengths) {
+  EXPECT_EQ(to_text({{"run", {}, {{"y", "int8[4]", "equal"}, {"top-1", "90%"}}}}),
+            "run\n  y      int8[4]  equal\n  top-1  90%\n");
+  EXPECT_EQ(to_text({{"run", {}, {{"a"}, {"b", "c"}}}}), "run\n  a\n  b  c\n");
+}
+
 TEST(ShortNames, KeepTheEndAndShowWhereNamesWithOneEndDiffer) {
   EXPECT_THAT(short_names({"conv", "model/block_1/expand/Relu"}, 20),
               ElementsAre("conv", "...ock_1/expand/Relu"));

@@ -314,7 +314,7 @@ Rows debugging_rows() {
   static constexpr Condition kRewritten = {"with simplify or legalise", [](const Options& o) {
                                              return dumps(o, {"simplify", "legalise"});
                                            }};
-  static constexpr Condition kQuantised = {"with quantise",
+  static constexpr Condition kQuantised = {"with quantize",
                                            [](const Options& o) { return dumps(o, {"quantize"}); }};
   static constexpr Condition kLowered = {"with lower, schedule or encode", [](const Options& o) {
                                            return dumps(o, {"lower", "schedule", "encode"});

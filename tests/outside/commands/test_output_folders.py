@@ -122,6 +122,18 @@ def test_nor_does_one_of_an_earlier_qualification(has_list, model, tmp_path):
     assert not (out / "remedy.csv").exists() and compiled.items() < contents(out).items()
 
 
+def test_without_a_list_the_earlier_source_stays_and_its_namesake_goes(model, tmp_path):
+    out, far = tmp_path / "out", tmp_path / "model.tflite"
+    shutil.copy(model, far)
+    built(out, far, ("--target", "cpu"))
+    (out / LIST).unlink()
+    assert "model.tflite" not in built(out, far, HYBRID)
+    cli.call("optimize", model, "-o", out / "model.tflite")
+    built(out, out / "model.tflite", HYBRID)
+    (out / LIST).unlink()
+    assert "model.tflite" in built(out, far, HYBRID)
+
+
 def test_an_earlier_output_that_is_an_input_now_stays(trial, tmp_path):
     out = tmp_path / "out"
     command = trial.command("compile", *U55, "-o", out)

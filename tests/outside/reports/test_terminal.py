@@ -88,15 +88,18 @@ def test_a_cause_without_a_tried_remedy_has_advice_and_no_gain(save):
     assert steps[0]["advice"] in shown and not re.search(r"costs \d+% of the time\. \d\.", shown)
 
 
-def test_too_small_an_arena_names_tensors_as_the_profile_does(save, tmp_path):
+@pytest.mark.parametrize("overlaps", [True, False])
+def test_too_small_an_arena_names_tensors_as_the_profile_does(overlaps, save, tmp_path):
     b = Builder()
     x = ops.conv(b, shape=(1, 32, 32, 16), channels=32)
-    path = save(b.finish(ops.conv(b, ops.conv(b, x, channels=32), channels=8)))
-    flags = (*ON_NPU, "--no-fusion", "--no-tiling")
+    x = ops.conv(b, x, shape=(1, 32, 32, 32), channels=32)
+    path = save(b.finish(ops.conv(b, x, shape=(1, 32, 32, 32), channels=8)))
+    flags = (*ON_NPU, "--no-fusion", *([] if overlaps else ["--no-in-place"]))
     message = cli.refusal(1, "compile", path, *flags, "--arena", 100, "-o", tmp_path / "out")
     sizes = dict(re.findall(r"'([^']+)' \(([\d.]+) KiB\)", message))
     total = int(re.search(r"at least (\d+) bytes", message)[1])
-    assert sum(map(float, sizes.values())) * 1024 > total and "which overlap" in message
+    assert (sum(map(float, sizes.values())) * 1024 > total) == overlaps
+    assert ("which overlap" in message) == overlaps
     tensors = json.loads(cli.call("profile", path, *flags, "--level", "tensors", "--json"))
     assert sizes.keys() <= {tensor["name"] for tensor in tensors["tensors"]}
 
