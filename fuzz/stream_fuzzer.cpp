@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "backends/ethos_u55/payload.hpp"
+#include "backends/ethos_u/payload.hpp"
 #include "base/error.hpp"
 #include "npu/program/text.hpp"
 #include "npu/sim/simulator.hpp"

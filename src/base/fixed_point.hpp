@@ -22,6 +22,8 @@ enum class Rounding : uint8_t {
   HalfUp,
   /// Towards -infinity.
   Floor,
+  /// One step, half away from zero.
+  HalfAway,
 };
 
 __extension__ using Int128 = __int128;
@@ -33,6 +35,7 @@ constexpr Wide round_shift(Wide product, int shift, Rounding rounding) {
   Wide nudge = Wide{1} << (shift - 1);
   // Adding both steps' halves at once equals rounding twice.
   if (rounding == Rounding::Double && shift > 31) nudge += product >= 0 ? 1 << 30 : -(1 << 30);
+  if (rounding == Rounding::HalfAway && product < 0) --nudge;
   return (product + nudge) >> shift;
 }
 

@@ -1,5 +1,6 @@
 #include "base/sigmoid16.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -31,6 +32,22 @@ int32_t interpolated(int32_t x, int bits, int32_t beyond) {
 }
 
 }  // namespace
+
+std::vector<int16_t> sigmoid16_table(bool for_tanh) {
+  const auto half = make_table();
+  const auto at = [&](int step) {
+    const int32_t rise = half[std::min(std::abs(step), kLastEntry)] - 32768;
+    return step < 0 ? -rise : rise;
+  };
+  std::vector<int16_t> pairs;
+  for (int step = -kLastEntry - 1; step <= kLastEntry; ++step) {
+    pairs.push_back(static_cast<int16_t>(at(step)));
+    pairs.push_back(static_cast<int16_t>(at(step + 1) - at(step)));
+  }
+  // A sigmoid saturates one step short of the table's end.
+  if (!for_tanh) pairs[1] = pairs[3];
+  return pairs;
+}
 
 int32_t sigmoid16(int32_t x) {
   const int32_t upper_half = (interpolated(x, 9, UINT16_MAX - 1) + 512) >> 10;

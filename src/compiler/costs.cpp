@@ -28,7 +28,7 @@ std::string signature(const Instruction& kernel, Split split) {
   const auto add_map = [&](const FeatureMap& map) {
     add(map.region, is_float(map.type) ? -1 - static_cast<int>(map.type) : byte_width(map.type),
         map.layout, map.shape.height, map.shape.width, map.shape.channels, map.stride_y,
-        map.stride_x, map.left_top_height < map.shape.height);
+        map.stride_x, map.left_top_height < map.shape.height, map.order);
   };
   for (const FeatureMap* map : input_maps(kernel)) add_map(*map);
   add_map(kernel.kernel()->output);
@@ -36,13 +36,16 @@ std::string signature(const Instruction& kernel, Split split) {
       split);
   if (const auto* matrix = kernel.as<Matrix>()) {
     add(matrix->kind, matrix->upscale, matrix->blocking.block.channels, matrix->weight_bits,
-        matrix->shares_scale, matrix->factor_is_transposed);
+        matrix->shares_scale, matrix->factor_is_transposed, matrix->is_sparse,
+        matrix->has_long_scales);
+    if (matrix->resizes()) add(matrix->resampling_x.numerator, matrix->resampling_x.denominator);
     for (const KernelAxis& axis : {matrix->y, matrix->x})
       add(axis.taps, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
     for (const ByteRange& range : matrix->weights) add(range.region, range.size);
   } else {
     add(kernel.as<Vector>()->kind);
   }
+  for (const Link& link : kernel.kernel()->chain) add(link.kind, link.prior_type);
   return key;
 }
 
@@ -62,14 +65,6 @@ std::vector<Matrix::Traversal> promising_traversals(const Instruction& kernel,
   return lowerer.traversals(matrix);
 }
 
-/// Whether no shorter block covers the axis in as few pieces. Many pieces cost about the same
-/// whatever their number, so short blocks are thinned out.
-bool is_promising(int64_t block, int64_t extent, int64_t step) {
-  if (block != round_up(ceil_div(extent, ceil_div(extent, block)), step)) return false;
-  const auto steps = static_cast<uint64_t>(block / step);
-  return extent % block == 0 || extent <= 6 * block || (steps >> std::countr_zero(steps)) <= 3;
-}
-
 /// Sorts, and keeps the few that are near the best and the best of each encoding.
 void keep_better(std::vector<Tuning>& all) {
   constexpr size_t kMostKept = 24;
@@ -77,7 +72,8 @@ void keep_better(std::vector<Tuning>& all) {
   const auto rank = [](const Tuning& t) {
     const Extent& block = t.blocking.block;
     return std::tuple(t.cycles, t.form, t.traversal, block.height, block.width, block.channels,
-                      t.cut, t.blocking.engine);
+                      t.cut, t.blocking.engine, t.blocking.micro_block.channels,
+                      t.blocking.has_fast_weights, t.blocking.skips_zeros);
   };
   std::sort(all.begin(), all.end(),
             [&](const Tuning& a, const Tuning& b) { return rank(a) < rank(b); });
@@ -116,7 +112,8 @@ Busy busy_time(const Instruction& kernel, int memory, const timing::Model& model
   const double full_blocks =
       static_cast<double>(shape.elements()) / static_cast<double>(size.elements());
   const auto for_maps = [&](const auto& of) {
-    return full_blocks * (passes * (of(one.inputs[0]) + of(one.inputs[1])) + of(one.output));
+    return full_blocks *
+           (passes * (of(one.inputs[0]) + of(one.inputs[1]) + of(one.inputs[2])) + of(one.output));
   };
   return {for_maps(on) +
               static_cast<double>(blocks.count()) * (passes * on(one.weights) + on(one.scales)),
@@ -188,17 +185,24 @@ void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,
   const Npu& npu = model_.npu();
   const Blocking given = part.kernel()->blocking;
   const Extent shape = part.kernel()->output.shape;
+  const auto* matrix = part.as<Matrix>();
+  const int64_t usual_bytes = matrix && !matrix->weights.empty() ? matrix->weights[0].size : 0;
   for (const Matrix::Traversal traversal : promising_traversals(part, *lowerer_)) {
     apply({.traversal = traversal, .blocking = {.engine = given.engine}}, part);
     for (const Blocking& blocking : isa().legal_blockings(part)) {
       const Extent& block = blocking.block;
       if (given.block.channels > 0 && block.channels != given.block.channels) continue;
       if (!abilities().lists_few_blockings &&
-          (!is_promising(block.height, shape.height, npu.micro_block.height) ||
-           !is_promising(block.width, shape.width, npu.micro_block.width)))
+          (!is_promising_block(block.height, shape.height, npu.micro_block.height) ||
+           !is_promising_block(block.width, shape.width, npu.micro_block.width)))
         continue;
       Tuning& tuning = found.emplace_back(Tuning{plain.form, traversal, blocking, plain.cut});
       apply(tuning, part);
+      if (usual_bytes > 0) {
+        int64_t& bytes = std::get<Matrix>(part.what).weights[0].size;
+        bytes = isa().fixed_weight_bytes(*matrix).value_or(usual_bytes);
+        tuning.further_weight_bytes = std::max<int64_t>(bytes - usual_bytes, 0);
+      }
       const Busy busy = busy_time(part, model_.memories().memory_of(sram_region()), model_);
       tuning.sram_cycles = busy.cycles * static_cast<double>(parts);
       // Cores that share out the channels go through the same pixels, and so the same banks, in

@@ -16,12 +16,17 @@ struct Tuning {
   Blocking blocking;
   Cut cut = Cut::None;  ///< `blocking` is for the parts.
   double cycles = 0;
-  double sram_cycles = 0;    ///< For how long it keeps the SRAM busy.
-  int64_t weight_reads = 0;  ///< How often it goes through its weights.
+  double sram_cycles = 0;            ///< For how long it keeps the SRAM busy.
+  int64_t weight_reads = 0;          ///< How often it goes through its weights.
+  int64_t further_weight_bytes = 0;  ///< What its format of weights takes beyond their estimate.
 
   /// Whether the two can share encoded weights.
   bool encodes_like(const Tuning& other) const {
-    return traversal == other.traversal && blocking.block.channels == other.blocking.block.channels;
+    const auto encoding = [](const Blocking& one) {
+      return std::tuple(one.block.channels, one.micro_block.channels, one.has_fast_weights,
+                        one.skips_zeros);
+    };
+    return traversal == other.traversal && encoding(blocking) == encoding(other.blocking);
   }
 };
 

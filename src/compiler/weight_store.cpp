@@ -70,6 +70,11 @@ const WeightStore::Streams& WeightStore::encode(const Matrix& slice, const Sourc
     key.insert(key.end(), {std::min(slice.blocking.block.channels, count),
                            static_cast<int64_t>(slice.traversal), long_side.taps,
                            long_side.dilation, short_side.taps, short_side.dilation});
+    if (const Blocking& blocking = slice.blocking; blocking.micro_block.channels > 0) {
+      key.insert(key.end(), {blocking.micro_block.channels, blocking.accumulator_bits,
+                             blocking.has_fast_weights, blocking.skips_zeros, long_side.stride,
+                             short_side.stride});
+    }
   }
   Streams& streams = encoded_[{weights, key}];
   if (streams.bytes) return streams;

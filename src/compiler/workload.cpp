@@ -78,7 +78,7 @@ std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame) {
   const int64_t pixel = frame.channels * element;
   const int64_t row = frame.width * pixel;
   const Extent origin{map.base[0] / row, map.base[0] % row / pixel, map.base[0] % pixel / element};
-  const bool is_box = map.layout == Layout::Linear &&
+  const bool is_box = map.order == Order::Hwc && map.layout == Layout::Linear &&
                       (map.shape.height == 1 || map.stride_y == row) &&
                       (map.shape.width == 1 || map.stride_x == pixel) &&
                       origin.width + map.shape.width <= frame.width &&

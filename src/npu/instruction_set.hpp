@@ -92,8 +92,10 @@ class InstructionSet {
   virtual Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
                                  std::span<const ByteSpan> channel_scales) const = 0;
   /// Only for an instruction set that has no Product.
-  virtual PlainWeights plain_weights() const = 0;
+  virtual PlainWeights plain_weights() const { return {}; }
 
+  /// The size of a blocked matrix's weights, if its format gives that whatever their values are.
+  virtual std::optional<int64_t> fixed_weight_bytes(const Matrix&) const { return std::nullopt; }
   /// How many weights the array steps through for a matrix, the padding among them.
   virtual int64_t padded_weight_count(const Matrix& matrix) const = 0;
   /// The blockings of a kernel that fit local memory. Where there are very many, it gives those

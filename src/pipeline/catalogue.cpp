@@ -1,6 +1,7 @@
 // The one list of back ends and deployments.
 #include "backends/described/backend.hpp"
 #include "backends/ethos_u55/backend.hpp"
+#include "backends/ethos_u85/backend.hpp"
 #include "deploy/tflite_micro/deployment.hpp"
 
 namespace tg {
@@ -9,7 +10,8 @@ namespace tg {
 /// asks the linker for it by name.
 extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   static const Deployment kPackage;
-  add_backend(ethos_u::backend());
+  add_backend(ethos_u::u55::backend());
+  add_backend(ethos_u::u85::backend());
   add_backend(described::backend());
   add_deployment("tflite-micro", "ethos-u", tflite::micro_deployment());
   add_deployment("nxp-delegate", "ethos-u", tflite::nxp_deployment());

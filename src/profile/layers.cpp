@@ -17,7 +17,9 @@ constexpr size_t kLookBack = 32;
 /// Whether the instruction moves elements and changes none.
 bool is_copy(const Instruction& instruction) {
   const auto* matrix = instruction.as<Matrix>();
-  if (!matrix || matrix->has_weights() || matrix->sums_channels()) return false;
+  if (!matrix || matrix->has_weights() || matrix->sums_channels() || matrix->resizes() ||
+      !matrix->chain.empty() || !matrix->channel_scales.empty())
+    return false;
   const OutputStage& stage = matrix->stage;
   const DType type = matrix->output.type;
   return matrix->y.taps * matrix->x.taps == 1 && matrix->upscale == Matrix::Upscale::None &&
@@ -26,18 +28,27 @@ bool is_copy(const Instruction& instruction) {
          stage.scale.multiplier == int64_t{1} << stage.scale.shift && !stage.clamps(type);
 }
 
-std::string operation(const Instruction& kernel) {
+std::string own_operation(const Instruction& kernel) {
   const auto* matrix = kernel.as<Matrix>();
   const bool has_table = kernel.kernel()->stage.function == OutputStage::Function::Table;
   if (const auto* vector = kernel.as<Vector>(); vector && vector->kind == Vector::Kind::Function)
     return ops::kUnaryKinds[vector->function];
-  if (!matrix || (matrix->sums_channels() && !matrix->has_weights()))
+  if (!matrix || matrix->resizes() || (matrix->sums_channels() && !matrix->has_weights()))
     return std::string(mnemonic(kernel));
   if (!matrix->has_weights() && matrix->y.taps * matrix->x.taps == 1) {
     if (matrix->upscale != Matrix::Upscale::None) return "upscale";
+    if (matrix->output.order != Order::Hwc)
+      return matrix->output.order < Order::ReversedH ? "transpose" : "reverse";
     return has_table ? "table" : "rescale";
   }
   return fmt::format("{} {}x{}", mnemonic(kernel), matrix->y.taps, matrix->x.taps);
+}
+
+std::string operation(const Instruction& kernel) {
+  std::string name = own_operation(kernel);
+  for (const Link& link : kernel.kernel()->chain)
+    name += fmt::format(" + {}", mnemonic({Vector{{}, link}}));
+  return name;
 }
 
 bool same_storage(const FeatureMap& a, const FeatureMap& b) {
@@ -149,7 +160,7 @@ class Grouper {
     if (!matrix || matrix->channel_scales.empty()) return std::nullopt;
     const ByteRange& scales = matrix->channel_scales[0];
     for (auto index = transfers_.rbegin(); index != transfers_.rend(); ++index) {
-      const auto& [from, to] = transfer_at(*index);
+      const auto& [from, to, runs] = transfer_at(*index);
       if (to.overlaps(scales)) return {{from.region, from.offset + scales.offset - to.offset}};
     }
     return {{scales.region, scales.offset}};

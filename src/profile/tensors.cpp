@@ -116,9 +116,10 @@ class TensorFinder {
       const int64_t end = i + 1 < inputs.size() ? blocking.second_input_start : blocking.input_end;
       read({inputs[i]->tile_ranges(),
             inputs[i],
-            i == 0   ? Stream::Input
-            : i == 1 ? Stream::SecondInput
-                     : Stream::Scales,
+            i == 0                  ? Stream::Input
+            : i == 1                ? Stream::SecondInput
+            : kernel->chain.empty() ? Stream::Scales
+                                    : Stream::ThirdInput,
             {region::kLocal, start, end - start}});
       start = end;
     }
@@ -126,7 +127,8 @@ class TensorFinder {
       read({matrix->channel_scales, nullptr, Stream::Scales});
       read({matrix->weights, nullptr, Stream::Weights});
     }
-    if (kernel->stage.function == OutputStage::Function::Table) read({{kernel->stage.table}});
+    for (const ByteRange& table : tables_of(*kernel)) read({{table}});
+    if (!writes_output(instruction)) return;
     write({kernel->output.tile_ranges(), &kernel->output, Stream::Output, output_banks},
           "feature_map");
   }

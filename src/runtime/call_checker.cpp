@@ -44,7 +44,8 @@ ByteSet final_bytes(const Program& program, const ByteRange& tensor, const Tenso
       for (const FeatureMap* map : input_maps(instruction)) {
         for (const ByteRange& run : runs_of(*map)) unread.erase(run);
       }
-      const bool is_view = is_view_of(kernel->output, type);
+      if (!writes_output(instruction)) continue;
+      const bool is_view = is_view_of(kernel->output.stored(), type);
       for (const ByteRange& run : runs_of(kernel->output)) {
         is_view ? viewed.insert(run) : viewed.erase(run);
         kernel->output.layout == Layout::Linear ? unread.insert(run) : unread.erase(run);

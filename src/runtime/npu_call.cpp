@@ -63,7 +63,7 @@ void decode_each(const Graph& whole, const Target& target, Checks checks,
 
 Program decode_call(const Graph& graph, const Node& call, const Target& target) {
   const auto& op = *call.as<ops::Delegate>();
-  if (!target.npu || target.npu->backend->name() != op.backend) {
+  if (!target.npu || target.npu->backend->delegate() != op.backend) {
     bad_input("it holds {} commands, which target {} cannot run", printable(op.backend),
               quote(target.name));
   }

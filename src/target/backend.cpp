@@ -58,7 +58,7 @@ const Backend& find_backend(std::string_view name) {
 const Deployment& find_deployment(std::string_view name, const Backend& backend) {
   const Deployment* found = nullptr;
   for (const NamedDeployment& one : catalogue().deployments) {
-    const bool serves = one.backend.empty() || one.backend == backend.name();
+    const bool serves = one.backend.empty() || one.backend == backend.delegate();
     if (serves && (!found || one.name == name)) found = one.deployment;
   }
   TG_ASSERT(found);

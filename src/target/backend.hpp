@@ -17,8 +17,11 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// As `instruction_set` in a target file, and as the delegate nodes that hold its programs.
+  /// As `instruction_set` in a target file.
   virtual std::string_view name() const = 0;
+  /// The name in the delegate nodes that hold its programs. Back ends that share one driver share
+  /// it, and it is the name() of one of them.
+  virtual std::string_view delegate() const { return name(); }
   /// Reads its own keys of the table `npu`, and the memories from the file's `top` table.
   virtual void read(Section& top, Section& npu, Target& target) const = 0;
   /// Why no program can run on a target that reads well, if none can.
@@ -39,8 +42,8 @@ class Backend {
 // What target files can name. Entries are added before any target is read, and must outlive all.
 
 void add_backend(const Backend& backend);
-/// A deployment serves the back end of that name, or all if it is empty. The first that serves a
-/// back end is its default.
+/// A deployment serves the back ends with that delegate(), or all if it is empty. The first that
+/// serves a back end is its default.
 void add_deployment(std::string_view name, std::string_view backend, const Deployment& deployment);
 
 std::vector<std::string> backend_names();

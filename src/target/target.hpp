@@ -125,6 +125,8 @@ struct Memory {
   /// port.
   int64_t banks = 0;
   double picojoules_per_byte = 0;
+  /// Its addresses are striped over this many like ports, each with its own transactions in flight.
+  int64_t ports = 1;
 
   int64_t bank_bytes() const { return (*size_bytes + banks - 1) / banks; }
 };

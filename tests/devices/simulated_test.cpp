@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "backends/ethos_u55/payload.hpp"
+#include "backends/ethos_u/payload.hpp"
 #include "graph/ops/delegate.hpp"
 #include "npu/sim/simulator.hpp"
 #include "npu/timing/model.hpp"

@@ -1,6 +1,6 @@
 #include "api/files/report_files.hpp"
 #include "api/options/user_call.hpp"
-#include "backends/ethos_u55/vela_ini.hpp"
+#include "backends/ethos_u/vela_ini.hpp"
 #include "profile/remedies.hpp"
 #include "report/profile/output.hpp"
 #include "report/reports.hpp"

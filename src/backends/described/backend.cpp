@@ -32,7 +32,6 @@ class Encoding final : public InstructionSet {
                          std::span<const ByteSpan> channel_scales) const override {
     return described::decode_weights(matrix, weights, channel_scales);
   }
-  PlainWeights plain_weights() const override { return {}; }
   int64_t padded_weight_count(const Matrix& matrix) const override {
     return described::padded_weight_count(matrix, engines_of(npu_));
   }

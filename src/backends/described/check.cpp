@@ -32,6 +32,7 @@ void check_aligned(const FeatureMap& map) {
 }  // namespace
 
 void check(const Instruction& instruction, const Npu& npu) {
+  require_basic(instruction);
   const Kernel* kernel = instruction.kernel();
   if (!kernel) return;
   const Engines& engines = engines_of(npu);

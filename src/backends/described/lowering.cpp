@@ -78,59 +78,6 @@ void along_rows(Emitter& e, Vector like) {
   }
 }
 
-bool is_dense_along(const View& view, size_t from_end) {
-  return view.shape.end()[-1 - static_cast<int>(from_end)] == 1 ||
-         view.strides.end()[-1 - static_cast<int>(from_end)] == byte_width(view.type);
-}
-
-View with_last_axes_swapped(const View& view) {
-  Shape order(view.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.back(), order.end()[-2]);
-  return view.transposed(order);
-}
-
-void product(Emitter& e) {
-  View factor = e.input(1);
-  Matrix matrix;
-  matrix.kind = Matrix::Kind::Product;
-  matrix.factor_is_transposed = !is_dense_along(factor, 0) && is_dense_along(factor, 1);
-  if (matrix.factor_is_transposed) {
-    factor = with_last_axes_swapped(factor);
-  } else if (!is_dense_along(factor, 0)) {
-    const View dense = e.temporary(factor.type, factor.shape, factor.zero_point);
-    e.copy(factor.raw(), dense.raw());
-    factor = dense;
-  }
-  Shape batches(e.output_type().shape.begin(), e.output_type().shape.end() - 2);
-  batches.insert(batches.begin(), 1);
-  const auto with_batches = [&](const View& view) {
-    Shape shape = batches;
-    shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
-    return view.broadcast(shape);
-  };
-  const std::array views{with_batches(e.output()), with_batches(e.input(0)), with_batches(factor)};
-  // An instruction has a matrix in each of its rows, and cannot use one twice.
-  const bool shares_matrix =
-      std::ranges::any_of(views, [](const View& view) { return view.strides.end()[-3] == 0; });
-  const auto boxes = [&](const View& view) {
-    return (shares_matrix ? view.split(view.shape.size() - 3, 1) : view).boxes(3);
-  };
-  Finish finish = Finish::scaled({});
-  if (e.output_type().quant) {
-    finish = Finish::scaled(ops::matmul_scale(e.input_type(0), e.input_type(1), e.output_type()),
-                            factor.type == DType::I16 ? Rounding::HalfUp : Rounding::Double)
-                 .summed_in(e.npu.arithmetic, factor.type);
-  }
-  const std::array all{boxes(views[0]), boxes(views[1]), boxes(views[2])};
-  for (size_t i = 0; i < all[0].size(); ++i) {
-    matrix.output = all[0][i].map();
-    matrix.input = all[1][i].map();
-    matrix.factor = all[2][i].map();
-    e.emit(matrix, finish);
-  }
-}
-
 /// False for a node that has no instruction of its own.
 bool lower_natively(Emitter& e) {
   const Node& node = e.node;
@@ -143,7 +90,7 @@ bool lower_natively(Emitter& e) {
     // Weights can be fetched ahead.
     if (e.graph.values[node.inputs[1]].is_constant() && byte_width(e.input_type().dtype) == 1)
       return false;
-    product(e);
+    lower_product(e);
   } else if (const auto* binary = node.as<ops::Binary>(); binary && has_floats) {
     real_binary(e, *binary);
   } else if (const auto* unary = node.as<ops::Unary>(); unary && has_floats) {

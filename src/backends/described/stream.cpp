@@ -157,8 +157,7 @@ void write(Instruction instruction, Writer& out) {
   const auto* matrix = instruction.as<Matrix>();
   const auto* vector = instruction.as<Vector>();
   const auto* wait = instruction.as<Wait>();
-  if (matrix && (matrix->resumes_accumulators || matrix->keeps_accumulators))
-    fault("this NPU's accumulators do not outlive an instruction");
+  require_basic(instruction);
   if (matrix && matrix->has_weights() &&
       (matrix->weights.size() != 1 || matrix->channel_scales.size() != 1))
     fault("it must have one stream of weights and one of scales");

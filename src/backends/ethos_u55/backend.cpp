@@ -1,8 +1,11 @@
 #include "backends/ethos_u55/backend.hpp"
 
+#include <bit>
+
+#include "backends/ethos_u/encoding.hpp"
 #include "backends/ethos_u55/blocks.hpp"
+#include "backends/ethos_u55/commands.hpp"
 #include "backends/ethos_u55/parts.hpp"
-#include "backends/ethos_u55/payload.hpp"
 #include "backends/ethos_u55/precedent.hpp"
 #include "backends/ethos_u55/stream.hpp"
 #include "backends/ethos_u55/target_file.hpp"
@@ -10,63 +13,48 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
-class Encoding final : public InstructionSet {
+class Isa final : public Encoding {
  public:
-  explicit Encoding(Npu npu) : npu_(std::move(npu)) {}
+  explicit Isa(Npu npu) : Encoding(kRegisters), npu_(std::move(npu)) {}
 
-  Bytes encode(const Program& program) const override { return ethos_u::encode(program, npu_); }
+  Bytes encode(const Program& program) const override { return u55::encode(program, npu_); }
   Program decode(ByteSpan stream, const LayerTable& layers) const override {
-    return ethos_u::decode(stream, layers, npu_);
+    return u55::decode(stream, layers, npu_);
   }
-  std::vector<Command> commands(ByteSpan stream) const override {
-    return ethos_u::split_commands(stream);
-  }
-  void check(const Instruction& instruction) const override { ethos_u::check(instruction, npu_); }
+  void check(const Instruction& instruction) const override { u55::check(instruction, npu_); }
 
   EncodedWeights encode_weights(const Matrix& matrix, const Weights& weights) const override {
-    return ethos_u::encode_weights(matrix, weights, npu_);
+    return u55::encode_weights(matrix, weights, npu_);
   }
   Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
                          std::span<const ByteSpan> channel_scales) const override {
-    return ethos_u::decode_weights(matrix, weights, channel_scales, npu_);
+    return u55::decode_weights(matrix, weights, channel_scales, npu_);
   }
-  PlainWeights plain_weights() const override { return ethos_u::plain_weights(); }
+  PlainWeights plain_weights() const override { return u55::plain_weights(); }
   int64_t padded_weight_count(const Matrix& matrix) const override {
-    return ethos_u::padded_weight_count(matrix, npu_);
+    return u55::padded_weight_count(matrix, npu_);
   }
 
   std::vector<Blocking> legal_blockings(const Instruction& kernel) const override {
-    return ethos_u::legal_blockings(kernel, npu_);
+    return u55::legal_blockings(kernel, npu_);
   }
   Extent input_block(const Instruction& kernel, const Extent& block) const override {
-    return ethos_u::input_block(kernel, block, npu_);
+    return u55::input_block(kernel, block, npu_);
   }
-  ByteRange table_memory() const override { return ethos_u::table_memory(npu_); }
-  int max_overlap() const override { return ethos_u::kMaxOverlap; }
+  ByteRange table_memory() const override { return u55::table_memory(npu_); }
+  int max_overlap() const override { return u55::kMaxOverlap; }
 
   std::unique_ptr<timing::KernelWork> work(const Instruction& kernel,
                                            const timing::MemorySystem& memories) const override {
     return make_work(kernel, npu_, memories);
   }
 
-  Identity identity() const override {
-    constexpr uint32_t kU55 = 0x10104201;  // Architecture 1.1.0, product 4, r2p0.
-    constexpr uint32_t kU65 = 0x10066001;  // Architecture 1.0.6, product 6, r0p0.
-    const bool is_u55 = npu_.product == 0;
-    return {is_u55 ? kU55 : kU65, configuration_word(npu_), is_u55 ? 32 : 40};
-  }
-  Payload payload_of(ByteSpan stream) const override { return parse_payload(stream); }
-  Bytes stream_of(ByteSpan commands) const override {
-    return write_payload({configuration_word(npu_), commands});
-  }
-  void check_stream(ByteSpan stream) const override {
-    if (const auto why = queue_obstacle(parse_payload(stream).commands)) fault("{}", *why);
-  }
+  Identity identity() const override { return identity_of(npu_); }
   std::optional<std::vector<Unproven>> find_unproven(const Program& program) const override {
-    return ethos_u::find_unproven(program);
+    return ethos_u::find_unproven(program, kPrecedent);
   }
 
  private:
@@ -75,7 +63,7 @@ class Encoding final : public InstructionSet {
 
 class Family final : public Backend {
  public:
-  std::string_view name() const override { return kName; }
+  std::string_view name() const override { return kDelegate; }
   void read(Section& top, Section& npu, Target& target) const override {
     read_npu(top, npu, target);
   }
@@ -102,7 +90,7 @@ class Family final : public Backend {
     return kAll;
   }
   std::unique_ptr<InstructionSet> instruction_set(const Npu& npu) const override {
-    return std::make_unique<Encoding>(npu);
+    return std::make_unique<Isa>(npu);
   }
   std::unique_ptr<compiler::Lowerer> lowerer(const Npu& npu) const override {
     return make_lowerer(npu);
@@ -111,9 +99,19 @@ class Family final : public Backend {
 
 }  // namespace
 
+Identity identity_of(const Npu& npu) {
+  constexpr uint32_t kU55 = 0x10104201;  // Architecture 1.1.0, product 4, r2p0.
+  constexpr uint32_t kU65 = 0x10066001;  // Architecture 1.0.6, product 6, r0p0.
+  const auto macs = static_cast<uint64_t>(npu.arrays * npu.macs_per_array);
+  const int64_t local_kib = npu.arrays * npu.local_memory.bytes() / 1024;
+  const auto configuration =
+      static_cast<uint32_t>((std::bit_width(macs) - 1) | local_kib << 8 | npu.product << 28);
+  return npu.product == 0 ? Identity{kU55, configuration, 32} : Identity{kU65, configuration, 40};
+}
+
 const Backend& backend() {
   static const Family kFamily;
   return kFamily;
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -4,7 +4,7 @@
 
 #include "base/math.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
 constexpr int64_t kTableBytes = 2048;
@@ -56,20 +56,14 @@ int64_t input_channels_per_pass(const Matrix& matrix) {
 Extent input_block(const Instruction& kernel, const Extent& block, const Npu& npu) {
   const auto* matrix = kernel.as<Matrix>();
   if (!matrix) return block;
-  const auto along = [&](const KernelAxis& axis, int64_t outputs, int64_t granule) {
-    int64_t inputs = (outputs - 1) * axis.stride + std::min(axis.reach(), kPieceExtent);
-    // An upscaled block may start between two copies of an element.
-    if (matrix->upscale == Matrix::Upscale::Nearest) inputs += 1;
-    if (matrix->upscale != Matrix::Upscale::None) inputs = ceil_div(inputs, 2);
-    return round_up(inputs, granule);
-  };
   int64_t channels = block.channels;
   if (matrix->sums_channels()) {
     channels = round_up(std::min(matrix->input.shape.channels, input_channels_per_pass(*matrix)),
                         matrix->input.type == DType::I16 ? 4 : 8);
   }
-  return {along(matrix->y, block.height, npu.micro_block.height),
-          along(matrix->x, block.width, npu.micro_block.width), channels};
+  return {round_up(inputs_of_piece(*matrix, matrix->y, block.height), npu.micro_block.height),
+          round_up(inputs_of_piece(*matrix, matrix->x, block.width), npu.micro_block.width),
+          channels};
 }
 
 std::optional<Blocking> lay_out(const Instruction& kernel, const Extent& block,
@@ -122,4 +116,4 @@ std::vector<Blocking> legal_blockings(const Instruction& kernel, const Npu& npu)
   return found;
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -1,14 +1,12 @@
 #pragma once
 
+#include "backends/ethos_u/blocked_work.hpp"
 #include "npu/program/program.hpp"
 #include "target/target.hpp"
 
 // How blocks fill local memory (SHRAM). From the bottom: output banks, input blocks, accumulators,
 // tables. Inputs and accumulators are double-buffered.
-namespace tg::ethos_u {
-
-/// The array takes a larger kernel in pieces of at most this height and width.
-inline constexpr int64_t kPieceExtent = 8;
+namespace tg::ethos_u::u55 {
 
 ByteRange table_memory(const Npu& npu);
 
@@ -26,4 +24,4 @@ std::optional<Blocking> lay_out(const Instruction& kernel, const Extent& block,
 
 std::vector<Blocking> legal_blockings(const Instruction& kernel, const Npu& npu);
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

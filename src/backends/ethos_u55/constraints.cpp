@@ -3,7 +3,7 @@
 #include "backends/ethos_u55/parts.hpp"
 #include "graph/text.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
 Violation modest_product(const NodeOnNpu& s) {
@@ -38,4 +38,4 @@ Constraints make_constraints() {
       });
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -1,62 +1,14 @@
-#include <unordered_map>
-
+#include "backends/ethos_u/command_writer.hpp"
 #include "backends/ethos_u55/blocks.hpp"
 #include "backends/ethos_u55/commands.hpp"
-#include "backends/ethos_u55/payload.hpp"
 #include "backends/ethos_u55/stream.hpp"
 #include "base/error.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
-/// Writes commands, leaving out those that would not change their register.
-class CommandWriter {
- public:
-  void start(Operation operation, int64_t parameter = 0) {
-    append<uint16_t>(bytes_, operation);
-    append(bytes_, static_cast<uint16_t>(parameter));
-  }
-
-  /// `value` has `bits` bits, signed or not. With a data word, its bits from 32 up are the
-  /// parameter.
-  void set(Register code, int64_t value, int bits = 16) {
-    if (value >= int64_t{1} << bits || value < -(int64_t{1} << (bits - 1))) {
-      fault("{} cannot hold {}", register_name(code), value);
-    }
-    value &= (int64_t{1} << bits) - 1;
-    const auto [held, is_new] = registers_.try_emplace(code, value);
-    if (!is_new && held->second == value) return;
-    held->second = value;
-    append<uint16_t>(bytes_, code);
-    append(bytes_, static_cast<uint16_t>(code & kHasData ? value >> 32 : value));
-    if (code & kHasData) append(bytes_, static_cast<uint32_t>(value));
-  }
-
-  const Bytes& bytes() const { return bytes_; }
-
- private:
-  Bytes bytes_;
-  std::unordered_map<uint16_t, int64_t> registers_;
-};
-
-void require(bool holds, std::string_view what) {
-  if (!holds) fault("an Ethos-U has no encoding for {}", what);
-}
-
-/// Refuses what only described NPUs have.
-void require_known(const Instruction& instruction) {
-  require(instruction.core == 0, "a second core");
-  const Kernel* kernel = instruction.kernel();
-  if (!kernel) return;
-  const auto* matrix = instruction.as<Matrix>();
-  require(!is_float(kernel->output.type), "floats");
-  require(matrix ? matrix->kind != Matrix::Kind::Product : !instruction.as<Vector>()->is_real(),
-          mnemonic(instruction));
-  require(kernel->blocking.engine == EngineKind::Fixed, "a choice of engine");
-  require(!kernel->stage.has_narrow_sums, "narrow sums");
-}
-
 int64_t round_bits(Rounding rounding) {
+  require(rounding != Rounding::HalfAway, "this rounding");
   return kRoundMode.holding(rounding == Rounding::Double  ? kRoundDouble
                             : rounding == Rounding::Floor ? kRoundTruncate
                                                           : kRoundNatural);
@@ -64,22 +16,16 @@ int64_t round_bits(Rounding rounding) {
 
 class Encoder {
  public:
-  explicit Encoder(const Npu& npu) : npu_(npu) {
+  explicit Encoder(const Npu& npu) : npu_(npu), out_(kRegisters, identity_of(npu).address_bits) {
     if (npu.product > 0) out_.set(kParallelMode, npu.arrays - 1);
   }
 
-  const Bytes& finish() {
-    out_.start(kStop, 0xFFFF);
-    return out_.bytes();
-  }
+  Bytes finish() { return out_.finish(identity_of(npu_)); }
 
   void operator()(const Matrix& matrix) {
-    require(!matrix.resumes_accumulators && !matrix.keeps_accumulators, "lasting accumulators");
+    require(matrix.kind != Matrix::Kind::Product, "product");
     write_input(matrix.input, 0);
-    out_.set(kIfmUpscale, static_cast<int>(matrix.upscale));
-    const bool taps_first = matrix.traversal == Matrix::Traversal::TapsFirst;
-    out_.set(kKernelStride, write_axis(kAxisY, matrix.y) | write_axis(kAxisX, matrix.x) |
-                                kTapsFirst.holding(taps_first));
+    out_.write_window(matrix);
     write_kernel(matrix, !matrix.has_weights());
     if (matrix.has_weights()) {
       write_streams(matrix);
@@ -110,6 +56,9 @@ class Encoder {
     const bool adds = vector.kind == Add || vector.kind == Sub;
     const bool scaled =
         adds || vector.kind == Mul || vector.kind == LeakyRelu || vector.kind == Abs;
+    require(adds || std::ranges::all_of(vector.operands,
+                                        [](auto& one) { return one.scale == Scale{}; }),
+            "a scale on this operand");
     require(scaled || vector.stage.scale == Scale{}, "a scale on this operation");
     require(whole.map.type != DType::I32 || vector.stage.scale.multiplier == 1,
             "a multiplier on int32");
@@ -123,14 +72,7 @@ class Encoder {
   }
 
   void operator()(const Transfer& transfer) {
-    const auto region_bits = [](int number) {
-      return number == region::kLocal ? kRegionIsLocal.holding(1) | kAllArrays : number;
-    };
-    out_.set(kDma0SrcRegion, region_bits(transfer.from.region));
-    write_address(kDma0Src, transfer.from.offset);
-    out_.set(kDma0DstRegion, region_bits(transfer.to.region));
-    write_address(kDma0Dst, transfer.to.offset);
-    write_address(kDma0Len, transfer.from.size);
+    out_.write_ends(transfer, transfer.from.size, 0, 0);
     out_.start(kDmaStart);
   }
 
@@ -143,9 +85,6 @@ class Encoder {
   void operator()(const Barrier&) { out_.start(kKernelWait); }
 
  private:
-  void write_address(Register code, int64_t value) {
-    out_.set(code, value, npu_.product == 0 ? 32 : 40);
-  }
   void write_scale(Register code, Scale scale) {
     out_.set(code, int64_t{scale.shift} << 32 | scale.multiplier, 38);
   }
@@ -154,27 +93,9 @@ class Encoder {
     out_.set(code, bytes / npu_.local_memory.bank_bytes, 6);
   }
 
-  void write_encoding(const MapRegisters& names, const FeatureMap& map, int64_t other_bits) {
-    out_.set(names.precision, kSigned.holding(is_signed(map.type)) |
-                                  names.width_log2.holding(byte_width(map.type) / 2) |
-                                  kFormat.holding(map.layout == Layout::Nhcwb16) | other_bits);
-    out_.set(names.zero_point, map.zero_point);
-  }
-
   void write_map(const MapRegisters& names, const FeatureMap& map, int64_t other_precision_bits) {
-    const int64_t brick_row = kBrickChannels * byte_width(map.type);
-    require(map.layout == Layout::Linear || map.stride_x == brick_row,
-            "gaps between a brick's pixels");
-    write_encoding(names, map, other_precision_bits);
-    out_.set(names.region, map.region, kRegionNumber.bits);
-    for (int tile = 0; tile < 4; ++tile) write_address(names.base(tile), map.base[tile]);
-    out_.set(names.width0, map.left_width - 1);
-    out_.set(names.height0, map.left_top_height - 1);
-    out_.set(names.height1, map.right_top_height - 1);
-    write_address(names.stride_y, map.stride_y);
-    write_address(names.stride_x, map.stride_x);
-    write_address(names.stride_c,
-                  map.layout == Layout::Linear ? byte_width(map.type) : map.stride_brick);
+    out_.write_encoding(names, map, other_precision_bits);
+    out_.write_place(names, map);
   }
 
   void write_input(const FeatureMap& map, int64_t other_precision_bits) {
@@ -182,20 +103,10 @@ class Encoder {
     out_.set(kIfmDepthM1, map.shape.channels - 1);
   }
 
-  /// Returns the axis's bits of KERNEL_STRIDE.
-  int64_t write_axis(const AxisRegisters& names, const KernelAxis& axis) {
-    require(axis.stride <= 4 && axis.dilation <= 2, "this stride or dilation");
-    out_.set(names.reach, axis.reach() - 1);
-    out_.set(names.pad_before, axis.pad_before, 7);
-    out_.set(names.pad_after, axis.pad_after, 8);
-    return names.stride_low.holding((axis.stride - 1) % 2) |
-           names.stride_high.holding((axis.stride - 1) / 2) |
-           names.dilated.holding(axis.dilation - 1);
-  }
-
   void write_streams(const Matrix& matrix) {
     const auto streams = std::min(npu_.arrays, matrix.output.shape.channels);
-    require(std::ssize(matrix.weights) == streams, "this number of weight streams");
+    require(std::ssize(matrix.weights) == streams && std::ssize(matrix.channel_scales) == streams,
+            "this number of weight streams");
     out_.set(kWeightRegion, matrix.weights[0].region, kRegionNumber.bits);
     out_.set(kScaleRegion, matrix.channel_scales[0].region, kRegionNumber.bits);
     for (int64_t array = 0; array < npu_.arrays; ++array) {
@@ -205,8 +116,8 @@ class Encoder {
         require(matrix.weights[array].region == matrix.weights[0].region &&
                     matrix.channel_scales[array].region == matrix.channel_scales[0].region,
                 "streams in different regions");
-        write_address(names.weight_base, matrix.weights[array].offset);
-        write_address(names.scale_base, matrix.channel_scales[array].offset);
+        out_.set_address(names.weight_base, matrix.weights[array].offset);
+        out_.set_address(names.scale_base, matrix.channel_scales[array].offset);
       }
       out_.set(names.weight_length, used ? matrix.weights[array].size : 0, 32);
       out_.set(names.scale_length, used ? matrix.channel_scales[array].size : 0, 20);
@@ -237,9 +148,7 @@ class Encoder {
   void write_kernel(const Kernel& kernel, bool global_scale) {
     const FeatureMap& output = kernel.output;
     write_map(kOfm, output, kGlobalScale.holding(global_scale) | round_bits(kernel.stage.rounding));
-    out_.set(kOfmHeightM1, output.shape.height - 1);
-    out_.set(kOfmWidthM1, output.shape.width - 1);
-    out_.set(kOfmDepthM1, output.shape.channels - 1);
+    out_.write_output_shape(output.shape);
     write_activation(kernel.stage, output.type);
     const Blocking& blocking = kernel.blocking;
     out_.set(kOfmBlkHeightM1, blocking.block.height - 1, 5);
@@ -259,16 +168,12 @@ class Encoder {
     int64_t bits = kSecondIsFirstOperand.holding(swapped);
     if (second.constant) {
       require(second.map.type != DType::I32, "an int32 constant in a register");
-      write_encoding(kIfm2, second.map, 0);
+      out_.write_encoding(kIfm2, second.map, 0);
       out_.set(kIfm2Scalar, *second.constant);
       bits |= kSecondIsConstant.holding(1);
     } else {
-      const Extent& from = second.map.shape;
-      const Extent& to = vector.output.shape;
       write_map(kIfm2, second.map, 0);
-      bits |= kBroadcastHeight.holding(from.height != to.height) |
-              kBroadcastWidth.holding(from.width != to.width) |
-              kBroadcastChannels.holding(from.channels != to.channels);
+      bits |= broadcast_bits(second.map.shape, vector.output.shape);
     }
     out_.set(kIfm2Broadcast, bits);
     write_banks(kIfm2IbStart, vector.blocking.second_input_start);
@@ -308,11 +213,12 @@ Bytes encode(const Program& program, const Npu& npu) {
     const Instruction& instruction = program.instructions[index];
     in_context([&] { return program.describe(index); },
                [&] {
-                 require_known(instruction);
+                 require_integer_core(instruction);
+                 require_basic(instruction);
                  std::visit(encoder, instruction.what);
                });
   }
-  return write_payload({configuration_word(npu), encoder.finish()});
+  return encoder.finish();
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

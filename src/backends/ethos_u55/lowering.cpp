@@ -3,7 +3,7 @@
 #include "backends/ethos_u55/weight_order.hpp"
 #include "compiler/lower/operators.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
 class IntegerLowerer final : public compiler::Lowerer {
@@ -40,4 +40,4 @@ std::unique_ptr<compiler::Lowerer> make_lowerer(const Npu& npu) {
   return std::make_unique<IntegerLowerer>(npu);
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

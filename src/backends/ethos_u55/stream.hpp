@@ -2,9 +2,8 @@
 
 #include "npu/instruction_set.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 
-inline constexpr std::string_view kName = "ethos-u";
 inline constexpr int kMaxOverlap = 3;
 
 /// A whole payload. Faults, naming the instruction, on what the registers cannot hold.
@@ -13,9 +12,9 @@ Bytes encode(const Program& program, const Npu& npu);
 /// Faults if the payload is for another configuration, as the driver does.
 Program decode(ByteSpan payload, const LayerTable& layers, const Npu& npu);
 
-std::vector<Command> split_commands(ByteSpan payload);
+Identity identity_of(const Npu& npu);
 
 /// What silicon enforces of one instruction.
 void check(const Instruction& instruction, const Npu& npu);
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

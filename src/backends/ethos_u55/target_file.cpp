@@ -1,10 +1,9 @@
 #include "backends/ethos_u55/target_file.hpp"
 
-#include <map>
-
+#include "backends/ethos_u/memories.hpp"
 #include "target/section.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
 LocalMemory read_local_memory(Section section) {
@@ -39,43 +38,6 @@ void read_rates(Section section, Rates& rates) {
   section.finish();
 }
 
-Memory read_memory(const std::string& name, Section section, const Rates& rates, bool holds_arena) {
-  Memory memory{
-      .name = name, .beat_bytes = rates.beat_bytes, .max_burst_bytes = rates.max_burst_bytes};
-  // The word is how a file takes back an inherited size.
-  if (section.has("size_bytes") && !section.is_text("size_bytes", "unlimited"))
-    memory.size_bytes = section.integer("size_bytes", 0, int64_t{1} << 40);
-  memory.external = section.boolean("external");
-  memory.shared = section.has("shared") ? section.boolean("shared") : holds_arena;
-  memory.port = static_cast<int>(section.integer("port", 0, kPorts - 1));
-  memory.bytes_per_cycle = section.number("bytes_per_cycle", 1e-4, 1024);
-  memory.burst_bytes = section.integer("burst_bytes", 1, 4096);
-  memory.read_latency_cycles = section.number("read_latency_cycles", 0, 1e5);
-  memory.write_latency_cycles = section.number("write_latency_cycles", 0, 1e5);
-  memory.reads_in_flight = section.integer("reads_in_flight", 1, 1024);
-  memory.writes_in_flight = section.integer("writes_in_flight", 1, 1024);
-  if (section.has("picojoules_per_byte"))
-    memory.picojoules_per_byte = section.number("picojoules_per_byte", 0, 1e4);
-  section.finish();
-  return memory;
-}
-
-void read_placement(Section placement, Section memories, Target& target) {
-  const std::vector<std::string> names = memories.keys();
-  std::map<std::string, Memory> by_name;
-  const std::string arena = placement.choice("arena", names);
-  for (const std::string& name : names)
-    by_name[name] = read_memory(name, memories.section(name), target.npu->rates, name == arena);
-  target.constants = by_name[placement.choice("constants", names)];
-  target.arena = by_name[arena];
-  if (placement.has("fast_scratch")) {
-    // Naming the arena's memory is how a file takes back an inherited fast scratch.
-    const std::string name = placement.choice("fast_scratch", names);
-    if (name != target.arena.name) target.fast_scratch = by_name[name];
-  }
-  placement.finish();
-}
-
 }  // namespace
 
 void read_npu(Section& top, Section& section, Target& target) {
@@ -97,7 +59,7 @@ void read_npu(Section& top, Section& section, Target& target) {
   for (const NumberType type : {NumberType::Int4, NumberType::Int8, NumberType::Int16})
     npu.peak_macs.by_type[static_cast<size_t>(type)] =
         static_cast<double>(npu.arrays * npu.macs_per_array);
-  read_placement(top.section("placement"), top.section("memory"), target);
+  read_memories(top, target);
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -1,17 +1,16 @@
 // How long an Ethos-U's MAC array, weight decoder and output unit take for a block.
+#include "backends/ethos_u/blocked_work.hpp"
 #include "backends/ethos_u55/blocks.hpp"
 #include "backends/ethos_u55/parts.hpp"
 #include "backends/ethos_u55/weight_order.hpp"
 #include "base/math.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
-using timing::Access;
 using timing::BlockWork;
 using timing::Direction;
 using timing::real;
-using timing::Traffic;
 
 double arithmetic_cycles(const Instruction& kernel, const OutputCycles& rates) {
   if (const auto* matrix = kernel.as<Matrix>()) {
@@ -42,28 +41,21 @@ int64_t padded_pixels(const Matrix& matrix, const Extent& size, const Extent& mi
   return round_up(size.height, micro.height) * round_up(size.width, micro.width);
 }
 
-class Work final : public timing::KernelWork {
+class Work final : public BlockedWork {
  public:
   Work(const Instruction& kernel, const Npu& npu, const timing::MemorySystem& memories)
-      : KernelWork(kernel, npu, memories),
-        input_block_(input_block(kernel, kernel.kernel()->blocking.block, npu)),
+      : BlockedWork(kernel, npu, memories,
+                    input_block(kernel, kernel.kernel()->blocking.block, npu),
+                    input_block(kernel, {1, 1, 1}, npu)),
         output_cycles_per_element_(output_cycles_per_element(kernel, npu)) {
-    if (!matrix_) return;
-    if (matrix_->sums_channels())
-      channel_passes_ = ceil_div(matrix_->input.shape.channels, input_block_.channels);
-    // The input block of a single output is as much of the window as the array takes at once.
-    const Extent piece = input_block(kernel, {1, 1, 1}, npu);
-    const int64_t upscale = matrix_->upscale == Matrix::Upscale::None ? 1 : 2;
-    passes_ = channel_passes_ * ceil_div(matrix_->y.reach(), piece.height * upscale) *
-              ceil_div(matrix_->x.reach(), piece.width * upscale);
-    if (matrix_->has_weights()) padded_weights_ = real(padded_weight_count(*matrix_, npu));
+    if (matrix_ && matrix_->has_weights())
+      padded_weights_ = real(padded_weight_count(*matrix_, npu));
   }
 
   BlockWork block(const Extent& origin, const Extent& size) const override {
     BlockWork work;
     add_inputs(origin, size, work);
     if (matrix_) add_array(size, work);
-    if (matrix_ && matrix_->keeps_accumulators) return work;
     work.output =
         memories_.access(instruction_.kernel()->output.crop(origin, size), Direction::Write);
     const int64_t channels = round_up(size.channels, npu_.micro_block.channels * npu_.arrays);
@@ -72,27 +64,6 @@ class Work final : public timing::KernelWork {
   }
 
  private:
-  void add_inputs(const Extent& origin, const Extent& size, BlockWork& work) const {
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      std::optional<FeatureMap> box = input_of_box(instruction_, *inputs_[i], origin, size);
-      if (!box) continue;
-      box->shape.height = std::min(box->shape.height, input_block_.height);
-      box->shape.width = std::min(box->shape.width, input_block_.width);
-      // Passes are taken to be alike: the mean of the full ones and the last.
-      const int64_t last = box->shape.channels - (channel_passes_ - 1) * input_block_.channels;
-      box->shape.channels = last;
-      Access& mean = work.inputs[i] = memories_.access(*box, Direction::Read);
-      if (channel_passes_ == 1 || last == input_block_.channels) continue;
-      box->shape.channels = input_block_.channels;
-      const Access full = memories_.access(*box, Direction::Read);
-      const double share = 1 - 1 / real(channel_passes_);
-      mean.traffic.add(Traffic(mean.traffic), -share);
-      mean.traffic.add(full.traffic, share);
-      mean.memory_cycles += (full.memory_cycles - mean.memory_cycles) * share;
-      mean.channel_cycles += (full.channel_cycles - mean.channel_cycles) * share;
-    }
-  }
-
   void add_array(const Extent& size, BlockWork& work) const {
     const Extent& micro = npu_.micro_block;
     const Rates& rates = npu_.rates;
@@ -122,8 +93,6 @@ class Work final : public timing::KernelWork {
     work.decoder_cycles /= real(passes_);
   }
 
-  Extent input_block_;
-  int64_t channel_passes_ = 1;
   double padded_weights_ = 0;
   double output_cycles_per_element_;
 };
@@ -135,4 +104,4 @@ std::unique_ptr<timing::KernelWork> make_work(const Instruction& kernel, const N
   return std::make_unique<Work>(kernel, npu, memories);
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 
+#include "backends/ethos_u/weight_stream.hpp"
+#include "backends/ethos_u/weights.hpp"
 #include "backends/ethos_u55/blocks.hpp"
-#include "backends/ethos_u55/weight_stream.hpp"
 #include "base/error.hpp"
 #include "base/math.hpp"
 
-namespace tg::ethos_u {
+namespace tg::ethos_u::u55 {
 namespace {
 
 constexpr int64_t kPadding = -1;
 constexpr int64_t kInputsPerStep = 8;
-constexpr size_t kCoreAlignment = 16;
-constexpr int64_t kMaxPaddedWeights = int64_t{1} << 28;
-
 // A channel's record: a 40-bit bias, a 32-bit multiplier and a 6-bit shift.
 constexpr size_t kRecordBytes = 10;
 constexpr size_t kBiasBytes = 5;
@@ -119,13 +117,6 @@ int64_t arrays_in_use(const Matrix& matrix, const Npu& npu) {
   return std::min(npu.arrays, matrix.output.shape.channels);
 }
 
-ByteRange append_stream(Bytes& bytes, ByteSpan stream) {
-  const auto start = std::ssize(bytes);
-  append_bytes(bytes, stream);
-  bytes.resize(round_up(bytes.size(), kCoreAlignment));
-  return {0, start, std::ssize(bytes) - start};
-}
-
 Bytes encode_records(const Order& order, const Weights& weights) {
   Bytes records(order.outputs() * kRecordBytes);
   for (int64_t i = 0; i < order.outputs(); ++i) {
@@ -149,19 +140,6 @@ void decode_records(const Order& order, ByteSpan records, Weights& weights) {
     weights.bias[order.channel(i)] = load<int64_t>(record) << 24 >> 24;
     weights.scales[order.channel(i)] = {load<uint32_t>(record + kBiasBytes),
                                         record[kRecordBytes - 1] & 63};
-  }
-}
-
-void check_weight_sums(const Weights& weights, int64_t most) {
-  const size_t per_channel = weights.values.size() / weights.bias.size();
-  for (size_t channel = 0; channel < weights.bias.size(); ++channel) {
-    int64_t sum = 0;
-    for (const int16_t value :
-         std::span(weights.values).subspan(channel * per_channel, per_channel))
-      sum += std::abs(value);
-    if (sum > most)
-      fault("the magnitudes of its weights add up to {} in channel {}, over the limit of {}", sum,
-            channel, most);
   }
 }
 
@@ -210,13 +188,7 @@ Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
   for (size_t array = 0; array < weights.size(); ++array) {
     const Order order(matrix, static_cast<int64_t>(array), std::ssize(weights), npu);
     decode_records(order, channel_scales[array], decoded);
-    if (order.length() > kMaxPaddedWeights)
-      fault("it has {} weights, over the limit of {}", order.length(), kMaxPaddedWeights);
-    const std::vector<int16_t> ordered = decompress_weights(weights[array], order.length());
-    if (std::ssize(ordered) != order.length()) {
-      fault("its weight stream holds {} weights where its blocks take {}, which hangs the NPU",
-            ordered.size(), order.length());
-    }
+    const std::vector<int16_t> ordered = decompress_exactly(weights[array], order.length());
     decoded.values.resize(outputs * matrix.y.taps * matrix.x.taps * inputs);
     const int16_t* row = ordered.data();
     order.for_each_row([&](int64_t index, int64_t count) {
@@ -228,4 +200,4 @@ Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
   return decoded;
 }
 
-}  // namespace tg::ethos_u
+}  // namespace tg::ethos_u::u55

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/sigmoid16.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
@@ -162,6 +163,13 @@ void lower_unary(Emitter& e) {
     // here.
     Finish finish =
         Finish::scaled(*scale, scale->shift <= 31 ? Rounding::Double : Rounding::HalfUp);
+    if (!e.lowerer.abilities.has_built_in_sigmoid) {
+      const std::vector<int16_t> pairs = sigmoid16_table(unary.kind == Kind::Tanh);
+      finish.table = e.table(DType::I16, Tensor::from_ints({DType::I16, {std::ssize(pairs)}},
+                                                           Shape(pairs.begin(), pairs.end())))
+                         .table;
+      finish.stage.index_type = DType::I16;
+    }
     finish.stage.function =
         unary.kind == Kind::Tanh ? OutputStage::Function::Tanh : OutputStage::Function::Sigmoid;
     return e.copy(e.input(), e.output(), finish);

@@ -35,7 +35,7 @@ int64_t peak_bytes(std::span<Task> tasks, const Buffers& buffers, BufferId first
 
 void fit_clamp(OutputStage& stage) {
   // The clamp has 16 bits, and a plain int32 or float output ignores it.
-  const bool is_wide = stage.index_type == DType::I32 || is_float(stage.index_type);
+  const bool is_wide = byte_width(stage.index_type) >= 4 || is_float(stage.index_type);
   const DType clamped = is_wide ? DType::I16 : stage.index_type;
   for (int32_t* bound : {&stage.min, &stage.max})
     *bound = static_cast<int32_t>(std::clamp<int64_t>(*bound, lowest(clamped), highest(clamped)));
@@ -295,20 +295,31 @@ void Emitter::emit(Matrix matrix, const Finish& finish, std::shared_ptr<const We
 void Emitter::copy(const View& in, const View& out, Finish finish) {
   // Where nothing is rounded, the mode is the one that vendors' streams have there.
   if (finish.stage.scale == Scale{}) finish.stage.rounding = Rounding::HalfUp;
-  for_each_kernel({out, in}, [&](const std::vector<View>& boxes) {
+  const auto emit_box = [&](const FeatureMap& output, const View& input) {
     Matrix matrix;
     matrix.kind = Matrix::Kind::Sum;
-    matrix.output = boxes[0].map();
-    matrix.input = boxes[1].map();
+    matrix.output = output;
+    matrix.input = input.map();
     emit(std::move(matrix), finish);
-  });
+  };
+  const auto transposing = [&](const std::vector<View>& boxes) {
+    FeatureMap output = boxes[0].transposed({0, 2, 1}).map();
+    output.order = Order::Hcw;
+    output.shape = transposed(output.shape, output.order);
+    emit_box(output, boxes[1]);
+  };
+  if (lowerer.abilities.transposes_outputs &&
+      for_each_transposing_box({out, in}, limits.extent, transposing))
+    return;
+  for_each_kernel({out, in},
+                  [&](const std::vector<View>& boxes) { emit_box(boxes[0].map(), boxes[1]); });
 }
 
 Vector::Operand Emitter::operand(const View& box, Scale scale, bool may_be_register) const {
   Vector::Operand result{box.map(), std::nullopt, scale};
   const Buffer& buffer = buffers_[box.buffer];
   if (may_be_register && buffer.contents && result.map.shape.elements() == 1 &&
-      box.type != DType::I32 && !is_float(box.type)) {
+      (box.type != DType::I32 || lowerer.abilities.has_wide_scalars) && !is_float(box.type)) {
     const auto first = buffer.contents->begin() + box.offset;
     result.constant =
         Tensor::from_bytes({box.type}, {first, first + byte_width(box.type)}).ints()[0];
@@ -327,7 +338,10 @@ void Emitter::binary(Vector::Kind kind, const View& a, const View& b, const View
     vector.kind = kind;
     vector.output = boxes[0].map();
     vector.lift = scales.lift;
-    vector.operands = {operand(boxes[a_leads ? 1 : 2], scales.a, !a_leads),
+    // Of two single numbers, the constant is the one for the register.
+    const bool a_may_be_register =
+        !a_leads || (lowerer.abilities.has_wide_scalars && !buffers_[b.buffer].contents);
+    vector.operands = {operand(boxes[a_leads ? 1 : 2], scales.a, a_may_be_register),
                        operand(boxes[a_leads ? 2 : 1], scales.b, a_leads)};
     add({std::move(vector)}, finish);
   });
@@ -368,6 +382,7 @@ View Emitter::number(int64_t value) {
 }
 
 void Emitter::load_numbers(const Shape& values) {
+  if (lowerer.abilities.has_wide_scalars) return;
   const View all = wide(Vector::Kind::Add,
                         constant(Tensor::from_ints({DType::I32, {std::ssize(values)}}, values)),
                         constant(DType::I32, {}, 0));

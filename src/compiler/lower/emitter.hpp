@@ -98,8 +98,8 @@ class Emitter {
             const Finish& finish = Finish::scaled({}));
   View wide(Vector::Kind kind, const View& a, int64_t b, const Finish& finish = Finish::scaled({}));
   View number(int64_t value);
-  /// Copies these numbers to SRAM with one kernel, for number() to take from there. An int32
-  /// operand cannot lie in a register, and each read of the constants has a long latency.
+  /// Copies these numbers to SRAM with one kernel, for number() to take from there. Where an
+  /// int32 operand cannot lie in a register, each read of the constants has a long latency.
   void load_numbers(const Shape& values);
   /// out = rescale(in, scale, Rounding::Double) for int32, which takes no multiplier in its output
   /// stage.

@@ -8,8 +8,6 @@
 namespace tg::compiler {
 namespace {
 
-/// The array takes this many input channels at a step, and gives as many output channels.
-constexpr int64_t kStepChannels = 8;
 constexpr int64_t kMostFoldedChannels = 1024;
 
 int64_t floor_div(int64_t a, int64_t b) { return a >= 0 ? a / b : -ceil_div(-a, b); }
@@ -153,8 +151,9 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
   const View in = rereads_input(e, conv, source) ? e.fetched(source) : source;
   std::vector<std::function<void()>> alternatives{[&] { slide(e, conv, in, out); }};
   const int64_t channels = in.shape[2];
+  const int64_t step = e.lowerer.abilities.folded_channels;
   const bool has_long_stride = std::max(conv.y.stride, conv.x.stride) > e.limits.stride;
-  const bool is_narrow = std::min(channels, out.shape[2]) < kStepChannels;
+  const bool is_narrow = std::min(channels, out.shape[2]) < step;
   // Windows that lie in the padding alone are left as they are.
   const auto is_usual = [](const KernelAxis& axis) {
     return axis.pad_before >= 0 && axis.pad_before < axis.reach();
@@ -165,8 +164,8 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
 
   for (const int64_t outputs : {1, 2, 4, 8}) {
     const FoldedAxis x(conv.x, outputs);
-    if (outputs > 1 && (out.shape[1] % outputs != 0 || !joins_pixels(out) ||
-                        outputs * out.shape[2] > 8 * kStepChannels)) {
+    if (outputs > 1 &&
+        (out.shape[1] % outputs != 0 || !joins_pixels(out) || outputs * out.shape[2] > 8 * step)) {
       break;
     }
     for (const FoldedAxis& y : {FoldedAxis(conv.y), FoldedAxis(conv.y, 1)}) {
@@ -177,7 +176,7 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
     }
   }
   for (const int64_t rows : {int64_t{1}, conv.y.stride}) {
-    const bool fits = conv.x.taps > 1 && rows * conv.x.taps * channels <= 4 * kStepChannels &&
+    const bool fits = conv.x.taps > 1 && rows * conv.x.taps * channels <= 4 * step &&
                       (rows == 1 || conv.y.dilation == 1);
     if (fits && !has_long_stride && !is_float(in.type))
       alternatives.emplace_back([&, rows] { gather(e, conv, rows, in, out); });

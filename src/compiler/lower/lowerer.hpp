@@ -9,7 +9,14 @@ class Emitter;
 /// What the compiler asks of a back end, for one NPU.
 class Lowerer {
  public:
-  /// What the scheduler may do with its kernels.
+  /// The kernels that multiply two activations.
+  enum class Products : uint8_t {
+    None,
+    Any,
+    OfOneTransposedFactor,  ///< The factor is one matrix, with an output channel in each row.
+  };
+
+  /// What the lowering and the scheduler may do with its kernels.
   struct Abilities {
     /// Blocks and traversals make no difference to how weights are encoded.
     bool has_one_weight_order = false;
@@ -21,8 +28,18 @@ class Lowerer {
     bool lists_few_blockings = false;
     /// The array takes this many input channels a step, whether or not they are there.
     int64_t step_channels = 8;
+    /// A convolution with fewer input or output channels may gain by folding pixels into them.
+    int64_t folded_channels = 8;
     /// The rows of a stripe that are worth a try.
     std::vector<int64_t> stripe_heights{1, 2, 4, 6, 8, 16};
+    Products products = Products::None;
+    bool has_wide_scalars = false;    ///< An int32 operand may lie in a register.
+    bool transposes_outputs = false;  ///< A kernel can swap its output's width and channels.
+    bool resizes = false;
+    bool has_arg_max = false;
+    bool has_built_in_sigmoid = true;  ///< Otherwise int16 sigmoid and tanh read a table.
+    int64_t most_links = 0;
+    int64_t most_chain_inputs = 0;  ///< The maps that a kernel and its links may read from memory.
   };
 
   virtual ~Lowerer() = default;

@@ -85,6 +85,10 @@ void multiply_by_made_weights(Emitter& e, const View& a, const View& b, const We
 }  // namespace
 
 void lower_matmul(Emitter& e) {
+  const bool has_weights =
+      e.graph.values[e.node.inputs[1]].is_constant() && byte_width(e.input_type().dtype) == 1;
+  if (!has_weights && e.lowerer.abilities.products != Lowerer::Products::None)
+    return lower_product(e);
   const View out = e.output();
   const Scale scale = ops::matmul_scale(e.input_type(0), e.input_type(1), e.output_type());
   const auto with_all_batches = [&](const View& view) {

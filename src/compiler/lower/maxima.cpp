@@ -3,6 +3,7 @@
 
 #include "base/math.hpp"
 #include "compiler/lower/operators.hpp"
+#include "graph/ops/arg_max.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -29,6 +30,35 @@ void halve_channels(Emitter& e, View in, int64_t left, const View& out) {
   if (in.shape[2] > 1) pool_channels(e, in, out);
 }
 
+/// `in` is [outer, count, inner], and `out` [outer, 1, inner].
+void arg_max_along_width(Emitter& e, const View& in, const View& out) {
+  for (int64_t first = 0; first < in.shape[0]; first += e.limits.extent) {
+    const int64_t rows = std::min(e.limits.extent, in.shape[0] - first);
+    slide(e, {Matrix::Kind::ArgMaxX, {}, {in.shape[1]}, Finish::scaled({}, Rounding::Floor)},
+          in.slice(0, first, rows), out.slice(0, first, rows));
+  }
+}
+
+void arg_max_natively(Emitter& e) {
+  const Shape& shape = e.input_type().shape;
+  const int64_t axis = e.node.as<ops::ArgMax>()->axis;
+  const int64_t outer = element_count({shape.begin(), shape.begin() + axis});
+  const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
+  const View in = e.input().raw().reshaped({outer, shape[axis], inner});
+  const View out = e.output().reshaped({outer, 1, inner});
+  std::vector<std::function<void()>> alternatives{[&] { arg_max_along_width(e, in, out); }};
+  // The array compares whole pixels, so one channel wastes most of it.
+  if (inner == 1 && outer > 1 && outer <= e.limits.extent) {
+    alternatives.emplace_back([&] {
+      e.method = "on its transposed input";
+      const View turned = e.temporary(in.type, {1, shape[axis], outer});
+      e.copy(in.transposed({2, 1, 0}), turned);
+      arg_max_along_width(e, turned, out.reshaped({1, 1, outer}));
+    });
+  }
+  e.cheapest(alternatives);
+}
+
 }  // namespace
 
 View channel_maxima(Emitter& e, const View& in) {
@@ -43,6 +73,7 @@ View channel_maxima(Emitter& e, const View& in) {
 }
 
 void lower_arg_max(Emitter& e) {
+  if (e.lowerer.abilities.has_arg_max) return arg_max_natively(e);
   constexpr int64_t kIndices = 128;
   const int64_t classes = e.input_type().shape.back();
   const int64_t pixels = e.input_type().elements() / classes;

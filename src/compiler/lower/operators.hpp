@@ -14,6 +14,8 @@ void lower_conv(Emitter& e);
 void lower_conv_transpose(Emitter& e);
 void lower_fully_connected(Emitter& e);
 void lower_matmul(Emitter& e);
+/// Takes a MatMul on an NPU that has Lowerer::Products.
+void lower_product(Emitter& e);
 void lower_arg_max(Emitter& e);
 void lower_pool(Emitter& e);
 void lower_reduce(Emitter& e);

@@ -1,6 +1,8 @@
 #include "graph/ops/resize.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "base/math.hpp"
 #include "compiler/lower/constraints.hpp"
@@ -29,7 +31,8 @@ bool doubles(const Shape& indices, int64_t inputs) {
 void nearest(Emitter& e, const ops::Resize& resize, const View& in, const View& out) {
   const Shape rows = nearest_indices(resize, in.shape[0], out.shape[0]);
   const Shape columns = nearest_indices(resize, in.shape[1], out.shape[1]);
-  if (!doubles(rows, in.shape[0]) || !doubles(columns, in.shape[1]))
+  // An NPU that resizes is not known to upscale as well.
+  if (e.lowerer.abilities.resizes || !doubles(rows, in.shape[0]) || !doubles(columns, in.shape[1]))
     return pick(e, in, {rows, columns}, out);
   Matrix matrix;
   matrix.kind = Matrix::Kind::Sum;
@@ -62,6 +65,10 @@ class LinearAxis {
   /// The source of each position of the padded input; empty if there is no padding.
   const Shape& padded() const { return padded_; }
   int64_t phases() const { return factor_; }
+  /// The same positions, for an NPU that resizes by itself.
+  Resampling resampling() const {
+    return centred_ ? Resampling{2 * factor_, 2, 1 - factor_} : Resampling{factor_};
+  }
   View outputs_of(const View& out, size_t axis, int64_t phase) const {
     return out.slice(axis, phase, ceil_div(outputs_ - phase, factor_), factor_);
   }
@@ -115,13 +122,70 @@ void linear(Emitter& e, const ops::Resize& resize, const View& in, const View& o
   }
 }
 
+/// Finds a ratio and an offset with which an NPU's nearest inputs are those of the operator.
+std::optional<Resampling> nearest_resampling(const ops::Resize& resize, int64_t inputs,
+                                             int64_t outputs) {
+  constexpr int64_t kMostNumerator = 2048;
+  constexpr int64_t kMostStep = 16;
+  const Shape indices = nearest_indices(resize, inputs, outputs);
+  if (indices.empty() || inputs == 1) return Resampling{};
+  const int64_t ends = resize.grid == ops::Resize::Grid::AlignCorners && outputs > 1 ? 1 : 0;
+  const int64_t common = std::gcd(inputs - ends, outputs - ends);
+  Resampling axis{2 * (outputs - ends) / common, 2 * (inputs - ends) / common};
+  if (axis.numerator > kMostNumerator || axis.denominator >= kMostStep * axis.numerator)
+    return std::nullopt;
+  const auto gives_indices = [&] {
+    const Resampling rounded{axis.numerator, axis.denominator, axis.offset + axis.numerator / 2};
+    int64_t output = 0;
+    return std::ranges::all_of(indices, [&](int64_t index) {
+      return index == std::clamp<int64_t>(rounded.input_before(output++), 0, inputs - 1);
+    });
+  };
+  // Centres that meet, corners that meet, and positions that are rounded down.
+  for (const int64_t offset :
+       {(axis.denominator - axis.numerator) / 2, int64_t{0}, -axis.numerator / 2}) {
+    axis.offset = offset;
+    if (offset < axis.numerator && gives_indices()) return axis;
+  }
+  return std::nullopt;
+}
+
+/// The NPU's own resize, if it has one that gives the operator's results.
+std::optional<Matrix> as_one_kernel(const ops::Resize& resize, const View& in, const View& out) {
+  Matrix matrix;
+  matrix.input = in.map();
+  matrix.output = out.map();
+  matrix.stage = Finish::scaled({}, Rounding::HalfAway).stage;
+  if (resize.mode == ops::Resize::Mode::Nearest) {
+    const auto rows = nearest_resampling(resize, in.shape[0], out.shape[0]);
+    const auto columns = nearest_resampling(resize, in.shape[1], out.shape[1]);
+    if (!rows || !columns) return std::nullopt;
+    matrix.kind = Matrix::Kind::Nearest;
+    matrix.resampling_y = *rows;
+    matrix.resampling_x = *columns;
+    return matrix;
+  }
+  matrix.kind = Matrix::Kind::Bilinear;
+  matrix.resampling_y = LinearAxis(resize, in.shape[0], out.shape[0]).resampling();
+  matrix.resampling_x = LinearAxis(resize, in.shape[1], out.shape[1]).resampling();
+  matrix.stage.scale.shift = std::countr_zero(
+      static_cast<uint64_t>(matrix.resampling_y.numerator * matrix.resampling_x.numerator));
+  return matrix;
+}
+
 }  // namespace
 
 void lower_resize(Emitter& e) {
   const auto& resize = *e.node.as<ops::Resize>();
   e.for_each_image(e.input_type().shape[0], [&](int64_t image) {
-    (resize.mode == ops::Resize::Mode::Nearest ? nearest : linear)(
-        e, resize, e.input().raw().at(image), e.output().raw().at(image));
+    const View in = e.input().raw().at(image);
+    const View out = e.output().raw().at(image);
+    const auto in_steps = [&] {
+      (resize.mode == ops::Resize::Mode::Nearest ? nearest : linear)(e, resize, in, out);
+    };
+    const std::optional<Matrix> kernel =
+        e.lowerer.abilities.resizes ? as_one_kernel(resize, in, out) : std::nullopt;
+    kernel ? e.cheapest({[&] { e.emit(*kernel, {kernel->stage}); }, in_steps}) : in_steps();
   });
 }
 

@@ -199,4 +199,31 @@ void for_each_box(Views views, int64_t max_extent, const Visit& visit) {
   visit_boxes(views, max_extent, visit);
 }
 
+bool for_each_transposing_box(Views views, int64_t max_extent, const Visit& visit) {
+  simplify(views, max_extent);
+  insert_unit_axis(views, 0);
+  const Shape& shape = views[0].shape;
+  const auto dense_axis = [](const View& view) {
+    return std::ranges::find(view.strides, byte_width(view.type)) - view.strides.begin();
+  };
+  const auto goes_forwards = [](const View& view) {
+    return std::all_of(view.strides.begin() + 1, view.strides.end(),
+                       [](int64_t stride) { return stride > 0; });
+  };
+  const int64_t written = dense_axis(views[0]);
+  const int64_t read = dense_axis(views[1]);
+  if (written == read || std::max(written, read) == std::ssize(shape) ||
+      element_count(shape) == 0 || !std::ranges::all_of(views, goes_forwards))
+    return false;
+  Shape order;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (axis != written && axis != read) order.push_back(axis);
+  }
+  std::ranges::stable_sort(order, {}, [&](int64_t axis) { return shape[axis]; });
+  order.insert(order.end(), {written, read});
+  for (View& view : views) view = view.transposed(order);
+  visit_boxes(views, max_extent, visit);
+  return true;
+}
+
 }  // namespace tg::compiler

@@ -43,4 +43,9 @@ struct View {
 void for_each_box(std::vector<View> views, int64_t max_extent,
                   const std::function<void(const std::vector<View>&)>& visit);
 
+/// As for_each_box() for an output and an input that are dense along different axes: in each box,
+/// the output is dense along the second axis. It gives false, and visits nothing, for other views.
+bool for_each_transposing_box(std::vector<View> views, int64_t max_extent,
+                              const std::function<void(const std::vector<View>&)>& visit);
+
 }  // namespace tg::compiler

@@ -75,7 +75,7 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions,
 
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style) {
-  const DelegateKind npu{costs.target().npu->backend->name(), add_regions};
+  const DelegateKind npu{costs.target().npu->backend->delegate(), add_regions};
   Lowered lowered{{link(board, partitions, {&npu, 1})},
                   std::vector<std::string>(board.nodes.size())};
   costs.target().deployment->expand(lowered.workload.graph);

@@ -115,10 +115,12 @@ class Finder {
 
   int64_t size(BufferId id) const { return round_up(buffers_[id].bytes, costs_.alignment()); }
 
-  int64_t weight_bytes(const Task& task) {
+  int64_t weight_bytes(const Task& task, const Tuning& tuning) {
     if (!task.weights) return 0;
-    return round_up(costs_.weights().estimate(*task.instruction.as<Matrix>(), task.weights).total(),
-                    costs_.alignment());
+    return round_up(
+        costs_.weights().estimate(*task.instruction.as<Matrix>(), task.weights).total() +
+            tuning.further_weight_bytes,
+        costs_.alignment());
   }
 
   bool holds_weights(BufferId id) const { return buffers_[id].role == Buffer::Role::Weights; }
@@ -145,12 +147,12 @@ class Finder {
   }
 
   void add_single(const Task& task, const Candidate& plain, std::vector<Candidate>& candidates) {
-    const int64_t weights = weight_bytes(task);
     const BufferId output = task.output().region;
     const bool is_born = std::count(born_[plain.first].begin(), born_[plain.first].end(), output);
     std::vector<const Tuning*> sliced;
     for (const Tuning& tuning :
          costs_.tunings(costs_.located(task, buffers_, plain.staged), task.split)) {
+      const int64_t weights = weight_bytes(task, tuning);
       Candidate candidate = plain;
       candidate.tuning = &tuning;
       candidate.command_bytes = Costs::kKernelCommandBytes;
@@ -380,7 +382,7 @@ class Finder {
                         costs_.constant_cycles(commands + direct_bytes));
       };
       const Tuning& direct = stripe_tuning(task, stripe, interleaving, false);
-      const int64_t weights = weight_bytes(task);
+      const int64_t weights = weight_bytes(task, direct);
       const int64_t reads = weights * direct.weight_reads * counts[i];
       candidate.cycles +=
           cycles(direct, reads) + (reloads_tables ? costs_.constant_cycles(tables) : 0);
@@ -389,7 +391,8 @@ class Finder {
       candidate.direct_bytes += commands + tables + reads;
       if (weights == 0 || !costs_.constants_are_slow()) continue;
       const Tuning& staged = stripe_tuning(task, stripe, interleaving, true);
-      shares.push_back({i, cycles(direct, reads) - cycles(staged, 0), reads, weights});
+      shares.push_back(
+          {i, cycles(direct, reads) - cycles(staged, 0), reads, weight_bytes(task, staged)});
     }
     std::sort(shares.begin(), shares.end(), [](const Share& a, const Share& b) {
       return std::pair(a.cycles_saved / real(a.bytes), b.task) >

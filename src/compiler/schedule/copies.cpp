@@ -10,7 +10,7 @@ using Function = OutputStage::Function;
 
 bool is_dense(const FeatureMap& map) {
   const FeatureMap dense = without_gaps(map);
-  return (map.shape.width == 1 || map.stride_x == dense.stride_x) &&
+  return map.order == Order::Hwc && (map.shape.width == 1 || map.stride_x == dense.stride_x) &&
          (map.shape.height == 1 || map.stride_y == dense.stride_y);
 }
 
@@ -23,7 +23,7 @@ std::optional<FeatureMap> within(FeatureMap map, const FeatureMap& host) {
     return map;
   }
   const std::optional<Extent> origin = box_origin(map, host.shape);
-  if (!origin) return std::nullopt;
+  if (!origin || (host.order != Order::Hwc && map.shape != host.shape)) return std::nullopt;
   FeatureMap moved = host.crop(*origin, map.shape);
   moved.type = map.type;
   moved.zero_point = map.zero_point;
@@ -119,7 +119,10 @@ class CopyRemover {
       const bool takes_table = access.writes() && access.map->type == host.type &&
                                !(vector && vector->is_real()) &&
                                access.task->instruction.kernel()->stage.function == Function::None;
-      if (!moved || (copy.table && !takes_table)) return false;
+      const auto* matrix = access.task->instruction.as<Matrix>();
+      const bool takes_order = access.writes() && !(matrix && matrix->resizes());
+      if (!moved || (copy.table && !takes_table) || (host.order != Order::Hwc && !takes_order))
+        return false;
       moves.emplace_back(access, *moved);
     }
     if (!join_lifetimes(guest.region, host.region)) return false;

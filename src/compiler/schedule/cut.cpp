@@ -15,7 +15,9 @@ int64_t rows_in_one_kernel(Instruction stripe) {
   const FeatureMap& output = stripe.kernel()->output;
   int64_t rows = output.shape.height;
   for (const FeatureMap* map : maps_of(stripe)) {
-    const bool may_wrap = stripe.as<Matrix>() && (map != &output || map->layout == Layout::Nhcwb16);
+    const bool may_wrap = stripe.as<Matrix>() &&
+                          (map == &output ? map->layout == Layout::Nhcwb16
+                                          : window_over(stripe, *map) || is_factor(stripe, *map));
     if (!may_wrap && map->left_top_height < map->shape.height)
       rows = std::min(rows, map->left_top_height);
   }

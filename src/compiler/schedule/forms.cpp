@@ -11,8 +11,9 @@ namespace {
 constexpr int64_t kLongestAxis = 1 << 16;
 
 bool is_plain(const FeatureMap& map) {
-  return map.layout == Layout::Linear && map.left_width >= map.shape.width &&
-         map.left_top_height >= map.shape.height && map.stride_x > 0 && map.stride_y > 0;
+  return map.order == Order::Hwc && map.layout == Layout::Linear &&
+         map.left_width >= map.shape.width && map.left_top_height >= map.shape.height &&
+         map.stride_x > 0 && map.stride_y > 0;
 }
 
 bool has_no_window(const Instruction& kernel) {
@@ -91,7 +92,7 @@ void add_lying_down(std::vector<Instruction>& forms, Instruction kernel) {
 Scale reciprocal(int64_t count) {
   if (count == 1) return {};
   // A multiplier a little too large pushes exact halves, and only those, away from zero.
-  const int shift = 31 + static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+  const int shift = 30 + static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
   return {(int64_t{1} << shift) / count + 1, shift};
 }
 
@@ -105,7 +106,7 @@ void sum_unless_padded(Matrix& matrix, OutputStage& stage) {
 std::vector<Instruction> forms_of(const Instruction& kernel) {
   std::vector<Instruction> forms{kernel};
   const auto* matrix = kernel.as<Matrix>();
-  if (matrix && (matrix->upscale != Matrix::Upscale::None || matrix->kind == Matrix::Kind::Product))
+  if (matrix && (matrix->upscale != Matrix::Upscale::None || matrix->kind >= Matrix::Kind::Product))
     return forms;
   if (!has_no_window(kernel)) {
     add_lying_down(forms, kernel);

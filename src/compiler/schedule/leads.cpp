@@ -19,7 +19,7 @@ int64_t end_at(const FeatureMap& map, int64_t y, int64_t x, int64_t channel) {
 
 /// The lowest byte of `input` that the outputs from a pixel on, down and to the right, read.
 int64_t start_at(const Instruction& kernel, const FeatureMap& input, int64_t y, int64_t x) {
-  if (const auto* matrix = kernel.as<Matrix>()) {
+  if (const Matrix* matrix = window_over(kernel, input)) {
     y = std::max<int64_t>(y * matrix->y.stride - matrix->y.pad_before, 0);
     x = std::max<int64_t>(x * matrix->x.stride - matrix->x.pad_before, 0);
   }

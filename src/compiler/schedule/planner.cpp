@@ -8,6 +8,7 @@
 #include "compiler/memory/layout.hpp"
 #include "compiler/memory/tensor_pins.hpp"
 #include "compiler/schedule/batches.hpp"
+#include "compiler/schedule/chains.hpp"
 #include "compiler/schedule/copies.hpp"
 #include "compiler/schedule/cores.hpp"
 #include "compiler/schedule/prefetch.hpp"
@@ -135,6 +136,8 @@ const Planner::Variant& Planner::variant(Style style, int64_t largest_in_sram) {
   const bool fetches = techniques_.prefetch && techniques_.fuse == Fuse::Graph;
   remove_copies(workload, {techniques_.fusion && techniques_.fuse >= Fuse::Activation,
                            !style.is_frugal, fetches ? largest : 0});
+  if (techniques_.fusion && costs_.abilities().most_links > 0)
+    form_chains(workload, costs_.abilities(), techniques_.fuse);
   const TimeSteps time_steps(workload);
   const auto may_stay = [&](const std::optional<Lifetime>& lifetime) {
     const Task* first = lifetime ? time_steps.tasks[lifetime->first] : nullptr;

@@ -30,9 +30,9 @@ FeatureMap crop_along(Axis axis, const FeatureMap& map, Rows part) {
 
 Rows read_along(Axis axis, const Instruction& kernel, const FeatureMap& input, Rows output) {
   const int64_t extent = input.shape.*axis.extent;
-  const auto* matrix = kernel.as<Matrix>();
-  if (!matrix) return extent == 1 ? Rows{0, 1} : output;
   if (is_factor(kernel, input) && axis.extent == kAcross.extent) return {0, extent};
+  const Matrix* matrix = window_over(kernel, input);
+  if (!matrix) return extent == 1 ? Rows{0, 1} : output;
   const Rows covered = covered_by(matrix->*axis.window, output);
   return {std::max<int64_t>(covered.first, 0), std::min(covered.end, extent)};
 }
@@ -71,7 +71,8 @@ bool can_be_striped(const Instruction& kernel) {
     if (map->stride_y <= 0 || map->stride_x <= 0) return false;
   }
   const auto* matrix = kernel.as<Matrix>();
-  return !matrix || matrix->upscale == Matrix::Upscale::None;
+  if (kernel.kernel()->output.order != Order::Hwc) return false;
+  return !matrix || (matrix->upscale == Matrix::Upscale::None && !matrix->resizes());
 }
 
 Rows rows_read(const Instruction& kernel, const FeatureMap& input, Rows output) {
@@ -98,7 +99,8 @@ Instruction slice_of(const Instruction& kernel, int64_t first, int64_t count) {
     if (is_factor(slice, *map)) {
       *map = input_of_box(slice, *map, {0, 0, first}, {shape.height, shape.width, count}).value();
     } else if (map == &slice.kernel()->output ||
-               (is_channelwise(kernel) && map->shape.channels > 1)) {
+               ((is_channelwise(kernel) || (slice.as<Matrix>() && !window_over(slice, *map))) &&
+                map->shape.channels > 1)) {
       *map = map->crop({0, 0, first}, {map->shape.height, map->shape.width, count});
     }
   }

@@ -79,7 +79,7 @@ std::vector<FeatureMap> inputs_of_pass(const Instruction& kernel, int64_t pass) 
     if (!part) continue;
     const Extent shape = part->shape;
     const int64_t first = pass % passes * channels;
-    parts.push_back(passes == 1 || is_factor(kernel, *map)
+    parts.push_back(passes == 1 || !window_over(kernel, *map)
                         ? *part
                         : part->crop({0, 0, first}, {shape.height, shape.width,
                                                      std::min(channels, shape.channels - first)}));
@@ -93,7 +93,8 @@ int safe_overlap(const Instruction& previous, const Instruction& next, int most)
   const Kernel& before = *previous.kernel();
   const bool overwrites_table = before.stage.function == OutputStage::Function::Table &&
                                 before.stage.table.offset < next.kernel()->blocking.end;
-  if (overwrites_table) return 0;
+  // In which order a transposed output is written is not known.
+  if (overwrites_table || before.output.order != Order::Hwc) return 0;
   const Blocks written(before);
   const int64_t passes = Blocks(*next.kernel()).count() * passes_per_block(next);
   for (int64_t pass = 0; pass < std::min<int64_t>(most, passes); ++pass) {

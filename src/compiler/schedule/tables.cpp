@@ -36,7 +36,11 @@ std::vector<TableLoad> place_tables(std::vector<Task>& tasks, const Buffers& buf
       table = present.insert(present.end(), {{*task.table, 0, size}, place});
       loads.push_back({*table, std::ranges::max(slots(place)), index});
     }
-    kernel.stage.table = table->to;
+    kernel.stage.table =
+        kernel.stage.function == OutputStage::Function::None ? ByteRange{} : table->to;
+    for (Link& link : kernel.chain) {
+      if (link.stage.function != OutputStage::Function::None) link.stage.table = table->to;
+    }
     std::ranges::fill(slots(table->to), index + 1);
   }
   return loads;

@@ -197,7 +197,7 @@ class NpuClient::NpuChannel final : public Channel {
 
   bool takes(const Node& node) const {
     const auto* call = node.as<ops::Delegate>();
-    return call && call->backend == owner_.compiled_for_.backend->name();
+    return call && call->backend == owner_.compiled_for_.backend->delegate();
   }
 
   std::shared_ptr<const Exposed> commands_of(const Graph& graph, const Node& call) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include "base/math.hpp"
 #include "npu/program/program.hpp"
@@ -34,6 +35,14 @@ class Blocks {
   Extent block_;
   Extent grid_;
 };
+
+/// Whether no shorter block covers the axis in as few pieces. Many pieces cost about the same
+/// whatever their number, so short blocks are thinned out.
+inline bool is_promising_block(int64_t block, int64_t extent, int64_t step) {
+  if (block != round_up(ceil_div(extent, ceil_div(extent, block)), step)) return false;
+  const auto steps = static_cast<uint64_t>(block / step);
+  return extent % block == 0 || extent <= 6 * block || (steps >> std::countr_zero(steps)) <= 3;
+}
 
 /// How many passes over its input channels a kernel makes for each block.
 inline int64_t passes_per_block(const Instruction& kernel) {

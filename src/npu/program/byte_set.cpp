@@ -5,6 +5,7 @@
 namespace tg {
 
 void append_runs(const FeatureMap& map, std::vector<ByteRange>& runs) {
+  if (map.order != Order::Hwc) return append_runs(map.stored(), runs);
   const auto add = [&](int64_t offset, int64_t size) {
     if (!runs.empty() && runs.back().region == map.region && runs.back().end() == offset) {
       runs.back().size += size;

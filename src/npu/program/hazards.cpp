@@ -30,6 +30,11 @@ Stretch window_input(Stretch out, const KernelAxis& axis, bool upscaled, int64_t
   return {std::max<int64_t>(first, 0) >> upscaled, std::min(last >> upscaled, extent - 1)};
 }
 
+Stretch resampled_input(Stretch out, const Resampling& axis, int64_t extent) {
+  return {std::clamp<int64_t>(axis.input_before(out.first), 0, extent - 1),
+          std::clamp<int64_t>(axis.input_before(out.last) + 1, 0, extent - 1)};
+}
+
 /// The feature map bytes that one block reads: in pass `pass`, or in all of them.
 Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t> pass) {
   const Blocks blocks(*kernel.kernel());
@@ -46,7 +51,11 @@ Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t
       const bool is_transposed = kernel.as<Matrix>()->factor_is_transposed;
       x = is_transposed ? c : Stretch{0, shape.width - 1};
       if (is_transposed) c = {0, shape.channels - 1};
-    } else if (const auto* matrix = kernel.as<Matrix>()) {
+      if (shape.height == 1) y = {0, 0};
+    } else if (const Matrix* resize = window_over(kernel, *map); resize && resize->resizes()) {
+      y = resampled_input(y, resize->resampling_y, shape.height);
+      x = resampled_input(x, resize->resampling_x, shape.width);
+    } else if (const Matrix* matrix = window_over(kernel, *map)) {
       const bool upscaled = matrix->upscale != Matrix::Upscale::None;
       y = window_input(y, matrix->y, upscaled, shape.height);
       x = window_input(x, matrix->x, upscaled, shape.width);
@@ -57,7 +66,8 @@ Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t
     } else {
       if (shape.height == 1) y = {0, 0};
       if (shape.width == 1) x = {0, 0};
-      if (shape.channels == 1 || !is_channelwise(kernel)) c = {0, shape.channels - 1};
+      if (shape.channels == 1 || (kernel.as<Vector>() && !is_channelwise(kernel)))
+        c = {0, shape.channels - 1};
     }
     if (y.first > y.last || x.first > x.last) continue;
     append_runs(map->crop({y.first, x.first, c.first},
@@ -67,10 +77,11 @@ Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t
   return runs;
 }
 
-Runs block_writes(const Kernel& kernel, int64_t block) {
-  const Blocks blocks(kernel);
+Runs block_writes(const Instruction& kernel, int64_t block) {
+  const Blocks blocks(*kernel.kernel());
   Runs runs;
-  append_runs(kernel.output.crop(blocks.origin(block), blocks.size(block)), runs);
+  if (writes_output(kernel))
+    append_runs(kernel.kernel()->output.crop(blocks.origin(block), blocks.size(block)), runs);
   return runs;
 }
 
@@ -86,8 +97,7 @@ Runs stream_reads(const Instruction& instruction) {
 /// What a kernel reads throughout: weights, scales and table.
 Runs parameter_reads(const Instruction& instruction) {
   Runs runs = stream_reads(instruction);
-  const OutputStage& stage = instruction.kernel()->stage;
-  if (stage.function == OutputStage::Function::Table) runs.push_back(stage.table);
+  for (const ByteRange& table : tables_of(*instruction.kernel())) runs.push_back(table);
   return runs;
 }
 
@@ -99,15 +109,32 @@ struct InFlight {
   ByteSet written;  ///< `writes`, to search in.
 };
 
+/// The bytes that one side of a transfer touches. An indexed side may touch all of its range.
+Runs touched(const Transfer& transfer, StridedRuns::Indexed side) {
+  const StridedRuns& strided = transfer.runs;
+  const bool is_source = side == StridedRuns::Indexed::Source;
+  const ByteRange& range = is_source ? transfer.from : transfer.to;
+  if (transfer.is_plain() || strided.indexed == side) return {range};
+  const auto [first_stride, second_stride] = is_source ? strided.from_strides : strided.to_strides;
+  Runs runs;
+  for (int64_t j = 0; j < strided.counts[1]; ++j) {
+    for (int64_t i = 0; i < strided.counts[0]; ++i)
+      runs.push_back(
+          {range.region, range.offset + i * first_stride + j * second_stride, strided.length});
+  }
+  return runs;
+}
+
 InFlight footprint(const Instruction& instruction, size_t index) {
   InFlight flight{index};
   if (const auto* transfer = instruction.as<Transfer>()) {
-    flight.reads = {transfer->from};
-    flight.writes = {transfer->to};
+    flight.reads = touched(*transfer, StridedRuns::Indexed::Source);
+    flight.reads.push_back(transfer->runs.indices);
+    flight.writes = touched(*transfer, StridedRuns::Indexed::Destination);
   } else {
     flight.reads = parameter_reads(instruction);
     for (const FeatureMap* map : input_maps(instruction)) append_runs(*map, flight.reads);
-    append_runs(instruction.kernel()->output, flight.writes);
+    if (writes_output(instruction)) append_runs(instruction.kernel()->output, flight.writes);
     flight.writes.push_back({region::kLocal, 0, instruction.kernel()->blocking.end});
   }
   flight.written = ByteSet(flight.writes);
@@ -170,7 +197,12 @@ class Checker {
                                   bytes_text(*shared), quote(name)));
       }
     }
-    is_kernel ? define_kernel(next) : define_transfer(*instruction.as<Transfer>());
+    const auto* transfer = instruction.as<Transfer>();
+    if (transfer && transfer->is_plain()) {
+      define_transfer(*transfer);
+    } else {
+      define(next, !transfer || transfer->runs.indexed != StridedRuns::Indexed::Destination);
+    }
     own.push_back(std::move(next));
   }
 
@@ -212,8 +244,7 @@ class Checker {
          ++earlier) {
       const Kernel& kernel = *program_.instructions[earlier->index].kernel();
       const std::string other = program_.describe(earlier->index);
-      if (kernel.stage.function == OutputStage::Function::Table &&
-          next.written.first_inside(kernel.stage.table)) {
+      if (next.written.first_shared(tables_of(kernel))) {
         hazard(
             next.index,
             fmt::format("overwrites the table that {} may still be reading. It needs `overlap=0`",
@@ -221,7 +252,7 @@ class Checker {
       }
       for (int64_t block = Blocks(kernel).count() - 1; block >= 0 && distance < overlap;
            --block, ++distance) {
-        const ByteSet unwritten(block_writes(kernel, block));
+        const ByteSet unwritten(block_writes(program_.instructions[earlier->index], block));
         for (int64_t pass = 0; pass < std::min(overlap - distance, all_passes); ++pass) {
           auto shared =
               unwritten.first_shared(block_reads(instruction, pass / passes, pass % passes));
@@ -246,16 +277,17 @@ class Checker {
     const std::optional<ByteRange> shared = flight.written.first_shared(flight.reads);
     if (!shared) return;
     if (const auto* transfer = instruction.as<Transfer>())
-      return refuse(transfer->from == transfer->to ? std::nullopt : shared);
+      return refuse(transfer->is_plain() && transfer->from == transfer->to ? std::nullopt : shared);
     refuse(flight.written.first_shared(parameter_reads(instruction)));
     ByteSet written;
     for (int64_t block = 0; block < Blocks(*instruction.kernel()).count(); ++block) {
       refuse(written.first_shared(block_reads(instruction, block, std::nullopt)));
-      for (const ByteRange& run : block_writes(*instruction.kernel(), block)) written.insert(run);
+      for (const ByteRange& run : block_writes(instruction, block)) written.insert(run);
     }
   }
 
-  void define_kernel(const InFlight& kernel) {
+  /// A scatter writes only some of the bytes that it may write.
+  void define(const InFlight& kernel, bool writes_all) {
     for (const ByteRange& run : kernel.reads) {
       if (const auto gap = defined_.first_outside(run)) {
         hazard(kernel.index,
@@ -264,6 +296,7 @@ class Checker {
                    gap->region == region::kLocal ? " since a kernel last used that memory" : ""));
       }
     }
+    if (!writes_all) return;
     for (const ByteRange& run : kernel.writes)
       run.region == region::kLocal ? defined_.erase(run) : defined_.insert(run);
   }
@@ -295,9 +328,11 @@ void check_hazards(const Program& program, const Obligations& obligations, ByteS
 bool is_one_to_one(const Instruction& kernel, const FeatureMap& input) {
   const FeatureMap& output = kernel.kernel()->output;
   const Extent& shape = output.shape;
-  const auto* matrix = kernel.as<Matrix>();
-  if (matrix && (matrix->has_weights() || matrix->sums_channels() || matrix->y.taps > 1 ||
-                 matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
+  if (output.order != Order::Hwc || is_factor(kernel, input)) return false;
+  const Matrix* matrix = window_over(kernel, input);
+  if (matrix &&
+      (matrix->resizes() || matrix->has_weights() || matrix->sums_channels() ||
+       matrix->y.taps > 1 || matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
     return false;
   if (input.type != output.type || input.shape != shape) return false;
   // A stride shows only along an axis that has several elements, so this compares addresses.

@@ -9,77 +9,31 @@
 
 namespace tg {
 
-int64_t FeatureMap::channel_offset(int64_t channel) const {
-  if (layout == Layout::Linear) return channel * byte_width(type);
-  return channel / kBrickChannels * stride_brick + channel % kBrickChannels * byte_width(type);
-}
-
-FeatureMap FeatureMap::crop(const Extent& origin, const Extent& size) const {
-  FeatureMap part = *this;
-  part.shape = size;
-  part.base = {};
-  const auto up_to = [](int64_t edge, int64_t start, int64_t extent) {
-    return start < edge ? std::min(edge - start, extent) : extent;
-  };
-  // Fills in the top and bottom tile of one side, and gives the top one's height.
-  const auto side = [&](int top_tile, int64_t x) {
-    const int64_t y = origin.height;
-    const int64_t top = up_to(x < left_width ? left_top_height : right_top_height, y, size.height);
-    const int64_t channel = channel_offset(origin.channels);
-    part.base[top_tile] = pixel_offset(y, x) + channel;
-    if (top < size.height) part.base[top_tile + 2] = pixel_offset(y + top, x) + channel;
-    return top;
-  };
-  part.left_width = up_to(left_width, origin.width, size.width);
-  part.left_top_height = side(0, origin.width);
-  part.right_top_height = part.left_width < size.width ? side(1, left_width) : part.left_top_height;
-  return part;
-}
-
-std::vector<ByteRange> FeatureMap::tile_ranges() const {
-  // Strides may be negative, and groups of 16 channels closer than they are wide, so this takes the
-  // extremes.
-  const int64_t last_brick = (shape.channels - 1) / kBrickChannels * kBrickChannels;
-  const auto [first_byte, last_element] =
-      std::minmax({int64_t{0}, channel_offset(std::min(shape.channels, kBrickChannels) - 1),
-                   channel_offset(std::max<int64_t>(last_brick - 1, 0)), channel_offset(last_brick),
-                   channel_offset(shape.channels - 1)});
-  std::vector<ByteRange> ranges;
-  for (int tile = 0; tile < 4; ++tile) {
-    const bool right = tile % 2 == 1;
-    const int64_t top = std::min(shape.height, right ? right_top_height : left_top_height);
-    const int64_t left = std::min(shape.width, left_width);
-    const int64_t height = tile < 2 ? top : shape.height - top;
-    const int64_t width = right ? shape.width - left : left;
-    if (height <= 0 || width <= 0) continue;
-    const int64_t down = (height - 1) * stride_y;
-    const int64_t across = (width - 1) * stride_x;
-    const int64_t start = std::min<int64_t>(down, 0) + std::min<int64_t>(across, 0) + first_byte;
-    const int64_t end = std::max<int64_t>(down, 0) + std::max<int64_t>(across, 0) + last_element;
-    ranges.push_back({region, base[tile] + start, end + byte_width(type) - start});
-  }
-  return ranges;
-}
-
-FeatureMap without_gaps(FeatureMap map) {
-  const bool bricks = map.layout == Layout::Nhcwb16;
-  const auto [height, width, channels] = map.shape;
-  map.base = {map.base[0]};
-  map.left_width = width;
-  map.left_top_height = map.right_top_height = height;
-  map.stride_x = (bricks ? kBrickChannels : channels) * byte_width(map.type);
-  map.stride_brick = bricks ? width * map.stride_x : 0;
-  map.stride_y = width * map.stride_x * (bricks ? ceil_div(channels, kBrickChannels) : 1);
-  return map;
-}
-
 bool OutputStage::clamps(DType type) const {
   if (is_float(type))
     return real_min != OutputStage().real_min || real_max != OutputStage().real_max;
   return min > lowest(type) || max < highest(type);
 }
 
+int64_t Resampling::input_before(int64_t output) const {
+  const int64_t position = output * denominator + offset;
+  return position >= 0 ? position / numerator : -ceil_div(-position, numerator);
+}
+
+void Transfer::fit_ranges() {
+  const auto reach = [&](const std::array<int64_t, 2>& strides, StridedRuns::Indexed side) {
+    const int64_t last = runs.indexed == side ? runs.most_index : runs.counts[0] - 1;
+    return last * strides[0] + (runs.counts[1] - 1) * strides[1] + runs.length;
+  };
+  from.size = reach(runs.from_strides, StridedRuns::Indexed::Source);
+  to.size = reach(runs.to_strides, StridedRuns::Indexed::Destination);
+  runs.indices.size = runs.indexed == StridedRuns::Indexed::Neither
+                          ? 0
+                          : runs.counts[1] * (4 * runs.counts[0] + runs.index_gap) - runs.index_gap;
+}
+
 Extent Matrix::input_pixels() const {
+  if (resizes()) return input.shape;
   const int64_t times = upscale == Upscale::None ? 1 : 2;
   const auto stored = [&](int64_t read) { return read > 0 ? ceil_div(read, times) : 0; };
   return {stored(y.inputs(output.shape.height)), stored(x.inputs(output.shape.width)),
@@ -103,7 +57,9 @@ std::string Program::describe(size_t index) const {
 
 std::string_view mnemonic(const Instruction& instruction) {
   static constexpr std::string_view kMatrix[] = {
-      "conv", "depthwise", "max_pool", "sum_pool", "average_pool", "channel_sum", "product"};
+      "conv",        "depthwise",       "max_pool",      "sum_pool",  "average_pool",
+      "channel_sum", "product",         "min_pool",      "arg_max_x", "arg_max_y",
+      "load",        "resize_bilinear", "resize_nearest"};
   static constexpr std::string_view kVector[] = {"mul",
                                                  "add",
                                                  "sub",
@@ -121,7 +77,18 @@ std::string_view mnemonic(const Instruction& instruction) {
                                                  "real_function",
                                                  "convert",
                                                  "softmax",
-                                                 "layer_norm"};
+                                                 "layer_norm",
+                                                 "logical_shift_right",
+                                                 "quotient",
+                                                 "equal",
+                                                 "not_equal",
+                                                 "greater_equal",
+                                                 "greater",
+                                                 "and",
+                                                 "or",
+                                                 "xor",
+                                                 "not",
+                                                 "and_not"};
   if (const auto* matrix = instruction.as<Matrix>()) return kMatrix[static_cast<int>(matrix->kind)];
   if (const auto* vector = instruction.as<Vector>()) return kVector[static_cast<int>(vector->kind)];
   if (instruction.as<Transfer>()) return "transfer";
@@ -137,20 +104,42 @@ bool is_factor(const Instruction& kernel, const FeatureMap& map) {
   return kernel.as<Matrix>() && &map == &kernel.as<Matrix>()->factor;
 }
 
+const Matrix* window_over(const Instruction& kernel, const FeatureMap& map) {
+  const auto* matrix = kernel.as<Matrix>();
+  return matrix && &map == &matrix->input ? matrix : nullptr;
+}
+
+bool writes_output(const Instruction& instruction) {
+  const auto* matrix = instruction.as<Matrix>();
+  return matrix ? !matrix->keeps_accumulators : instruction.as<Vector>() != nullptr;
+}
+
+std::vector<ByteRange> tables_of(const Kernel& kernel) {
+  std::vector<ByteRange> tables;
+  const auto add = [&](const OutputStage& stage) {
+    if (stage.function != OutputStage::Function::None && stage.table.size > 0)
+      tables.push_back(stage.table);
+  };
+  add(kernel.stage);
+  for (const Link& link : kernel.chain) add(link.stage);
+  return tables;
+}
+
 std::optional<FeatureMap> input_of_box(const Instruction& kernel, const FeatureMap& input,
                                        const Extent& origin, const Extent& size) {
   Extent first = origin;
   Extent count = size;
-  const auto* matrix = kernel.as<Matrix>();
   if (is_factor(kernel, input)) {
-    if (matrix->factor_is_transposed) {
-      return input.crop({origin.height, origin.channels, 0},
-                        {size.height, size.channels, input.shape.channels});
+    if (input.shape.height == 1) first.height = 0, count.height = 1;
+    if (kernel.as<Matrix>()->factor_is_transposed) {
+      return input.crop({first.height, origin.channels, 0},
+                        {count.height, size.channels, input.shape.channels});
     }
-    return input.crop({origin.height, 0, origin.channels},
-                      {size.height, input.shape.width, size.channels});
+    return input.crop({first.height, 0, origin.channels},
+                      {count.height, input.shape.width, size.channels});
   }
-  if (!is_channelwise(kernel)) {
+  const Matrix* matrix = window_over(kernel, input);
+  if (!is_channelwise(kernel) && (matrix || kernel.as<Vector>())) {
     first.channels = 0;
     count.channels = input.shape.channels;
   }
@@ -159,6 +148,16 @@ std::optional<FeatureMap> input_of_box(const Instruction& kernel, const FeatureM
       if (input.shape.*axis > 1) continue;
       first.*axis = 0;
       count.*axis = 1;
+    }
+    return input.crop(first, count);
+  }
+  if (matrix->resizes()) {
+    for (const auto& [axis, along] : {std::pair(&Extent::height, matrix->resampling_y),
+                                      std::pair(&Extent::width, matrix->resampling_x)}) {
+      const int64_t most = input.shape.*axis - 1;
+      const int64_t last = along.input_before(origin.*axis + size.*axis - 1) + 1;
+      first.*axis = std::clamp<int64_t>(along.input_before(origin.*axis), 0, most);
+      count.*axis = std::clamp<int64_t>(last, 0, most) + 1 - first.*axis;
     }
     return input.crop(first, count);
   }
@@ -177,14 +176,19 @@ std::optional<FeatureMap> input_of_box(const Instruction& kernel, const FeatureM
 
 std::vector<const FeatureMap*> input_maps(const Instruction& instruction) {
   std::vector<const FeatureMap*> maps;
-  if (const auto* matrix = instruction.as<Matrix>()) {
-    maps.push_back(&matrix->input);
-    if (matrix->kind == Matrix::Kind::Product) maps.push_back(&matrix->factor);
-  }
-  if (const auto* vector = instruction.as<Vector>()) {
-    for (const Vector::Operand& operand : vector->operands) {
-      if (!operand.constant) maps.push_back(&operand.map);
+  const auto add_operands = [&](const Elementwise& operation) {
+    for (const Elementwise::Operand& operand : operation.operands) {
+      if (operand.is_in_memory()) maps.push_back(&operand.map);
     }
+  };
+  if (const auto* matrix = instruction.as<Matrix>()) {
+    if (matrix->kind != Matrix::Kind::Load) maps.push_back(&matrix->input);
+    if (matrix->kind == Matrix::Kind::Product) maps.push_back(&matrix->factor);
+    if (matrix->loads_accumulators) maps.push_back(&matrix->addend);
+  }
+  if (const auto* vector = instruction.as<Vector>()) add_operands(*vector);
+  if (const Kernel* kernel = instruction.kernel()) {
+    for (const Link& link : kernel->chain) add_operands(link);
   }
   return maps;
 }
@@ -198,7 +202,10 @@ std::vector<FeatureMap*> maps_of(Instruction& instruction) {
 }
 
 std::vector<ByteRange> read_ranges(const Instruction& instruction) {
-  if (const auto* transfer = instruction.as<Transfer>()) return {transfer->from};
+  if (const auto* transfer = instruction.as<Transfer>()) {
+    if (transfer->runs.indices.size == 0) return {transfer->from};
+    return {transfer->from, transfer->runs.indices};
+  }
   std::vector<ByteRange> ranges;
   const auto add = [&](const std::vector<ByteRange>& more) {
     ranges.insert(ranges.end(), more.begin(), more.end());
@@ -208,8 +215,7 @@ std::vector<ByteRange> read_ranges(const Instruction& instruction) {
     add(matrix->weights);
     add(matrix->channel_scales);
   }
-  const Kernel* kernel = instruction.kernel();
-  if (kernel && kernel->stage.function == OutputStage::Function::Table) add({kernel->stage.table});
+  if (const Kernel* kernel = instruction.kernel()) add(tables_of(*kernel));
   return ranges;
 }
 
@@ -217,7 +223,8 @@ std::vector<ByteRange> write_ranges(const Instruction& instruction) {
   if (const auto* transfer = instruction.as<Transfer>()) return {transfer->to};
   const Kernel* kernel = instruction.kernel();
   if (!kernel) return {};
-  std::vector<ByteRange> ranges = kernel->output.tile_ranges();
+  std::vector<ByteRange> ranges;
+  if (writes_output(instruction)) ranges = kernel->output.tile_ranges();
   ranges.push_back({region::kLocal, 0, kernel->blocking.end});
   return ranges;
 }

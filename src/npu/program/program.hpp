@@ -7,87 +7,23 @@
 #include <variant>
 #include <vector>
 
-#include "base/dtype.hpp"
-#include "base/extent.hpp"
 #include "base/fixed_point.hpp"
+#include "npu/program/feature_map.hpp"
 #include "target/engines.hpp"
 
 // What an NPU executes, whatever its encoding: transfers, kernels and waits over addressed memory.
 // Each instruction describes one tile completely; nothing here knows of a graph.
 namespace tg {
 
-/// Addresses are offsets into numbered regions, which the caller binds to memory for each run.
-namespace region {
-inline constexpr int kConstants = 0;
-inline constexpr int kArena = 1;
-inline constexpr int kFastScratch = 2;
-inline constexpr int kBindable = 8;  ///< How many the caller can bind.
-inline constexpr int kLocal = 8;     ///< The NPU's own memory: tables, input blocks, accumulators.
-}  // namespace region
-
-/// A region's name, such as "arena".
-std::string_view region_name(int number);
-
-struct ByteRange {
-  int region = 0;
-  int64_t offset = 0;
-  int64_t size = 0;
-
-  int64_t end() const { return offset + size; }
-  bool overlaps(const ByteRange& other) const {
-    return region == other.region && size > 0 && other.size > 0 && offset < other.end() &&
-           other.offset < end();
-  }
-  bool operator==(const ByteRange&) const = default;
-};
-
-enum class Layout : uint8_t {
-  Linear,   ///< A pixel's channels are adjacent (NHWC).
-  Nhcwb16,  ///< Each row holds all pixels for 16 channels, then for the next 16 (NHCWB16).
-};
-inline constexpr int64_t kBrickChannels = 16;
-
-/// A box of elements in memory. It may be spread over four tiles, so that a rolling buffer can
-/// wrap: tile 0 is top left, 1 top right, 2 bottom left and 3 bottom right.
-struct FeatureMap {
-  int region = 0;
-  DType type = DType::I8;
-  Layout layout = Layout::Linear;
-  Extent shape;
-  int32_t zero_point = 0;
-  std::array<int64_t, 4> base{};  ///< By tile.
-  int64_t left_width = 0;         ///< Of tiles 0 and 2.
-  int64_t left_top_height = 0;    ///< Of tile 0.
-  int64_t right_top_height = 0;   ///< Of tile 1.
-  int64_t stride_y = 0;           ///< The three strides are in bytes.
-  int64_t stride_x = 0;
-  int64_t stride_brick = 0;
-
-  /// The offset of channel 0 of a pixel.
-  int64_t pixel_offset(int64_t y, int64_t x) const {
-    const bool right = x >= left_width;
-    const int64_t top_height = right ? right_top_height : left_top_height;
-    const bool bottom = y >= top_height;
-    return base[(bottom ? 2 : 0) + (right ? 1 : 0)] + (bottom ? y - top_height : y) * stride_y +
-           (right ? x - left_width : x) * stride_x;
-  }
-  /// The distance from channel 0 of a pixel to one of its channels.
-  int64_t channel_offset(int64_t channel) const;
-  /// The part of size `size` from `origin`. In NHCWB16, it starts at a multiple of 16 channels.
-  FeatureMap crop(const Extent& origin, const Extent& size) const;
-  /// For each tile in use, the least range that holds its elements.
-  std::vector<ByteRange> tile_ranges() const;
-  bool operator==(const FeatureMap&) const = default;
-};
-
-/// `map`, from its first base, as one tile with the least strides of its layout.
-FeatureMap without_gaps(FeatureMap map);
-
-/// What happens to a kernel's results: scale, add the zero point, clamp, apply a function.
-/// An int32 output without a function gets neither zero point nor clamp. A float output gets only
-/// the real clamp, and is then rounded to its type.
+/// What happens to a kernel's results: scale, add the zero point, clamp, apply a function. A float
+/// output gets only the real clamp, and is then rounded to its type.
 struct OutputStage {
   enum class Function : uint8_t { None, Table, Sigmoid, Tanh };
+  enum class Clipping : uint8_t {
+    ByType,  ///< An output of 32 or 64 bits without a function gets neither zero point nor clamp.
+    Always,
+    Never,  ///< A result gets the zero point, and keeps as many low bits as its type has.
+  };
 
   Scale scale;  ///< Unless the kernel has one per channel.
   Rounding rounding = Rounding::Double;
@@ -97,12 +33,13 @@ struct OutputStage {
   /// An 8-bit index picks one of 256 entries of the output's type; a 16-bit one interpolates in 512
   /// pairs of int16, base and slope. Entries start at the index type's lowest value.
   DType index_type = DType::I8;
-  ByteRange table;
+  ByteRange table;  ///< Sigmoid and Tanh may need one too, which holds sigmoid16_table().
   /// Unless the first is below the second, every result is the second, also for a NaN.
   float real_min = -std::numeric_limits<float>::infinity();
   float real_max = std::numeric_limits<float>::infinity();
   /// The 8-bit products before it are added in the target's Arithmetic, and may saturate.
   bool has_narrow_sums = false;
+  Clipping clipping = Clipping::ByType;
 
   /// Whether the clamp cuts any number of the type.
   bool clamps(DType type) const;
@@ -128,8 +65,95 @@ struct Blocking {
   EngineKind engine = EngineKind::Fixed;
   Dataflow dataflow = Dataflow::Weights;
   bool keeps_weights = false;  ///< They are read with the first pixels' blocks, and then stay.
+  Extent micro_block;  ///< The outputs that the array works on at once, if each kernel chooses.
+  /// The weights have codes of one width, which are larger than the usual ones but decode faster.
+  bool has_fast_weights = false;
+  bool skips_zeros = false;  ///< The array relies on two zeros among every four weights (2:4).
 
   bool operator==(const Blocking&) const = default;
+};
+
+/// A function of operands less their zero points. Floats are computed in float32.
+struct Elementwise {
+  enum class Kind : uint8_t {
+    Mul,
+    Add,
+    Sub,
+    Min,
+    Max,
+    LeakyRelu,  ///< The output scale applies to negative values, the operand's to others.
+    Abs,
+    LeadingZeros,
+    ShiftRight,  ///< With the output stage's rounding.
+    ShiftLeft,
+    // From here to LayerNorm they work on real numbers, as the operators of these names do. Only
+    // Convert and Softmax take integers.
+    Div,
+    Pow,
+    SquaredDifference,
+    Prelu,
+    Function,
+    Convert,
+    Softmax,    ///< Softmax and LayerNorm work over a pixel's channels.
+    LayerNorm,  ///< Its further operands are the scale and the shift.
+    // The rest take integers again. A comparison gives -1 where it holds, and else 0.
+    LogicalShiftRight,
+    Quotient,  ///< It is rounded towards zero.
+    Equal,
+    NotEqual,
+    GreaterEqual,
+    Greater,
+    And,
+    Or,
+    Xor,
+    Not,
+    AndNot,
+  };
+  struct Operand {
+    FeatureMap map;  ///< An axis of extent 1 is broadcast.
+    std::optional<int32_t>
+        constant;  ///< In place of memory; `map` still gives type and zero point.
+    Scale scale;   ///< The function takes rescale(operand << lift, scale).
+    /// In a Link, the result of this member of the chain stands in place of memory. The kernel's
+    /// own operation is member 0.
+    std::optional<int> member;
+
+    bool is_in_memory() const { return !constant && !member; }
+
+    bool operator==(const Operand&) const = default;
+  };
+
+  Kind kind = Kind::Add;
+  std::vector<Operand> operands;
+  int lift = 0;
+  Rounding operand_rounding = Rounding::Double;
+  int function = 0;  ///< An index into ops::kUnaryKinds.
+  float alpha = 0;   ///< A Function's parameters; also Softmax's beta and LayerNorm's epsilon.
+  float beta = 0;
+  float step = 1;  ///< The real size of a step of Convert's integers, or of Softmax's input.
+  bool ties_to_even = false;  ///< For Convert; else they go away from zero.
+
+  bool is_unary() const {
+    return kind == Kind::LeakyRelu || kind == Kind::Abs || kind == Kind::LeadingZeros ||
+           kind == Kind::Function || kind == Kind::Convert || kind == Kind::Softmax ||
+           kind == Kind::Not;
+  }
+  int operand_count() const { return is_unary() ? 1 : kind == Kind::LayerNorm ? 3 : 2; }
+  bool takes_reals() const { return kind >= Kind::Div && kind <= Kind::LayerNorm; }
+  bool mixes_channels() const { return kind == Kind::Softmax || kind == Kind::LayerNorm; }
+  bool operator==(const Elementwise&) const = default;
+};
+
+/// An operation that takes results on their way through the output unit, so that they need never
+/// be in memory. A kernel's links are its chain.
+struct Link : Elementwise {
+  /// The output of the member before it has this type and zero point. That of the last link is the
+  /// kernel's.
+  DType prior_type = DType::I8;
+  int32_t prior_zero_point = 0;
+  OutputStage stage;
+
+  bool operator==(const Link&) const = default;
 };
 
 /// What matrix and vector instructions share. They form one queue.
@@ -141,6 +165,7 @@ struct Kernel {
   /// with each of its passes (BLOCKDEP). That guards only reading: kernels read in order, and write
   /// in order.
   int overlap = 0;
+  std::vector<Link> chain;
 
   bool operator==(const Kernel&) const = default;
 };
@@ -161,6 +186,17 @@ struct KernelAxis {
   bool operator==(const KernelAxis&) const = default;
 };
 
+/// How an axis is resized: output i lies at (i * denominator + offset) / numerator of the input.
+struct Resampling {
+  int64_t numerator = 1;
+  int64_t denominator = 1;
+  int64_t offset = 0;
+
+  /// The input at or before an output, which may lie outside the input.
+  int64_t input_before(int64_t output) const;
+  bool operator==(const Resampling&) const = default;
+};
+
 /// Accumulates over a window of the input, less its zero point.
 struct Matrix : Kernel {
   enum class Kind : uint8_t {
@@ -171,6 +207,14 @@ struct Matrix : Kernel {
     Average,     ///< Sum, divided by the count of real elements, half away from zero.
     ChannelSum,  ///< All channels into one.
     Product,     ///< Each row of the input, as a matrix, times that row of `factor`.
+    Min,
+    ArgMaxX,  ///< The first position of the largest element in a window of one row, or one column.
+    ArgMaxY,
+    Load,  ///< It reads no input, and only passes on what the accumulators start from.
+    /// The sum of four neighbours, weighted by their nearness in units of 1 / numerator. Positions
+    /// outside the input take its edge.
+    Bilinear,
+    Nearest,  ///< Ties go to the later input.
   };
   /// Doubles the input's height and width as it is read, with copies or with zeros.
   enum class Upscale : uint8_t { None, Nearest, Zeros };
@@ -191,16 +235,27 @@ struct Matrix : Kernel {
   /// result there instead of writing it.
   bool resumes_accumulators = false;
   bool keeps_accumulators = false;
+  bool loads_accumulators = false;  ///< They start from `addend`, which has the output's shape.
+  FeatureMap addend;
   /// A Product's second operand: [rows, depth, outputs], or if it is transposed [rows, outputs,
-  /// depth].
+  /// depth]. A factor of one row serves all rows of the input.
   FeatureMap factor;
   bool factor_is_transposed = false;
+  Resampling resampling_y;
+  Resampling resampling_x;
   // For an instruction set whose streams do not say so themselves.
   int weight_bits = 8;
-  bool shares_scale = false;  ///< All channels have the same.
+  bool shares_scale = false;     ///< All channels have the same.
+  bool has_long_scales = false;  ///< A channel's multiplier has more than 15 bits.
+  bool is_sparse = false;        ///< Two of every four weights along the input channels are zero.
 
   bool has_weights() const { return kind == Kind::Conv || kind == Kind::Depthwise; }
   bool is_padded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
+  bool resizes() const { return kind == Kind::Bilinear || kind == Kind::Nearest; }
+  /// Whether its sums begin or end in another instruction.
+  bool shares_accumulators() const {
+    return resumes_accumulators || keeps_accumulators || loads_accumulators;
+  }
   bool multiplies() const { return has_weights() || kind == Kind::Product; }
   bool sums_channels() const {
     return kind == Kind::Conv || kind == Kind::ChannelSum || kind == Kind::Product;
@@ -210,64 +265,38 @@ struct Matrix : Kernel {
   bool operator==(const Matrix&) const = default;
 };
 
-/// A function of operands less their zero points. Floats are computed in float32.
-struct Vector : Kernel {
-  enum class Kind : uint8_t {
-    Mul,
-    Add,
-    Sub,
-    Min,
-    Max,
-    LeakyRelu,  ///< The output scale applies to negative values only.
-    Abs,
-    LeadingZeros,
-    ShiftRight,  ///< With the output stage's rounding.
-    ShiftLeft,
-    // From here on they work on real numbers, as the operators of these names do. Only Convert and
-    // Softmax take integers.
-    Div,
-    Pow,
-    SquaredDifference,
-    Prelu,
-    Function,
-    Convert,
-    Softmax,    ///< Softmax and LayerNorm work over a pixel's channels.
-    LayerNorm,  ///< Its further operands are the scale and the shift.
-  };
-  struct Operand {
-    FeatureMap map;  ///< An axis of extent 1 is broadcast.
-    std::optional<int32_t>
-        constant;  ///< In place of memory; `map` still gives type and zero point.
-    Scale scale;   ///< Add and Sub take rescale(operand << lift, scale).
-
-    bool operator==(const Operand&) const = default;
-  };
-
-  Kind kind = Kind::Add;
-  std::vector<Operand> operands;
-  int lift = 0;
-  Rounding operand_rounding = Rounding::Double;
-  int function = 0;  ///< An index into ops::kUnaryKinds.
-  float alpha = 0;   ///< A Function's parameters; also Softmax's beta and LayerNorm's epsilon.
-  float beta = 0;
-  float step = 1;  ///< The real size of a step of Convert's integers, or of Softmax's input.
-  bool ties_to_even = false;  ///< For Convert; else they go away from zero.
-
-  bool is_unary() const {
-    return kind == Kind::LeakyRelu || kind == Kind::Abs || kind == Kind::LeadingZeros ||
-           kind == Kind::Function || kind == Kind::Convert || kind == Kind::Softmax;
-  }
-  int operand_count() const { return is_unary() ? 1 : kind == Kind::LayerNorm ? 3 : 2; }
-  bool is_real() const { return kind >= Kind::Div || is_float(output.type); }
-  bool mixes_channels() const { return kind == Kind::Softmax || kind == Kind::LayerNorm; }
+/// An elementwise kernel.
+struct Vector : Kernel, Elementwise {
+  bool is_real() const { return takes_reals() || is_float(output.type); }
   bool operator==(const Vector&) const = default;
+};
+
+/// The runs of a transfer in two or three dimensions. Run (i, j) lies i first strides and j second
+/// ones from the start. On an indexed side, the int32 at (i, j) of `indices` stands in for i.
+struct StridedRuns {
+  enum class Indexed : uint8_t { Neither, Source, Destination };
+
+  int64_t length = 0;  ///< It is 0 for a transfer of one plain run.
+  std::array<int64_t, 2> counts{1, 1};
+  std::array<int64_t, 2> from_strides{};
+  std::array<int64_t, 2> to_strides{};
+  Indexed indexed = Indexed::Neither;
+  ByteRange indices;
+  int64_t index_gap = 0;  ///< The bytes that are skipped after the indices of each j.
+  int64_t most_index = 0;
+
+  bool operator==(const StridedRuns&) const = default;
 };
 
 /// Copies bytes. Transfers form the other queue.
 struct Transfer {
-  ByteRange from;
+  ByteRange from;  ///< With strided runs, each of the two ranges holds all that they may touch.
   ByteRange to;
+  StridedRuns runs;
 
+  bool is_plain() const { return runs == StridedRuns{}; }
+  /// Sets the sizes of its ranges to what its strided runs may touch.
+  void fit_ranges();
   bool operator==(const Transfer&) const = default;
 };
 
@@ -319,11 +348,23 @@ struct Program {
 /// The instruction's name in the disassembly, such as "conv" or "wait".
 std::string_view mnemonic(const Instruction& instruction);
 
+/// Faults on what not every instruction set has: chains, reordered outputs, lasting accumulators,
+/// strided transfers, and the kinds, types and modes that come with them.
+void require_basic(const Instruction& instruction);
+
 /// Whether each output channel of a kernel depends on that channel of its inputs alone.
 bool is_channelwise(const Instruction& kernel);
 
 /// Whether `map` is the very `factor` of a Product.
 bool is_factor(const Instruction& kernel, const FeatureMap& map);
+
+/// The kernel, if `map` is the very input that its window moves over. Every other map but a factor
+/// is taken element for element.
+const Matrix* window_over(const Instruction& kernel, const FeatureMap& map);
+/// Whether it is a kernel, and its results leave the accumulators.
+bool writes_output(const Instruction& instruction);
+/// The tables that a kernel and its chain read.
+std::vector<ByteRange> tables_of(const Kernel& kernel);
 
 /// The part of `input`, one of the kernel's input_maps(), that the outputs in a box depend on;
 /// nothing if only padding.

@@ -17,7 +17,11 @@ constexpr int64_t kVersion = 1;
 using Names = std::span<const char* const>;
 constexpr const char* kRegions[] = {"constants", "arena",   "fast",    "region3", "region4",
                                     "region5",   "region6", "region7", "local"};
-constexpr const char* kRoundings[] = {"double", "half_up", "floor"};
+constexpr const char* kRoundings[] = {"double", "half_up", "floor", "half_away"};
+constexpr const char* kClippings[] = {"by_type", "always", "never"};
+constexpr const char* kOrders[] = {"hwc", "whc",        "hcw",        "wch",       "chw",
+                                   "cwh", "reversed_h", "reversed_w", "reversed_c"};
+constexpr const char* kIndexed[] = {"neither", "source", "destination"};
 constexpr const char* kFunctions[] = {"none", "table", "sigmoid", "tanh"};
 constexpr const char* kUpscales[] = {"none", "nearest", "zeros"};
 constexpr const char* kTraversals[] = {"channels_first", "taps_first"};
@@ -29,11 +33,12 @@ constexpr const char* kQueues[] = {"kernels", "transfers"};
 
 template <class Visitor>
 void map_fields(Visitor& v, const std::string& name, FeatureMap& map,
-                std::optional<int32_t>* constant = nullptr) {
-  v.map(name, map, constant);
+                Vector::Operand* operand = nullptr) {
+  v.map(name, map, operand);
   const FeatureMap usual = without_gaps(map);
   v.numbers(name + ".zero", {0}, map.zero_point);
-  if (constant && *constant) return;
+  if (operand && !operand->is_in_memory()) return;
+  if (name == "out") v.choice("out.order", map.order, kOrders);
   v.numbers(name + ".strides", {usual.stride_y, usual.stride_x, usual.stride_brick}, map.stride_y,
             map.stride_x, map.stride_brick);
   v.numbers(name + ".tiles", {usual.left_width, usual.left_top_height, usual.right_top_height},
@@ -42,9 +47,7 @@ void map_fields(Visitor& v, const std::string& name, FeatureMap& map,
 }
 
 template <class Visitor>
-void kernel_fields(Visitor& v, Kernel& kernel) {
-  OutputStage& stage = kernel.stage;
-  Blocking& blocking = kernel.blocking;
+void stage_fields(Visitor& v, OutputStage& stage, DType usual_index) {
   v.numbers("scale", {1, 0}, stage.scale.multiplier, stage.scale.shift);
   v.choice("round", stage.rounding, kRoundings);
   v.numbers("clamp", {INT16_MIN, INT16_MAX}, stage.min, stage.max);
@@ -52,8 +55,15 @@ void kernel_fields(Visitor& v, Kernel& kernel) {
   v.real("max", OutputStage().real_max, stage.real_max);
   v.numbers("narrow", {0}, stage.has_narrow_sums);
   v.choice("function", stage.function, kFunctions);
-  v.type("index", kernel.output.type, stage.index_type);
+  v.type("index", usual_index, stage.index_type);
   v.range("table", stage.table);
+  v.choice("clipping", stage.clipping, kClippings);
+}
+
+template <class Visitor>
+void kernel_fields(Visitor& v, Kernel& kernel) {
+  Blocking& blocking = kernel.blocking;
+  stage_fields(v, kernel.stage, kernel.output.type);
   v.numbers("block", {0, 0, 0}, blocking.block.height, blocking.block.width,
             blocking.block.channels);
   v.numbers("pass", {0}, blocking.pass_channels);
@@ -63,13 +73,24 @@ void kernel_fields(Visitor& v, Kernel& kernel) {
   v.choice("engine", blocking.engine, kEngineNames);
   v.choice("stationary", blocking.dataflow, kDataflows);
   v.numbers("resident", {0}, blocking.keeps_weights);
+  Extent& micro = blocking.micro_block;
+  v.numbers("micro_block", {0, 0, 0}, micro.height, micro.width, micro.channels);
+  v.numbers("fast_weights", {0}, blocking.has_fast_weights);
+  v.numbers("skip_zeros", {0}, blocking.skips_zeros);
   v.numbers("overlap", {0}, kernel.overlap);
 }
 
 template <class Visitor>
 void fields(Visitor& v, Matrix& m) {
   map_fields(v, "out", m.output);
-  map_fields(v, "in", m.input);
+  if (m.kind != Matrix::Kind::Load) map_fields(v, "in", m.input);
+  v.numbers("load", {0}, m.loads_accumulators);
+  if (m.loads_accumulators) map_fields(v, "addend", m.addend);
+  if (m.resizes()) {
+    for (const auto& [name, axis] :
+         {std::pair("rows", &m.resampling_y), std::pair("columns", &m.resampling_x)})
+      v.numbers(name, {1, 1, 0}, axis->numerator, axis->denominator, axis->offset);
+  }
   if (m.kind == Matrix::Kind::Product) {
     map_fields(v, "factor", m.factor);
     v.numbers("transposed", {0}, m.factor_is_transposed);
@@ -84,18 +105,19 @@ void fields(Visitor& v, Matrix& m) {
   v.ranges("scales", m.channel_scales);
   v.numbers("weight_bits", {8}, m.weight_bits);
   v.numbers("one_scale", {0}, m.shares_scale);
+  v.numbers("long_scales", {0}, m.has_long_scales);
+  v.numbers("sparse", {0}, m.is_sparse);
   v.numbers("resume", {0}, m.resumes_accumulators);
   v.numbers("keep", {0}, m.keeps_accumulators);
   kernel_fields(v, m);
 }
 
 template <class Visitor>
-void fields(Visitor& v, Vector& vector) {
-  map_fields(v, "out", vector.output);
+void elementwise_fields(Visitor& v, Elementwise& vector) {
   for (size_t i = 0; i < vector.operands.size(); ++i) {
     Vector::Operand& operand = vector.operands[i];
     const std::string name(1, static_cast<char>('a' + i));
-    map_fields(v, name, operand.map, &operand.constant);
+    map_fields(v, name, operand.map, &operand);
     v.numbers(name + ".scale", {1, 0}, operand.scale.multiplier, operand.scale.shift);
   }
   v.numbers("lift", {0}, vector.lift);
@@ -106,13 +128,36 @@ void fields(Visitor& v, Vector& vector) {
   v.real("beta", 0, vector.beta);
   v.real("step", 1, vector.step);
   v.numbers("to_even", {0}, vector.ties_to_even);
+}
+
+template <class Visitor>
+void fields(Visitor& v, Vector& vector) {
+  map_fields(v, "out", vector.output);
+  elementwise_fields(v, vector);
   kernel_fields(v, vector);
+}
+
+template <class Visitor>
+void fields(Visitor& v, Link& link) {
+  v.type("prior", DType::I8, link.prior_type);
+  v.numbers("prior.zero", {0}, link.prior_zero_point);
+  elementwise_fields(v, link);
+  stage_fields(v, link.stage, DType::I8);
 }
 
 template <class Visitor>
 void fields(Visitor& v, Transfer& transfer) {
   v.range("from", transfer.from);
   v.range("to", transfer.to);
+  StridedRuns& runs = transfer.runs;
+  v.numbers("length", {0}, runs.length);
+  v.numbers("counts", {1, 1}, runs.counts[0], runs.counts[1]);
+  v.numbers("from.strides", {0, 0}, runs.from_strides[0], runs.from_strides[1]);
+  v.numbers("to.strides", {0, 0}, runs.to_strides[0], runs.to_strides[1]);
+  v.choice("indexed", runs.indexed, kIndexed);
+  v.range("indices", runs.indices);
+  v.numbers("indices.gap", {0}, runs.index_gap);
+  v.numbers("indices.most", {0}, runs.most_index);
 }
 
 template <class Visitor>
@@ -159,9 +204,11 @@ class Printer {
     for (const ByteRange& value : values) parts.push_back(range_text(value));
     if (!parts.empty()) add(name, fmt::format("[{}]", join(parts, ", ")));
   }
-  void map(std::string_view name, FeatureMap& map, std::optional<int32_t>* constant) {
-    if (constant && *constant)
-      return add(name, fmt::format("{}({})", dtype_name(map.type), **constant));
+  void map(std::string_view name, FeatureMap& map, Vector::Operand* operand) {
+    if (operand && operand->member)
+      return add(name, fmt::format("{}(member {})", dtype_name(map.type), *operand->member));
+    if (operand && operand->constant)
+      return add(name, fmt::format("{}({})", dtype_name(map.type), *operand->constant));
     add(name,
         fmt::format("{}[{}, {}, {}]{}@{}", dtype_name(map.type), map.shape.height, map.shape.width,
                     map.shape.channels, map.layout == Layout::Nhcwb16 ? "bricks" : "",
@@ -227,11 +274,12 @@ class Setter {
     values.clear();
     scanner_.list("[", "]", [&] { values.push_back(byte_range()); });
   }
-  void map(std::string_view name, FeatureMap& map, std::optional<int32_t>* constant) {
+  void map(std::string_view name, FeatureMap& map, Vector::Operand* operand) {
     if (!is_wanted(name)) return;
     map.type = element_type();
-    if (constant && scanner_.accept("(")) {
-      assign(constant->emplace(), scanner_.integer());
+    if (operand && scanner_.accept("(")) {
+      int& number = (scanner_.accept("member") ? operand->member : operand->constant).emplace();
+      assign(number, scanner_.integer());
       return scanner_.expect(")");
     }
     const std::vector<int64_t> shape = scanner_.integers();
@@ -257,8 +305,8 @@ class Setter {
   }
 
   DType element_type() {
-    static constexpr const char* kTypes[] = {"int8",    "uint8",    "int16",  "int32",
-                                             "float16", "bfloat16", "float32"};
+    static constexpr const char* kTypes[] = {"int8",    "uint8",    "int16",   "int32",
+                                             "float16", "bfloat16", "float32", "int64"};
     return *dtype_from_name(kTypes[one_of(scanner_, kTypes)]);
   }
   std::pair<int, int64_t> address() {
@@ -280,10 +328,10 @@ class Setter {
 
 Instruction blank_instruction(std::string_view name) {
   std::vector<Instruction> all{{Transfer{}}, {Wait{}}, {Barrier{}}};
-  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Product); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Nearest); ++kind) {
     all.emplace_back().what.emplace<Matrix>().kind = static_cast<Matrix::Kind>(kind);
   }
-  for (int kind = 0; kind <= static_cast<int>(Vector::Kind::LayerNorm); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Vector::Kind::AndNot); ++kind) {
     Vector& vector = all.emplace_back().what.emplace<Vector>();
     vector.kind = static_cast<Vector::Kind>(kind);
     vector.operands.resize(vector.operand_count());
@@ -317,10 +365,17 @@ int parse_region(Scanner& scanner, bool has_buffers) {
 
 Instruction parse_instruction(Scanner& scanner, bool has_buffers) {
   Instruction instruction = blank_instruction(scanner.word());
+  Link* link = nullptr;
   while (!scanner.at_end()) {
+    if (instruction.kernel() && scanner.accept("then")) {
+      const Instruction next = blank_instruction(scanner.word());
+      if (!next.as<Vector>()) bad_input("{} cannot be chained", mnemonic(next));
+      link = &instruction.kernel()->chain.emplace_back(Link{*next.as<Vector>()});
+      continue;
+    }
     Setter setter(scanner.word(), scanner, has_buffers);
     scanner.expect("=");
-    visit_fields(setter, instruction);
+    link ? fields(setter, *link) : visit_fields(setter, instruction);
     setter.finish();
   }
   return instruction;
@@ -334,6 +389,12 @@ std::string to_text(const Instruction& instruction) {
   Printer printer{std::string(mnemonic(instruction))};
   Instruction copy = instruction;
   visit_fields(printer, copy);
+  if (Kernel* kernel = copy.kernel()) {
+    for (Link& link : kernel->chain) {
+      printer.text += fmt::format(" then {}", mnemonic({Vector{{}, link}}));
+      fields(printer, link);
+    }
+  }
   return std::move(printer.text);
 }
 

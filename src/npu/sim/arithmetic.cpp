@@ -1,12 +1,17 @@
 #include "npu/sim/arithmetic.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
+#include "base/error.hpp"
 #include "base/sigmoid16.hpp"
 
 namespace tg::sim {
 namespace {
+
+/// No result is larger than this, and a zero point can still be added to it.
+constexpr int64_t kUnclipped = int64_t{1} << 62;
 
 /// The taps of a window that fall on real elements: the first one's position, and how many.
 struct TapRange {
@@ -25,15 +30,14 @@ TapRange real_taps(const KernelAxis& axis, int64_t output, int64_t extent) {
 template <class Function>
 void broadcast(const Vector& vector, const Numbers& a, const Numbers& b, Numbers& results,
                const Function& function) {
-  const auto steps = [&](size_t index) {
-    const Vector::Operand& operand = vector.operands[index];
+  const auto steps = [&](const Vector::Operand& operand) {
     if (operand.constant) return Extent{};
-    const Extent& shape = operand.map.shape;
+    const Extent& shape = operand.member ? vector.output.shape : operand.map.shape;
     return Extent{shape.height > 1 ? shape.width * shape.channels : 0,
                   shape.width > 1 ? shape.channels : 0, shape.channels > 1 ? 1 : 0};
   };
-  const Extent step_a = steps(0);
-  const Extent step_b = steps(1);
+  const Extent step_a = steps(vector.operands[0]);
+  const Extent step_b = steps(vector.operands.back());
   const Extent shape = vector.output.shape;
   int64_t* result = results.data();
   for (int64_t y = 0; y < shape.height; ++y) {
@@ -66,11 +70,14 @@ OutputRange output_range(const Kernel& kernel) {
   }
   const DType type =
       stage.function == OutputStage::Function::Table ? stage.index_type : output.type;
-  if (type == DType::I32) return {0, INT32_MIN, INT32_MAX, type};
+  if (stage.clipping == OutputStage::Clipping::Never)
+    return {output.zero_point, -kUnclipped, kUnclipped, type};
+  if (byte_width(type) >= 4 && stage.clipping == OutputStage::Clipping::ByType)
+    return {0, std::max(lowest(type), -kUnclipped), std::min(highest(type), kUnclipped), type};
   const auto within = [&](int64_t bound, int64_t least) {
-    return static_cast<int32_t>(std::clamp(bound, least, highest(type)));
+    return std::clamp(bound, least, highest(type));
   };
-  const int32_t min = within(stage.min, lowest(type));
+  const int64_t min = within(stage.min, lowest(type));
   return {output.zero_point, min, within(stage.max, min), type};
 }
 
@@ -88,9 +95,10 @@ void pool(const Matrix& matrix, const Extent& shape, const std::vector<Number>& 
     return;
   }
   const bool maximum = matrix.kind == Matrix::Kind::Max;
+  const bool minimum = matrix.kind == Matrix::Kind::Min;
   const Number least = kIsReal ? -std::numeric_limits<Number>::infinity() : Number(INT32_MIN);
   // A sum from negative zero keeps the sign of a zero that it copies.
-  results.assign(out.elements(), maximum ? least : -Number{0});
+  results.assign(out.elements(), maximum ? least : minimum ? Number(INT32_MAX) : -Number{0});
   for (int64_t i = 0; i < out.pixels(); ++i) {
     Number* result = &results[i * out.channels];
     const TapRange rows = real_taps(matrix.y, i / out.width, shape.height);
@@ -101,7 +109,9 @@ void pool(const Matrix& matrix, const Extent& shape, const std::vector<Number>& 
         const int64_t x = columns.first + column * matrix.x.dilation;
         const Number* pixel = &input[(y * shape.width + x) * shape.channels];
         for (int64_t c = 0; c < out.channels; ++c) {
-          result[c] = maximum ? std::max(result[c], pixel[c]) : result[c] + pixel[c];
+          result[c] = maximum   ? std::max(result[c], pixel[c])
+                      : minimum ? std::min(result[c], pixel[c])
+                                : result[c] + pixel[c];
         }
       }
     }
@@ -119,17 +129,70 @@ void pool(const Matrix& matrix, const Extent& shape, const std::vector<Number>& 
 template void pool(const Matrix&, const Extent&, const Numbers&, Numbers&);
 template void pool(const Matrix&, const Extent&, const std::vector<float>&, std::vector<float>&);
 
+void arg_max(const Matrix& matrix, const Numbers& input, Numbers& results) {
+  const Extent& in = matrix.input.shape;
+  const Extent& out = matrix.output.shape;
+  const int64_t step = matrix.kind == Matrix::Kind::ArgMaxX ? in.channels : in.width * in.channels;
+  results.assign(out.elements(), 0);
+  for (int64_t i = 0; i < out.elements(); ++i) {
+    const int64_t y = i / out.channels / out.width * matrix.y.stride;
+    const int64_t x = i / out.channels % out.width * matrix.x.stride;
+    const int64_t* first = &input[(y * in.width + x) * in.channels + i % out.channels];
+    for (int64_t tap = 1; tap < matrix.y.taps * matrix.x.taps; ++tap) {
+      if (first[tap * step] > first[results[i] * step]) results[i] = tap;
+    }
+  }
+}
+
+void resize(const Matrix& matrix, const Numbers& input, Numbers& results) {
+  const Extent& in = matrix.input.shape;
+  const Extent& out = matrix.output.shape;
+  // An output has two neighbours along an axis, each with a position and a weight.
+  const auto neighbours = [&](const Resampling& axis, int64_t output, int64_t extent) {
+    const int64_t before = axis.input_before(output);
+    int64_t far = output * axis.denominator + axis.offset - before * axis.numerator;
+    int64_t near = axis.numerator - far;
+    if (matrix.kind == Matrix::Kind::Nearest) near = 1 - (far = far >= near);
+    return std::array{std::pair(std::clamp<int64_t>(before, 0, extent - 1), near),
+                      std::pair(std::clamp<int64_t>(before + 1, 0, extent - 1), far)};
+  };
+  results.assign(out.elements(), 0);
+  for (int64_t i = 0; i < out.pixels(); ++i) {
+    for (const auto& [y, y_weight] : neighbours(matrix.resampling_y, i / out.width, in.height)) {
+      for (const auto& [x, x_weight] : neighbours(matrix.resampling_x, i % out.width, in.width)) {
+        const int64_t* pixel = &input[(y * in.width + x) * in.channels];
+        for (int64_t c = 0; c < out.channels; ++c)
+          results[i * out.channels + c] += y_weight * x_weight * pixel[c];
+      }
+    }
+  }
+}
+
+void accumulate(const Matrix& matrix, const Numbers& earlier, Numbers& results) {
+  if (earlier.size() != results.size()) fault("the accumulators that it resumes are not there");
+  // Accumulators have at most 48 bits.
+  constexpr int kSpareBits = 16;
+  std::ranges::transform(earlier, results, results.begin(), [&](int64_t given, int64_t own) {
+    const int64_t start = given << kSpareBits >> kSpareBits;
+    if (matrix.kind == Matrix::Kind::Max) return std::max(start, own);
+    return matrix.kind == Matrix::Kind::Min ? std::min(start, own) : start + own;
+  });
+}
+
 void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results) {
   using enum Vector::Kind;
   const Rounding rounding = vector.stage.rounding;
-  if (vector.kind == Add || vector.kind == Sub) {
-    rescale_all(a, vector.lift, vector.operands[0].scale, vector.operand_rounding);
-    rescale_all(b, vector.lift, vector.operands[1].scale, vector.operand_rounding);
+  if (vector.kind != Mul && vector.kind != LeakyRelu) {
+    for (size_t i = 0; i < vector.operands.size(); ++i)
+      rescale_all(i == 0 ? a : b, vector.lift, vector.operands[i].scale, vector.operand_rounding);
   }
   results.resize(vector.output.shape.elements());
   const auto binary = [&](const auto& function) { broadcast(vector, a, b, results, function); };
   const auto unary = [&](const auto& function) {
-    std::transform(a.begin(), a.end(), results.begin(), function);
+    broadcast(vector, a, a, results, [&](int64_t x, int64_t) { return function(x); });
+  };
+  const auto compare = [&](const auto& holds) {
+    binary([&](int64_t x, int64_t y) { return holds(x, y) ? -1 : 0; });
   };
   switch (vector.kind) {
     case Mul:
@@ -150,16 +213,46 @@ void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results)
       return unary([](int64_t x) { return std::abs(x); });
     case LeadingZeros:
       return unary([](int64_t x) { return std::countl_zero(static_cast<uint32_t>(x)); });
-    default:  // LeakyRelu: the later kinds work on real numbers.
-      return unary([&](int64_t x) { return x < 0 ? rescale(x, vector.stage.scale, rounding) : x; });
+    case LogicalShiftRight:
+      return binary([&](int64_t x, int64_t y) {
+        const int64_t bits = x & ((int64_t{1} << 8 * byte_width(vector.operands[0].map.type)) - 1);
+        return bits >> distance(y);
+      });
+    case Quotient:
+      return binary([](int64_t x, int64_t y) {
+        if (y == 0) fault("it divides by zero");
+        return x / y;
+      });
+    case Equal:
+      return compare(std::equal_to());
+    case NotEqual:
+      return compare(std::not_equal_to());
+    case GreaterEqual:
+      return compare(std::greater_equal());
+    case Greater:
+      return compare(std::greater());
+    case And:
+      return binary(std::bit_and());
+    case Or:
+      return binary(std::bit_or());
+    case Xor:
+      return binary(std::bit_xor());
+    case Not:
+      return unary(std::bit_not());
+    case AndNot:
+      return binary([](int64_t x, int64_t y) { return x & ~y; });
+    default:  // It is LeakyRelu, as the other kinds work on real numbers.
+      return unary([&](int64_t x) {
+        return rescale(x, x < 0 ? vector.stage.scale : vector.operands[0].scale, rounding);
+      });
   }
 }
 
 void scale_and_clamp(const Kernel& kernel, Scale scale, Numbers& results) {
   rescale_all(results, 0, scale, kernel.stage.rounding);
   const OutputRange range = output_range(kernel);
-  const int64_t min = int64_t{range.min} - range.zero_point;
-  const int64_t max = int64_t{range.max} - range.zero_point;
+  const int64_t min = range.min - range.zero_point;
+  const int64_t max = range.max - range.zero_point;
   for (int64_t& result : results) result = std::clamp(result, min, max) + range.zero_point;
 }
 
@@ -169,6 +262,12 @@ void apply_function(const Kernel& kernel, const Regions& regions, Numbers& table
   if (stage.function == OutputStage::Function::None) return;
   if (stage.function != OutputStage::Function::Table) {
     const auto function = stage.function == OutputStage::Function::Tanh ? tanh16 : sigmoid16;
+    if (stage.table.size > 0) {
+      static const std::array kTables{sigmoid16_table(false), sigmoid16_table(true)};
+      const std::vector<int16_t>& wanted = kTables[stage.function == OutputStage::Function::Tanh];
+      if (std::memcmp(bytes_of(regions, stage.table).data(), wanted.data(), stage.table.size) != 0)
+        fault("sigmoid and tanh are known only with their usual table");
+    }
     constexpr int64_t kSaturated = 1 << 20;
     for (int64_t& result : results) {
       result = function(static_cast<int32_t>(std::clamp(result, -kSaturated, kSaturated)));
@@ -177,10 +276,17 @@ void apply_function(const Kernel& kernel, const Regions& regions, Numbers& table
     }
     return;
   }
-  widen(bytes_of(regions, stage.table), kernel.output.type, 0, table);
+  const bool interpolates = stage.index_type == DType::I16;
+  widen(bytes_of(regions, stage.table), interpolates ? DType::I16 : kernel.output.type, 0, table);
   const int64_t first = lowest(stage.index_type);
+  const int64_t last = highest(stage.index_type);
   for (int64_t& result : results) {
-    if (stage.index_type == DType::I16) {
+    // An index that nothing has clipped keeps its low bits.
+    result = first + ((result - first) & (last - first));
+    if (interpolates && kernel.output.type == DType::I32) {
+      const int64_t* pair = &table[((result - first) >> 7) * 2];
+      result = pair[0] * 128 + pair[1] * (result & 127);
+    } else if (interpolates) {
       const int64_t* pair = &table[((result - first) >> 7) * 2];
       result = std::clamp(interpolate(static_cast<int32_t>(result), static_cast<int32_t>(pair[0]),
                                       static_cast<int32_t>(pair[1])),

@@ -11,9 +11,9 @@ using Numbers = std::vector<int64_t>;
 /// What the output stage does between scaling and its function.
 struct OutputRange {
   int32_t zero_point;
-  int32_t min;
-  int32_t max;
-  DType type;  ///< Holds every value from min to max.
+  int64_t min;
+  int64_t max;
+  DType type;  ///< It holds every value from min to max, unless nothing is clipped.
 };
 OutputRange output_range(const Kernel& kernel);
 
@@ -22,6 +22,13 @@ OutputRange output_range(const Kernel& kernel);
 template <class Number>
 void pool(const Matrix& matrix, const Extent& shape, const std::vector<Number>& input,
           std::vector<Number>& results);
+
+/// Both take an `input` that is less its zero point.
+void arg_max(const Matrix& matrix, const Numbers& input, Numbers& results);
+void resize(const Matrix& matrix, const Numbers& input, Numbers& results);
+
+/// Lets the accumulators of a kernel have started from `earlier`.
+void accumulate(const Matrix& matrix, const Numbers& earlier, Numbers& results);
 
 /// `a` and `b` are less their zero points and have their operands' shapes; they are overwritten.
 void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results);

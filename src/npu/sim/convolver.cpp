@@ -101,7 +101,11 @@ Convolver::Convolver(const Matrix& matrix, Weights weights, const Arithmetic& ar
     return;
   }
   const auto is_large = [](int16_t weight) { return std::abs(weight) > kLargestKernelWeight; };
-  if (matrix.stage.has_narrow_sums ||
+  const bool has_usual_stage = matrix.stage.rounding != Rounding::HalfAway &&
+                               matrix.stage.clipping == OutputStage::Clipping::ByType &&
+                               matrix.output.type != DType::I64;
+  if (!matrix.multiplies() || !has_usual_stage || matrix.shares_accumulators() ||
+      matrix.stage.has_narrow_sums ||
       (matrix.kind == Matrix::Kind::Product && std::ranges::any_of(weights.values, is_large))) {
     weights_ = std::move(weights);
     return;
@@ -109,19 +113,25 @@ Convolver::Convolver(const Matrix& matrix, Weights weights, const Arithmetic& ar
   const OutputRange range = output_range(matrix);
   kernel_ = kernels::IntegerConv(
       geometry(matrix),
-      {matrix.input.type, range.type, matrix.input.zero_point, range.zero_point, range.min,
-       range.max, matrix.stage.rounding, std::move(weights.bias), std::move(weights.scales)},
+      {matrix.input.type, range.type, matrix.input.zero_point, range.zero_point,
+       static_cast<int32_t>(range.min), static_cast<int32_t>(range.max), matrix.stage.rounding,
+       std::move(weights.bias), std::move(weights.scales)},
       weights.values);
 }
 
 void Convolver::run(ByteSpan input, Bytes& output, Workspace& space) const {
-  if (!kernel_) return run_plainly(input, output, space);
+  if (!kernel_) {
+    add_up(input, space.sums, space);
+    scale(space.sums);
+    scale_and_clamp(matrix_, {}, space.sums);
+    return narrow(space.sums, output_range(matrix_).type, output);
+  }
   if (is_float(matrix_.input.type)) return run_floats(*kernel_, matrix_, input, output, space);
   output.resize(matrix_.output.shape.elements() * byte_width(output_range(matrix_).type));
   kernel_->run(input.data(), output.data(), space.workers);
 }
 
-void Convolver::run_plainly(ByteSpan input, Bytes& output, Workspace& space) const {
+void Convolver::add_up(ByteSpan input, Numbers& results, Workspace& space) const {
   const Matrix& m = matrix_;
   const Extent in = upscaled_shape(m);
   const Extent& out = m.output.shape;
@@ -130,7 +140,6 @@ void Convolver::run_plainly(ByteSpan input, Bytes& output, Workspace& space) con
       arithmetic_.unsigned_inputs ? m.input.zero_point - lowest(m.input.type) : 0;
   Numbers& numbers = space.inputs;
   Numbers& window = space.window;
-  Numbers& results = space.sums;
   widen(input, m.input.type, m.input.zero_point, numbers);
   window.resize(m.y.taps * m.x.taps * depth);
   results.clear();
@@ -151,23 +160,29 @@ void Convolver::run_plainly(ByteSpan input, Bytes& output, Workspace& space) con
       }
     }
     const int16_t* filter = &weights_.values[channel * window.size()];
+    // Narrow sums saturate on their way from the bias, which scale() adds again.
     const int64_t bias = weights_.bias[channel];
-    const int64_t sum = m.stage.has_narrow_sums
-                            ? narrow_sum(window, filter, bias, offset, arithmetic_)
-                            : std::inner_product(window.begin(), window.end(), filter, bias);
-    results.push_back(rescale(sum, weights_.scales[channel], m.stage.rounding));
+    results.push_back(m.stage.has_narrow_sums
+                          ? narrow_sum(window, filter, bias, offset, arithmetic_) - bias
+                          : std::inner_product(window.begin(), window.end(), filter, int64_t{0}));
   }
-  scale_and_clamp(m, {}, results);
-  narrow(results, output_range(m).type, output);
+}
+
+void Convolver::scale(Numbers& sums) const {
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const size_t channel = i % weights_.bias.size();
+    sums[i] =
+        rescale(sums[i] + weights_.bias[channel], weights_.scales[channel], matrix_.stage.rounding);
+  }
 }
 
 void multiply(const Matrix& product, ByteSpan input, ByteSpan factor, const Arithmetic& arithmetic,
               Bytes& output, Workspace& space) {
-  const int64_t rows = product.output.shape.height;
+  const int64_t rows = product.factor.shape.height;
   const int64_t outputs = product.output.shape.channels;
   const DType type = product.input.type;
   Matrix one = product;
-  one.input.shape.height = one.output.shape.height = 1;
+  one.input.shape.height = one.output.shape.height = product.output.shape.height / rows;
   output.clear();
   Bytes results;
   Numbers numbers;

@@ -25,9 +25,13 @@ class Convolver {
 
   void run(ByteSpan input, Bytes& output, Workspace& space) const;
 
- private:
-  void run_plainly(ByteSpan input, Bytes& output, Workspace& space) const;
+  // The two halves of a kernel that shares its accumulators. One without weights has only the
+  // second.
+  void add_up(ByteSpan input, Numbers& results, Workspace& space) const;
+  /// Applies each channel's bias and scale.
+  void scale(Numbers& sums) const;
 
+ private:
   Matrix matrix_;
   std::optional<kernels::Convolution> kernel_;
   /// For sums that no fast kernel makes.

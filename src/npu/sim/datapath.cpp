@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "npu/program/chain.hpp"
 
 namespace tg::sim {
 namespace {
 
 Matrix unplaced(Matrix matrix) {
-  for (FeatureMap* map : {&matrix.input, &matrix.output}) *map = sim::unplaced(*map);
+  for (FeatureMap* map : {&matrix.input, &matrix.output, &matrix.addend})
+    *map = sim::unplaced(*map);
   matrix.weights = matrix.channel_scales = {};
   matrix.stage.table = {};
   matrix.overlap = 0;
@@ -27,21 +29,29 @@ Datapath::Datapath(const Program& program, const Npu& npu, ThreadPool& pool)
 
 const Bytes& Datapath::compute(size_t index, const Regions& regions) {
   const Instruction& instruction = program_.instructions[index];
+  const auto run = [&](const Instruction& kernel) {
+    const auto* matrix = kernel.as<Matrix>();
+    matrix ? run_matrix(index, *matrix, regions) : run_vector(index, *kernel.as<Vector>(), regions);
+  };
   in_context([&] { return program_.describe(index); },
              [&] {
-               const auto* matrix = instruction.as<Matrix>();
-               matrix ? run_matrix(index, *matrix, regions)
-                      : run_vector(index, *instruction.as<Vector>(), regions);
+               if (instruction.kernel()->chain.empty()) return run(instruction);
+               std::vector<Instruction>& members = members_[index];
+               if (members.empty()) members = members_of(instruction);
+               if (chained_.size() < members.size()) chained_.resize(members.size());
+               for (size_t i = 0; i < members.size(); ++i) {
+                 run(members[i]);
+                 if (i + 1 < members.size()) chained_[i] = output_;
+               }
              });
   return output_;
 }
 
 void Datapath::run_matrix(size_t index, const Matrix& matrix, const Regions& regions) {
-  if (matrix.resumes_accumulators || matrix.keeps_accumulators)
-    fault("this NPU's accumulators do not outlive an instruction");
-  gather(regions, matrix.input, input_);
-  if (matrix.upscale != Matrix::Upscale::None) upscale(matrix);
-  if (!matrix.multiplies()) return run_pool(matrix, regions);
+  if (matrix.kind != Matrix::Kind::Load) gather(regions, matrix.input, input_);
+  if (matrix.kind != Matrix::Kind::Load && matrix.upscale != Matrix::Upscale::None) upscale(matrix);
+  if (!matrix.multiplies() || matrix.shares_accumulators())
+    return run_by_sums(index, matrix, regions);
   if (matrix.has_weights()) {
     prepare(index, matrix, regions).run(input_, output_, space_);
   } else {
@@ -70,15 +80,40 @@ void Datapath::upscale(const Matrix& matrix) {
   }
 }
 
-void Datapath::run_pool(const Matrix& matrix, const Regions& regions) {
+void Datapath::run_by_sums(size_t index, const Matrix& matrix, const Regions& regions) {
   if (is_float(matrix.input.type)) {
     to_floats(input_, matrix.input.type, space_.real_inputs);
     pool(matrix, upscaled_shape(matrix), space_.real_inputs, space_.real_sums);
     return finish_reals(matrix, space_.real_sums, output_);
   }
-  widen(input_, matrix.input.type, matrix.input.zero_point, a_);
-  pool(matrix, upscaled_shape(matrix), a_, results_);
-  scale_and_clamp(matrix, matrix.stage.scale, results_);
+  const Convolver* convolver =
+      matrix.channel_scales.empty() ? nullptr : &prepare(index, matrix, regions);
+  if (convolver && matrix.has_weights()) {
+    convolver->add_up(input_, results_, space_);
+  } else if (matrix.kind == Matrix::Kind::Load) {
+    results_.assign(matrix.output.shape.elements(), 0);
+  } else {
+    widen(input_, matrix.input.type, matrix.input.zero_point, a_);
+    if (matrix.resizes()) {
+      resize(matrix, a_, results_);
+    } else if (matrix.kind == Matrix::Kind::ArgMaxX || matrix.kind == Matrix::Kind::ArgMaxY) {
+      arg_max(matrix, a_, results_);
+    } else {
+      pool(matrix, upscaled_shape(matrix), a_, results_);
+    }
+  }
+  if (matrix.loads_accumulators) {
+    gather(regions, matrix.addend, spare_);
+    widen(spare_, matrix.addend.type, matrix.addend.zero_point, accumulators_);
+  }
+  if (matrix.loads_accumulators || matrix.resumes_accumulators)
+    accumulate(matrix, accumulators_, results_);
+  if (matrix.keeps_accumulators) {
+    accumulators_ = results_;
+    return;
+  }
+  if (convolver) convolver->scale(results_);
+  scale_and_clamp(matrix, convolver ? Scale{} : matrix.stage.scale, results_);
   finish(matrix, regions);
 }
 
@@ -111,7 +146,7 @@ const Convolver& Datapath::prepare(size_t index, const Matrix& matrix, const Reg
   }
   const size_t count = matrix.weights.size();
   Weights weights = instruction_set_->decode_weights(matrix, std::span(streams).first(count),
-                                                     std::span(streams).last(count));
+                                                     std::span(streams).subspan(count));
   std::vector<Bytes> copies;
   for (const ByteSpan stream : streams) copies.emplace_back(stream.begin(), stream.end());
   conv.reset(new PreparedConv{
@@ -127,6 +162,8 @@ void Datapath::run_vector(size_t index, const Vector& vector, const Regions& reg
     Numbers& numbers = i == 0 ? a_ : b_;
     if (operand.constant) {
       numbers.assign(1, int64_t{*operand.constant} - operand.map.zero_point);
+    } else if (operand.member) {
+      widen(chained_[*operand.member], operand.map.type, operand.map.zero_point, numbers);
     } else {
       gather(regions, operand.map, input_);
       widen(input_, operand.map.type, operand.map.zero_point, numbers);

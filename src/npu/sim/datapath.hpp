@@ -31,7 +31,8 @@ class Datapath {
 
   void run_matrix(size_t index, const Matrix& matrix, const Regions& regions);
   void upscale(const Matrix& matrix);
-  void run_pool(const Matrix& matrix, const Regions& regions);
+  /// Takes the kernels that no fast convolution computes from end to end.
+  void run_by_sums(size_t index, const Matrix& matrix, const Regions& regions);
   void run_vector(size_t index, const Vector& vector, const Regions& regions);
   const Convolver& prepare(size_t index, const Matrix& matrix, const Regions& regions);
   void finish(const Kernel& kernel, const Regions& regions);
@@ -45,6 +46,9 @@ class Datapath {
   /// By a hash of the weights: the stripes of one layer share what is prepared.
   std::unordered_multimap<size_t, std::weak_ptr<const PreparedConv>> by_weights_;
 
+  std::unordered_map<size_t, std::vector<Instruction>> members_;  ///< Of each kernel with a chain.
+  std::vector<Bytes> chained_;  ///< The results of the current chain, by member.
+  Numbers accumulators_;        ///< What the last kernel has kept.
   // Scratch memory, kept between instructions.
   Bytes input_, spare_, zero_, output_;
   std::vector<ByteSpan> streams_;

@@ -2,6 +2,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "base/error.hpp"
 #include "npu/program/blocks.hpp"
@@ -96,7 +97,11 @@ class Shuffle {
 
   /// Moves the rest of a transfer, or a first part of it.
   void advance_transfer(size_t position) {
-    auto& [from, to] = transfers_[position];
+    auto& [from, to, runs] = transfers_[position];
+    if (!transfers_[position].is_plain()) {
+      copy(regions_, std::exchange(transfers_[position], {}));
+      return;
+    }
     const int64_t size =
         random_() % 2 ? from.size : static_cast<int64_t>(random_() % (from.size + 1));
     copy(regions_, {{from.region, from.offset, size}, {to.region, to.offset, size}});
@@ -134,7 +139,10 @@ class Shuffle {
     const FeatureMap dense = without_gaps({0, output.type, Layout::Linear, output.shape});
     const Blocks blocks(kernel_of(running));
     Bytes block;
-    for (int64_t i = running.blocks_written(); i < running.group_ends[running.written]; ++i) {
+    const int64_t end = writes_output(program_.instructions[running.index])
+                            ? running.group_ends[running.written]
+                            : 0;
+    for (int64_t i = running.blocks_written(); i < end; ++i) {
       gather(computed, dense.crop(blocks.origin(i), blocks.size(i)), block);
       scatter(regions_, output.crop(blocks.origin(i), blocks.size(i)), block);
     }

@@ -26,7 +26,8 @@ void Simulator::run(const Regions& given, size_t first, size_t end) {
     if (const auto* transfer = instruction.as<Transfer>()) {
       copy(regions, *transfer);
     } else if (const Kernel* kernel = instruction.kernel()) {
-      scatter(regions, kernel->output, datapath_.compute(index, regions));
+      const Bytes& results = datapath_.compute(index, regions);
+      if (writes_output(instruction)) scatter(regions, kernel->output, results);
       clobber_local_memory(regions, kernel->blocking.end);
     }
   }

@@ -27,7 +27,7 @@ class ConstantTracker {
   void follow(const Transfer& transfer) {
     const std::optional<ByteSpan> source = contents(transfer.from);
     forget(transfer.to);
-    if (source) copies_[{transfer.to.region, transfer.to.offset}] = *source;
+    if (source && transfer.is_plain()) copies_[{transfer.to.region, transfer.to.offset}] = *source;
   }
 
   void forget(const ByteRange& to) {
@@ -52,10 +52,11 @@ class WeightChecker {
 
   void visit(const Instruction& instruction) {
     if (const auto* transfer = instruction.as<Transfer>()) tracker_.follow(*transfer);
-    if (const auto* matrix = instruction.as<Matrix>(); matrix && matrix->has_weights())
+    if (const auto* matrix = instruction.as<Matrix>(); matrix && !matrix->channel_scales.empty())
       check(*matrix);
-    if (const Kernel* kernel = instruction.kernel()) {
-      for (const ByteRange& range : kernel->output.tile_ranges()) tracker_.forget(range);
+    if (writes_output(instruction)) {
+      for (const ByteRange& range : instruction.kernel()->output.tile_ranges())
+        tracker_.forget(range);
     }
   }
 
@@ -75,7 +76,8 @@ class WeightChecker {
     }
     const size_t count = matrix.weights.size();
     if (seen_.insert(use).second)
-      isa_.decode_weights(matrix, std::span(streams).first(count), std::span(streams).last(count));
+      isa_.decode_weights(matrix, std::span(streams).first(count),
+                          std::span(streams).subspan(count));
   }
 
   const InstructionSet& isa_;

@@ -96,6 +96,7 @@ void Core::start_input() {
   begin(input_, pass.work.input_cycles * pass.passes);
   ledger_.move(input_, pass.instruction, Stream::Input, pass.work.inputs[0], pass.passes);
   ledger_.move(input_, pass.instruction, Stream::SecondInput, pass.work.inputs[1], pass.passes);
+  ledger_.move(input_, pass.instruction, Stream::ThirdInput, pass.work.inputs[2], pass.passes);
 }
 
 void Core::start_array() {
@@ -129,8 +130,7 @@ void Core::advance(double step) {
   const double now = ledger_.clock.now;
   if (finishes(input_, step)) {
     auto& [pass, arrival] = fetched_.back();
-    const auto& inputs = pass.work.inputs;
-    arrival = now + std::max(inputs[0].latency, inputs[1].latency) * pass.passes;
+    arrival = now + pass.work.input_latency() * pass.passes;
   }
   if (finishes(array_, step)) {
     if (fetched_.front().pass.closes_block) summed_.push_back({fetched_.front().pass, now});

@@ -89,7 +89,7 @@ class Sequencer {
     // The stream is read ahead in whole bursts, so an instruction pays for its share of one.
     const int64_t burst = ledger_.model.npu().rates.max_burst_bytes;
     const Access access =
-        ledger_.model.memories().access({region::kConstants, 0, burst}, Direction::Read);
+        ledger_.model.memories().access(ByteRange{region::kConstants, 0, burst}, Direction::Read);
     begin(commands_,
           static_cast<double>(bytes) / kCommandBytesPerCycle + (next_ == 0 ? access.latency : 0));
     ledger_.move(commands_, next_, Stream::Commands, access,
@@ -164,8 +164,8 @@ class Sequencer {
     ledger_.note_start(index, transfer_, Hold::UnitBusy);
     transfer_ = index;
     const Transfer& transfer = *ledger_.instruction(index).as<Transfer>();
-    const Access from = ledger_.model.memories().access(transfer.from, Direction::Read);
-    const Access to = ledger_.model.memories().access(transfer.to, Direction::Write);
+    const Access from = ledger_.model.memories().access(transfer, Direction::Read);
+    const Access to = ledger_.model.memories().access(transfer, Direction::Write);
     dma_ = transfer_activity(transfer, ledger_.model);
     ledger_.count(index, Stream::Input, from, 1);
     ledger_.count(index, Stream::Output, to, 1);
@@ -211,9 +211,10 @@ class Sequencer {
 Activity transfer_activity(const Transfer& transfer, const Model& model) {
   const MemorySystem& memories = model.memories();
   const auto beat_bytes = static_cast<double>(model.npu().rates.beat_bytes);
-  Activity activity{true, static_cast<double>(transfer.from.size) / beat_bytes, {}, 1};
-  activity.add(memories.access(transfer.from, Direction::Read), 1, memories);
-  activity.add(memories.access(transfer.to, Direction::Write), 1, memories);
+  const Access from = memories.access(transfer, Direction::Read);
+  Activity activity{true, from.traffic.bytes / beat_bytes, {}, 1};
+  activity.add(from, 1, memories);
+  activity.add(memories.access(transfer, Direction::Write), 1, memories);
   return activity;
 }
 

@@ -46,8 +46,8 @@ Stages stages(const BlockWork& work, double passes, bool is_matrix, double cores
   add(work.weights, array);
   add(work.scales, output);
   add(work.output, output);
-  Stages result{input.cycles_alone() + std::max(work.inputs[0].latency, work.inputs[1].latency),
-                array.cycles_alone(), output.cycles_alone()};
+  Stages result{input.cycles_alone() + work.input_latency(), array.cycles_alone(),
+                output.cycles_alone()};
   // Each of the two input buffers is filled and then used before it can be filled again.
   const double buffer_cycle = result.input + (is_matrix ? result.array : result.output);
   Activity all{.own_cycles =
@@ -78,8 +78,8 @@ double Model::run_together(std::span<const Program> programs) const {
 
 double Model::cycles_alone(const Instruction& instruction, int64_t cores) const {
   if (const auto* transfer = instruction.as<Transfer>()) {
-    const Access from = memories_.access(transfer->from, Direction::Read);
-    const Access to = memories_.access(transfer->to, Direction::Write);
+    const Access from = memories_.access(*transfer, Direction::Read);
+    const Access to = memories_.access(*transfer, Direction::Write);
     return transfer_activity(*transfer, *this).cycles_alone() + from.latency + to.latency;
   }
   const Kernel* kernel = instruction.kernel();

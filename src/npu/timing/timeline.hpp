@@ -57,8 +57,8 @@ enum class Hold : uint8_t {
 std::string_view name(Hold hold);
 
 /// Why an instruction moves bytes. A transfer's ends are Input and Output.
-enum class Stream : uint8_t { Input, SecondInput, Weights, Scales, Output, Commands };
-inline constexpr size_t kStreams = 6;
+enum class Stream : uint8_t { Input, SecondInput, Weights, Scales, Output, Commands, ThirdInput };
+inline constexpr size_t kStreams = 7;
 
 struct StreamTraffic {
   int memory = Access::kLocal;

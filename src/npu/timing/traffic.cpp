@@ -75,11 +75,12 @@ Access MemorySystem::access(int index, const Runs& runs, Direction direction) co
     result.first_bank = first;
     result.banks = last - first + 1;
   } else {
+    const auto ports = static_cast<double>(memory.ports);
     // A transaction keeps its place among those in flight from its address to its last beat.
     const auto in_flight =
-        static_cast<double>(reads ? memory.reads_in_flight : memory.writes_in_flight);
+        static_cast<double>(reads ? memory.reads_in_flight : memory.writes_in_flight) * ports;
     result.channel_cycles =
-        std::max(traffic.beats / port_lanes_,
+        std::max(traffic.beats / (port_lanes_ * ports),
                  (traffic.transactions * result.latency + traffic.beats) / in_flight);
   }
   traffic.cycles = std::max(result.memory_cycles, result.channel_cycles);
@@ -90,7 +91,23 @@ Access MemorySystem::access(const ByteRange& range, Direction direction) const {
   return access(memory_of(range.region), {1, range.size, range.offset}, direction);
 }
 
+Access MemorySystem::access(const Transfer& transfer, Direction direction) const {
+  const bool reads = direction == Direction::Read;
+  const ByteRange& range = reads ? transfer.from : transfer.to;
+  if (transfer.is_plain()) return access(range, direction);
+  const StridedRuns& runs = transfer.runs;
+  const auto [first, second] = reads ? runs.from_strides : runs.to_strides;
+  Access result = access(memory_of(range.region),
+                         {static_cast<double>(runs.counts[0] * runs.counts[1]), runs.length,
+                          range.offset, std::gcd(first, second), range.size},
+                         direction);
+  // No run can start before its index has come.
+  if (reads) result.latency += access(runs.indices, direction).latency;
+  return result;
+}
+
 Access MemorySystem::access(const FeatureMap& box, Direction direction) const {
+  if (box.order != Order::Hwc) return access(box.stored(), direction);
   const int64_t width = byte_width(box.type);
   const Extent& shape = box.shape;
   const int64_t bricks = ceil_div(shape.channels, kBrickChannels);

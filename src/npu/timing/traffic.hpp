@@ -62,6 +62,8 @@ class MemorySystem {
   double peak_bytes_per_cycle(int memory, Direction direction) const;
 
   Access access(const ByteRange& range, Direction direction) const;
+  /// What a transfer reads, or writes.
+  Access access(const Transfer& transfer, Direction direction) const;
   /// All elements of `box`.
   Access access(const FeatureMap& box, Direction direction) const;
   void add_load(const Access& access, double times, Load& load) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include "npu/timing/traffic.hpp"
 
 namespace tg::timing {
@@ -7,7 +8,7 @@ namespace tg::timing {
 /// What one block of a kernel asks of each unit. The array takes a block in passes, each over some
 /// input channels and a piece of the window. The first group of fields is for one pass.
 struct BlockWork {
-  std::array<Access, 2> inputs;
+  std::array<Access, 3> inputs;
   double input_cycles = 0;  ///< To reorder them, whatever memory takes.
   Access weights;
   double mac_cycles = 0;
@@ -16,6 +17,8 @@ struct BlockWork {
   Access scales;
   Access output;
   double output_cycles = 0;
+
+  double input_latency() const { return std::ranges::max(inputs, {}, &Access::latency).latency; }
 };
 
 inline double real(int64_t value) { return static_cast<double>(value); }

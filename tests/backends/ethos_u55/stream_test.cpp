@@ -1,7 +1,7 @@
 #include <random>
 
+#include "backends/ethos_u/payload.hpp"
 #include "backends/ethos_u55/commands.hpp"
-#include "backends/ethos_u55/payload.hpp"
 #include "support/errors.hpp"
 #include "support/programs.hpp"
 
@@ -48,8 +48,8 @@ TEST(EthosUStream, FaultsOnWhatTheHardwareWouldNotRun) {
   const Npu npu = *load_target("ethos-u55-128").npu;
   const auto refuses = [&](const char* words, const Bytes& commands,
                            const char* made_for = "ethos-u55-128") {
-    const Bytes payload =
-        ethos_u::write_payload({ethos_u::configuration_word(*load_target(made_for).npu), commands});
+    const Bytes payload = ethos_u::write_payload(
+        {make_instruction_set(*load_target(made_for).npu)->identity().configuration, commands});
     return fails_with(ErrorKind::Fault, words, [&] {
       make_instruction_set(npu)->decode(payload, LayerTable("1\n1 \"stem\""));
     });

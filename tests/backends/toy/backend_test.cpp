@@ -35,7 +35,6 @@ class TextEncoding final : public InstructionSet {
                          std::span<const ByteSpan>) const override {
     return {};
   }
-  PlainWeights plain_weights() const override { return {}; }
   int64_t padded_weight_count(const Matrix&) const override { return 0; }
 
   std::vector<Blocking> legal_blockings(const Instruction& kernel) const override {

@@ -78,7 +78,8 @@ TEST(Normalise, TheNpuGivesTheReferenceResultWhichIsCloseToTheRealOne) {
         compiler::compile(graph, targets[round % 3], {.pins = {.all_on_npu = true}}).package;
     const std::vector<Program> programs = decode_calls(package);
     ASSERT_EQ(programs.size(), 1U);
-    for (const Unproven& one : ethos_u::find_unproven(programs[0])) ADD_FAILURE() << one.id;
+    for (const Unproven& one : ethos_u::find_unproven(programs[0], ethos_u::u55::kPrecedent))
+      ADD_FAILURE() << one.id;
     EXPECT_TRUE(make_executor(package, pool).run({&x, 1})[0].ints() == wanted.ints());
   }
 }

@@ -1,11 +1,11 @@
-#include "backends/ethos_u55/vela_ini.hpp"
+#include "backends/ethos_u/vela_ini.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <set>
 
-#include "backends/ethos_u55/ini.hpp"
+#include "backends/ethos_u/ini.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"

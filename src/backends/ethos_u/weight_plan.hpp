@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/ethos_u55/weight_format.hpp"
+#include "backends/ethos_u/weight_format.hpp"
 
 // The compressor's choices: where alphabets change, and how each slice is coded. It keeps to the
 // values that Vela's encoders give each field, as those are known to work on silicon.

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/ethos_u55/weight_format.hpp"
-#include "backends/ethos_u55/weight_stream.hpp"
+#include "backends/ethos_u/weight_format.hpp"
+#include "backends/ethos_u/weight_stream.hpp"
 #include "base/error.hpp"
 
 namespace tg::ethos_u {

@@ -9,9 +9,9 @@
 // What Arm's driver is handed: "COP1", then records that hold the NPU's configuration and commands.
 namespace tg::ethos_u {
 
-bool is_known_architecture(uint32_t word);
-
-uint32_t configuration_word(const Npu& npu);
+/// The architecture that streams for a configuration state: 1.0.6, or 2.0.0 for the U85. The driver
+/// wants the hardware's major number, and at most its minor one.
+uint32_t architecture_word(uint32_t configuration);
 
 /// The configuration's name, such as "ethos-u55-128".
 std::string configuration_name(uint32_t word);

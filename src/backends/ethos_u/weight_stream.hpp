@@ -7,7 +7,7 @@
 
 #include "base/bytes.hpp"
 
-// The compressed weights that an Ethos-U55 or U65 reads. weight_format.hpp describes the bits.
+// The compressed weights that every Ethos-U reads. weight_format.hpp describes the bits.
 namespace tg::ethos_u {
 
 /// `weights` are from -255 to 255 and in the hardware's order. The stream ends with the end marker

@@ -1,4 +1,4 @@
-#include "backends/ethos_u55/ini.hpp"
+#include "backends/ethos_u/ini.hpp"
 
 #include <sstream>
 

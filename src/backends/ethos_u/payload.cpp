@@ -1,4 +1,4 @@
-#include "backends/ethos_u55/payload.hpp"
+#include "backends/ethos_u/payload.hpp"
 
 #include "base/error.hpp"
 
@@ -7,19 +7,11 @@ namespace {
 
 constexpr std::string_view kMagic = "COP1";
 enum Record : uint8_t { kConfiguration = 1, kCommands = 2, kNothing = 5 };
-/// Architecture 1.0.6. The driver wants the hardware's major number and at most its minor one.
-constexpr uint32_t kArchitectureWord = 0x10066001;
 /// The compiler's release 0, patch 1, which the driver only logs.
 constexpr uint32_t kReleaseBits = 0x00100000;
 constexpr size_t kCommandAlignment = 16;
 
 }  // namespace
-
-uint32_t configuration_word(const Npu& npu) {
-  const auto macs = static_cast<uint64_t>(npu.arrays * npu.macs_per_array);
-  const int64_t local_kib = npu.arrays * npu.local_memory.bytes() / 1024;
-  return static_cast<uint32_t>((std::bit_width(macs) - 1) | local_kib << 8 | npu.product << 28);
-}
 
 std::string configuration_name(uint32_t word) {
   static constexpr const char* kProducts[] = {"ethos-u55", "ethos-u65", "ethos-u85"};
@@ -60,7 +52,10 @@ Payload parse_payload(ByteSpan bytes) {
   return {*configuration, *commands, architecture};
 }
 
-bool is_known_architecture(uint32_t word) { return word >> 20 == kArchitectureWord >> 20; }
+uint32_t architecture_word(uint32_t configuration) {
+  constexpr uint32_t kU85 = 2;
+  return configuration >> 28 == kU85 ? 0x20007000 : 0x10066001;
+}
 
 std::optional<std::string> queue_obstacle(ByteSpan commands) {
   constexpr size_t kMostQueueBytes = 16 << 20;
@@ -76,7 +71,7 @@ Bytes write_payload(const Payload& payload) {
   append_bytes(bytes, as_bytes(kMagic));
   append<uint32_t>(bytes, kConfiguration | kReleaseBits);
   append(bytes, payload.configuration);
-  append(bytes, kArchitectureWord);
+  append(bytes, architecture_word(payload.configuration));
   while ((bytes.size() + 4) % kCommandAlignment != 0) append<uint32_t>(bytes, kNothing);
   append<uint32_t>(bytes, kCommands | (words >> 16) << 8 | (words & 0xFFFF) << 16);
   append_bytes(bytes, payload.commands);

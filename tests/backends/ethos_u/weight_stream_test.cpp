@@ -1,11 +1,11 @@
-#include "backends/ethos_u55/weight_stream.hpp"
+#include "backends/ethos_u/weight_stream.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
 
-#include "backends/ethos_u55/weight_plan.hpp"
+#include "backends/ethos_u/weight_plan.hpp"
 #include "support/errors.hpp"
 
 namespace tg::ethos_u {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/ethos_u55/weight_plan.hpp"
-#include "backends/ethos_u55/weight_stream.hpp"
+#include "backends/ethos_u/weight_plan.hpp"
+#include "backends/ethos_u/weight_stream.hpp"
 #include "base/error.hpp"
 #include "base/math.hpp"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/ethos_u55/weight_plan.hpp"
+#include "backends/ethos_u/weight_plan.hpp"
 #include "base/math.hpp"
 
 namespace tg::ethos_u::weight_format {

@@ -1,4 +1,4 @@
-#include "backends/ethos_u55/weight_plan.hpp"
+#include "backends/ethos_u/weight_plan.hpp"
 
 #include <algorithm>
 #include <tuple>

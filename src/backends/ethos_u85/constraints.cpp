@@ -1,0 +1,58 @@
+#include "compiler/lower/constraints.hpp"
+#include "backends/ethos_u85/parts.hpp"
+#include "base/text.hpp"
+#include "graph/ops/arg_max.hpp"
+#include "graph/text.hpp"
+
+namespace tg::ethos_u::u85 {
+namespace {
+
+Violation few_products(const NodeOnNpu& s) {
+  const Shape& shape = s.out().shape;
+  // A longer sum could pass 32 bits, or the limit on a channel's weights.
+  const bool is_shallow =
+      s.in().shape.back() <= std::min<int64_t>(16384, s.limits.weight_sum / UINT8_MAX);
+  return unless(s.out().elements() / (shape.back() * shape.end()[-2]) <= 4096 && is_shallow,
+                "{} and {}", describe(s.in()), describe(s.input(1).type));
+}
+
+Violation short_arg_max(const NodeOnNpu& s) {
+  const Shape& shape = s.in().shape;
+  const int64_t axis = s.node.as<ops::ArgMax>()->axis;
+  const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
+  return unless(shape[axis] <= 1 << 15 && inner <= s.limits.extent, "axis {} of {}", axis,
+                list_text(shape));
+}
+
+Violation narrow_bias(const NodeOnNpu& s) {
+  if (s.node.inputs.size() < 3 || s.in().dtype == DType::I16) return std::nullopt;
+  for (const int64_t bias : s.input(2).constant().ints()) {
+    if (bias != static_cast<int32_t>(bias)) return std::to_string(bias);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Constraints make_constraints() {
+  Constraints all = compiler::with_lowering_constraints(
+      {{{},
+        "tensors must be int8, uint8 or int16",
+        "quantise it with --calib, or cut the model before it with --outputs",
+        compiler::narrow_integers}},
+      {{{"MatMul"},
+        "a product may have a depth of 16384, and 4096 batches",
+        "split the layer",
+        few_products},
+       {compiler::weighted_operators(), "with 8-bit inputs, a bias must fit 32 bits",
+        "quantise its weights with a wider scale", narrow_bias}});
+  std::erase_if(all.rules,
+                [](const Constraint& rule) { return rule.operators == OperatorNames{"ArgMax"}; });
+  all.rules.push_back({{"ArgMax"},
+                       "an arg-max may be over 32768 elements, with {extent} after its axis",
+                       "cut the model before it with --outputs",
+                       short_arg_max});
+  return all;
+}
+
+}  // namespace tg::ethos_u::u85
