@@ -7,6 +7,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/ops/select.hpp"
 #include "legalise/host/rewrites.hpp"
 
 namespace tg::legalise {
@@ -14,8 +15,9 @@ namespace {
 
 // In the order in which they are tried: those that keep integer results come first.
 constexpr Result (*kLitertRewrites[])(const View&, const Node&, const Limits&) = {
-    scatter_from_segments, in_int32,           function_from_formula,    reduce_by_halves,
-    with_fewer_axes,       slice_axis_by_axis, stored_numbers_as_floats, real_numbers_as_floats};
+    non_zero_from_segments,   suppression_line_by_line, scatter_from_segments, in_int32,
+    function_from_formula,    reduce_by_halves,         with_fewer_axes,       slice_axis_by_axis,
+    stored_numbers_as_floats, real_numbers_as_floats};
 
 /// Rounding can make a divisor 0, at which LiteRT stops.
 bool divides_quantised(const Node& node, const ValueOf& value) {
@@ -48,7 +50,8 @@ void legalise_for_litert(Graph& graph, bool is_quantised) {
   // Running a pass would drop the memory plan of a graph that needs none.
   if (!any_node(graph, [&](const Graph& part, const Node& node) {
         const ValueOf value = [&](ValueId id) -> const Value& { return part.values[id]; };
-        return gathers_by_data(node, value) || litert_refuses(node, value, is_quantised);
+        return gathers_by_data(node, value) || (is_quantised && node.as<ops::Select>()) ||
+               litert_refuses(node, value, is_quantised);
       }))
     return;
   std::set<std::shared_ptr<const Op>> guarded;
@@ -62,6 +65,7 @@ void legalise_for_litert(Graph& graph, bool is_quantised) {
         return patch;
       }
     }
+    if (Result patch = mask_within_range(view, node)) return patch;
     if (!litert_refuses(node, value, is_quantised)) return std::nullopt;
     for (const auto rewrite : kLitertRewrites) {
       if (Result patch = rewrite(view, node, Limits())) return patch;
@@ -70,6 +74,7 @@ void legalise_for_litert(Graph& graph, bool is_quantised) {
   };
   const passes::Pass pass{"legalise for LiteRT", {TG_REWRITE(first_litert_rule)}};
   passes::run_passes(graph, {&pass, 1});
+  trim_by_where(graph);
 }
 
 }  // namespace tg::legalise

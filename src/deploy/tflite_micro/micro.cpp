@@ -170,6 +170,8 @@ std::optional<std::string> missing_case(const Graph& graph, const Node& node, co
   std::vector<TensorType> inputs = graph.types(node.inputs);
   const std::vector<TensorType> outputs = graph.types(node.outputs);
   if (const auto* lstm = node.as<ops::Lstm>()) return missing_form(*lstm, inputs);
+  if (op.code == Code::SVDF && inputs.size() > 1 && inputs[1].dtype != inputs[0].dtype)
+    return kHybrid;
   if (const auto* detections = node.as<ops::Detections>()) return missing_form(*detections, inputs);
   const Kernel* kernel = find_kernel(op.code);
   if (!kernel || kernel->micro_types.empty()) return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "formats/model.hpp"
 #include "formats/onnx/tensors.hpp"
+#include "formats/padding.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/compare.hpp"
 #include "graph/ops/reduce.hpp"
@@ -28,13 +29,6 @@ struct Import {
 
   /// Counts work against the limit, which bounds what functions and unrolled loops can grow to.
   void spend(int64_t count);
-};
-
-/// Says that a value's size depends on the data: the value has its largest shape, of which `count`
-/// elements along `axis` are meant. That axis has at least two, so it never looks like a broadcast.
-struct Padding {
-  int64_t axis;
-  ValueId count;  ///< An int64 scalar.
 };
 
 /// A shape from a tensor, with the largest extent in place of one that depends on the data.

@@ -186,8 +186,14 @@ Names binary(const Site& s) {
     const std::string times = s.out.add("Floor", {s.out.add("Div", s.in)});
     return s.bounded(s.out.add("Sub", {s.in[0], s.out.add("Mul", {times, s.in[1]})}), op.bounds);
   }
-  if (op.kind == ShiftLeft || op.kind == ShiftRight)
+  if (op.kind == ShiftLeft || op.kind == ShiftRight) {
     attributes.push_back({"direction", op.kind == ShiftLeft ? "LEFT" : "RIGHT"});
+    // ONNX shifts only unsigned numbers. In 64 bits, those that come in from above are the sign's.
+    if (const DType dtype = s.output().dtype; is_signed(dtype)) {
+      const Names wide{s.cast(s.in[0], dtype, DType::U64), s.cast(s.in[1], dtype, DType::U64)};
+      return {s.cast(s.out.add(type, wide, attributes), DType::U64, dtype)};
+    }
+  }
   if ((op.kind == And || op.kind == Or || op.kind == Xor) && s.output().dtype != DType::Bool) {
     s.out.need_opset(18);
     type = "Bitwise" + type;

@@ -69,10 +69,11 @@ void write(const Graph& graph, const Node& node, const ops::Svdf& op, Operator& 
   const auto activation = fused_activation(op.bounds, {DType::F32});
   if (!activation) unsupported("TFLite has nothing like its bounds");
   result.code = Code::SVDF;
-  result.version = times.quant ? 3 : 1;
+  const bool is_hybrid = times.quant && is_float(graph.type(node.inputs[0]).dtype);
+  result.version = is_hybrid ? (op.is_symmetric ? 2 : 4) : times.quant ? 3 : 1;
   result.set_options(fb::CreateSVDFOptions,
                      times.shape[0] / graph.type(node.inputs[ops::Svdf::kBias]).shape[0],
-                     *activation, false);
+                     *activation, is_hybrid && !op.is_symmetric);
 }
 
 void write(const ops::Detections& op, Operator& result) {

@@ -74,6 +74,10 @@ bool export_logic(const Graph& graph, const Node& node, Operator& result) {
     write_comparison(code_of(kCompareCodes, compare->kind).value(), inputs, outputs[0], result);
   } else if (binary && binary->kind == ops::Binary::Kind::Xor) {
     write_xor(graph, node, result);
+  } else if (binary && binary->kind == ops::Binary::Kind::ShiftRight) {
+    result.code = Code::RIGHT_SHIFT;
+    expect(result, outputs[0], "busviw");
+    expect_broadcast(result, inputs, outputs[0], 4);
   } else if (binary && binary->kind >= ops::Binary::Kind::And && outputs[0].dtype == DType::Bool) {
     const std::optional<Code> code = code_of(kBinaryCodes, binary->kind);
     if (!code) return false;

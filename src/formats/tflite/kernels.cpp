@@ -44,6 +44,7 @@ constexpr Kernel kKernels[] = {
     {Code::LOGICAL_AND, "z", "AddLogicalAnd"},
     {Code::LOGICAL_OR, "z", "AddLogicalOr"},
     {Code::BITWISE_XOR, "", "", ""},
+    {Code::RIGHT_SHIFT, "", "", ""},
     {Code::REDUCE_MAX, "fbusil", "AddReduceMax", "fb", 2, 3},
     {Code::REDUCE_MIN, "fbusil", "AddReduceMin", "fb", 2, 3},
     {Code::RELU, "fbus", "AddRelu", "fbs", 2, 3},

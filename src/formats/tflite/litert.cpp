@@ -33,4 +33,17 @@ std::vector<std::string> litert_obstacles(Graph graph) {
   return lines;
 }
 
+ops::Foreign as_foreign(Builtin builtin, size_t input_count) {
+  Operator op{builtin == Builtin::Where     ? Code::WHERE
+              : builtin == Builtin::Reshape ? Code::RESHAPE
+                                            : Code::NON_MAX_SUPPRESSION_V4};
+  op.inputs.assign(input_count, {0});
+  ops::Foreign foreign;
+  foreign.format = kFormatName;
+  foreign.type = op.name();
+  foreign.reason = "it is LiteRT's own";
+  foreign.payload = to_payload(op);
+  return foreign;
+}
+
 }  // namespace tg::tflite

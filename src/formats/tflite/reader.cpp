@@ -61,7 +61,7 @@ class Reader final : public Surroundings {
     read_inputs(input_shapes);
     graph_.outputs = read_body();
     if (graph_.outputs.empty()) bad_input("the model's outputs: there are none");
-    trim_outputs();
+    for (ValueId& id : graph_.outputs) id = trimmed(id);
   }
 
   ByteSpan custom_options(const fb::Operator& op) const override {
@@ -77,6 +77,8 @@ class Reader final : public Surroundings {
   bool is_state(ValueId id) const override { return states_.contains(id); }
 
   Variables& variables() override { return source_.variables; }
+
+  std::map<ValueId, Padding>& paddings() override { return paddings_; }
 
   std::vector<ValueId> call(int64_t subgraph, Graph& graph,
                             const std::vector<ValueId>& arguments) override {
@@ -132,17 +134,17 @@ class Reader final : public Surroundings {
     return outputs;
   }
 
-  void trim_outputs() {
-    std::map<ValueId, ValueId> trimmed;
-    for (ValueId& id : graph_.outputs) {
-      if (!row_counts_.contains(id)) continue;
-      if (!trimmed.contains(id)) {
-        const std::string port = graph_.values[id].name;
-        graph_.values[id].name += "/padded";
-        trimmed[id] = graph_.add_node(ops::Trim{}, {id, row_counts_[id]}, port);
-      }
-      id = trimmed[id];
+  /// The part of a value that is meant.
+  ValueId trimmed(ValueId id) {
+    if (!paddings_.contains(id)) return id;
+    if (!trimmed_.contains(id)) {
+      const std::string name = graph_.values[id].name;
+      graph_.values[id].name += "/padded";
+      ops::Trim trim;
+      trim.axis = paddings_[id].axis;
+      trimmed_[id] = graph_.add_node(trim, {id, paddings_[id].count}, name);
     }
+    return trimmed_[id];
   }
 
   /// The plan lists the tensors of all subgraphs in turn. Some writers end it after the first.
@@ -253,7 +255,7 @@ class Reader final : public Surroundings {
 
   ValueId whole_operand(int64_t index) {
     const ValueId id = operand(index);
-    if (row_counts_.contains(id)) unsupported("{}", kOpenShape);
+    if (paddings_.contains(id)) unsupported("{}", kOpenShape);
     return id;
   }
 
@@ -304,9 +306,7 @@ class Reader final : public Surroundings {
 
   /// The value of a complex tensor is its real part. Such an operator cannot be carried along.
   void read_complex(const fb::Operator& op, Code code, std::vector<ValueId> inputs, bool is_open) {
-    if (is_open ||
-        std::ranges::any_of(inputs, [&](ValueId id) { return row_counts_.contains(id); }))
-      unsupported("{}", kOpenShape);
+    if (is_open || has_padding(inputs)) unsupported("{}", kOpenShape);
     const std::vector<int64_t> outputs = indices(op.outputs());
     if (outputs.size() != 1) bad_input("it has {} outputs, expected 1", outputs.size());
     const Value real = declared(outputs[0]);
@@ -333,17 +333,8 @@ class Reader final : public Surroundings {
     if (parts.size() > 1) imaginary_parts_[parts[0]] = parts[1];
   }
 
-  /// The input that has only some rows meant, if the operator's result has a row for each of them.
-  /// Any other use of such a tensor is unsupported.
-  std::optional<ValueId> followed_rows(const fb::Operator& op, Code code,
-                                       const std::vector<ValueId>& inputs) const {
-    std::optional<ValueId> found;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!row_counts_.contains(inputs[i])) continue;
-      if (!keeps_rows(op, code, i)) unsupported("{}", kOpenShape);
-      found = inputs[i];
-    }
-    return found;
+  bool has_padding(const std::vector<ValueId>& ids) const {
+    return std::ranges::any_of(ids, [&](ValueId id) { return paddings_.contains(id); });
   }
 
   void read_first_contents(const fb::Operator& op) {
@@ -387,7 +378,7 @@ class Reader final : public Surroundings {
     std::vector<Value> results;
     for (const int64_t index : outputs) results.push_back(declared(index));
     if (results.empty()) unsupported("it has no outputs");
-    const std::optional<ValueId> rows = followed_rows(op, identity.code, inputs);
+    if (has_padding(inputs) && !follows_padding(identity.code)) unsupported("{}", kOpenShape);
     Importer importer(graph_, op, identity.code, inputs, results, source_.fold_budget, *this);
     if (identity.code == Code::CUSTOM) {
       if (!import_custom(importer, identity.custom_name)) unsupported("it is a custom operator");
@@ -401,22 +392,15 @@ class Reader final : public Surroundings {
     if (importer.outputs().size() != outputs.size()) {
       bad_input("it has {} outputs, expected {}", outputs.size(), importer.outputs().size());
     }
-    if (rows) {
-      const Shape& shape = graph_.type(importer.outputs()[0]).shape;
-      if (shape.empty() || shape[0] != graph_.type(*rows).shape[0]) unsupported("{}", kOpenShape);
-      importer.row_count = row_counts_[*rows];
-    }
-    if (importer.row_count) {
-      if (depth_ > 0) unsupported("its size depends on the data, within IF or WHILE");
-      row_counts_[importer.outputs()[0]] = *importer.row_count;
-      return define(outputs[0], importer.outputs()[0]);
-    }
+    if (depth_ > 0 && has_padding(importer.outputs()))
+      unsupported("its size depends on the data, within IF or WHILE");
     for (size_t i = 0; i < outputs.size(); ++i) {
       const TensorType& stated = results[i].type;
       const TensorType& found = graph_.type(importer.outputs()[i]);
       // As in LiteRT, shapes follow from the inputs. Converters leave out those they do not know.
       // For a custom operator they know none, and may state anything unless a memory plan follows.
-      const bool is_binding = !is_resized_ && stated.rank() > 0 && !has_open_axis(outputs[i], 0) &&
+      const bool is_binding = !is_resized_ && !paddings_.contains(importer.outputs()[i]) &&
+                              stated.rank() > 0 && !has_open_axis(outputs[i], 0) &&
                               (identity.code != Code::CUSTOM || results[i].arena_offset);
       if (is_binding && stated.elements() != found.elements()) {
         bad_input("its output is declared as {}, but its inputs give {}", list_text(stated.shape),
@@ -462,7 +446,9 @@ class Reader final : public Surroundings {
     graph_.nodes.push_back(std::move(node));
   }
 
-  void carry(const fb::Operator& op, const std::vector<ValueId>& inputs, std::string reason) {
+  void carry(const fb::Operator& op, std::vector<ValueId> inputs, std::string reason) {
+    const bool is_open = has_padding(inputs);
+    for (ValueId& id : inputs) id = trimmed(id);
     const Operator copy = file_.copy(subgraph_, op);
     auto foreign = std::make_shared<ops::Foreign>();
     foreign->format = kFormatName;
@@ -470,6 +456,8 @@ class Reader final : public Surroundings {
     foreign->reason = std::move(reason);
     foreign->payload = to_payload(copy);
     add_as_declared(foreign, op, inputs);
+    for (const int64_t index : indices(op.outputs()))
+      has_unknown_shape_[index] = has_unknown_shape_[index] || is_open;
   }
 
   /// One of the operands before the data. Vela leaves out, or leaves empty, those it does not use.
@@ -509,8 +497,8 @@ class Reader final : public Surroundings {
   int depth_;
   std::vector<ValueId> values_;  ///< By tensor index.
   std::vector<bool> has_unknown_shape_;
-  /// For a value of which only the first rows are meant, the value that counts them.
-  std::map<ValueId, ValueId> row_counts_;
+  std::map<ValueId, Padding> paddings_;
+  std::map<ValueId, ValueId> trimmed_;          ///< By padded value.
   std::map<ValueId, ValueId> imaginary_parts_;  ///< By real part.
   std::set<ValueId> states_;
   std::map<int64_t, std::string> handles_;  ///< The names of variables, by tensor index.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/ops/elements.hpp"
+#include "graph/ops/hybrid.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -13,8 +14,7 @@ namespace {
 /// a number of the state.
 template <class T, class ToState>
 WorkVector<T> filtered(Tensors inputs, WorkVector<T> (*numbers)(const Tensor&),
-                       WorkVector<T>& state, const ToState& to_state) {
-  const WorkVector<T> x = numbers(inputs[Svdf::kX]);
+                       const WorkVector<T>& x, WorkVector<T>& state, const ToState& to_state) {
   const WorkVector<T> features = numbers(inputs[Svdf::kFeatureWeights]);
   const WorkVector<T> times = numbers(inputs[Svdf::kTimeWeights]);
   const WorkVector<T> bias = numbers(inputs[Svdf::kBias]);
@@ -36,11 +36,38 @@ WorkVector<T> filtered(Tensors inputs, WorkVector<T> (*numbers)(const Tensor&),
   return sums;
 }
 
+/// The real numbers of a float tensor, or of a hybrid layer's weights.
+WorkVector<double> float_operand(const Tensor& tensor) {
+  if (!tensor.type.quant) return doubles(tensor);
+  WorkVector<double> numbers;
+  numbers.reserve(tensor.type.elements());
+  for (const int8_t stored : tensor.as<int8_t>())
+    numbers.push_back(static_cast<double>(stored) * tensor.type.quant->scale());
+  return numbers;
+}
+
+/// The matrix `x`, with each row rounded to 8 bits over its own range.
+WorkVector<double> rounded_rows(const Tensor& x, bool is_symmetric) {
+  WorkVector<float> steps = reals(x);
+  WorkVector<double> numbers(steps.size());
+  const size_t depth = x.type.shape[1];
+  for (size_t first = 0; first < steps.size(); first += depth) {
+    const double step = quantise_over_own_range({&steps[first], depth}, is_symmetric);
+    for (size_t i = first; i < first + depth; ++i) numbers[i] = steps[i] * step;
+  }
+  return numbers;
+}
+
 Scale svdf_scale(const TensorType& a, const TensorType& b, const TensorType& result) {
   return to_scale(a.quant->scale() * b.quant->scale() / result.quant->scale());
 }
 
 }  // namespace
+
+void Svdf::fields(FieldVisitor& visitor) {
+  bounds.fields(visitor);
+  visitor.field("is_symmetric", is_symmetric);
+}
 
 std::vector<TensorType> Svdf::infer(Types inputs) const {
   expect_inputs(inputs, kOperands);
@@ -73,14 +100,24 @@ std::optional<std::string> Svdf::obstacle(Types inputs, Types outputs) const {
       is_quantised(inputs[kState]) && inputs[kState].dtype == times.dtype &&
       inputs[kFeatureWeights].quant->zero_point() == 0 && times.quant->zero_point() == 0 &&
       bias.dtype == DType::I32 && !(bias.quant && bias.quant->is_per_axis());
-  return obstacle_unless(all_are(is_float32, inputs, outputs) || has_integer_form, inputs, outputs);
+  const auto is_byte_weight = [](const TensorType& type) {
+    return is_hybrid_weight(type) && !type.quant->is_per_axis();
+  };
+  const bool is_hybrid = is_float32(inputs[kX]) &&
+                         all_are(is_byte_weight, inputs.subspan(kFeatureWeights, 2), {}) &&
+                         all_are(is_float32, inputs.subspan(kBias), outputs);
+  return obstacle_unless(all_are(is_float32, inputs, outputs) || is_hybrid || has_integer_form,
+                         inputs, outputs);
 }
 
 void Svdf::evaluate(Tensors inputs, Tensors outputs) const {
   const Tensor& stored = inputs[kState];
   if (is_float(stored.type.dtype)) {
     WorkVector<double> state = doubles(stored);
-    store_bounded(filtered(inputs, doubles, state, std::identity()), outputs[0], bounds);
+    const WorkVector<double> x = inputs[kFeatureWeights].type.quant
+                                     ? rounded_rows(inputs[kX], is_symmetric)
+                                     : doubles(inputs[kX]);
+    store_bounded(filtered(inputs, float_operand, x, state, std::identity()), outputs[0], bounds);
     return stored.set_doubles(state);
   }
   const Scale to_state = svdf_scale(inputs[kX].type, inputs[kFeatureWeights].type, stored.type);
@@ -89,13 +126,14 @@ void Svdf::evaluate(Tensors inputs, Tensors outputs) const {
   const int64_t zero_point = stored.type.quant->zero_point();
   WorkVector<int64_t> state = centred(stored);
   // TFLite saturates before it adds the zero point, and then wraps around. Its sums are int32.
-  WorkVector<int64_t> sums = filtered(inputs, centred, state, [&](int64_t sum) {
-    const int64_t feature =
-        std::clamp(rescale(static_cast<int32_t>(sum), to_state, Rounding::Double), lowest(dtype),
-                   highest(dtype));
-    return ((feature + zero_point - lowest(dtype)) & (highest(dtype) - lowest(dtype))) +
-           lowest(dtype) - zero_point;
-  });
+  WorkVector<int64_t> sums =
+      filtered(inputs, centred, centred(inputs[kX]), state, [&](int64_t sum) {
+        const int64_t feature =
+            std::clamp(rescale(static_cast<int32_t>(sum), to_state, Rounding::Double),
+                       lowest(dtype), highest(dtype));
+        return ((feature + zero_point - lowest(dtype)) & (highest(dtype) - lowest(dtype))) +
+               lowest(dtype) - zero_point;
+      });
   for (int64_t& sum : sums) sum = rescale(static_cast<int32_t>(sum), to_output, Rounding::Double);
   store_centred(std::move(sums), outputs[0]);
   store_centred(std::move(state), stored);

@@ -37,6 +37,16 @@ Result top_k_by_rounds(const View& view, const Node& node, const Limits& limits)
 // scatter.cpp
 Result scatter_from_segments(const View& view, const Node& node, const Limits& limits);
 
+// selection.cpp
+Result non_zero_from_segments(const View& view, const Node& node, const Limits& limits);
+Result suppression_line_by_line(const View& view, const Node& node, const Limits& limits);
+/// LiteRT's QUANTIZE wraps around beyond int32. So where it reads a Select that fills with a huge
+/// number, that number is cut to one which still saturates.
+Result mask_within_range(const View& view, const Node& node);
+/// Makes each Trim a gather by the result of LiteRT's WHERE, whose size follows the data. This is
+/// no rewrite, since a Trim is pinned.
+void trim_by_where(Graph& graph);
+
 // trigonometry.cpp
 /// For a Unary on float32.
 Result trigonometry_from_formula(const View& view, const Node& node);

@@ -47,7 +47,24 @@ def scattered(m, reduction, dtype=np.float32):
     return m.add("ScatterND", m.input(data), rows, m.input(updates), reduction=reduction)
 
 
+def suppression(m, images, classes, overlap, *least_score):
+    boxes, scores = m.input((images, 20, 4)), m.input((images, classes, 20))
+    return m.add("NonMaxSuppression", boxes, scores, [6], [overlap], *least_score)
+
+
+def shifted(m):
+    x, counts = m.input(np.uint8([255, 16, 9, 200])), m.input(np.uint8([0, 4, 7, 3]))
+    return m.add("BitShift", x, counts, direction="RIGHT")
+
+
 MAKERS = {
+    "suppression": lambda m: suppression(m, 1, 1, 0.3),
+    "suppression-no_overlap": lambda m: suppression(m, 1, 1, 0.0),
+    "suppression-any_overlap": lambda m: suppression(m, 1, 2, 1.0),
+    "suppression-classes": lambda m: suppression(m, 2, 3, 0.2, [1.2]),
+    "suppression-of_nothing": lambda m: suppression(m, 1, 2, 0.2, [5.0]),
+    "non_zero": lambda m: m.add("NonZero", m.add("Relu", m.input((3, 4, 2)))),
+    "shift": shifted,
     **{
         f"scatter-{reduction}-{dtype.__name__}": partial(
             scattered, reduction=reduction, dtype=dtype
@@ -78,7 +95,7 @@ def test_litert_computes_what_onnx_runtime_does(name, tmp_path):
     cli.compile_model(model.save(tmp_path), "cpu", tmp_path / "out")
     written = (tmp_path / "out/model.tflite").read_bytes()
     assert_same(reference(written, model.feeds), model.expected())
-    if name.startswith("scatter"):
+    if name.startswith(("scatter", "suppression", "non_zero")):
         # Their sizes count as dynamic there, which the default delegate must put up with.
         assert_same(ordinary_results(written, model.feeds), model.expected())
 

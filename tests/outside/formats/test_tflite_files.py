@@ -115,12 +115,13 @@ def hybrid_weights(b):
 
 
 def recurrent(b):
+    """Its activation, the sign bit, is none that we compute."""
     state = b.tensor((1, 4), "float32", None)
     b.graph.tensors[state.index].isVariable = True
     weights = [b.constant(b.random(shape, "int8"), (0.01, 0)) for shape in ((4, 3), (4, 4))]
     inputs = [b.input((1, 5, 3)), *weights, b.random_constant([4]), state]
     return b.add(
-        "UNIDIRECTIONAL_SEQUENCE_RNN", inputs, b.result(), "SequenceRNN", fusedActivationFunction=1
+        "UNIDIRECTIONAL_SEQUENCE_RNN", inputs, b.result(), "SequenceRNN", fusedActivationFunction=5
     )
 
 

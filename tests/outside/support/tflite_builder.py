@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
 
-NOT_IN_REFERENCE_RESOLVER = {"CEIL", "CUMSUM", "ELU", "RFFT2D", "ROUND"}
+NOT_IN_REFERENCE_RESOLVER = {"CEIL", "CUMSUM", "ELU", "RFFT2D", "ROUND", "SEGMENT_SUM"}
 # Its reference kernel leaves out the last channel of each window.
 WRONG_IN_REFERENCE_RESOLVER = {"LOCAL_RESPONSE_NORMALIZATION"}
 

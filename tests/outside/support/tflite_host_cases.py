@@ -213,19 +213,22 @@ def quantised_rows(name, dtype, span, depth):
     return b.finish(b.add(name, [x], b.result((1 / 128, least + 128)), "L2Norm"))
 
 
-def svdf(dtype, has_bias=True):
+def svdf(dtype, has_bias=True, hybrid=False, **fields):
     b = Builder(dtype)
     x = b.input((2, 7))
     features, bias = b.weights_and_bias(x, (12, 7), per_channel=False)
     if dtype == "float32":
         times, bias = b.random_constant((12, 5)), b.random_constant([4])
         state = b.variable((2, 60), dtype)
+        if hybrid:
+            features, times = int8_weights(b, (12, 7)), int8_weights(b, (12, 5), span=2)
     else:
         times = b.constant(b.random((12, 5), "int16") // 8, (1e-4, 0))
         bias = b.constant(b.random([4], "int32") * 1000, (1e-7, 0))
         state = b.variable((2, 60), "int16", (1e-3, 0))
     inputs = [x, features, times, bias if has_bias else None, state]
-    return b.finish(b.add("SVDF", inputs, b.result(), "SVDF", rank=3, fusedActivationFunction=1))
+    fields = {"fusedActivationFunction": 1, **fields}
+    return b.finish(b.add("SVDF", inputs, b.result(), "SVDF", rank=3, **fields))
 
 
 def conv_3d(**fields):
@@ -245,7 +248,7 @@ def transpose_conv_3d(depth, **fields):
     )
 
 
-def recurrent(name, options, **fields):
+def recurrent(name, options, hybrid=False, **fields):
     """Any of the float layers but the sequence LSTM, with a batch of 2 and 5 units."""
     b = Builder("float32")
     sequence = (6, 2, 3) if fields.get("timeMajor") else (2, 6, 3)
@@ -253,6 +256,8 @@ def recurrent(name, options, **fields):
     ways = 2 if name.startswith("BI") else 1
 
     def constants(count, *shape):
+        if hybrid and len(shape) == 2:
+            return [int8_weights(b, shape, span=0.7) for _ in range(count)]
         return [b.constant(b.random(shape, "float32", 0.7)) for _ in range(count)]
 
     def states(count):
@@ -388,6 +393,20 @@ for major in (False, True):
             recurrent, f"BIDIRECTIONAL_SEQUENCE_{cell}", f"BidirectionalSequence{cell}",
             timeMajor=major, mergeOutputs=major,
         )  # fmt: skip
+for asymmetric in (False, True):
+    hybrid = {"hybrid": True, "asymmetricQuantizeInputs": asymmetric}
+    HOST_CASES[f"svdf-{asymmetric}-hybrid"] = partial(svdf, "float32", **hybrid)
+    for name, options in (
+        ("RNN", "RNN"),
+        ("LSTM", "LSTM"),
+        ("UNIDIRECTIONAL_SEQUENCE_RNN", "SequenceRNN"),
+        ("BIDIRECTIONAL_SEQUENCE_RNN", "BidirectionalSequenceRNN"),
+        ("BIDIRECTIONAL_SEQUENCE_LSTM", "BidirectionalSequenceLSTM"),
+    ):
+        layout = {"timeMajor": False} if "SEQUENCE" in name else {}
+        HOST_CASES[f"recurrent-{name.lower()}-{asymmetric}-hybrid"] = partial(
+            recurrent, name, options, **hybrid, **layout
+        )
 for kind in ("float32", "hybrid", "int8"):
     HOST_CASES |= {
         f"lstm-{kind}": partial(lstm, kind),

@@ -154,6 +154,12 @@ bool Importer::should_fold(const Node& node) const {
 }
 
 ValueId Importer::emit(const Op& op, std::vector<ValueId> operands, const Value* result) {
+  return std::ranges::any_of(operands, [&](ValueId id) { return padding(id).has_value(); })
+             ? emit_padded(op, std::move(operands), result)
+             : emit_whole(op, std::move(operands), result);
+}
+
+ValueId Importer::emit_whole(const Op& op, std::vector<ValueId> operands, const Value* result) {
   const std::string& source = layer();
   const std::vector<TensorType> types = graph_.types(operands);
   Value value = result ? *result : Value{source + "/" + std::string(op.name())};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.hpp"
+#include "formats/padding.hpp"
 #include "formats/tflite/file.hpp"
 #include "formats/tflite/import/variables.hpp"
 #include "graph/ops/binary.hpp"
@@ -15,6 +16,8 @@ class Surroundings {
   virtual std::vector<TensorType> intermediates(const fb::Operator& op) const = 0;
   virtual bool is_state(ValueId id) const = 0;
   virtual Variables& variables() = 0;
+  /// For the values whose size depends on the data.
+  virtual std::map<ValueId, Padding>& paddings() = 0;
   /// Adds to `graph` what a subgraph computes from `arguments`, and returns its results.
   virtual std::vector<ValueId> call(int64_t subgraph, Graph& graph,
                                     const std::vector<ValueId>& arguments) = 0;
@@ -89,11 +92,18 @@ class Importer {
 
   const std::vector<ValueId>& outputs() const { return outputs_; }
 
-  /// Set if only so many rows of the output are meant: an int64 scalar that depends on the data.
-  std::optional<ValueId> row_count;
+  std::optional<Padding> padding(ValueId id) const;
+  /// Makes the first `count` rows of `value` the next output. `count` is an int64 scalar.
+  void finish_rows(ValueId value, ValueId count);
 
  private:
+  class PaddedBuilder;
+
   ValueId emit(const Op& op, std::vector<ValueId> operands, const Value* result);
+  /// As emit(), for operands of which some are padded.
+  ValueId emit_padded(const Op& op, std::vector<ValueId> operands, const Value* result);
+  /// As emit(), but it takes padded operands at their largest size.
+  ValueId emit_whole(const Op& op, std::vector<ValueId> operands, const Value* result);
   bool should_fold(const Node& node) const;
   const std::string& layer() const;
 
@@ -113,8 +123,9 @@ int64_t resolve_axis(int64_t axis, int64_t rank);
 /// For coordinates [..., n] in the first n axes of `shape`: the int32 numbers [...] of those rows.
 ValueId row_numbers(Importer& in, ValueId coordinates, const Shape& shape);
 
-/// Whether the operator can give a row for each row of that input, without mixing them.
-bool keeps_rows(const fb::Operator& op, Code code, size_t input);
+/// Whether the operator's import is right for inputs whose size depends on the data. That of the
+/// others may put such a size into a constant.
+bool follows_padding(Code code);
 
 /// Unsupported for an activation that is no clamp.
 ops::Bounds bounds_of(fb::Activation activation);

@@ -6,10 +6,12 @@
 #include "formats/tflite/builtins.hpp"
 #include "formats/tflite/import/importer.hpp"
 #include "graph/ops/cast.hpp"
+#include "graph/ops/compare.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/ops/select.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/transpose.hpp"
 
@@ -57,9 +59,14 @@ void reshape(Importer& in) {
     // Old converters wrote this for a scalar.
     if (shape == Shape{0}) shape.clear();
   }
+  const int64_t open_axis = std::ranges::find(shape, -1) - shape.begin();
   fill_open_entry(shape, [&](const Shape& others) {
     return x.elements() / std::max<int64_t>(element_count(others), 1);
   });
+  if (in.padding(in.input(0)) &&
+      (open_axis == std::ssize(shape) || element_count(shape) != x.elements() ||
+       in.padding(in.reshape(in.input(0), shape)).value().axis != open_axis))
+    unsupported("it reshapes an axis whose size depends on the data in a way that is not followed");
   finish_reshape(in, in.input(0), shape);
 }
 
@@ -88,7 +95,15 @@ void expand_dims(Importer& in) {
 
 void shape_of(Importer& in) {
   const TensorType x = in.input_type(0);
-  in.finish(ops::Cast{}, {in.constant(Tensor::from_ints({DType::I64, {x.rank()}}, x.shape))});
+  ValueId extents = in.constant(Tensor::from_ints({DType::I64, {x.rank()}}, x.shape));
+  if (const std::optional<Padding> padding = in.padding(in.input(0))) {
+    Shape is_open(x.rank());
+    is_open[padding->axis] = 1;
+    extents =
+        in.add(ops::Select{}, {in.constant(Tensor::from_ints({DType::Bool, {x.rank()}}, is_open)),
+                               padding->count, extents});
+  }
+  in.finish(ops::Cast{}, {extents});
 }
 
 void transpose(Importer& in) {
@@ -160,8 +175,23 @@ void split_v(Importer& in) {
   finish_split(in, in.input(0), axis, sizes);
 }
 
+/// The start of a vector, up to a length that is computed, as that of a suppression's result is.
+void leading_elements(Importer& in) {
+  const int64_t extent = in.input_type(0).elements();
+  const ValueId asked = in.add(ops::Cast{}, {in.reshape(in.input(2), {})}, {DType::I64});
+  const ValueId all = in.scalar(static_cast<double>(extent), DType::I64);
+  const ValueId is_open =
+      in.add(of_kind<ops::Compare>(ops::Compare::Kind::Less), {asked, in.scalar(0, DType::I64)});
+  in.finish_rows(
+      in.input(0),
+      in.add(ops::Select{}, {is_open, all, in.binary(ops::Binary::Kind::Min, asked, all)}));
+}
+
 void slice(Importer& in) {
   const Shape shape = in.input_type(0).shape;
+  if (shape.size() == 1 && !in.graph().values[in.input(2)].is_constant() &&
+      in.ints(1) == Shape{0} && !in.padding(in.input(0)) && !in.padding(in.input(2)))
+    return leading_elements(in);
   ops::Slice op = whole_slice(shape);
   op.start = in.ints(1, shape.size());
   op.size = in.ints(2, shape.size());
@@ -217,6 +247,10 @@ void strided_slice(Importer& in) {
       std::optional<int64_t> last;
       if (!is_set(options.begin_mask())) first = begin[i];
       if (!is_set(options.end_mask())) last = end[i] + (options.offset() ? begin[i] : 0);
+      if (const std::optional<Padding> padding = in.padding(in.input(0));
+          padding && std::cmp_equal(padding->axis, axis) &&
+          std::min(first.value_or(0), last.value_or(0)) < 0)
+        unsupported("it counts from the end of an axis whose size depends on the data");
       narrow(op, axis, first, last, step[i]);
       shape.push_back(op.size[axis++]);
     }

@@ -7,6 +7,7 @@
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/fully_connected.hpp"
+#include "graph/ops/hybrid.hpp"
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/rules.hpp"
 #include "graph/ops/svdf.hpp"
@@ -32,16 +33,18 @@ void svdf(Importer& in) {
   in.reserve(bias);
   ops::Svdf op;
   op.bounds = bounds_of(options.activation());
+  op.is_symmetric = !options.asymmetric_quantize_inputs();
   in.finish(
       op, {in.input(0), in.input(1), in.input(2),
            in.has_input(3) ? in.reshape(in.input(3), bias.shape) : in.constant(Tensor::zeros(bias)),
            state_input(in, 4)});
 }
 
-/// Only UNIDIRECTIONAL_SEQUENCE_LSTM and SVDF are known in other types.
+/// Only UNIDIRECTIONAL_SEQUENCE_LSTM and SVDF are known on integers. Weights may have 8 bits.
 void expect_floats(const Importer& in) {
   for (size_t i = 0; i < in.input_count(); ++i) {
-    if (in.has_input(i) && in.input_type(i).dtype != DType::F32) unsupported("it is not in floats");
+    if (!in.has_input(i) || in.input_type(i).dtype == DType::F32) continue;
+    if (i == 0 || !ops::is_hybrid_weight(in.input_type(i))) unsupported("it is not in floats");
   }
 }
 
@@ -75,6 +78,7 @@ ops::Lstm lstm_of(const Options& options) {
   op.activation = static_cast<ops::Lstm::Activation>(options.activation());
   op.cell_limit = options.cell_clip();
   op.projection_limit = options.proj_clip();
+  op.is_symmetric = !options.asymmetric_quantize_inputs();
   if constexpr (requires { options.time_major(); }) op.is_time_major = options.time_major();
   return op;
 }
@@ -106,7 +110,6 @@ void sequence_lstm(Importer& in) {
   const auto& options = in.options<fb::UnidirectionalSequenceLSTMOptions>();
   if (options.diagonal_recurrent_tensors()) unsupported("its recurrent weights are diagonal");
   ops::Lstm op = lstm_of(options);
-  op.is_symmetric = !options.asymmetric_quantize_inputs();
   const std::vector<TensorType> inner = in.surroundings().intermediates(in.source());
   if (inner.size() == ops::Lstm::kGates + 1 && inner.back().quant) {
     op.hidden_scale = inner.back().quant->scale();
@@ -153,8 +156,16 @@ void bidirectional_lstm(Importer& in) {
 
 /// Writes a plain recurrent layer out step by step, with its state in a variable. From `first` on,
 /// the inputs are its weights, recurrent weights, bias and state.
+template <class Options>
 ValueId unrolled_rnn(Importer& in, ValueId x, size_t first, bool is_time_major,
-                     fb::Activation activation) {
+                     const Options& options) {
+  const fb::Activation activation = options.activation();
+  const auto product = [&](const std::vector<ValueId>& operands) {
+    if (!in.type(operands[1]).quant) return in.add(ops::FullyConnected{}, operands);
+    auto hybrid = of_kind<ops::Hybrid>(ops::Hybrid::Kind::FullyConnected);
+    hybrid.is_symmetric = !options.asymmetric_quantize_inputs();
+    return in.add(hybrid, operands);
+  };
   constexpr int64_t kBytesPerStep = 256;
   ops::expect_rank("input", in.type(x), 3);
   const int axis = is_time_major ? 0 : 1;
@@ -164,7 +175,7 @@ ValueId unrolled_rnn(Importer& in, ValueId x, size_t first, bool is_time_major,
   const bool is_tanh = activation == fb::Activation::TANH;
   ops::Clamp clamp;
   if (!is_tanh) clamp.bounds = bounds_of(activation);
-  const ValueId driven = in.add(ops::FullyConnected{}, {x, in.input(first), in.input(first + 2)});
+  const ValueId driven = product({x, in.input(first), in.input(first + 2)});
   Shape step_shape = in.type(driven).shape;
   step_shape[axis] = 1;
   const ValueId tensor = state_input(in, first + 3);
@@ -179,8 +190,8 @@ ValueId unrolled_rnn(Importer& in, ValueId x, size_t first, bool is_time_major,
   std::vector<ValueId> results;
   for (int64_t step = 0; step < steps; ++step) {
     const ValueId own = in.reshape(in.slice(driven, axis, step, 1), state_shape);
-    const ValueId sum = in.binary(ops::Binary::Kind::Add, own,
-                                  in.add(ops::FullyConnected{}, {hidden, in.input(first + 1)}));
+    const ValueId sum =
+        in.binary(ops::Binary::Kind::Add, own, product({hidden, in.input(first + 1)}));
     hidden =
         is_tanh ? in.add(of_kind<ops::Unary>(ops::Unary::Kind::Tanh), {sum}) : in.add(clamp, {sum});
     results.push_back(in.reshape(hidden, step_shape));
@@ -190,15 +201,13 @@ ValueId unrolled_rnn(Importer& in, ValueId x, size_t first, bool is_time_major,
 }
 
 void rnn_step(Importer& in) {
-  finish_single_step(
-      in, unrolled_rnn(in, single_step(in), 1, false, in.options<fb::RNNOptions>().activation()));
+  finish_single_step(in, unrolled_rnn(in, single_step(in), 1, false, in.options<fb::RNNOptions>()));
 }
 
 void sequence_rnn(Importer& in) {
   expect_floats(in);
   const auto& options = in.options<fb::SequenceRNNOptions>();
-  const ValueId result =
-      unrolled_rnn(in, in.input(0), 1, options.time_major(), options.activation());
+  const ValueId result = unrolled_rnn(in, in.input(0), 1, options.time_major(), options);
   in.finish_copy(result, in.type(result).shape);
 }
 
@@ -207,8 +216,7 @@ void bidirectional_rnn(Importer& in) {
   constexpr size_t kAuxiliary = 9;
   const auto& options = in.options<fb::BidirectionalSequenceRNNOptions>();
   finish_both_ways(in, options, kAuxiliary, [&](ValueId x, bool is_backward) {
-    return unrolled_rnn(in, x, is_backward ? kBackward : 1, options.time_major(),
-                        options.activation());
+    return unrolled_rnn(in, x, is_backward ? kBackward : 1, options.time_major(), options);
   });
 }
 

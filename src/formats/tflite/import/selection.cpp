@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "formats/tflite/builtins.hpp"
 #include "formats/tflite/import/importer.hpp"
 #include "formats/tflite/segments.hpp"
 #include "graph/ops/cast.hpp"
+#include "graph/ops/clamp.hpp"
+#include "graph/ops/convert.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/non_zero.hpp"
@@ -102,6 +105,82 @@ void unsorted_segments(Importer& in, Scatter::Kind kind) {
   in.finish_copy(in.slice(all, 0, 1, count), shape);
 }
 
+/// The segments' numbers ascend from 0 without a gap, so there are no more of them than rows.
+void segment_sum(Importer& in) {
+  const TensorType data = in.input_type(0);
+  if ((data.dtype != DType::F32 && data.dtype != DType::I32) ||
+      in.input_type(1).dtype != DType::I32)
+    unsupported("it takes only float32 and int32");
+  if (data.rank() == 0 || in.input_type(1).shape != Shape{data.shape[0]})
+    bad_input("its segments {} do not fit {}", describe(in.input_type(1)), describe(data));
+  if (data.elements() == 0) unsupported("its input is empty");
+  Shape shape = data.shape;
+  const bool is_fixed = in.graph().values[in.input(1)].is_constant();
+  if (is_fixed) shape[0] = std::max<int64_t>(in.ints(1).back() + 1, 0);
+  const ValueId sums = scattered(in, Scatter::Kind::Add, in.scalar(0, data.dtype), shape, 1,
+                                 in.input(1), in.input(0));
+  if (is_fixed) return in.finish_copy(sums, shape);
+  const ValueId last = in.reshape(in.slice(in.input(1), 0, shape[0] - 1, 1), {});
+  in.finish_rows(sums, with(in, Add, cast(in, last, DType::I64), 1));
+}
+
+/// Makes the next output from `diagonal` [..., min(rows, columns)] and, elsewhere, `rest`. LiteRT
+/// copies stored numbers, whatever their scales.
+void finish_with_diagonal(Importer& in, ValueId diagonal, int64_t rows, int64_t columns,
+                          ValueId rest) {
+  const TensorType like = in.declared_output();
+  const auto stored = [&](ValueId x) {
+    return in.type(x).same_encoding(like) ? x : in.add(ops::Cast{}, {x}, like);
+  };
+  Shape shape = in.type(diagonal).shape;
+  // It is repeated along the longer of the two axes.
+  shape.insert(shape.end() - (rows < columns ? 0 : 1), 1);
+  const ValueId is_diagonal = in.add(of_kind<ops::Compare>(ops::Compare::Kind::Equal),
+                                     {in.iota({rows, 1}), in.iota({columns})});
+  in.finish(ops::Select{}, {is_diagonal, stored(in.reshape(diagonal, shape)), stored(rest)});
+}
+
+void matrix_diag(Importer& in) {
+  const TensorType x = in.input_type(0);
+  ops::expect_range("rank", x.rank(), 1, kMaxRank - 1);
+  finish_with_diagonal(in, in.input(0), x.shape.back(), x.shape.back(), in.scalar(0, x.dtype));
+}
+
+void matrix_set_diag(Importer& in) {
+  Shape shape = in.input_type(0).shape;
+  ops::expect_range("rank", std::ssize(shape), 2, kMaxRank);
+  const int64_t columns = shape.back();
+  shape.pop_back();
+  const int64_t rows = std::exchange(shape.back(), std::min(shape.back(), columns));
+  finish_with_diagonal(in, in.reshape(in.input(1), shape), rows, columns, in.input(0));
+}
+
+/// Rounds to a grid between two limits, which are first nudged so that zero lies on it.
+void fake_quant(Importer& in) {
+  const auto& options = in.options<fb::FakeQuantOptions>();
+  if (in.input_type(0).dtype != DType::F32) unsupported("it takes only float32");
+  ops::expect_range("count of bits", options.num_bits(), 2, 16);
+  const float least = options.narrow_range() ? 1 : 0;
+  const auto most = static_cast<float>((1 << options.num_bits()) - 1);
+  const float scale = (options.max() - options.min()) / (most - least);
+  if (!std::isnormal(scale) || scale < 0)
+    bad_input("its range from {} to {} has no steps", options.min(), options.max());
+  const float zero = std::round(std::clamp(least - options.min() / scale, least, most));
+  ops::Clamp clamp;
+  clamp.bounds = {(least - zero) * scale, (most - zero) * scale};
+  if (options.num_bits() <= 8) {
+    // In this form the quantiser adopts the model's own scale.
+    const TensorType bytes{
+        DType::I8, {}, Quantisation::per_tensor(scale, static_cast<int32_t>(zero) + INT8_MIN)};
+    const ValueId rounded = in.add(ops::Convert{}, {in.input(0)}, bytes);
+    return in.finish(ops::Convert{}, {in.add(clamp, {rounded}, bytes)});
+  }
+  const ValueId x = in.add(clamp, {in.input(0)});
+  const ValueId steps = with(in, Add, with(in, Mul, x, 1 / scale), 0.5);
+  const ValueId whole = in.add(of_kind<ops::Unary>(ops::Unary::Kind::Floor), {steps});
+  in.finish(of_kind<ops::Binary>(Mul), {whole, in.scalar(scale, DType::F32)});
+}
+
 void where(Importer& in) {
   Shape shape = in.input_type(0).shape;
   const int64_t count = element_count(shape);
@@ -114,8 +193,7 @@ void where(Importer& in) {
   };
   const ValueId offsets = in.reshape(found[0], {count, 1});
   const ValueId steps = in.binary(Div, offsets, by_axis(strides_of(shape)));
-  in.finish(of_kind<ops::Binary>(Mod), {steps, by_axis(shape)});
-  in.row_count = found[1];
+  in.finish_rows(in.binary(Mod, steps, by_axis(shape)), found[1]);
 }
 
 float constant_number(const Importer& in, size_t index) {
@@ -155,13 +233,15 @@ void non_max_suppression(Importer& in) {
   in.finish_copy(count, {});
 }
 
-/// The count is brought within the type's width. In int64, the bits that come in are the sign's.
+/// The count is brought within the type's width.
 void right_shift(Importer& in) {
   const DType dtype = in.input_type(0).dtype;
   if (is_float(dtype) || byte_width(dtype) > 4) unsupported("it takes integers of up to 32 bits");
   const ValueId count = with(in, Min, with(in, Max, cast(in, in.input(1), DType::I64), 0),
                              8.0 * static_cast<double>(byte_width(dtype)) - 1);
-  in.finish(ops::Cast{}, {in.binary(ShiftRight, cast(in, in.input(0), DType::I64), count)});
+  const ValueId shifted =
+      in.binary(ShiftRight, cast(in, in.input(0), dtype), cast(in, count, dtype));
+  in.finish(ops::Cast{}, {shifted});
 }
 
 void arc_tangent(Importer& in) {
@@ -198,6 +278,10 @@ void arc_tangent(Importer& in) {
 constexpr std::pair<Code, void (*)(Importer&)> kSelectionImports[] = {
     {Code::SCATTER_ND, scatter_nd},
     {Code::SPARSE_TO_DENSE, sparse_to_dense},
+    {Code::SEGMENT_SUM, segment_sum},
+    {Code::MATRIX_DIAG, matrix_diag},
+    {Code::MATRIX_SET_DIAG, matrix_set_diag},
+    {Code::FAKE_QUANT, fake_quant},
     {Code::WHERE, where},
     {Code::NON_MAX_SUPPRESSION_V4, non_max_suppression},
     {Code::NON_MAX_SUPPRESSION_V5, non_max_suppression},
@@ -206,13 +290,6 @@ constexpr std::pair<Code, void (*)(Importer&)> kSelectionImports[] = {
 };
 
 }  // namespace
-
-bool keeps_rows(const fb::Operator& op, Code code, size_t input) {
-  if (code == Code::CAST || code == Code::RESHAPE || code == Code::SQUEEZE) return input == 0;
-  const auto* gather = op.builtin_options_as<fb::GatherOptions>();
-  const bool is_on_rows = !gather || (gather->axis() == 0 && gather->batch_dims() == 0);
-  return input == 1 && (code == Code::GATHER_ND || (code == Code::GATHER && is_on_rows));
-}
 
 bool is_selection(Code code) {
   return kind_of(kSegmentCodes, code) || kind_of(kSelectionImports, code);
