@@ -13,6 +13,7 @@
 #include "quant/hybrid.hpp"
 #include "quant/policy/qdq16.hpp"
 #include "quant/quantise.hpp"
+#include "quant/recurrent.hpp"
 #include "target/constraints.hpp"
 
 namespace tg::pipeline {
@@ -178,7 +179,8 @@ Quantised quantise(Graph legalised, const Graph& source, const Target& target,
 
   const bool has_work = quant::has_float_compute(graph) || quantiser.has_float_branches(graph);
   Method method = Method::Keep;
-  if (samples.calibration && (has_work || quant::is_float_model(graph))) {
+  if (samples.calibration &&
+      (has_work || quant::has_float_recurrence(graph) || quant::is_float_model(graph))) {
     method = Method::Calibrate;
   } else if (has_work) {
     method = method_without_samples(graph, target, options, context);

@@ -17,9 +17,9 @@ std::string recipe_name(const Node& node) { return printable(node.layer()); }
 
 Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Numbers& numbers,
                Dialect dialect, const Machine& machine)
-    : dialect_(dialect),
-      compounds_{numbers.has_layer_norm || dialect == Dialect::Qdq,
-                 numbers.has_normalise && is_integer(recipe.format.activations)},
+    : compounds_{numbers.has_layer_norm || dialect == Dialect::Qdq,
+                 numbers.has_normalise && is_integer(recipe.format.activations),
+                 lstm_form_for(recipe.format.activations)},
       exact_(std::move(graph)),
       samples_(std::move(calibration)),
       recipe_(recipe),
@@ -106,7 +106,7 @@ Choices Engine::choices(const Overrides& layers) const {
 Graph Engine::build(const Overrides& layers) const {
   const Choices chosen = choices(layers);
   Draft result = sketch(chosen);
-  tune(result, exact_, chosen, recipe_, split_for_fitting(samples_).fitted, machine_);
+  tune(result, exact_, chosen, recipe_, samples_, machine_);
   return std::move(result).finish();
 }
 

@@ -19,11 +19,6 @@ class Engine {
   /// equalising again.
   Engine with_methods(const Recipe& recipe) const;
 
-  /// The engine of the same recipe, calibrated on other samples.
-  Engine with_samples(Samples samples) const {
-    return {form_, std::move(samples), recipe_, numbers_, dialect_, machine_};
-  }
-
   /// The float graph that is rounded: it gives the model's results, but its channels are equalised.
   const Graph& exact() const { return exact_; }
   const Recipe& recipe() const { return recipe_; }
@@ -45,7 +40,6 @@ class Engine {
  private:
   void choose_calibration();
 
-  Dialect dialect_;
   Compounds compounds_;
   Graph form_;
   Graph exact_;

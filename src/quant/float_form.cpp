@@ -69,6 +69,7 @@ std::optional<Patch> global_average_as_mean(const View& view, const Node& node) 
 
 void to_float_form(Graph& graph, const Compounds& compounds) {
   widen_halves(graph);
+  unroll_lstms(graph, compounds.lstm);
   Pass spell{"spell out for quantising",
              {TG_REWRITE(remove_dead_node), TG_REWRITE(attention_from_products),
               TG_REWRITE(global_average_as_mean), TG_REWRITE(squared_length_as_sum)}};

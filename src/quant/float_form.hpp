@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "quant/recurrent.hpp"
 
 namespace tg::quant {
 
@@ -13,6 +13,7 @@ enum class Dialect : uint8_t { Integer, Qdq };
 struct Compounds {
   bool layer_norm = false;
   bool normalise = false;
+  LstmForm lstm = LstmForm::AsItIs;
 };
 
 /// Rewrites a float graph into the float32 nodes that will become integer ones.

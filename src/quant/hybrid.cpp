@@ -11,9 +11,11 @@
 #include "graph/ops/hybrid.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/pad.hpp"
+#include "graph/ops/reshape.hpp"
 #include "graph/taps.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/driver.hpp"
+#include "passes/gathered_window.hpp"
 #include "passes/hybrid.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/plan.hpp"
@@ -75,6 +77,54 @@ ValueId add_on_floats(Patch& patch, const View& view, const Node& node, ValueId 
   return patch.add_node(ops::FullyConnected{}, {x, patch.add_transpose(weights, {1, 0})});
 }
 
+/// ConvInteger is read as a Gather of its windows and a MatMul. If `chain` starts so, this adds the
+/// Conv of the channels-first floats `x` instead, and takes those nodes off the chain.
+ValueId add_as_convolution(Patch& patch, const View& view, std::vector<const Node*>& chain,
+                           ValueId x) {
+  const auto is_reshape = [](const Node* node) { return node->as<ops::Reshape>() != nullptr; };
+  std::vector<const Node*> steps = chain;
+  std::erase_if(steps, is_reshape);
+  const Shape in = patch.type(x).shape;
+  if (steps.size() < 3 || !steps[0]->as<ops::Pad>() || !steps[1]->as<ops::Gather>() ||
+      !steps[2]->as<ops::MatMul>() || in.size() < 3 || in.size() > 4)
+    return x;
+  const Node& product = *steps[2];
+  const auto next = std::ranges::find(chain, &product) + 1;
+  if (next == chain.end() || !is_reshape(*next) || !view.is_constant(product.inputs[0]) ||
+      !view.is_constant(steps[1]->inputs[1]))
+    return x;
+  const Shape out = view.type((*next)->outputs[0]).shape;
+  const auto plane = [](const Shape& shape) {
+    return Shape{shape.size() == 4 ? shape[2] : 1, shape.back()};
+  };
+  const auto* pad = steps[0]->as<ops::Pad>();
+  if (out.size() != in.size() || pad->mode != ops::Pad::Mode::Constant ||
+      pad->after != Shape{0, 0, 1} || steps[0]->inputs.size() > 1 ||
+      view.type(steps[0]->outputs[0]).shape != Shape{in[0], in[1], element_count(plane(in)) + 1} ||
+      steps[1]->as<ops::Gather>()->axis != 2)
+    return x;
+  const auto found = passes::find_gathered_window(view.value(steps[1]->inputs[1]).constant(),
+                                                  plane(in), plane(out));
+  const Tensor weights = view.value(product.inputs[0]).constant();
+  if (!found || weights.type.rank() != 3) return x;
+  ops::Conv conv;
+  conv.window = found->window;
+  conv.groups = weights.type.shape[0];
+  const Shape kernel{out[1], in[1] / conv.groups, found->kernel_height, found->kernel_width};
+  if (element_count(kernel) != weights.type.elements() || out[0] != in[0] ||
+      view.type(product.outputs[0]).shape !=
+          Shape{in[0], conv.groups, out[1] / conv.groups, element_count(plane(out))})
+    return x;
+  patch.sources = product.sources;
+  const auto channels_last = [&](ValueId id) { return patch.add_transpose(id, {0, 2, 3, 1}); };
+  const ValueId image = patch.add_reshape(x, {in[0], in[1], plane(in)[0], plane(in)[1]});
+  const ValueId result = patch.add_node(
+      conv, {channels_last(image),
+             channels_last(patch.add_constant(Tensor::from_floats(kernel, weights.reals())))});
+  chain.erase(chain.begin(), next + 1);
+  return patch.add_reshape(patch.add_transpose(result, {0, 3, 1, 2}), out);
+}
+
 /// For Cast(integer sums) * (scale of the input * scale of the weights).
 std::optional<Patch> integer_product_as_float(const View& view, const Node& node) {
   if (!node.as<ops::Binary>() || node.as<ops::Binary>()->kind != BinaryKind::Mul)
@@ -83,13 +133,13 @@ std::optional<Patch> integer_product_as_float(const View& view, const Node& node
   const Node* scales = made_by(view, node.inputs[1], BinaryKind::Mul);
   if (!cast || !scales || view.type(cast->inputs[0]).dtype != DType::I32) return std::nullopt;
   ValueId start = cast->inputs[0];
-  const std::vector<const Node*> chain = integer_product_chain(view, start);
+  std::vector<const Node*> chain = integer_product_chain(view, start);
   const auto source = chain.empty() ? std::nullopt : before_dynamic_quantisation(view, start);
   if (!source || std::ranges::count(scales->inputs, source->second) != 1 ||
       view.type(source->first).shape != view.type(start).shape)
     return std::nullopt;
   Patch patch(view, node);
-  ValueId x = source->first;
+  ValueId x = add_as_convolution(patch, view, chain, source->first);
   for (const Node* link : chain) {
     patch.sources = link->sources;
     x = add_on_floats(patch, view, *link, x);
@@ -127,15 +177,16 @@ bool restore_float_layers(Graph& graph) {
              (node.as<ops::MatMul>() && graph.type(node.outputs[0]).dtype == DType::I32);
     });
   };
+  const bool has_recurrence = passes::dequantise_recurrent_weights(graph);
   const auto before = count_integer_products();
-  if (before == 0) return false;
+  if (before == 0) return has_recurrence;
   using passes::hybrid_as_float;
   using passes::remove_dead_node;
   const passes::Pass pass{"restore float layers",
                           {TG_REWRITE(remove_dead_node), TG_REWRITE(hybrid_as_float),
                            TG_REWRITE(integer_product_as_float)}};
   passes::run_passes(graph, {&pass, 1});
-  return count_integer_products() < before;
+  return has_recurrence || count_integer_products() < before;
 }
 
 void dequantise_weights_in_graph(Graph& graph) {

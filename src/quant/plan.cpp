@@ -13,6 +13,7 @@
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/taps.hpp"
+#include "quant/recurrent.hpp"
 
 namespace tg::quant {
 namespace {
@@ -124,6 +125,7 @@ Treatment treatment_of(const Graph& graph, const Node& node) {
                ? Treatment::Weighted
                : Treatment::Keep;
   }
+  if (is_float_recurrence(graph, node)) return Treatment::Requantising;
   if (!has_form_in(graph, node, DType::I8)) return Treatment::Keep;
   return moves(node)     ? Treatment::Moving
          : selects(node) ? Treatment::Selecting

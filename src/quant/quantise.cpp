@@ -16,6 +16,7 @@
 #include "passes/decompose.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
+#include "quant/recurrent.hpp"
 
 namespace tg::quant {
 namespace {
@@ -106,6 +107,7 @@ class Quantiser {
   void translate(const Node& node) {
     const Treatment treatment = treatment_of(source_, node);
     const Precision precision = choices_.format(index_).activations;
+    if (is_float_recurrence(source_, node)) return add_recurrence(node, precision);
     if (precision == Precision::Float16) return add_in_float16(node, treatment);
     if (precision == Precision::BFloat16) return add_in_bfloat16(node, treatment);
     if (precision == Precision::Float32 && choices_.format(index_).weight_only &&
@@ -134,6 +136,21 @@ class Quantiser {
       case Treatment::Quantise:
         return add_quantise(node);
     }
+  }
+
+  void add_recurrence(const Node& node, Precision precision) {
+    const Format& format = choices_.format(index_);
+    if (format.weight_only) {
+      make_float(node.inputs[0]);
+      return graph_.nodes.push_back(with_stored_weights(graph_, node));
+    }
+    dtype_ = DType::I8;
+    if (precision != Precision::Int8 || !has_fused_int8_form(source_, node) || !has_encodings(node))
+      return keep(node);
+    const ValueId x = integer(node.inputs[0]);
+    const ValueId result = add_integer_value(node.outputs[0], encoding_of(node.outputs[0]).value());
+    define(node.outputs[0], result);
+    add_fused_int8(graph_, node, x, result, format.weight_bits);
   }
 
   /// This function and the next give encodings in the type of the node in hand.
@@ -472,6 +489,8 @@ class Quantiser {
 
 bool has_float_compute(const Graph& graph) {
   return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    // A board can run these in floats, so they do not call for samples.
+    if (is_float_recurrence(graph, node)) return false;
     const Treatment treatment = treatment_of(graph, node);
     // Attention and LayerNorm have an integer form once they are spelt out.
     const bool is_compound = node.as<ops::Attention>() || node.as<ops::LayerNorm>();

@@ -61,6 +61,12 @@ std::string describe(const Format& format) {
              : word;
 }
 
+std::string describe_raised(const Format& format, const Format& before) {
+  return format.rounds_weights() && format.weight_bits != before.weight_bits
+             ? fmt::format("{}, {}-bit weights", word_for(format.activations), format.weight_bits)
+             : describe(format);
+}
+
 Recipe Recipe::for_target(const Numbers& numbers) {
   return {.scheme = {.weights = numbers.weights.front(), .scales = numbers.scales.front()},
           .format = {numbers.activations.front(), numbers.weight_bits}};

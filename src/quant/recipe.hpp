@@ -24,6 +24,8 @@ struct Format {
 
 /// Formats a format as "int16" or "int8, 4-bit weights".
 std::string describe(const Format& format);
+/// As describe(), but it also names 8-bit weights if they were narrower `before`.
+std::string describe_raised(const Format& format, const Format& before);
 
 inline constexpr int64_t kSmallestGroup = 8;
 inline constexpr int64_t kLargestGroup = 1024;

@@ -138,7 +138,7 @@ std::vector<Table> tables(const QuantisationSummary& summary) {
         {score->metric, fmt::format("{:.2f} before, {:.2f} after", score->before, score->after)});
   if (const auto& raising = summary.raising) {
     for (const auto& [name, format] : raising->layers)
-      raised.rows.push_back({name, describe(format)});
+      raised.rows.push_back({name, describe_raised(format, summary.recipe.format)});
     result.rows.push_back(
         {"cost of raising",
          fmt::format("{:+.1f}% cycles (estimated)",

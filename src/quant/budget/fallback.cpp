@@ -1,15 +1,14 @@
-// The check has two steps. First, the default result is compared with plain rounding and with
-// min-max ranges, with and without equalisation, and the best is kept. With validation samples the
-// worse of the two sets' scores counts, and otherwise their mean. Second, if an output has
+// The check has two steps. First, the default recipe is compared with plain rounding and with
+// min-max ranges, with and without equalisation, and the best is kept. Second, if an output has
 // collapsed, the budget's search raises the cheapest layers that mend it. That step never widens
-// weights that the user made narrow.
+// weights that the user made narrow. Both steps work on trials that are judged on samples which
+// they have not seen. Only then is the result calibrated on all samples.
 
 #include "quant/budget/fallback.hpp"
 
 #include <fmt/core.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "base/text.hpp"
 #include "quant/calibrate/walk.hpp"
@@ -19,6 +18,11 @@ namespace {
 
 /// For one pass over a set of samples, in multiply-accumulates.
 constexpr double kJuryWork = 1e10;
+/// Setting up a node for a build takes about as long as this many multiply-accumulates.
+constexpr double kWorkPerNode = 1e7;
+constexpr int64_t kFolds = 4;
+/// A fold of a large model is calibrated on this many samples.
+constexpr int64_t kLeastGiven = 32;
 /// A lead below this is within the chance of the samples.
 constexpr double kClearLeadDb = 0.5;
 /// A collapsed output is brought to this, or to within kShortOfFinestDb of the finest build.
@@ -40,11 +44,31 @@ std::vector<bool> signal_outputs(const Graph& model) {
   return is_signal;
 }
 
-double pooled(const Jury::Scores& scores) {
-  double noise = 0;
-  for (const double score : scores) noise += std::pow(10, -score / 10);
-  return decibels(noise / static_cast<double>(scores.size()));
-}
+/// One recipe's trials, by fold.
+struct Candidate {
+  std::vector<Trial> trials;
+
+  const Engine& engine(size_t fold = 0) const { return *trials[fold].build.engine; }
+
+  /// The SQNR of the mean noise over the folds.
+  Scores scores() const {
+    const auto pooled = [&](double Scores::* which) {
+      double noise = 0;
+      for (const Trial& trial : trials) noise += std::pow(10, -(trial.scores.*which) / 10);
+      return decibels(noise / static_cast<double>(trials.size()));
+    };
+    return {pooled(&Scores::unseen), pooled(&Scores::seen)};
+  }
+
+  Trial median() const {
+    std::vector<const Trial*> order;
+    for (const Trial& trial : trials) order.push_back(&trial);
+    std::ranges::stable_sort(order, {}, [](const Trial* one) { return one->scores.least(); });
+    return *order[order.size() / 2];
+  }
+
+  bool has_collapsed() const { return scores().least() < kCollapsedDb; }
+};
 
 /// What it may cost that an engine's ranges reach beyond the samples. Only other samples can repay
 /// that, so it is not held against the engine on its own.
@@ -69,6 +93,56 @@ std::string methods_dropped(const Recipe& asked, const Recipe& taken) {
   return join(changes, ", ");
 }
 
+/// Builds and scores, for each fold, the engine that `make` gives for the fold's index.
+Candidate attempt(const Jury& jury, const std::function<Engine(size_t)>& make) {
+  Candidate candidate;
+  for (const Jury::Fold& fold : jury.folds()) {
+    Build build(make(candidate.trials.size()));
+    const Scores scores = jury.score(build.graph, fold);
+    candidate.trials.push_back({std::move(build), &fold, scores});
+  }
+  return candidate;
+}
+
+/// `first`, or a simpler recipe that does better.
+Candidate best_candidate(const Candidate& first, const MakeEngineOn& make_engine,
+                         const Jury& jury) {
+  const Recipe& recipe = first.engine().recipe();
+  const Candidate plain = attempt(
+      jury, [&](size_t fold) { return make_engine(recipe.plain(), jury.folds()[fold].given); });
+  const auto variant = [&](Recipe changed, RangeMethod ranges, bool equalise) {
+    changed.ranges = ranges;
+    changed.equalise = equalise;
+    return attempt(jury, [&](size_t fold) {
+      return (equalise ? first : plain).engine(fold).with_methods(changed);
+    });
+  };
+  const Candidate tight = variant(recipe.plain(), RangeMethod::MinMax, recipe.equalise);
+  const auto lead_of = [&](const Candidate& one) {
+    const Engine& bare = (one.engine().recipe().equalise ? tight : plain).engine();
+    const double seen = one.scores().seen - plain.scores().seen + headroom_db(one.engine(), bare);
+    if (!jury.folds().front().unseen) return seen;
+    const double unseen = one.scores().unseen - plain.scores().unseen;
+    return seen < -kClearLeadDb ? std::min(seen, unseen) : unseen;
+  };
+  Candidate best = first;
+  const auto consider = [&](const Candidate& rival) {
+    const double to_beat = lead_of(best);
+    const double lead = lead_of(rival);
+    if (lead >= 0 && (to_beat < -kClearLeadDb || lead > to_beat + kClearLeadDb)) best = rival;
+  };
+  consider(plain);
+  consider(tight);
+  if (&best.engine() == &first.engine() && !best.has_collapsed()) return best;
+  consider(variant(recipe, RangeMethod::MinMax, recipe.equalise));
+  // Builds without equalisation take the longest, and are of no use where it is seen to help.
+  if (lead_of(tight) < 0 || best.has_collapsed()) {
+    for (const RangeMethod ranges : {RangeMethod::MinMax, RangeMethod::Measured})
+      consider(variant(recipe, ranges, false));
+  }
+  return best;
+}
+
 }  // namespace
 
 Jury::Jury(const Graph& model, const Samples& calibration, const std::optional<Samples>& apart,
@@ -78,11 +152,24 @@ Jury::Jury(const Graph& model, const Samples& calibration, const std::optional<S
       machine_(machine),
       is_signal_(signal_outputs(model)),
       judges_signals_(std::ranges::count(is_signal_, true) > 0),
-      has_fresh_samples_(apart.has_value()) {
+      withholds_(!apart && calibration.count() >= 2 * kFolds) {
   const int64_t most = std::clamp<int64_t>(std::llround(kJuryWork / work_of(model)), kLanes, 256);
-  sets_.push_back(spread(calibration, most));
-  if (const std::optional<Samples> other = apart ? apart : split_for_fitting(calibration).spared)
-    sets_.push_back(spread(*other, most));
+  if (!withholds_) {
+    folds_.push_back({calibration, spread(calibration, most),
+                      apart ? std::optional(spread(*apart, most)) : std::nullopt});
+    return;
+  }
+  // A large model gets one fold, since each is a whole quantisation.
+  const double work = work_of(model) * static_cast<double>(calibration.count()) +
+                      kWorkPerNode * static_cast<double>(model.nodes.size());
+  for (int64_t fold = 0; fold < (work * kFolds > kJuryWork ? 1 : kFolds); ++fold) {
+    std::vector<int64_t> kept;
+    std::vector<int64_t> withheld;
+    for (int64_t i = 0; i < calibration.count(); ++i)
+      (i % kFolds == kFolds - 1 - fold ? withheld : kept).push_back(i);
+    const Samples given = spread(calibration.subset(kept), std::max(most, kLeastGiven));
+    folds_.push_back({given, spread(given, most), spread(calibration.subset(withheld), most)});
+  }
 }
 
 double Jury::score(const Graph& formed, const Samples& samples) const {
@@ -94,113 +181,54 @@ double Jury::score(const Graph& formed, const Samples& samples) const {
   return worst_decibels(counted);
 }
 
-Jury::Scores Jury::score(const Graph& graph) const {
+Scores Jury::score(const Graph& graph, const Fold& fold) const {
   const Graph formed = form_ ? form_(graph) : graph;
-  Scores scores;
-  for (const Samples& samples : sets_) scores.push_back(score(formed, samples));
-  return scores;
+  const double seen = score(formed, fold.seen);
+  return {fold.unseen ? score(formed, *fold.unseen) : seen, seen};
 }
 
-std::optional<double> Jury::cross_validate(const Engine& engine) const {
-  constexpr int64_t kFolds = 4;
-  const Samples& all = sets_.front();
-  if (has_fresh_samples_ || all.count() < 2 * kFolds) return std::nullopt;
-  // A large model gets one fold, since each is a whole quantisation.
-  const bool is_large = work_of(model_) * static_cast<double>(all.count() * kFolds) > kJuryWork;
-  Scores scores;
-  for (int64_t fold = 0; fold < (is_large ? 1 : kFolds); ++fold) {
-    std::vector<int64_t> given;
-    std::vector<int64_t> withheld;
-    for (int64_t i = 0; i < all.count(); ++i) (i % kFolds == fold ? withheld : given).push_back(i);
-    const Graph graph = engine.with_samples(all.subset(given)).build(engine.recipe().layers);
-    scores.push_back(score(form_ ? form_(graph) : graph, all.subset(withheld)));
-  }
-  return pooled(scores);
-}
+Build::Build(Engine own)
+    : engine(std::make_shared<const Engine>(std::move(own))),
+      graph(engine->build(engine->recipe().layers)) {}
 
-double Jury::lead(const Scores& one, const Scores& other, double headroom_db) const {
-  const double on_calibration = one.front() - other.front() + headroom_db;
-  const double apart = one.back() - other.back();
-  return has_fresh_samples_ ? std::min(on_calibration, apart)
-                            : std::midpoint(on_calibration, apart + headroom_db);
-}
-
-double Candidate::sqnr_db() const { return pooled(scores); }
-
-ChosenMethods choose_methods(const Recipe& recipe, const MakeEngine& make_engine,
-                             const Jury& jury) {
-  const auto attempt = [&](Engine engine) {
-    Graph graph = engine.build(engine.recipe().layers);
-    Jury::Scores scores = jury.score(graph);
-    return Candidate{std::make_shared<Engine>(std::move(engine)), std::move(graph),
-                     std::move(scores)};
-  };
-  Candidate best = attempt(make_engine(recipe));
-  if (!recipe.format.rounds_weights() || recipe.ranges != RangeMethod::Measured)
-    return {std::move(best)};
-  const std::shared_ptr<const Engine> first = best.engine;
-  const Jury::Scores first_scores = best.scores;
-  const Candidate plain = attempt(make_engine(recipe.plain()));
-  const auto with = [](Recipe changed, RangeMethod ranges, bool equalise) {
-    changed.ranges = ranges;
-    changed.equalise = equalise;
-    return changed;
-  };
-  const Candidate tight =
-      attempt(first->with_methods(with(recipe.plain(), RangeMethod::MinMax, true)));
-  std::map<std::shared_ptr<const Engine>, std::optional<double>> unseen_db;
-  const auto unseen = [&](const Candidate& one) {
-    if (!unseen_db.contains(one.engine)) unseen_db[one.engine] = jury.cross_validate(*one.engine);
-    return unseen_db[one.engine];
-  };
-  const auto lead_of = [&](const Candidate& one) {
-    const Engine& bare = *(one.engine->recipe().equalise ? tight : plain).engine;
-    const double lead = jury.lead(one.scores, plain.scores, headroom_db(*one.engine, bare));
-    // Where all hangs on the credit for headroom, samples that were not seen must bear it out.
-    const bool rests_on_credit =
-        lead >= -kClearLeadDb && jury.lead(one.scores, plain.scores, 0) < -kClearLeadDb;
-    return rests_on_credit && unseen(one) ? *unseen(one) - unseen(plain).value() : lead;
-  };
-  const auto consider = [&](const Candidate& rival) {
-    const double to_beat = lead_of(best);
-    const double lead = lead_of(rival);
-    if (lead >= 0 && (to_beat < -kClearLeadDb || lead > to_beat + kClearLeadDb)) best = rival;
-  };
-  consider(plain);
-  consider(tight);
-  if (best.engine == first && best.sqnr_db() >= kCollapsedDb) return {std::move(best)};
-  consider(attempt(first->with_methods(with(recipe, RangeMethod::MinMax, true))));
-  // Builds without equalisation take the longest, and are of no use where it is seen to help.
-  if (lead_of(tight) < 0 || best.sqnr_db() < kCollapsedDb) {
-    for (const RangeMethod ranges : {RangeMethod::MinMax, RangeMethod::Measured})
-      consider(attempt(plain.engine->with_methods(with(recipe, ranges, false))));
-  }
-  if (best.engine == first) return {std::move(best)};
-  double gain = 0;
-  for (size_t i = 0; i < first_scores.size(); ++i)
-    gain = std::max(gain, best.scores[i] - first_scores[i]);
+ChosenMethods choose_methods(const Recipe& recipe, const MakeEngineOn& make_engine,
+                             const Samples& calibration, const Jury& jury) {
+  const Candidate first =
+      attempt(jury, [&](size_t fold) { return make_engine(recipe, jury.folds()[fold].given); });
+  const bool has_rivals = recipe.format.rounds_weights() && recipe.ranges == RangeMethod::Measured;
+  const Candidate best = has_rivals ? best_candidate(first, make_engine, jury) : first;
+  const Recipe& taken = best.engine().recipe();
+  const double gain = std::max(best.scores().unseen - first.scores().unseen,
+                               best.scores().seen - first.scores().seen);
   std::optional<std::string> note;
   if (gain >= 2 * kClearLeadDb) {
     note = fmt::format("it is quantised with {}, which measured up to {:.1f} dB better",
-                       methods_dropped(recipe, best.engine->recipe()), gain);
+                       methods_dropped(recipe, taken), gain);
   }
-  return {std::move(best), std::move(note)};
+  return {jury.withholds() ? Build(make_engine(taken, calibration)) : best.trials.front().build,
+          best.median(), std::move(note)};
 }
 
-std::optional<Raised> rescue(const Candidate& candidate, const Jury& jury, const CostModel& costs,
+std::optional<Raised> rescue(const ChosenMethods& chosen, const Jury& jury,
+                             const std::function<CostModel(const Graph&)>& costs,
                              const Test& fits) {
-  const double now = candidate.sqnr_db();
+  const Trial& trial = chosen.typical;
+  const double now = trial.scores.least();
   if (now >= kCollapsedDb || !jury.judges_signals()) return std::nullopt;
-  const Engine& engine = *candidate.engine;
+  const Engine& engine = *trial.build.engine;
   const std::vector<Format> ladder = ladder_with_own_weights(engine);
-  const auto sqnr_of = [&](const Graph& graph) { return pooled(jury.score(graph)); };
+  const auto sqnr_of = [&](const Graph& graph) { return jury.score(graph, *trial.fold).least(); };
   Overrides finest = engine.recipe().layers;
   for (const Node& node : engine.exact().nodes) finest.emplace(recipe_name(node), ladder.back());
   const double goal = std::min(kRestoredDb, sqnr_of(engine.build(finest)) - kShortOfFinestDb);
   if (goal < now + kLeastRescueDb) return std::nullopt;
-  Raised raised = raise_until(engine, candidate.graph, ladder, costs,
+  Raised raised = raise_until(engine, trial.build.graph, ladder, costs(engine.exact()),
                               {[&](const Graph& graph) { return sqnr_of(graph) >= goal; }, fits});
   if (!raised.passes && sqnr_of(raised.graph) < now + kLeastRescueDb) return std::nullopt;
+  if (!jury.withholds()) return raised;
+  raised.graph = chosen.best.engine->build(raised.layers);
+  // More samples may call for a safeguard that the trial did without.
+  if (fits && !fits(raised.graph) && fits(chosen.best.graph)) return std::nullopt;
   return raised;
 }
 

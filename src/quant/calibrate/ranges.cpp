@@ -101,8 +101,7 @@ class Chooser {
   void run(RangeMethod method, const Samples& samples, const Machine& machine) {
     if (groups_.empty()) return;
     propose(method, samples, machine);
-    if (method == RangeMethod::Measured && can_walk(graph_))
-      measure(split_for_fitting(samples).fitted, machine);
+    if (method == RangeMethod::Measured && can_walk(graph_)) measure(samples, machine);
     for (ValueId id = 0; id < std::ssize(ranges_); ++id) {
       const RangeGroup* group = group_of(id);
       if (!group) continue;

@@ -5,6 +5,7 @@
 
 #include "cpu/executor.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/scratch.hpp"
 #include "npu/sim/narrow_sums.hpp"
 
 namespace tg::quant {
@@ -12,6 +13,13 @@ namespace {
 
 /// Each executor packs its own weights. Past this in all, the threads share one.
 constexpr int64_t kMostPackedBytes = int64_t{512} << 20;
+
+/// State is carried through this many samples. That lets a filter settle, and bounds a counter.
+constexpr int64_t kStreamLength = 32;
+
+bool holds_state(const Node& node) {
+  return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
+}
 
 /// Executors of one graph for a pool's workers.
 class Executors {
@@ -101,15 +109,24 @@ double decibels(double ratio) { return -10 * std::log10(std::clamp(ratio, 1e-20,
 void watch(const Graph& graph, const Samples& samples, const Machine& machine,
            const std::string& step,
            const std::function<void(int lane, ValueId, const Tensor&)>& see) {
+  const auto show = [&](cpu::Executor& executor, int64_t index) {
+    executor.run(samples.at(index), [&](ValueId id, const Tensor& tensor) {
+      if (is_float(tensor.type.dtype)) see(static_cast<int>(index % kLanes), id, tensor);
+    });
+  };
   Executors executors(graph, machine, cpu::Fusion::Off);
   for (int64_t first = 0; first < samples.count(); first += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, samples.count() - first);
-    executors.for_each(count, [&](int64_t lane, cpu::Executor& executor) {
-      executor.run(samples.at(first + lane), [&](ValueId id, const Tensor& tensor) {
-        if (is_float(tensor.type.dtype)) see(static_cast<int>(lane), id, tensor);
-      });
-    });
+    executors.for_each(
+        count, [&](int64_t lane, cpu::Executor& executor) { show(executor, first + lane); });
     machine.report(step, first + count, samples.count());
+  }
+  if (std::ranges::none_of(graph.nodes, holds_state)) return;
+  cpu::Executor executor(graph, machine.pool, sim::steps_for(machine.arithmetic), cpu::Fusion::Off);
+  for (int64_t index = 0; index < samples.count(); ++index) {
+    executor.keep_state(index % kStreamLength != 0);
+    show(executor, index);
+    machine.report(step, index + 1, samples.count());
   }
 }
 
@@ -164,16 +181,6 @@ Samples spread(const Samples& samples, int64_t count) {
   for (int64_t i = 0; i < std::ssize(indices); ++i)
     indices[i] = i * samples.count() / std::ssize(indices);
   return samples.subset(indices);
-}
-
-FittingSplit split_for_fitting(const Samples& samples) {
-  const int64_t every = std::max<int64_t>(8, samples.count() / 32);
-  std::vector<int64_t> fitted;
-  std::vector<int64_t> spared;
-  for (int64_t i = 0; i < samples.count(); ++i)
-    (i % every == every - 1 ? spared : fitted).push_back(i);
-  if (spared.empty()) return {samples};
-  return {samples.subset(fitted), samples.subset(spared)};
 }
 
 }  // namespace tg::quant

@@ -50,7 +50,8 @@ double decibels(double ratio);
 /// time, so that what it adds up does not depend on the number of threads.
 inline constexpr int kLanes = 16;
 
-/// Shows each float value on each sample to `see`.
+/// Shows each float value on each sample to `see`. A graph with state sees each sample twice: from
+/// its initial state, and from the state that the samples before it left.
 void watch(const Graph& graph, const Samples& samples, const Machine& machine,
            const std::string& step,
            const std::function<void(int lane, ValueId, const Tensor&)>& see);
@@ -84,13 +85,5 @@ double worst_decibels(const std::vector<Noise>& outputs);
 
 /// At most `count` of the samples, spread evenly.
 Samples spread(const Samples& samples, int64_t count);
-
-/// Ranges are measured and weights are tuned on `fitted`. The others, every eighth and about 32 at
-/// most, enter only the statistics, so the quantiser can check its result on them.
-struct FittingSplit {
-  Samples fitted;
-  std::optional<Samples> spared;
-};
-FittingSplit split_for_fitting(const Samples& samples);
 
 }  // namespace tg::quant

@@ -5,6 +5,7 @@
 
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
+#include "graph/ops/lstm.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/select.hpp"
@@ -32,6 +33,8 @@ class Needs {
   Ranges run() {
     for (const ValueId id : graph_.outputs) needs_[id] = Range::everything();
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      // An LSTM reads its own result in the next step.
+      if (node->as<Lstm>()) needs_[node->outputs[0]] = Range::everything();
       for (size_t i = 0; i < node->inputs.size(); ++i)
         needs_[node->inputs[i]].include(need(*node, i));
     }

@@ -5,7 +5,7 @@
 // QDQ models whose activations are int16 or uint16.
 namespace tg::quant {
 
-/// Whether the graph quantises its own floats as ONNX does, and only to 16 bits.
+/// Whether the graph quantises its own floats as ONNX does, and any of them to 16 bits.
 bool is_qdq16(const Graph& graph);
 
 /// Puts a 16-bit QDQ graph into an NPU's 16-bit arithmetic, which has no zero points and 8-bit

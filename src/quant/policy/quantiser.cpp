@@ -96,12 +96,12 @@ Judged within_budget(const Engine& engine, Graph first, const Referee& referee,
   return judged;
 }
 
-std::string rescue_note(const QuantisationSummary::Raising& raising) {
+std::string rescue_note(const QuantisationSummary::Raising& raising, const Format& before) {
   constexpr size_t kMostNames = 3;
   std::vector<std::string> names;
   for (const auto& [name, format] : raising.layers) {
     if (names.size() < kMostNames)
-      names.push_back(fmt::format("{} in {}", quote(name), describe(format)));
+      names.push_back(fmt::format("{} in {}", quote(name), describe_raised(format, before)));
   }
   if (raising.layers.size() > kMostNames)
     names.push_back(fmt::format("and {} more", raising.layers.size() - kMostNames));
@@ -185,10 +185,9 @@ Samples Quantiser::calibrating_samples() const {
   return recipe_.holds_out ? part_of(*data_.calibration, false) : *data_.calibration;
 }
 
-Engine Quantiser::make_engine(const Graph& graph, Recipe recipe) const {
+Engine Quantiser::make_engine(const Graph& graph, Recipe recipe, const Samples& samples) const {
   for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
-  return {graph,   calibrating_samples(), recipe, numbers_for(consumer_), consumer_.dialect,
-          machine_};
+  return {graph, samples, recipe, numbers_for(consumer_), consumer_.dialect, machine_};
 }
 
 Samples Quantiser::judging_samples() const {
@@ -223,31 +222,32 @@ std::pair<std::shared_ptr<const Engine>, Judged> Quantiser::quantise_anew(const 
   const auto add_notes = [&](const Engine& engine) {
     std::ranges::copy(engine.notes(), std::back_inserter(notes));
   };
-  if (chosen_.methods) {
-    const auto engine = std::make_shared<const Engine>(make_engine(graph, recipe_));
-    add_notes(*engine);
-    return {engine,
-            within_budget(*engine, engine->build(engine->recipe().layers), referee, consumer_)};
-  }
   const Samples calibration = calibrating_samples();
+  if (chosen_.methods) {
+    Build build(make_engine(graph, recipe_, calibration));
+    add_notes(*build.engine);
+    return {build.engine, within_budget(*build.engine, std::move(build.graph), referee, consumer_)};
+  }
   const Jury jury(
       model_, calibration,
       data_.validation || recipe_.holds_out ? std::optional(judging_samples()) : std::nullopt,
       consumer_.as_written, machine_);
-  auto [best, note] = choose_methods(
-      recipe_, [&](const Recipe& recipe) { return make_engine(graph, recipe); }, jury);
+  ChosenMethods chosen = choose_methods(
+      recipe_,
+      [&](const Recipe& recipe, const Samples& given) { return make_engine(graph, recipe, given); },
+      calibration, jury);
+  Build& best = chosen.best;
   const Engine& engine = *best.engine;
   add_notes(engine);
-  if (note) notes.push_back(*note);
+  if (chosen.note) notes.push_back(*chosen.note);
   std::optional<Raised> raised;
-  if (!budget_.is_set())
-    raised = rescue(best, jury, consumer_.costs(engine.exact()), consumer_.fits);
+  if (!budget_.is_set()) raised = rescue(chosen, jury, consumer_.costs, consumer_.fits);
   if (!raised)
     return {best.engine, within_budget(engine, std::move(best.graph), referee, consumer_)};
   Judged judged = as_raised(std::move(*raised), engine, referee);
   QuantisationSummary::Raising& raising = judged.second.raising.value();
-  raising.collapsed_db = best.sqnr_db();
-  notes.push_back(rescue_note(raising));
+  raising.collapsed_db = chosen.typical.scores.least();
+  notes.push_back(rescue_note(raising, recipe_.format));
   return {best.engine, std::move(judged)};
 }
 
@@ -353,7 +353,7 @@ std::optional<QuantisationSummary> Quantiser::convert(Graph& graph) {
   if (has_samples) {
     Graph simple = twin;
     passes::simplify(simple);
-    const Engine engine = make_engine(simple, recipe_);
+    const Engine engine = make_engine(simple, recipe_, calibrating_samples());
     // Even floats may be further from the model than its own ranges are.
     const bool will_do = !referee.shortfall(summary) && recipe_.layers.empty();
     Graph built = engine.build(engine.recipe().layers);
@@ -393,7 +393,9 @@ QuantisationSummary Quantiser::judge(const Graph& graph, const RunModel& run,
 MakeEngine Quantiser::engines_to_diagnose(const Graph& model) const {
   require_finite(model, *data_.calibration);
   if (data_.validation) require_finite(model, *data_.validation);
-  return [this, &model](const Recipe& recipe) { return make_engine(model, recipe); };
+  return [this, &model](const Recipe& recipe) {
+    return make_engine(model, recipe, calibrating_samples());
+  };
 }
 
 Diagnosis Quantiser::diagnose(const Graph& model) const {

@@ -57,7 +57,7 @@ class Quantiser {
   std::vector<std::string> notes;
 
  private:
-  Engine make_engine(const Graph& graph, Recipe recipe) const;
+  Engine make_engine(const Graph& graph, Recipe recipe, const Samples& samples) const;
   /// The engine that serves the graph best, and its build, with layers raised as the budget or a
   /// collapsed output calls for.
   std::pair<std::shared_ptr<const Engine>, Judged> quantise_anew(const Graph& graph,

@@ -177,3 +177,26 @@ def test_without_validation_samples_the_default_does_not_trail_plain(tmp_path):
         return sqnr(trial.wanted, results(path, trial.others))
 
     assert measured() > measured("--plain") - 1
+
+
+def test_a_collapse_that_only_unseen_samples_show_is_found_without_validation(tmp_path):
+    """Each sample is large in one channel of its own, so it lies outside the others' ranges."""
+    n = Net((1, 32))
+    channels = n.add("Split", n.x, axis=1, num_outputs=32, outputs=32)
+    doubled = (n.add("Add", square, square) for square in (n.add("Mul", x, x) for x in channels))
+    n.output(n.add("Concat", *doubled, axis=1))
+    peaks = np.float32(0.1 + 3 * np.eye(32))[:, None]
+    n.samples = lambda count, seed: peaks[:16] if seed == 1 else peaks[16:]
+    trial = Trial(n, tmp_path)
+    command = trial.command("quantize", "-o", tmp_path / "out.onnx", "--json")
+    plain = json.loads(cli.call(*command, "--plain"))["quantisation"]
+    assert plain["outputs"][0]["sqnr_db"] > 30
+    summary = json.loads(cli.call(*command))["quantisation"]
+    assert summary["collapsed_sqnr_db"] < 15
+    assert "calibration samples" in summary["judged_on"]
+
+
+def test_the_report_names_weights_that_a_budget_widened(tmp_path):
+    trial = Trial(classifier(), tmp_path)
+    flags = ("--weight-bits", 3, "--min-sqnr", 25, "-o", tmp_path / "out.onnx")
+    assert "int8, 8-bit weights" in cli.call(*trial.command("quantize", *flags))

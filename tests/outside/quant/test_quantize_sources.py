@@ -63,6 +63,32 @@ def test_a_dynamically_quantised_onnx_model_is_quantised_fully(tmp_path, make):
     assert not operators & {"Round", "ReduceMin", "MatMulInteger"}
 
 
+@pytest.mark.parametrize(
+    ("image", "kernel", "window"),
+    [
+        ((9, 8), (3, 3), {"pads": [1, 1, 1, 1]}),
+        ((9, 8), (1, 1), {}),
+        ((9, 8), (1, 1), {"strides": [2, 2]}),
+        ((9, 8), (2, 3), {"strides": [2, 3], "pads": [0, 2, 1, 0], "group": 2}),
+        ((9, 8), (3, 2), {"dilations": [2, 3], "group": 4}),
+        ((20,), (5,), {"strides": [2], "pads": [2, 2]}),
+    ],
+)
+def test_a_dynamically_quantised_convolution_is_a_convolution_again(
+    tmp_path, image, kernel, window
+):
+    n = Net((1, 4, *image))
+    weights = n.normal(8, 4 // window.get("group", 1), *kernel)
+    trial = Trial(n.output(n.add("Conv", n.x, weights, n.normal(8), **window)), tmp_path)
+    hybrid = tmp_path / "hybrid.onnx"
+    quantization.quantize_dynamic(trial.model, hybrid, weight_type=quantization.QuantType.QUInt8)
+    assert "ConvInteger" in {node.op_type for node in onnx.load(hybrid).graph.node}
+    trial.model = hybrid
+    assert trial.sqnr() > 30
+    operators = {node.op_type for node in onnx.load(trial.path).graph.node}
+    assert "Conv" in operators and not operators & {"Gather", "MatMul"}
+
+
 @pytest.mark.parametrize("name", [name for name in HOST_CASES if name.startswith("hybrid-")])
 def test_a_hybrid_tflite_model_is_quantised_fully(tmp_path, name):
     case = HOST_CASES[name]()
@@ -175,6 +201,27 @@ def test_a_16_bit_qdq_model_needs_no_samples(tmp_path, make, activations, weight
     assert sqnr(wanted, found.reshape(wanted.shape)) > 35
     cli.call("quantize", source, "-o", tmp_path / "again.onnx")
     assert sqnr(wanted, results(tmp_path / "again.onnx", trial.others)) > 50
+
+
+@pytest.mark.parametrize("wide", [0, 1])
+def test_a_qdq_model_of_8_and_16_bits_needs_no_samples(tmp_path, wide):
+    """The layer `wide` of two has 16 bits, and conversions lie between the layers."""
+    n = Net((1, 32))
+    x = n.x
+
+    def rounded(x, is_wide, reach):
+        encoding = (reach / 32767, np.int16(0)) if is_wide else (reach / 127, np.int8(3))
+        return n.add("DequantizeLinear", n.add("QuantizeLinear", x, *encoding), *encoding)
+
+    for layer in range(2):
+        stored = n.random.integers(-127, 128, (32, 32), np.int8)
+        weights = n.add("DequantizeLinear", stored, 0.002, np.int8(0))
+        x = rounded(n.add("MatMul", rounded(x, layer == wide, 5.0), weights), layer == wide, 5.0)
+    trial = Trial(n.output(x), tmp_path)
+    report = cli.compile_model(trial.model, "ethos-u55-128", tmp_path / "out", "--on-npu", "all")
+    assert report["npu_ops"] > 0 and report["cpu_ops"] == 0
+    [found] = cli.run(tmp_path / "out/model.tgx", {"in0": trial.others}).values()
+    assert sqnr(trial.wanted, found.reshape(trial.wanted.shape)) > 35
 
 
 def stored_in_nibbles(n, element, block):
