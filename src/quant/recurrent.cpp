@@ -96,7 +96,7 @@ class FusedRounder {
                              peak(Svdf::kBias) / state.quant.scale() / kLargestSum));
     round(Svdf::kTimeWeights, times);
     round(Svdf::kBias, symmetric(DType::I32, times.quant.scale() * state.quant.scale()));
-    // LiteRT's int8 kernel demands a ReLU, and applies none.
+    // The stock int8 kernel demands a ReLU, and applies none.
     Svdf op;
     op.bounds.min = 0;
     node_.op = op.clone();

@@ -10,7 +10,7 @@ namespace tg::quant {
 bool is_float_recurrence(const Graph& graph, const Node& node);
 bool has_float_recurrence(const Graph& graph);
 
-/// Whether the node is a float recurrence that all TFLite runtimes have as one int8 operator. An
+/// Whether the node is a float recurrence that every stock runtime has as one int8 operator. An
 /// LSTM must have four gates, tanh, and no peepholes, projection or normalisation.
 bool has_fused_int8_form(const Graph& graph, const Node& node);
 

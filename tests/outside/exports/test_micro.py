@@ -141,6 +141,7 @@ TFLITE |= {
 REFUSED = re.compile(
     r".*-plain-int64|arg_min-int32|floor_(div|mod)-int32|bitwise_xor|top_k-int32|pow-same|quantize-by_channel"
     r"|detection-two_classes|lstm-(.*hybrid|coupled|norm|peephole|projection|relu)"
+    r"|(svdf|recurrent-.*lstm)-.*hybrid"
 )
 # Where the board computes in another way than LiteRT, and by how many steps it may then be off.
 INEXACT = {
@@ -151,7 +152,7 @@ INEXACT = {
     r"resize_bilinear.*uint8|lstm.*int8": 2,
 }
 # The board computes these in floats, where LiteRT interpolates or quantises its input.
-FINER = re.compile(r"(exp|log|rsqrt|resize_bilinear)-.*int16|hybrid")
+FINER = re.compile(r"(exp|log|rsqrt|resize_bilinear)-.*int16|hybrid|recurrent-.*rnn-.*hybrid")
 
 
 @pytest.mark.parametrize("name", TFLITE)
