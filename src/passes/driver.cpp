@@ -88,6 +88,7 @@ class Sweep final : public View {
     const ValueId first_new = value_count();
     for (Value& added : patch.values) graph_.values.push_back(std::move(added));
     links_.resize(graph_.values.size());
+    share_dequantised_weights(patch, first_new);
     for (const Node& added : patch.nodes) {
       added.op->verify(graph_.types(added.inputs), graph_.types(added.outputs));
     }
@@ -134,6 +135,24 @@ class Sweep final : public View {
     return is_output(old) && (is_input(result) || is_output(result));
   }
 
+  /// The steps of an unrolled layer read the same stored weights, and get one float copy of them.
+  void share_dequantised_weights(Patch& patch, ValueId first_new) {
+    for (Node& added : patch.nodes) {
+      for (ValueId& id : added.inputs) {
+        const Value& own = value(id);
+        if (id < first_new || !own.origin) continue;
+        ValueId& known = dequantised_.try_emplace(own.origin->storage, id).first->second;
+        const Value& other = value(known);
+        const bool is_same = other.is_constant() && other.type == own.type &&
+                             other.origin->type == own.origin->type && *other.data == *own.data;
+        if (!is_same) known = id;
+        // The copy keeps its id, but not its memory.
+        graph_.values[id].data = value(known).data;
+        id = known;
+      }
+    }
+  }
+
   ValueId current(ValueId id) {
     ValueId last = id;
     while (links_[last].replacement) last = *links_[last].replacement;
@@ -175,6 +194,8 @@ class Sweep final : public View {
   std::vector<Links> links_;
   /// The next node is last.
   std::vector<Node> waiting_;
+  /// The float constants that patches added, by the storage of their origin.
+  std::map<std::shared_ptr<Bytes>, ValueId> dequantised_;
 };
 
 class Driver {

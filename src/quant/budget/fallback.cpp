@@ -25,6 +25,8 @@ constexpr int64_t kFolds = 4;
 constexpr int64_t kLeastGiven = 32;
 /// A lead below this is within the chance of the samples.
 constexpr double kClearLeadDb = 0.5;
+/// A rival that lags by this much on the calibration samples does not displace a sound candidate.
+constexpr double kObjectionDb = 2;
 /// A collapsed output is brought to this, or to within kShortOfFinestDb of the finest build.
 constexpr double kRestoredDb = 25;
 constexpr double kShortOfFinestDb = 3;
@@ -129,7 +131,10 @@ Candidate best_candidate(const Candidate& first, const MakeEngineOn& make_engine
   const auto consider = [&](const Candidate& rival) {
     const double to_beat = lead_of(best);
     const double lead = lead_of(rival);
-    if (lead >= 0 && (to_beat < -kClearLeadDb || lead > to_beat + kClearLeadDb)) best = rival;
+    // A few unseen samples can favour a rival by chance, so the calibration samples may object.
+    const bool is_better =
+        lead > to_beat + kClearLeadDb && rival.scores().seen > best.scores().seen - kObjectionDb;
+    if (lead >= 0 && (to_beat < -kClearLeadDb || is_better)) best = rival;
   };
   consider(plain);
   consider(tight);

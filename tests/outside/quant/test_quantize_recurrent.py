@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from quantised import results, sqnr
-from tflite_builder import load, operator_names, unpack
-from tflite_host_cases import HOST_CASES, lstm, svdf
+from tflite_builder import Builder, load, operator_names, unpack
+from tflite_host_cases import HOST_CASES, int8_weights, lstm, svdf
 
 import cli
 
@@ -117,3 +117,16 @@ def test_a_budget_reaches_an_lstm(tmp_path):
     model = Recurrent("lstm-float32", tmp_path)
     assert model.quantize("--min-sqnr", 60)["raised"]
     assert model.sqnr() > 60
+
+
+def test_the_steps_of_a_hybrid_rnn_share_their_weights(save, tmp_path):
+    b = Builder("float32")
+    weights = [int8_weights(b, (256, depth), span=0.05) for depth in (8, 256)]
+    state = b.variable((1, 256), "float32")
+    operands = [b.input((1, 10, 8)), *weights, b.random_constant([256]), state]
+    name, tanh = "UNIDIRECTIONAL_SEQUENCE_RNN", {"fusedActivationFunction": 4}
+    case = b.finish(b.add(name, operands, b.result(), "SequenceRNN", **tanh))
+    np.save(tmp_path / "calib.npy", b.random((4, 1, 10, 8), "float32"))
+    out = tmp_path / "out.tflite"
+    cli.call("quantize", save(case), "--calib", tmp_path / "calib.npy", "-o", out)
+    assert out.stat().st_size < 3 * len(case.model)
