@@ -90,8 +90,9 @@ void exercise(const Bench& bench, const Program& program) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tg;
-  static const Bench kBenches[] = {Bench("ethos-u55-32"), Bench("ethos-u55-128"),
-                                   Bench("ethos-u65-512")};
+  static const Bench kBenches[] = {Bench("ethos-u55-32"),  Bench("ethos-u55-128"),
+                                   Bench("ethos-u65-512"), Bench("ethos-u85-128"),
+                                   Bench("ethos-u85-512"), Bench("ethos-u85-2048")};
   if (size == 0) return 0;
   const Bench& bench = kBenches[data[0] % std::size(kBenches)];
   const ByteSpan rest(data + 1, size - 1);
@@ -100,9 +101,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Bytes commands = data[0] & 0x80 ? Bytes() : bench.prologue;
     append_bytes(commands, rest.first(rest.size() / 4 * 4));
     append<uint32_t>(commands, 0);
-    exercise(bench, bench.isa->decode(
-                        ethos_u::write_payload({ethos_u::configuration_word(bench.npu), commands}),
-                        LayerTable()));
+    exercise(bench, bench.isa->decode(bench.isa->stream_of(commands), LayerTable()));
   });
   return 0;
 }

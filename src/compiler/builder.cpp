@@ -95,9 +95,7 @@ void move_arena(Program& program, int64_t start) {
       if (map->left_top_height < map->shape.height) map->base[2] += start;
       map->base[0] += start;
     }
-    for (ByteRange* stream : streams_of(instruction)) move(*stream);
-    if (auto* transfer = std::get_if<Transfer>(&instruction.what))
-      move(transfer->from), move(transfer->to);
+    for (ByteRange* range : ranges_of(instruction)) move(*range);
   }
 }
 

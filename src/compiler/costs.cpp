@@ -36,8 +36,7 @@ std::string signature(const Instruction& kernel, Split split) {
       split);
   if (const auto* matrix = kernel.as<Matrix>()) {
     add(matrix->kind, matrix->upscale, matrix->blocking.block.channels, matrix->weight_bits,
-        matrix->shares_scale, matrix->factor_is_transposed, matrix->is_sparse,
-        matrix->has_long_scales);
+        matrix->shares_scale, matrix->factor_is_transposed, matrix->is_sparse);
     if (matrix->resizes()) add(matrix->resampling_x.numerator, matrix->resampling_x.denominator);
     for (const KernelAxis& axis : {matrix->y, matrix->x})
       add(axis.taps, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
@@ -168,8 +167,9 @@ Instruction Costs::located(const Task& task, const Buffers& buffers, bool staged
   const auto of_slice = [&](int64_t bytes) {
     return bytes * matrix.output.shape.channels / std::ssize(task.weights->bias);
   };
-  matrix.weights = {
-      {region, 0, of_slice(weights_.has_one_order() ? size.weights : roughly(size.weights))}};
+  if (matrix.has_weights())
+    matrix.weights = {
+        {region, 0, of_slice(weights_.has_one_order() ? size.weights : roughly(size.weights))}};
   matrix.channel_scales = {{region, 0, of_slice(size.scales)}};
   return kernel;
 }
@@ -217,6 +217,8 @@ void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,
 }
 
 std::vector<Tuning> Costs::find_tunings(const Instruction& located, Split split) const {
+  if (const std::optional<Transfer> transfer = as_transfer(located))
+    return {{.cycles = model_.cycles_alone({*transfer})}};
   std::vector<Tuning> found;
   const std::vector<Instruction> forms = forms_of(located);
   for (size_t index = 0; index < forms.size() && cores() > 1; ++index) {

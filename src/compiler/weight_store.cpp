@@ -39,14 +39,14 @@ WeightStore::Size WeightStore::estimate(const Matrix& matrix, const Source& weig
   if (const auto known = estimates_.find(weights); known != estimates_.end()) return known->second;
   constexpr int64_t kSampledWeights = 32 << 10;
   const int64_t channels = std::ssize(weights->bias);
-  const int64_t per_channel = std::ssize(weights->values) / channels;
+  const int64_t per_channel = std::max<int64_t>(std::ssize(weights->values) / channels, 1);
   const int64_t count =
       std::min(channels, round_up(ceil_div(kSampledWeights, per_channel), kBrickChannels));
   Weights sample;
   for (int64_t i = 0; i < count; ++i) append_channels(*weights, i * channels / count, 1, sample);
   Matrix part = matrix;
   part.output.shape.channels = count;
-  part.blocking.block = {1, 1, kBrickChannels};
+  part.blocking = {.block = {1, 1, kBrickChannels}};
   if (matrix.kind == Matrix::Kind::Conv) {
     const int64_t channels_first = isa_.padded_weight_count(part);
     part.traversal = Matrix::Traversal::TapsFirst;

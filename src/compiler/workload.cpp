@@ -64,6 +64,24 @@ bool may_join(Fuse fuse, const Task& first, const Task& last, int64_t distance) 
          sum->kind == Vector::Kind::Add;
 }
 
+std::optional<Transfer> as_transfer(const Instruction& task) {
+  const auto* gather = task.as<Matrix>();
+  if (!gather || gather->kind != Matrix::Kind::Gather) return std::nullopt;
+  const auto start = [](const FeatureMap& map) { return ByteRange{map.region, map.base[0]}; };
+  const FeatureMap& in = gather->input;
+  Transfer transfer{start(in),
+                    start(gather->output),
+                    {.length = in.shape.channels * byte_width(in.type),
+                     .counts = {gather->output.shape.width, 1},
+                     .from_strides = {in.stride_x},
+                     .to_strides = {gather->output.stride_x},
+                     .indexed = StridedRuns::Indexed::Source,
+                     .indices = start(gather->factor),
+                     .most_index = in.shape.width - 1}};
+  transfer.fit_ranges();
+  return transfer;
+}
+
 std::vector<ByteRange*> streams_of(Instruction& instruction) {
   std::vector<ByteRange*> streams;
   if (auto* matrix = std::get_if<Matrix>(&instruction.what)) {
@@ -71,6 +89,13 @@ std::vector<ByteRange*> streams_of(Instruction& instruction) {
     for (ByteRange& range : matrix->channel_scales) streams.push_back(&range);
   }
   return streams;
+}
+
+std::vector<ByteRange*> ranges_of(Instruction& instruction) {
+  auto* transfer = std::get_if<Transfer>(&instruction.what);
+  if (!transfer) return streams_of(instruction);
+  if (transfer->runs.indices.size == 0) return {&transfer->from, &transfer->to};
+  return {&transfer->from, &transfer->to, &transfer->runs.indices};
 }
 
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame) {
@@ -124,8 +149,9 @@ TimeSteps::TimeSteps(const Workload& workload) : lifetimes(workload.buffers.end(
       for (const auto& id : {task.table, task.encoded}) {
         if (id) touch(*id);
       }
-      if (const auto* matrix = task.instruction.as<Matrix>(); matrix && !matrix->weights.empty()) {
-        touch(matrix->weights[0].region);
+      if (const auto* matrix = task.instruction.as<Matrix>();
+          matrix && !matrix->channel_scales.empty()) {
+        if (matrix->has_weights()) touch(matrix->weights[0].region);
         touch(matrix->channel_scales[0].region);
       }
     }

@@ -132,8 +132,14 @@ void verify(const Workload& workload);
 /// SRAM.
 bool may_join(Fuse fuse, const Task& first, const Task& last, int64_t distance);
 
+/// The indexed transfer that a task of Matrix::Kind::Gather runs as; nothing for any other.
+std::optional<Transfer> as_transfer(const Instruction& task);
+
 /// The streams of weights and of scales that an instruction reads.
 std::vector<ByteRange*> streams_of(Instruction& instruction);
+
+/// Those streams, or the ranges that a transfer touches: all addresses but those of feature maps.
+std::vector<ByteRange*> ranges_of(Instruction& instruction);
 
 /// Where `map` starts, if it is a box within a dense tensor of shape `frame` and of its own type.
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame);

@@ -22,9 +22,7 @@ Extent input_unit(const Matrix& matrix, int64_t channels, const Configuration& s
 int accumulator_bits_for(const Instruction& kernel) {
   const auto* matrix = kernel.as<Matrix>();
   if (!matrix) return kernel.as<Vector>()->operands[0].map.type == DType::I16 ? 48 : 32;
-  // With 48 bits, a channel's multiplier has only 15.
-  const bool is_long =
-      matrix->multiplies() && matrix->input.type == DType::I16 && !matrix->has_long_scales;
+  const bool is_long = matrix->multiplies() && matrix->input.type == DType::I16;
   return is_long || matrix->output.type == DType::I64 ? 48 : 32;
 }
 

@@ -2,6 +2,7 @@
 #include "backends/ethos_u85/parts.hpp"
 #include "base/text.hpp"
 #include "graph/ops/arg_max.hpp"
+#include "graph/ops/gather.hpp"
 #include "graph/text.hpp"
 
 namespace tg::ethos_u::u85 {
@@ -22,6 +23,18 @@ Violation short_arg_max(const NodeOnNpu& s) {
   const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
   return unless(shape[axis] <= 1 << 15 && inner <= s.limits.extent, "axis {} of {}", axis,
                 list_text(shape));
+}
+
+/// Indices that are known only at run time take a transfer for each position before their axis.
+Violation few_transfers(const NodeOnNpu& s) {
+  if (s.input(1).is_constant()) return std::nullopt;
+  const Shape& shape = s.in().shape;
+  const int64_t outer =
+      element_count({shape.begin(), shape.begin() + s.node.as<ops::Gather>()->axis});
+  const TensorType& indices = s.input(1).type;
+  return unless(outer <= 256 && indices.elements() <= UINT16_MAX &&
+                    (indices.dtype == DType::I32 || indices.dtype == DType::I64),
+                "{} and {}", describe(s.in()), describe(indices));
 }
 
 Violation narrow_bias(const NodeOnNpu& s) {
@@ -46,8 +59,14 @@ Constraints make_constraints() {
         few_products},
        {compiler::weighted_operators(), "with 8-bit inputs, a bias must fit 32 bits",
         "quantise its weights with a wider scale", narrow_bias}});
-  std::erase_if(all.rules,
-                [](const Constraint& rule) { return rule.operators == OperatorNames{"ArgMax"}; });
+  std::erase_if(all.rules, [](const Constraint& rule) {
+    return rule.operators == OperatorNames{"ArgMax"} || rule.operators == OperatorNames{"Gather"};
+  });
+  all.rules.push_back({{"Gather"},
+                       "indices that are not constant must be at most 65535 of int32 or int64, "
+                       "with 256 positions before their axis",
+                       "freeze them before the export, or split the layer",
+                       few_transfers});
   all.rules.push_back({{"ArgMax"},
                        "an arg-max may be over 32768 elements, with {extent} after its axis",
                        "cut the model before it with --outputs",

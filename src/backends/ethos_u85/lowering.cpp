@@ -20,6 +20,7 @@ class ChainingLowerer final : public compiler::Lowerer {
     abilities.resizes = true;
     abilities.has_arg_max = true;
     abilities.has_built_in_sigmoid = false;
+    abilities.most_int16_multiplier = INT16_MAX;
     abilities.most_links = kMostLinks;
     abilities.most_chain_inputs = kMostChainInputs;
   }
@@ -37,8 +38,6 @@ class ChainingLowerer final : public compiler::Lowerer {
   }
 
   void describe_weights(const Weights& weights, Matrix& matrix) const override {
-    matrix.has_long_scales = std::ranges::any_of(
-        weights.scales, [](Scale scale) { return scale.multiplier > INT16_MAX; });
     if (matrix.kind != Matrix::Kind::Conv) return;
     matrix.weight_bits = std::max(fast_weight_bits(weights.values), 4);
     matrix.is_sparse = is_sparse(weights.values, matrix.input.shape.channels);

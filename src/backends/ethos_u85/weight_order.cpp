@@ -160,6 +160,7 @@ Bytes encode_records(const Matrix& matrix, const Weights& weights) {
   Bytes records(round_up(std::ssize(weights.bias), granule) * kRecordBytes);
   for (size_t i = 0; i < weights.bias.size(); ++i) {
     uint8_t* record = &records[i * kRecordBytes];
+    TG_ASSERT(weights.scales[i].multiplier >> (8 * (kShiftByte - size) - 1) == 0);
     std::memcpy(record, &weights.bias[i], size);
     std::memcpy(record + size, &weights.scales[i].multiplier, kShiftByte - size);
     record[kShiftByte] = static_cast<uint8_t>(weights.scales[i].shift);
@@ -203,10 +204,11 @@ bool is_sparse(std::span<const int16_t> weights, int64_t input_channels) {
 
 EncodedWeights encode_weights(const Matrix& matrix, const Weights& weights,
                               const Configuration& size) {
-  const WeightOrder order(matrix, size);
-  const bool is_fast = matrix.blocking.has_fast_weights;
   EncodedWeights encoded;
   encoded.channel_scales = {append_stream(encoded.bytes, encode_records(matrix, weights))};
+  if (!matrix.has_weights()) return encoded;
+  const WeightOrder order(matrix, size);
+  const bool is_fast = matrix.blocking.has_fast_weights;
   std::vector<int16_t> all(is_fast ? order.streams() * order.length() : 0);
   for (int64_t stream = 0; stream < order.streams(); ++stream) {
     std::vector<int16_t> ordered(order.length());

@@ -38,6 +38,8 @@ class Lowerer {
     bool resizes = false;
     bool has_arg_max = false;
     bool has_built_in_sigmoid = true;  ///< Otherwise int16 sigmoid and tanh read a table.
+    /// The largest multiplier of a channel whose weights meet int16 inputs.
+    int64_t most_int16_multiplier = UINT32_MAX;
     int64_t most_links = 0;
     int64_t most_chain_inputs = 0;  ///< The maps that a kernel and its links may read from memory.
   };

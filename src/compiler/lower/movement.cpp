@@ -48,6 +48,30 @@ std::vector<Run> fewest_runs(const Shape& indices) {
   return best;
 }
 
+/// The indices are known only at run time, so the DMA follows them.
+void gather_by_transfers(Emitter& e, int64_t axis) {
+  using enum Vector::Kind;
+  const Shape& shape = e.input_type().shape;
+  const int64_t outer = element_count({shape.begin(), shape.begin() + axis});
+  const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
+  const int64_t count = e.input_type(1).elements();
+  // An index that is in range lies in the low word of an int64, and counts from the end if
+  // negative.
+  const int64_t words = byte_width(e.input_type(1).dtype) / 4;
+  const View given = View::dense(e.input(1).buffer, DType::I32, 0, {count, words}).slice(1, 0, 1);
+  const View signs = e.wide(ShiftRight, given, 31, Finish::scaled({}, Rounding::Floor));
+  const View indices = e.wide(Sub, given, e.wide(Mul, signs, shape[axis]));
+  Matrix gather;
+  gather.kind = Matrix::Kind::Gather;
+  gather.factor = indices.reshaped({1, count, 1}).map();
+  for (int64_t index = 0; index < outer; ++index) {
+    gather.input = e.input().reshaped({outer, shape[axis], inner}).slice(0, index, 1).map();
+    gather.output = e.output().reshaped({outer, count, inner}).slice(0, index, 1).map();
+    e.emit(gather, Finish::scaled({}));
+  }
+  e.method = "as an indexed transfer";
+}
+
 }  // namespace
 
 void pad_with(Emitter& e, const View& in, const Shape& before, double value, const View& out) {
@@ -168,6 +192,7 @@ void lower_pad(Emitter& e) {
 
 void lower_gather(Emitter& e) {
   const int64_t axis = e.node.as<ops::Gather>()->axis;
+  if (!e.graph.values[e.node.inputs[1]].is_constant()) return gather_by_transfers(e, axis);
   Shape shape = e.input_type().shape;
   std::vector<Shape> indices(shape.size());
   indices[axis] = e.graph.values[e.node.inputs[1]].constant().ints();

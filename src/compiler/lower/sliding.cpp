@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/half.hpp"
 #include "compiler/lower/operators.hpp"
@@ -51,6 +52,29 @@ View pad_in_memory_if_needed(Emitter& e, Sliding& sliding, const View& in, const
   return padded;
 }
 
+/// For multipliers that are too long for their kernel: it gives plain int32 sums, and a second one
+/// scales them.
+void slide_and_rescale(Emitter& e, Sliding sliding, const View& in, const View& out) {
+  Weights unscaled = *sliding.weights;
+  const std::vector<Scale> scales =
+      std::exchange(unscaled.scales, std::vector<Scale>(unscaled.bias.size()));
+  Finish finish = std::exchange(sliding.finish, Finish::scaled({}));
+  sliding.weights = std::make_shared<const Weights>(std::move(unscaled));
+  const View sums = e.temporary(DType::I32, out.shape);
+  slide(e, sliding, in, sums);
+  if (std::ranges::count(scales, scales[0]) == std::ssize(scales)) {
+    finish.stage.scale = {1, scales[0].shift};
+    return e.binary(Vector::Kind::Mul, sums, e.number(scales[0].multiplier), out, finish);
+  }
+  Matrix load;
+  load.kind = Matrix::Kind::Load;
+  load.loads_accumulators = true;
+  load.addend = sums.map();
+  load.output = out.map();
+  e.emit(load, finish,
+         std::make_shared<const Weights>(Weights{{}, std::vector<int64_t>(scales.size()), scales}));
+}
+
 }  // namespace
 
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
@@ -70,6 +94,12 @@ std::vector<int16_t> half_weights(std::span<const float> reals, DType type) {
 }
 
 void slide(Emitter& e, const Sliding& given, const View& unpadded, const View& out) {
+  const auto is_long = [&](Scale scale) {
+    return scale.multiplier > e.lowerer.abilities.most_int16_multiplier;
+  };
+  if (given.weights && unpadded.type == DType::I16 &&
+      std::ranges::any_of(given.weights->scales, is_long))
+    return slide_and_rescale(e, given, unpadded, out);
   Sliding sliding = given;
   const View in = pad_in_memory_if_needed(e, sliding, unpadded, out);
   if ((sliding.y.stride > e.limits.stride && out.shape[0] > 1) ||

@@ -43,12 +43,10 @@ void ConstantPool::relocate(Program& program, const Moves& moves) {
   };
   for (Instruction& instruction : program.instructions) {
     for (FeatureMap* map : maps_of(instruction)) move(map->region, map->base[0]);
-    for (ByteRange* stream : streams_of(instruction)) {
+    for (ByteRange* range : ranges_of(instruction)) {
       // An empty stream may lie at the end of its buffer, which is the start of another.
-      if (stream->size > 0) move(stream->region, stream->offset);
+      if (range->size > 0) move(range->region, range->offset);
     }
-    if (auto* transfer = std::get_if<Transfer>(&instruction.what))
-      move(transfer->from.region, transfer->from.offset);
   }
 }
 

@@ -29,7 +29,8 @@ class LayoutSearch {
         for (const FeatureMap* map : maps_of(task.instruction)) {
           const BufferId id = map->region;
           users_[id].push_back(tasks_.size());
-          free_[id] = free_[id] && as_nhcwb16(*map, buffers_[id], map == &task.output());
+          free_[id] = free_[id] && !as_transfer(task.instruction) &&
+                      as_nhcwb16(*map, buffers_[id], map == &task.output());
         }
         tasks_.push_back(&task);
       }

@@ -100,11 +100,7 @@ void relocate(Instruction& instruction, const Buffers& buffers, const Allocation
     map->base[0] += allocation.offsets[map->region];
     map->region = buffers[map->region].region;
   }
-  for (ByteRange* stream : streams_of(instruction)) move(*stream);
-  if (auto* transfer = std::get_if<Transfer>(&instruction.what)) {
-    move(transfer->from);
-    move(transfer->to);
-  }
+  for (ByteRange* range : ranges_of(instruction)) move(*range);
 }
 
 }  // namespace

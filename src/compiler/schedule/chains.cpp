@@ -70,7 +70,7 @@ class Chain {
 
 bool can_start_chain(const Task& task) {
   const auto* matrix = task.instruction.as<Matrix>();
-  return task.output().order == Order::Hwc && !(matrix && matrix->resizes());
+  return task.output().order == Order::Hwc && (!matrix || matrix->kind < Matrix::Kind::Load);
 }
 
 }  // namespace

@@ -120,7 +120,7 @@ class CopyRemover {
                                !(vector && vector->is_real()) &&
                                access.task->instruction.kernel()->stage.function == Function::None;
       const auto* matrix = access.task->instruction.as<Matrix>();
-      const bool takes_order = access.writes() && !(matrix && matrix->resizes());
+      const bool takes_order = access.writes() && (!matrix || matrix->kind < Matrix::Kind::Load);
       if (!moved || (copy.table && !takes_table) || (host.order != Order::Hwc && !takes_order))
         return false;
       moves.emplace_back(access, *moved);

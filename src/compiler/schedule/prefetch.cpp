@@ -222,7 +222,8 @@ class Prefetcher {
       cycles = std::max(cycles, direct + std::min(direct, shared));
     }
     ends_.push_back(start + cycles);
-    step_.program.instructions.push_back(task.instruction);
+    Instruction& sent = step_.program.instructions.emplace_back(task.instruction);
+    if (const std::optional<Transfer> transfer = as_transfer(sent)) sent.what = *transfer;
   }
 
   Step& step_;

@@ -72,7 +72,7 @@ bool can_be_striped(const Instruction& kernel) {
   }
   const auto* matrix = kernel.as<Matrix>();
   if (kernel.kernel()->output.order != Order::Hwc) return false;
-  return !matrix || (matrix->upscale == Matrix::Upscale::None && !matrix->resizes());
+  return !matrix || (matrix->upscale == Matrix::Upscale::None && matrix->kind < Matrix::Kind::Load);
 }
 
 Rows rows_read(const Instruction& kernel, const FeatureMap& input, Rows output) {

@@ -331,7 +331,7 @@ bool is_one_to_one(const Instruction& kernel, const FeatureMap& input) {
   if (output.order != Order::Hwc || is_factor(kernel, input)) return false;
   const Matrix* matrix = window_over(kernel, input);
   if (matrix &&
-      (matrix->resizes() || matrix->has_weights() || matrix->sums_channels() ||
+      (matrix->kind >= Matrix::Kind::Load || matrix->has_weights() || matrix->sums_channels() ||
        matrix->y.taps > 1 || matrix->x.taps > 1 || matrix->upscale != Matrix::Upscale::None))
     return false;
   if (input.type != output.type || input.shape != shape) return false;

@@ -57,9 +57,9 @@ std::string Program::describe(size_t index) const {
 
 std::string_view mnemonic(const Instruction& instruction) {
   static constexpr std::string_view kMatrix[] = {
-      "conv",        "depthwise",       "max_pool",      "sum_pool",  "average_pool",
-      "channel_sum", "product",         "min_pool",      "arg_max_x", "arg_max_y",
-      "load",        "resize_bilinear", "resize_nearest"};
+      "conv",        "depthwise",       "max_pool",       "sum_pool",  "average_pool",
+      "channel_sum", "product",         "min_pool",       "arg_max_x", "arg_max_y",
+      "load",        "resize_bilinear", "resize_nearest", "gather"};
   static constexpr std::string_view kVector[] = {"mul",
                                                  "add",
                                                  "sub",
@@ -183,7 +183,7 @@ std::vector<const FeatureMap*> input_maps(const Instruction& instruction) {
   };
   if (const auto* matrix = instruction.as<Matrix>()) {
     if (matrix->kind != Matrix::Kind::Load) maps.push_back(&matrix->input);
-    if (matrix->kind == Matrix::Kind::Product) maps.push_back(&matrix->factor);
+    if (matrix->has_factor()) maps.push_back(&matrix->factor);
     if (matrix->loads_accumulators) maps.push_back(&matrix->addend);
   }
   if (const auto* vector = instruction.as<Vector>()) add_operands(*vector);

@@ -215,6 +215,9 @@ struct Matrix : Kernel {
     /// outside the input take its edge.
     Bilinear,
     Nearest,  ///< Ties go to the later input.
+    /// Output pixel i is the pixel of the input that element i of `factor` names. Only the
+    /// compiler's tasks have it, as it runs as a Transfer.
+    Gather,
   };
   /// Doubles the input's height and width as it is read, with copies or with zeros.
   enum class Upscale : uint8_t { None, Nearest, Zeros };
@@ -245,9 +248,8 @@ struct Matrix : Kernel {
   Resampling resampling_x;
   // For an instruction set whose streams do not say so themselves.
   int weight_bits = 8;
-  bool shares_scale = false;     ///< All channels have the same.
-  bool has_long_scales = false;  ///< A channel's multiplier has more than 15 bits.
-  bool is_sparse = false;        ///< Two of every four weights along the input channels are zero.
+  bool shares_scale = false;  ///< All channels have the same.
+  bool is_sparse = false;     ///< Two of every four weights along the input channels are zero.
 
   bool has_weights() const { return kind == Kind::Conv || kind == Kind::Depthwise; }
   bool is_padded() const { return y.pad_before || y.pad_after || x.pad_before || x.pad_after; }
@@ -256,6 +258,7 @@ struct Matrix : Kernel {
   bool shares_accumulators() const {
     return resumes_accumulators || keeps_accumulators || loads_accumulators;
   }
+  bool has_factor() const { return kind == Kind::Product || kind == Kind::Gather; }
   bool multiplies() const { return has_weights() || kind == Kind::Product; }
   bool sums_channels() const {
     return kind == Kind::Conv || kind == Kind::ChannelSum || kind == Kind::Product;

@@ -91,7 +91,7 @@ void fields(Visitor& v, Matrix& m) {
          {std::pair("rows", &m.resampling_y), std::pair("columns", &m.resampling_x)})
       v.numbers(name, {1, 1, 0}, axis->numerator, axis->denominator, axis->offset);
   }
-  if (m.kind == Matrix::Kind::Product) {
+  if (m.has_factor()) {
     map_fields(v, "factor", m.factor);
     v.numbers("transposed", {0}, m.factor_is_transposed);
   }
@@ -105,7 +105,6 @@ void fields(Visitor& v, Matrix& m) {
   v.ranges("scales", m.channel_scales);
   v.numbers("weight_bits", {8}, m.weight_bits);
   v.numbers("one_scale", {0}, m.shares_scale);
-  v.numbers("long_scales", {0}, m.has_long_scales);
   v.numbers("sparse", {0}, m.is_sparse);
   v.numbers("resume", {0}, m.resumes_accumulators);
   v.numbers("keep", {0}, m.keeps_accumulators);
@@ -328,7 +327,7 @@ class Setter {
 
 Instruction blank_instruction(std::string_view name) {
   std::vector<Instruction> all{{Transfer{}}, {Wait{}}, {Barrier{}}};
-  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Nearest); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Gather); ++kind) {
     all.emplace_back().what.emplace<Matrix>().kind = static_cast<Matrix::Kind>(kind);
   }
   for (int kind = 0; kind <= static_cast<int>(Vector::Kind::AndNot); ++kind) {

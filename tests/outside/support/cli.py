@@ -12,6 +12,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAM = Path(os.environ.get("TENSORGLASS", ROOT / "build" / "tensorglass"))
 NPUS = [f"ethos-u{name}" for name in ("55-32", "55-64", "55-128", "55-256", "65-256", "65-512")]
+U85S = [f"ethos-u85-{macs}" for macs in (128, 256, 512, 1024, 2048)]
 
 
 def attempt(*arguments):
@@ -47,6 +48,6 @@ def compile_model(model_path, target, out_dir, *flags):
     return json.loads(call(*command))
 
 
-def some_npu(key):
-    """Spreads cases over the six Ethos-U configurations, the same way in every run."""
-    return NPUS[zlib.crc32(str(key).encode()) % len(NPUS)]
+def some_npu(key, among=NPUS):
+    """Spreads cases over Ethos-U configurations, the same way in every run."""
+    return among[zlib.crc32(str(key).encode()) % len(among)]
