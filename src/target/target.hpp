@@ -56,6 +56,15 @@ struct OutputCycles {
   double table = 0;  ///< The least with a table, sigmoid or tanh.
 };
 
+/// How many bytes of each stream can be on their way or waiting to be used; 0 if there is no limit.
+struct ReadBuffers {
+  int64_t inputs = 0;
+  int64_t weights = 0;
+  int64_t fast_weights = 0;
+  int64_t scales = 0;
+  int64_t transfers = 0;
+};
+
 /// How fast the NPU's units are. docs/internals/timing.md says how each enters the model.
 struct Rates {
   double clock_hz = 0;
@@ -68,6 +77,9 @@ struct Rates {
   int64_t port_lanes = 1;  ///< The beats that a port moves in a cycle.
   /// Whether the output unit writes 16 channels of a pixel at a time, in any layout.
   bool writes_in_bricks = false;
+  /// Whether each memory and port serves the units in turn, whatever they get from the others.
+  bool is_round_robin = false;
+  ReadBuffers read_buffers;
   double launch_cycles = 0;         ///< Before a kernel starts.
   double engine_switch_cycles = 0;  ///< More, if it is on another engine than the one before.
   double barrier_cycles = 0;        ///< For a signal from one core to the others.
@@ -127,6 +139,10 @@ struct Memory {
   double picojoules_per_byte = 0;
   /// Its addresses are striped over this many like ports, each with its own transactions in flight.
   int64_t ports = 1;
+  /// It takes no new transaction for so long, once in each period. `bytes_per_cycle` allows for
+  /// that.
+  double pause_cycles = 0;
+  double pause_period_cycles = 1;
 
   int64_t bank_bytes() const { return (*size_bytes + banks - 1) / banks; }
 };

@@ -23,6 +23,12 @@ class BlockedWork : public timing::KernelWork {
 
   Extent input_block_;
   int64_t channel_passes_ = 1;
+  /// So many passes of a block find their input left in the buffer by the block before, if that has
+  /// the same pixels.
+  int64_t kept_passes_ = 0;
+
+ private:
+  timing::Access mean_pass(FeatureMap box, const Extent& origin, const Extent& size) const;
 };
 
 }  // namespace tg::ethos_u

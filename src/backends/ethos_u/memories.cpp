@@ -25,6 +25,11 @@ Memory read_memory(const std::string& name, Section section, const Rates& rates,
   memory.write_latency_cycles = section.number("write_latency_cycles", 0, 1e5);
   memory.reads_in_flight = section.integer("reads_in_flight", 1, 1024);
   memory.writes_in_flight = section.integer("writes_in_flight", 1, 1024);
+  if (section.has("pause_cycles")) memory.pause_cycles = section.number("pause_cycles", 0, 1e5);
+  if (memory.pause_cycles > 0 || section.has("pause_period_cycles")) {
+    memory.pause_period_cycles =
+        section.number("pause_period_cycles", memory.pause_cycles + 1, 1e9);
+  }
   if (section.has("picojoules_per_byte"))
     memory.picojoules_per_byte = section.number("picojoules_per_byte", 0, 1e4);
   section.finish();

@@ -131,7 +131,7 @@ std::string memory_text(const std::string& name, const std::string& area, int po
   return fmt::format(
       "\n[memory.{}]\nsize_bytes = {}\nexternal = {}\nport = {}\nbytes_per_cycle = {:g}\n"
       "burst_bytes = {}\nread_latency_cycles = {}\nwrite_latency_cycles = {}\n"
-      "reads_in_flight = {}\nwrites_in_flight = {}\n",
+      "reads_in_flight = {}\nwrites_in_flight = {}\npause_cycles = 0\n",
       name, size, area == "Dram" || area == "OffChipFlash", port,
       static_cast<double>(beat_bytes) * (system.has(scale) ? system.number(scale, 1e-4, 16) : 1),
       std::max<int64_t>(system.count_or(area + "_burst_length", 4096, 1), 1),

@@ -29,12 +29,20 @@ OutputCycles read_output_cycles(Section section) {
   return output;
 }
 
-void read_rates(Section section, Rates& rates) {
+void read_rates(Section section, int64_t arrays, Rates& rates) {
   rates.beat_bytes = section.power_of_two("beat_bytes", 1, 256);
   rates.max_burst_bytes = section.power_of_two("max_burst_bytes", rates.beat_bytes, 4096);
   rates.weights_per_cycle = section.number("weights_per_cycle", 0.1, 1e4);
   rates.depthwise_slowdown = section.integer("depthwise_slowdown", 1, 1024);
   rates.least_pool_cycles = section.integer("least_pool_cycles", 1, 1024);
+  // The file may leave these three out. The defaults are those of ethos-u55-128.toml.
+  int64_t weight_buffer = 1536;
+  int64_t scale_buffer = 256;
+  rates.launch_cycles = 50;
+  section.take_integer("weight_buffer_bytes", weight_buffer, 16, 1 << 20);
+  section.take_integer("scale_buffer_bytes", scale_buffer, 16, 1 << 20);
+  section.take_number("launch_cycles", rates.launch_cycles, 0, 1e6);
+  rates.read_buffers = {.weights = weight_buffer * arrays, .scales = scale_buffer * arrays};
   section.finish();
 }
 
@@ -51,9 +59,10 @@ void read_npu(Section& top, Section& section, Target& target) {
   npu.transfers_in_flight = section.integer("transfers_in_flight", 1, 2);
   npu.local_memory = read_local_memory(section.section("local_memory"));
   npu.limits = read_limits(section.section("limits"));
-  read_rates(section.section("rates"), npu.rates);
+  read_rates(section.section("rates"), npu.arrays, npu.rates);
   npu.rates.output = read_output_cycles(section.section("output_cycles_per_element"));
   npu.rates.writes_in_bricks = true;
+  npu.rates.is_round_robin = true;
   npu.has_counters = true;
   // Peaks are stated in products of 8 bits, whatever the integers are.
   for (const NumberType type : {NumberType::Int4, NumberType::Int8, NumberType::Int16})

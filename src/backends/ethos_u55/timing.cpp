@@ -80,8 +80,10 @@ class Work final : public BlockedWork {
       const double slots = padded_weights_ * share * real(depthwise ? rates.depthwise_slowdown : 1);
       work.mac_cycles = slots * pixels * width / macs_per_cycle;
       work.decoder_cycles = slots / (rates.weights_per_cycle * real(npu_.arrays));
-      work.weights = share_of(matrix_->weights, share / real(passes_));
-      work.scales = share_of(matrix_->channel_scales, share);
+      work.weights = memories_.through(share_of(matrix_->weights, share / real(passes_)),
+                                       rates.read_buffers.weights);
+      work.scales =
+          memories_.through(share_of(matrix_->channel_scales, share), rates.read_buffers.scales);
     } else if (matrix_->kind == Matrix::Kind::ChannelSum) {
       const double inputs = real(taps * channel_passes_ * input_block_.channels);
       work.mac_cycles = pixels * channels * inputs * width / macs_per_cycle;

@@ -39,7 +39,9 @@ constexpr Configuration kConfigurations[] = {
      .output_bytes = 2 * kKib,
      .chain_slot_bytes = 128,
      .sram_ports_log2 = 1,
-     .external_ports_log2 = 0},
+     .external_ports_log2 = 0,
+     .read_buffers =
+         {.inputs = 1664, .weights = 2048, .fast_weights = 2048, .scales = 256, .transfers = 1024}},
     {.macs = 256,
      .weight_decoders = 1,
      .micro_blocks = k256,
@@ -48,7 +50,9 @@ constexpr Configuration kConfigurations[] = {
      .output_bytes = 2 * kKib,
      .chain_slot_bytes = 256,
      .sram_ports_log2 = 1,
-     .external_ports_log2 = 0},
+     .external_ports_log2 = 0,
+     .read_buffers =
+         {.inputs = 2048, .weights = 2048, .fast_weights = 2048, .scales = 256, .transfers = 1664}},
     {.macs = 512,
      .weight_decoders = 2,
      .micro_blocks = k512,
@@ -57,7 +61,9 @@ constexpr Configuration kConfigurations[] = {
      .output_bytes = 4 * kKib,
      .chain_slot_bytes = 512,
      .sram_ports_log2 = 1,
-     .external_ports_log2 = 0},
+     .external_ports_log2 = 0,
+     .read_buffers =
+         {.inputs = 2048, .weights = 4096, .fast_weights = 4096, .scales = 256, .transfers = 2048}},
     {.macs = 1024,
      .weight_decoders = 4,
      .micro_blocks = k1024,
@@ -66,7 +72,9 @@ constexpr Configuration kConfigurations[] = {
      .output_bytes = 4 * kKib,
      .chain_slot_bytes = 1024,
      .sram_ports_log2 = 1,
-     .external_ports_log2 = 1},
+     .external_ports_log2 = 1,
+     .read_buffers =
+         {.inputs = 4096, .weights = 6656, .fast_weights = 3328, .scales = 256, .transfers = 4096}},
     {.macs = 2048,
      .weight_decoders = 4,
      .micro_blocks = k2048,
@@ -75,7 +83,9 @@ constexpr Configuration kConfigurations[] = {
      .output_bytes = 8 * kKib,
      .chain_slot_bytes = 2048,
      .sram_ports_log2 = 2,
-     .external_ports_log2 = 1},
+     .external_ports_log2 = 1,
+     .read_buffers =
+         {.inputs = 4096, .weights = 8192, .fast_weights = 4096, .scales = 256, .transfers = 4096}},
 };
 
 }  // namespace

@@ -42,6 +42,7 @@ struct Configuration {
   int64_t chain_slot_bytes;
   int sram_ports_log2;
   int external_ports_log2;
+  ReadBuffers read_buffers;
 };
 
 std::span<const Configuration> configurations();
@@ -67,7 +68,6 @@ struct Description {
   double zeros_per_cycle = 0;       ///< What one standard decoder makes of a long run of zeros.
   double fast_bytes_per_cycle = 0;  ///< The codes that the fast decoder reads.
   double fast_weights_per_cycle = 0;
-  double depthwise_cycles = 0;  ///< For a micro-block and ten taps.
 };
 
 inline const Description& description_of(const Npu& npu) {

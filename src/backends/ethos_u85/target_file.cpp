@@ -26,7 +26,8 @@ void read_rates(Section section, Rates& rates, Description& own) {
   own.zeros_per_cycle = rate("zeros_per_cycle");
   own.fast_bytes_per_cycle = rate("fast_bytes_per_cycle");
   own.fast_weights_per_cycle = rate("fast_weights_per_cycle");
-  own.depthwise_cycles = rate("depthwise_cycles");
+  rates.launch_cycles = section.number("launch_cycles", 0, 1e6);
+  rates.read_buffers = own.configuration->read_buffers;
   section.finish();
 }
 
@@ -55,6 +56,7 @@ void read_npu(Section& top, Section& section, Target& target) {
   read_rates(section.section("rates"), npu.rates, own);
   own.output = read_output_rates(section.section("output_cycles_per_element"));
   npu.rates.writes_in_bricks = true;
+  npu.rates.is_round_robin = true;
   npu.has_counters = true;
   // Peaks are stated in products of 8 bits, whatever the integers are.
   for (const NumberType type : {NumberType::Int4, NumberType::Int8, NumberType::Int16})

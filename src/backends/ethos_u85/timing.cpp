@@ -63,10 +63,7 @@ double over_pieces(const Matrix& matrix, const Steps& steps) {
 double micro_block_cycles(const Matrix& matrix, const Npu& npu) {
   const Configuration& size = configuration_of(npu);
   const double width = byte_width(matrix.input.type);
-  if (matrix.kind == Matrix::Kind::Depthwise) {
-    return width * description_of(npu).depthwise_cycles *
-           over_pieces(matrix, [](int64_t taps) { return real(ceil_div(taps, 10)); });
-  }
+  // Depthwise kernels take one tap in a cycle, as pooling does.
   if (!matrix.sums_channels()) {
     return width * over_pieces(matrix, [&](int64_t taps) {
              return real(std::max(taps, npu.rates.least_pool_cycles));
@@ -75,8 +72,10 @@ double micro_block_cycles(const Matrix& matrix, const Npu& npu) {
   const bool is_sparse = matrix.blocking.skips_zeros;
   const double lanes =
       real(size.macs / matrix.blocking.micro_block.elements()) * (is_sparse ? 2 : 1) / width;
-  const double inputs =
-      real(round_up(matrix.input.shape.channels, input_channels_per_pass(matrix, size)));
+  // The last pass is cut short if it has few channels.
+  const int64_t granule =
+      std::min<int64_t>(input_channels_per_pass(matrix, size), is_sparse ? 64 : 32);
+  const double inputs = real(round_up(matrix.input.shape.channels, granule));
   // Taps go in groups, and the last group is not cut shorter than two fifths.
   const int64_t group = matrix.traversal == Matrix::Traversal::ChannelsFirst ? 1
                         : is_sparse                                          ? 10
@@ -112,6 +111,11 @@ class Work final : public BlockedWork {
         output_cycles_per_element_(output_cycles_per_element(kernel, description_of(npu).output)) {
     if (!matrix_ || matrix_->resizes() || matrix_->kind == Matrix::Kind::Load) return;
     micro_block_cycles_ = micro_block_cycles(*matrix_, npu);
+    if (matrix_->sums_channels()) {
+      // Every second block takes its passes backwards, and so starts with those that are left.
+      kept_passes_ = configuration_of(npu).input_bytes /
+                     (input_block_.elements() * byte_width(matrix_->input.type));
+    }
     if (matrix_->has_weights()) decoder_cycles_ = decoder_cycles(*matrix_, npu);
   }
 
@@ -121,6 +125,7 @@ class Work final : public BlockedWork {
     const int64_t channels = round_up(size.channels, micro.channels);
     const double share =
         real(channels) / real(round_up(kernel.output.shape.channels, micro.channels));
+    const ReadBuffers& buffers = npu_.rates.read_buffers;
     BlockWork work;
     add_inputs(origin, size, work);
     if (matrix_) {
@@ -128,10 +133,13 @@ class Work final : public BlockedWork {
                                    ceil_div(size.width, micro.width) * channels / micro.channels;
       work.mac_cycles = real(micro_blocks) * micro_block_cycles_ / real(passes_);
       work.decoder_cycles = share * decoder_cycles_ / real(passes_);
-      work.weights = share_of(matrix_->weights, share / real(passes_));
+      work.weights = memories_.through(
+          share_of(matrix_->weights, share / real(passes_)),
+          kernel.blocking.has_fast_weights ? buffers.fast_weights : buffers.weights);
     }
     if (!writes_output(instruction_)) return work;
-    if (matrix_) work.scales = share_of(matrix_->channel_scales, share);
+    if (matrix_)
+      work.scales = memories_.through(share_of(matrix_->channel_scales, share), buffers.scales);
     work.output = memories_.access(kernel.output.crop(origin, size), Direction::Write);
     work.output_cycles = real(size.pixels() * round_up(size.channels, npu_.micro_block.channels)) *
                          output_cycles_per_element_;

@@ -94,6 +94,10 @@ void Core::start_input() {
   upcoming_.reset();
   if (pass.closes_kernel) previous_kernel_ = pass.instruction;
   begin(input_, pass.work.input_cycles * pass.passes);
+  const double now = ledger_.clock.now;
+  const double latency = pass.work.input_latency();
+  input_.least_cycles =
+      inputs_.wait(pass.work.input_buffer_cycles() * pass.passes, latency, now, now + latency);
   ledger_.move(input_, pass.instruction, Stream::Input, pass.work.inputs[0], pass.passes);
   ledger_.move(input_, pass.instruction, Stream::SecondInput, pass.work.inputs[1], pass.passes);
   ledger_.move(input_, pass.instruction, Stream::ThirdInput, pass.work.inputs[2], pass.passes);
@@ -106,8 +110,15 @@ void Core::start_array() {
   if (pass.opens_block && summed_.size() >= kBuffers) return;
   const BlockWork& work = pass.work;
   InstructionTime& time = ledger_.time_of(pass.instruction);
-  if (!ledger_.clock.has_come(time.start + work.weights.latency)) return;
-  begin(array_, std::max(work.mac_cycles, work.decoder_cycles) * pass.passes);
+  const Access& weights = work.weights;
+  // A read buffer fills while the kernel still waits for the one before.
+  const double asked = weights.buffer_fills > 0 ? time.issued : time.start;
+  if (!ledger_.clock.has_come(asked + weights.latency)) return;
+  const double own = std::max(work.mac_cycles, work.decoder_cycles);
+  begin(array_, own * pass.passes);
+  array_.least_cycles = std::max(ledger_.model.memories().with_pauses(weights, own) * pass.passes,
+                                 weights_.wait(weights.buffer_cycles() * pass.passes,
+                                               weights.latency, asked, ledger_.clock.now));
   ledger_.move(array_, pass.instruction, Stream::Weights, work.weights, pass.passes);
   time.mac_cycles += work.mac_cycles * pass.passes;
   time.decoder_cycles += work.decoder_cycles * pass.passes;
@@ -121,9 +132,13 @@ void Core::start_output() {
   const auto& [pass, arrival] = output_source().front();
   if ((summed_.empty() && is_matrix(pass)) || !ledger_.clock.has_come(arrival)) return;
   begin(output_, pass.work.output_cycles * pass.blocks);
-  ledger_.move(output_, pass.instruction, Stream::Scales, pass.work.scales, pass.blocks);
+  InstructionTime& time = ledger_.time_of(pass.instruction);
+  const Access& scales = pass.work.scales;
+  output_.least_cycles = scales_.wait(scales.buffer_cycles() * pass.blocks, scales.latency,
+                                      time.issued, ledger_.clock.now);
+  ledger_.move(output_, pass.instruction, Stream::Scales, scales, pass.blocks);
   ledger_.move(output_, pass.instruction, Stream::Output, pass.work.output, pass.blocks);
-  ledger_.time_of(pass.instruction).output_cycles += output_.own_cycles;
+  time.output_cycles += output_.own_cycles;
 }
 
 void Core::advance(double step) {
@@ -177,8 +192,10 @@ void Core::charge(double cycles) {
     const double own = own_share(output_) * cycles;
     const bool starved = lacks_input && summed_.size() < kBuffers;
     spent[work_on(engine_of(kernels_.front()), Spent::OutputUnit)] += own;
-    charge_wait(spent, starved ? Spent::InputReads : Spent::OutputWrites,
-                starved ? input_ : output_, cycles - own);
+    const bool lacks_scales = output_.least_cycles >= output_.cycles_alone();
+    const Spent held = lacks_scales ? Spent::WeightReads : Spent::OutputWrites;
+    charge_wait(spent, starved ? Spent::InputReads : held, starved ? input_ : output_,
+                cycles - own);
   } else if (lacks_input) {
     charge_wait(spent, Spent::InputReads, input_, cycles);
   } else {

@@ -39,6 +39,21 @@ class Core {
     double time = 0;
   };
 
+  /// A stream that reads ahead of its unit by at most its buffer, which is one round trip.
+  class ReadAhead {
+   public:
+    /// How long after `now` the stream has brought what takes it `cycles`, if it could not ask for
+    /// that before `known`.
+    double wait(double cycles, double latency, double known, double now) {
+      if (cycles == 0) return 0;
+      due_ = std::max({due_, known, now - latency}) + cycles;
+      return due_ - now;
+    }
+
+   private:
+    double due_ = 0;
+  };
+
   bool is_matrix(const Pass& pass) const {
     return ledger_.instruction(pass.instruction).as<Matrix>();
   }
@@ -59,6 +74,9 @@ class Core {
   Activity& output_;
   std::deque<int64_t> kernels_;
   std::vector<int64_t> issued_;
+  ReadAhead inputs_;
+  ReadAhead weights_;
+  ReadAhead scales_;
 
   // A pass goes through these in order.
   std::deque<Passes> unfetched_;

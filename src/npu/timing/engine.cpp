@@ -142,7 +142,7 @@ class Sequencer {
     if (is_held(next)) return false;
     time.hold = hold_;
     time.waited_for = holder_;
-    time.start = ledger_.clock.now;
+    time.issued = time.start = ledger_.clock.now;
     time.end = kNever;
     if (next.kernel()) {
       by_number_[next.core]->issue(next_);
@@ -213,6 +213,10 @@ Activity transfer_activity(const Transfer& transfer, const Model& model) {
   const auto beat_bytes = static_cast<double>(model.npu().rates.beat_bytes);
   const Access from = memories.access(transfer, Direction::Read);
   Activity activity{true, from.traffic.bytes / beat_bytes, {}, 1};
+  // The last round trip is the latency that follows the activity.
+  activity.least_cycles =
+      memories.through(from, model.npu().rates.read_buffers.transfers).buffer_cycles() -
+      from.latency;
   activity.add(from, 1, memories);
   activity.add(memories.access(transfer, Direction::Write), 1, memories);
   return activity;
@@ -238,7 +242,11 @@ std::vector<Timeline> simulate(std::span<const Program> programs, const Model& m
     for (Sequencer* one : running) one->start_all();
     std::erase_if(running, [](const Sequencer* one) { return one->is_done(); });
     if (running.empty()) break;
-    share(units, model.memories().banks());
+    if (model.npu().rates.is_round_robin) {
+      share_round_robin(units);
+    } else {
+      share(units, model.memories().banks());
+    }
     double step = clock.wake - clock.now;
     for (const Activity& unit : units) {
       if (unit.running) step = std::min(step, unit.left / unit.rate);

@@ -31,6 +31,7 @@ struct Stages {
   double output = 0;
   double steady = 0;
   double turnaround = 0;  ///< Until the block after the next can have its buffers.
+  double head_start = 0;  ///< What a first block gains because its weights' buffer is full.
 };
 
 Stages stages(const BlockWork& work, double passes, bool is_matrix, double cores,
@@ -46,12 +47,19 @@ Stages stages(const BlockWork& work, double passes, bool is_matrix, double cores
   add(work.weights, array);
   add(work.scales, output);
   add(work.output, output);
-  Stages result{input.cycles_alone() + work.input_latency(), array.cycles_alone(),
-                output.cycles_alone()};
+  input.least_cycles = work.input_buffer_cycles() - work.input_latency();
+  array.least_cycles = memories.with_pauses(work.weights, array.own_cycles);
+  // The first scales are read while the array works.
+  output.least_cycles = work.scales.buffer_cycles() - work.scales.latency;
+  const double fed = array.cycles_alone();
+  Stages result{input.cycles_alone() + work.input_latency(),
+                std::max(fed, work.weights.buffer_cycles()), output.cycles_alone()};
+  result.head_start = std::min((result.array - fed) * passes, work.weights.latency);
   // Each of the two input buffers is filled and then used before it can be filled again.
   const double buffer_cycle = result.input + (is_matrix ? result.array : result.output);
-  Activity all{.own_cycles =
-                   std::max({result.array * passes, result.output, buffer_cycle * passes / 2})};
+  Activity all{
+      .own_cycles = std::max({result.array * passes, result.output, buffer_cycle * passes / 2}),
+      .least_cycles = std::max(work.input_buffer_cycles() * passes, work.scales.buffer_cycles())};
   for (size_t i = 0; i < all.load.size(); ++i)
     all.load[i] = (input.load[i] + array.load[i]) * passes + output.load[i];
   result.steady = all.cycles_alone();
@@ -105,7 +113,7 @@ double Model::cycles_alone(const Instruction& instruction, int64_t cores) const 
             cycles.input + cycles.array + cycles.output + one.output.latency +
             (passes - 1) * std::max(cycles.array, cycles.input - one.inputs[0].latency);
         draining = std::max(alone - cycles.steady, 0.0) / 2;
-        if (total == 0) filling = draining;
+        if (total == 0) filling = draining - cycles.head_start;
         // A block at an edge may be too short to hide what is left of the one before.
         total += count * std::max(cycles.steady, least_next);
         least_next = cycles.turnaround - cycles.steady;

@@ -27,6 +27,28 @@ struct Rising {
   double top_level;
 };
 
+Load total_load(std::span<Activity* const> activities) {
+  Load total{};
+  for (const Activity* activity : activities) {
+    for (size_t resource = 0; resource < total.size(); ++resource)
+      total[resource] += activity->load[resource] * activity->rate;
+  }
+  return total;
+}
+
+/// Slows the heaviest users of a resource to equal shares of what the lighter ones leave.
+void deal_out(std::span<Activity*> activities, size_t resource) {
+  const auto use = [&](const Activity* one) { return one->load[resource] * one->rate; };
+  std::ranges::sort(activities, {}, use);
+  double left = 1;
+  auto users = static_cast<double>(activities.size());
+  for (Activity* activity : activities) {
+    if (use(activity) > left / users) activity->rate = left / users / activity->load[resource];
+    left -= use(activity);
+    --users;
+  }
+}
+
 }  // namespace
 
 void Activity::add(const Access& access, double times, const MemorySystem& memories) {
@@ -39,7 +61,7 @@ void Activity::add(const Access& access, double times, const MemorySystem& memor
 }
 
 double Activity::cycles_alone() const {
-  return std::max({own_cycles, port_cycles, heaviest(load), kShortestCycles});
+  return std::max({own_cycles, least_cycles, port_cycles, heaviest(load), kShortestCycles});
 }
 
 void share(std::span<Activity> activities, int banks) {
@@ -90,6 +112,37 @@ void share(std::span<Activity> activities, int banks) {
     for (const size_t resource : std::span(scarce).first(scarce_count))
       taken[resource] += load_on(resource, settled) * settled.rate;
     *next = *--end;
+  }
+}
+
+void share_round_robin(std::span<Activity> activities) {
+  TG_ASSERT(activities.size() <= kMostActivities);
+  constexpr double kFull = 1 + 1e-9;
+  std::array<Activity*, kMostActivities> room;
+  size_t count = 0;
+  for (Activity& activity : activities) {
+    if (!activity.running) continue;
+    activity.rate = 1 / activity.cycles_alone();
+    room[count++] = &activity;
+  }
+  const std::span running(room.data(), count);
+  // Rates only fall, so no resource is dealt out twice.
+  Load total = total_load(running);
+  int dealt = 0;
+  for (; heaviest(total) > kFull; ++dealt) {
+    deal_out(running, std::ranges::max_element(total) - total.begin());
+    total = total_load(running);
+  }
+  if (dealt < 2) return;
+  // What a later resource has made one give up of an earlier goes to those that can use it.
+  for (Activity* activity : running) {
+    double gain = 1 / activity->cycles_alone() - activity->rate;
+    for (size_t resource = 0; resource < total.size(); ++resource) {
+      if (activity->load[resource] > 0)
+        gain = std::min(gain, (1 - total[resource]) / activity->load[resource]);
+    }
+    activity->rate += std::max(gain, 0.0);
+    total = total_load(running);
   }
 }
 

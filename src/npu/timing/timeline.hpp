@@ -18,7 +18,7 @@ enum class Spent : uint8_t {
   OutputWrites,
   Transfer,  ///< No kernel was in flight while a transfer ran.
   Commands,  ///< Nothing was in flight while commands were read.
-  // On described NPUs only.
+  // All but Launch are on described NPUs only.
   VectorUnit,
   ScalarUnit,
   BankConflicts,
@@ -68,7 +68,8 @@ struct StreamTraffic {
 struct InstructionTime {
   static constexpr int64_t kNobody = -1;
 
-  double ready = 0;  ///< When its commands have been read.
+  double ready = 0;   ///< When its commands have been read.
+  double issued = 0;  ///< When it has left the command queue.
   double start = 0;
   double end = 0;  ///< When its last byte is written.
   Hold hold = Hold::None;

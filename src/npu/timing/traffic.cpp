@@ -6,6 +6,18 @@
 #include "base/math.hpp"
 
 namespace tg::timing {
+namespace {
+
+/// The factor by which a memory's pauses slow a unit that uses up its buffer in `buffer_cycles`.
+double pause_factor(const Memory& memory, double latency, double buffer_cycles) {
+  if (memory.pause_cycles == 0) return 1;
+  // What was asked for before a pause still arrives in it, which hides this share of a round trip.
+  constexpr double kHiddenShare = 0.25;
+  const double stall = memory.pause_cycles + (1 - kHiddenShare) * latency - buffer_cycles;
+  return 1 / (1 - std::clamp(stall, 0.0, memory.pause_cycles) / memory.pause_period_cycles);
+}
+
+}  // namespace
 
 Access Access::times(double times) const {
   Access result = *this;
@@ -13,7 +25,15 @@ Access Access::times(double times) const {
   result.traffic.add(traffic, times);
   result.memory_cycles *= times;
   result.channel_cycles *= times;
+  result.buffer_fills *= times;
   return result;
+}
+
+void Access::add(const Access& other) {
+  traffic.add(other.traffic);
+  memory_cycles += other.memory_cycles;
+  channel_cycles += other.channel_cycles;
+  buffer_fills += other.buffer_fills;
 }
 
 MemorySystem::MemorySystem(const Target& target)
@@ -58,7 +78,9 @@ Access MemorySystem::access(int index, const Runs& runs, Direction direction) co
   traffic.bytes = runs.count * static_cast<double>(runs.length);
   traffic.beats = runs.count * touched(memory.beat_bytes);
   traffic.transactions = runs.count * touched(memory.max_burst_bytes);
-  result.latency = reads ? memory.read_latency_cycles : memory.write_latency_cycles;
+  const double latency = reads ? memory.read_latency_cycles : memory.write_latency_cycles;
+  const double pauses = pause_factor(memory, latency, latency);
+  result.latency = latency * pauses;
   const auto least_burst =
       static_cast<double>(std::min(memory.burst_bytes, memory.max_burst_bytes));
   result.memory_cycles = std::max(traffic.beats * static_cast<double>(memory.beat_bytes),
@@ -80,7 +102,7 @@ Access MemorySystem::access(int index, const Runs& runs, Direction direction) co
     const auto in_flight =
         static_cast<double>(reads ? memory.reads_in_flight : memory.writes_in_flight) * ports;
     result.channel_cycles =
-        std::max(traffic.beats / (port_lanes_ * ports),
+        std::max(traffic.beats * pauses / (port_lanes_ * ports),
                  (traffic.transactions * result.latency + traffic.beats) / in_flight);
   }
   traffic.cycles = std::max(result.memory_cycles, result.channel_cycles);
@@ -136,6 +158,21 @@ Access MemorySystem::access(const FeatureMap& box, Direction direction) const {
   Access result = access(memory_of(box.region), runs, direction);
   result.traffic.bytes = static_cast<double>(shape.elements() * width);
   return result;
+}
+
+Access MemorySystem::through(Access access, int64_t buffer_bytes) const {
+  if (access.memory == Access::kLocal || buffer_bytes == 0) return access;
+  access.buffer_fills = access.traffic.beats *
+                        static_cast<double>(memories_[access.memory].beat_bytes) /
+                        static_cast<double>(buffer_bytes);
+  return access;
+}
+
+double MemorySystem::with_pauses(const Access& access, double cycles) const {
+  if (access.buffer_fills == 0) return cycles;
+  const Memory& memory = memories_[access.memory];
+  const double latency = memory.read_latency_cycles;
+  return cycles * pause_factor(memory, latency, std::max(cycles / access.buffer_fills, latency));
 }
 
 void MemorySystem::add_load(const Access& access, double times, Load& load) const {

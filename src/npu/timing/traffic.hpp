@@ -40,13 +40,18 @@ struct Access {
   Traffic traffic;
   double memory_cycles = 0;
   double channel_cycles = 0;
-  double latency = 0;
+  double latency = 0;       ///< With the mean wait for a memory that pauses.
+  double buffer_fills = 0;  ///< How often it fills the read buffer of its stream, if there is one.
   /// In a banked memory, the banks that its bytes are taken to be spread evenly over.
   int first_bank = 0;
   int banks = 0;
 
   /// As if it were made `times` times.
   Access times(double times) const;
+  /// Adds one that goes to the same memory.
+  void add(const Access& other);
+  /// Each filling of a read buffer is a round trip, so its stream can be no faster than this.
+  double buffer_cycles() const { return buffer_fills * latency; }
 };
 
 class MemorySystem {
@@ -66,6 +71,10 @@ class MemorySystem {
   Access access(const Transfer& transfer, Direction direction) const;
   /// All elements of `box`.
   Access access(const FeatureMap& box, Direction direction) const;
+  /// `access`, when it goes through a read buffer of that size. 0 stands for none.
+  Access through(Access access, int64_t buffer_bytes) const;
+  /// What `cycles` of work on a stream become, if the memory's pauses let its buffer run dry.
+  double with_pauses(const Access& access, double cycles) const;
   void add_load(const Access& access, double times, Load& load) const;
   /// The banks of the one memory that may have any.
   int banks() const { return static_cast<int>(memories_[0].banks); }

@@ -19,6 +19,10 @@ struct BlockWork {
   double output_cycles = 0;
 
   double input_latency() const { return std::ranges::max(inputs, {}, &Access::latency).latency; }
+  /// The inputs share one read buffer.
+  double input_buffer_cycles() const {
+    return inputs[0].buffer_cycles() + inputs[1].buffer_cycles() + inputs[2].buffer_cycles();
+  }
 };
 
 inline double real(int64_t value) { return static_cast<double>(value); }
@@ -31,7 +35,7 @@ class KernelWork {
   int64_t passes() const { return passes_; }
   virtual BlockWork block(const Extent& origin, const Extent& size) const = 0;
   /// What the kernel is expected to lose before its first block, whatever runs around it.
-  virtual double launch_cycles() const { return 0; }
+  virtual double launch_cycles() const { return npu_.rates.launch_cycles; }
 
  protected:
   /// The arguments must outlive it.
