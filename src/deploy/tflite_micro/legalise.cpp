@@ -14,6 +14,7 @@
 #include "graph/nested.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
+#include "graph/ops/gather.hpp"
 #include "graph/ops/loop.hpp"
 #include "legalise/host/rewrites.hpp"
 #include "passes/decompose.hpp"
@@ -171,8 +172,13 @@ class HostLegaliser {
       }
     });
     run_rules(graph, kHostRules, is_refused);
-    run_rules(graph, kGuardRules,
-              [&](const View&, const Node& node) { return !guarded_.contains(node.op); });
+    run_rules(graph, kGuardRules, [&](const View& view, const Node& node) {
+      if (guarded_.contains(node.op)) return false;
+      // An NPU that gathers counts negative indices from the end itself.
+      if (!node.as<ops::Gather>()) return true;
+      const Graph alone = alone_in(view, node);
+      return options_.off_board.contains(node.op) || is_on_host(alone, alone.nodes[0], false);
+    });
   }
 
   void set_arithmetic(Graph& graph, Node& node) {

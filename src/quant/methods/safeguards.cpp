@@ -207,9 +207,10 @@ void Safeguards::guard_normalisations(const Graph& graph, const Statistics& stat
   for (const Node& node : graph.nodes) {
     if (node.as<LayerNorm>()) streams.push_back(node.inputs[0]);
   }
-  // A variance spans more than 8 bits hold, and that of a stream with huge numbers more than 16.
-  const bool needs_floats =
-      guard_streams(graph, statistics, streams, dialect) || dialect == Dialect::Qdq;
+  // A variance spans more than 8 bits hold, and that of a stream with huge numbers more than 16,
+  // unless one operator keeps it in 32.
+  const bool has_outliers = guard_streams(graph, statistics, streams, dialect);
+  const bool needs_floats = (has_outliers && !numbers_.has_normalise) || dialect == Dialect::Qdq;
   if (!needs_floats && !numbers_.offers(Precision::Int16)) return;
   for (const Normalisation& one : found) {
     const auto strains = [&](int node) {
@@ -273,6 +274,8 @@ bool Safeguards::guard_streams(const Graph& graph, const Statistics& statistics,
       has_float_sums_
           ? "only the layers with weights and the products of queries and keys read 8 bits, and "
             "all else is float"
+      : numbers_.has_normalise
+          ? "all but the products of two activations runs in int16"
           : "LayerNorms run in float, and all else but the products of two activations in int16"));
   return true;
 }

@@ -8,7 +8,7 @@ from vela import compile_with_vela
 
 import cli
 
-TARGETS = ["ethos-u55-64", "ethos-u55-128", "ethos-u65-512"]
+TARGETS = ["ethos-u55-64", "ethos-u55-128", "ethos-u65-512", "ethos-u85-128", "ethos-u85-1024"]
 DMA_WAIT, PMU_MASK, HAS_DATA = 0x11, 0x13, 0x4000
 
 

@@ -52,11 +52,11 @@ def network(layers, dtype="int8"):
     return b.finish(layers(b))
 
 
-def build_under_random_cap(case, path, seed):
+def build_under_random_cap(case, path, seed, target=None):
     """Builds for one of the NPUs, mostly under a tight cap, and gives that target."""
-    target = cli.some_npu(seed)
+    target = target or cli.some_npu(seed)
     most = inspect(path, *ALL_ON_NPU, target=target)["sram_bytes"]
-    least = 0 if "u65" in target else least_size(path, "--sram", *ALL_ON_NPU, target=target)
+    least = 0 if "u55" not in target else least_size(path, "--sram", *ALL_ON_NPU, target=target)
     cap = least + int(np.random.default_rng(seed).uniform() ** 3 * max(most - least, 0))
     assert build(case, path, *ALL_ON_NPU, "--sram", cap, target=target)["sram_bytes"] <= cap
     return target

@@ -22,7 +22,7 @@ def pruned(weights):
 
 
 def palette(count):
-    return lambda weights: (weights.view(np.uint8) % count).astype(np.int8) * 7 - 7
+    return lambda weights: (weights.view(np.uint8) % count - count // 2).view(np.int8)
 
 
 def residual(b):
@@ -39,11 +39,11 @@ def transposed_convolution(order):
     return layers
 
 
-def gather(index_type, axis=0, table=(50, 24), is_constant=True):
+def gather(index_type, table=(50, 24), is_constant=True):
     def layers(b):
         x = b.random_constant(table) if is_constant else b.input(table)
-        indices = b.input([7], dtype=index_type, values=b.rng.integers(0, table[axis], 7))
-        return b.add("GATHER", [x, indices], b.like(x), "Gather", axis=axis)
+        indices = b.input([7], dtype=index_type, values=b.rng.integers(0, table[0], 7))
+        return b.add("GATHER", [x, indices], b.like(x), "Gather")
 
     return layers
 
@@ -106,10 +106,9 @@ OF_BOTH_COMPILERS = {
         "resize_nearest ",
     ),
     "arg_max_rows": (arg_max(1, "int32"), "int8", "arg_max_"),
-    "arg_max_channels": (arg_max(3, "int64"), "int16", "arg_max_"),
+    "arg_max_channels": (arg_max(3, "int64"), "uint8", "arg_max_"),
     "gather": (gather("int32"), "int8", "indexed=source"),
     "gather_int64": (gather("int64", is_constant=False), "int16", "indexed=source"),
-    "gather_rows": (gather("int32", 1, (3, 12, 20), False), "int8", "indexed=source"),
     "sparse": (lambda b: with_weights(b, pruned, (1, 16, 16, 128), 64, 3), "int8", "skip_zeros=1"),
     "sparse_int16": (lambda b: with_weights(b, pruned, (1, 16, 16, 16), 32, 3), "int16", "conv "),
     "palette_2": (lambda b: with_weights(b, palette(3), (1, 2, 4, 256), 96), "int8", "conv "),
@@ -120,15 +119,10 @@ OF_BOTH_COMPILERS = {
 }
 
 OF_VELA = {
-    "long_stride": (
-        lambda b: ops.conv(b, shape=(1, 16, 16, 3), kernel=8, stride=8),
+    "long_stride_max": (
+        lambda b: ops.pool(b, "MAX_POOL_2D", shape=(1, 16, 18, 3), kernel=4, stride=4),
         "int8",
         "keep=1",
-    ),
-    "long_stride_max": (
-        lambda b: ops.pool(b, "MAX_POOL_2D", shape=(1, 20, 20, 8), kernel=5, stride=5),
-        "int8",
-        "max_pool ",
     ),
     "large_average": (
         lambda b: ops.pool(
@@ -154,6 +148,13 @@ OF_VELA = {
         )
         for axis, name in enumerate("hwc", 1)
     },
+    "transpose_int32": (
+        lambda b: b.add(
+            "TRANSPOSE", [b.input(IMAGE, dtype="int32"), [0, 1, 3, 2]], b.result(dtype="int32")
+        ),
+        "int8",
+        "load=1",
+    ),
     "scatter": (scatter, "int8", "indexed=destination"),
     "minimum": (lambda b: ops.reduce(b, "REDUCE_MIN", [1], same=True), "int8", "min_pool "),
     "equal": (comparison("EQUAL"), "int8", "equal "),

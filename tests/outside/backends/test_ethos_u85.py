@@ -1,0 +1,181 @@
+"""The Ethos-U85: Vela's streams prove the decoder, the checkers and the simulator, and those prove
+our own streams, always against LiteRT's reference kernels."""
+
+import json
+import re
+import zlib
+
+import networks
+import numpy as np
+import pytest
+import tflite_layers as ops
+import u85_layers
+from plans import ALL_ON_NPU, build, build_under_random_cap, kernels, network
+from reports import document
+from tflite_builder import operator_names, reference
+from tflite_cases import CASES
+from u85_layers import OF_BOTH_COMPILERS, OF_VELA, case_of
+from vela import compile_with_vela
+
+import cli
+
+QUANTISED = [name for name in CASES if name.endswith(("int8", "int16"))]
+# Here Vela's own lowering differs from the reference kernels, or Vela fails.
+VELA_DIFFERS = re.compile(
+    r".*bias32.*int16|matmul-broadcast|abs-rescaled|(sum|div|cast)-.*uint8|reduce_max-batch2"
+    r"|strided_slice-new_axis|resize_nearest-asymmetric_odd"
+)
+STAYS_ON_CPU = re.compile(r"reduce_min|dequantize|cast|div-|average_pool-10x4")
+# TFLite Micro has no kernel for some of these, and the NPU's would round differently.
+ODD_RESIZES = re.compile(r"resize_bilinear.*(x3|odd)")
+
+
+def some_u85(key):
+    return cli.some_npu(key, cli.U85S)
+
+
+def velas_program(case, path, target, optimise="Performance"):
+    """The disassembly of a stream that gives the reference's results in any legal order."""
+    compiled = compile_with_vela(path, target, path.parent / "vela", optimise)
+    if b"ethos-u" not in compiled.read_bytes():
+        return ""
+    # Vela renames the tensors of a gather, so they go by their order.
+    ports = json.loads(cli.call("inspect", compiled, "--json"))["inputs"]
+    inputs = dict(zip((port["name"] for port in ports), case.inputs.values(), strict=True))
+    expected = list(reference(case.model, case.inputs).values())
+    for flags in [(), ("--shuffle", 1)]:
+        np.testing.assert_equal(list(cli.run(compiled, inputs, *flags).values()), expected)
+    return cli.call("disassemble", compiled)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in QUANTISED if zlib.crc32(n.encode()) % 4 == 1 and not VELA_DIFFERS.match(n)]
+)
+def test_velas_operator(name, save):
+    case = CASES[name]()
+    velas_program(case, save(case), some_u85(name))
+
+
+@pytest.mark.parametrize("name", [*OF_BOTH_COMPILERS, *OF_VELA])
+def test_velas_use_of_what_is_new(name, save):
+    layers, dtype, pattern = (OF_BOTH_COMPILERS | OF_VELA)[name]
+    case = case_of(layers, dtype)
+    assert re.search(pattern, velas_program(case, save(case), some_u85(name)))
+
+
+@pytest.mark.parametrize("optimise", ["Performance", "Size"])
+@pytest.mark.parametrize("target", cli.U85S)
+def test_velas_mobile_network(target, optimise, save, tmp_path):
+    case = networks.mobile(size=96)
+    assert " then add " in velas_program(case, save(case), target, optimise)
+    [compiled] = (tmp_path / "vela").glob("*.tflite")
+    cli.call("profile", compiled, "--report", tmp_path / "page.html")
+    assert document(tmp_path / "page.html")["unproven"] == []
+
+
+@pytest.mark.parametrize("name", [name for name in QUANTISED if not ODD_RESIZES.match(name)])
+def test_our_operator(name, save):
+    case = CASES[name]()
+    report = build(case, save(case), *ALL_ON_NPU, target=some_u85(name))
+    assert (report["cpu_ops"] > 0) == bool(STAYS_ON_CPU.match(name)), report["layers"]
+
+
+@pytest.mark.parametrize("name", OF_BOTH_COMPILERS)
+def test_our_use_of_what_is_new(name, save, tmp_path):
+    layers, dtype, pattern = OF_BOTH_COMPILERS[name]
+    case = case_of(layers, dtype)
+    assert build(case, save(case), *ALL_ON_NPU, target=some_u85(name))["cpu_ops"] == 0
+    assert re.search(pattern, cli.call("disassemble", tmp_path / "out/model.tflite"))
+
+
+@pytest.mark.parametrize("values", [3, 15, 255])
+def test_weights_that_meet_few_pixels_take_the_fast_format(values, save, tmp_path):
+    def layers(b):
+        return u85_layers.with_weights(b, u85_layers.palette(values), (1, 2, 4, 256), 96)
+
+    case = case_of(layers, "int8")
+    path = save(case)
+    flags = (
+        "--set",
+        "memory.dram.bytes_per_cycle=32",
+        "--set",
+        "memory.dram.read_latency_cycles=16",
+    )
+    build(case, path, *ALL_ON_NPU, *flags, target="ethos-u85-256")
+    assert all("fast_weights=1" in line for line in kernels(tmp_path / "out/model.tflite"))
+
+
+@pytest.mark.parametrize("make", [networks.random_network, networks.random_backbone])
+@pytest.mark.parametrize("seed", range(30))
+def test_random_networks_are_exact_under_random_caps(seed, make, save):
+    case = make(seed)
+    build_under_random_cap(case, save(case), seed, cli.U85S[seed % len(cli.U85S)])
+
+
+@pytest.mark.parametrize("make", [networks.random_panorama, networks.random_batch])
+@pytest.mark.parametrize("seed", range(10))
+def test_bands_and_batches_are_exact_under_random_caps(seed, make, save):
+    case = make(seed)
+    build_under_random_cap(case, save(case), seed, cli.U85S[seed % len(cli.U85S)])
+
+
+def test_no_fusion_makes_no_chains(save, tmp_path):
+    case = case_of(u85_layers.residual, "int8")
+    chained = build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    plain = build(case, save(case), *ALL_ON_NPU, "--no-fusion", target=cli.U85S[1])
+    assert len(kernels(tmp_path / "out/model.tflite")) == 3
+    assert chained["schedule"]["cycles"] < plain["schedule"]["cycles"]
+
+
+def test_a_result_that_is_needed_later_ends_its_chain(save, tmp_path):
+    def layers(b):
+        y = ops.conv(b, shape=u85_layers.IMAGE, channels=20)
+        z = b.add("MUL", [y, b.random_constant([20])], b.result(b.quant(12)), "Mul")
+        return b.add("ADD", [ops.conv(b, z, u85_layers.IMAGE, 20), y], b.result(), "Add")
+
+    case = network(layers)
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[2])
+    lines = kernels(tmp_path / "out/model.tflite")
+    assert [line.count(" then ") for line in lines] == [0, 0, 1]
+
+
+def test_int16_convolutions_keep_48_bit_sums_whatever_their_bias(save, tmp_path):
+    case = network(lambda b: ops.conv(b, bias_type="int32"), "int16")
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[0])
+    *_, conv, load = kernels(tmp_path / "out/model.tflite")
+    assert "accumulator=48" in conv and load.split()[0] == "load"
+
+
+def test_a_gather_counts_negative_indices_from_the_end_and_refuses_others(save, tmp_path):
+    case = case_of(u85_layers.gather("int32"), "int8")
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    board, (name, indices) = tmp_path / "out/model.tflite", *case.inputs.items()
+    np.testing.assert_equal(cli.run(board, {name: indices - 50}), cli.run(board, case.inputs))
+    np.savez(tmp_path / "far.npz", **{name: indices + 50})
+    assert "outside an axis of 50" in cli.refusal(
+        1, "run", board, "--input", tmp_path / "far.npz", "-o", tmp_path / "out.npz"
+    )
+
+
+def test_attention_is_one_call_whose_values_are_transposed_as_they_are_made(save, tmp_path):
+    tokens, heads, depth = 40, 3, 16
+
+    def layers(b):
+        x = b.input((1, 1, tokens, heads * depth))
+
+        def projected(order):
+            y = ops.conv(b, x, (1, 1, tokens, heads * depth), heads * depth, kernel=1)
+            y = b.add("RESHAPE", [y, [tokens, heads, depth]], b.like(y))
+            return b.add("TRANSPOSE", [y, order], b.like(y))
+
+        def product(left, right):
+            return b.add("BATCH_MATMUL", [left, right], b.result(b.quant(20)), "BatchMatMul")
+
+        scores = product(projected([1, 0, 2]), projected([1, 2, 0]))
+        return product(ops.softmax(b, scores), projected([1, 0, 2]))
+
+    case = network(layers)
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[3])
+    board = tmp_path / "out/model.tflite"
+    assert operator_names(board.read_bytes()) == ["ethos-u"]
+    assert {line.split()[0] for line in kernels(board) if "out.order=" in line} == {"conv"}
