@@ -56,7 +56,7 @@ def main() -> int:
         f"Measured on {processor()}. One thread: simulator {ours:.1f} ms, XNNPACK {theirs:.2f} ms."
     )
     figures = [
-        ("simulation, times XNNPACK", statistics.median(a / b for a, b in pairs), 10),
+        ("simulation, times XNNPACK", statistics.median(a / b for a, b in pairs), 2),
         ("compiling, seconds", seconds, 10),
         ("compiling, peak MB", megabytes, 500),
     ]

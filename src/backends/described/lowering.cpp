@@ -114,7 +114,8 @@ class DescribedLowerer final : public compiler::Lowerer {
                  .runs_empty_streams = true,
                  .lists_few_blockings = true,
                  .step_channels = engines_.channel_granule,
-                 .stripe_heights = {1, 4, 8, 14, 28}};
+                 .stripe_heights = {1, 4, 8, 14, 28},
+                 .products = Products::Any};
   }
 
   void lower(Emitter& emitter) const override {

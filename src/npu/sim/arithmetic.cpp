@@ -179,7 +179,9 @@ void accumulate(const Matrix& matrix, const Numbers& earlier, Numbers& results) 
   });
 }
 
-void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results) {
+namespace {
+
+void apply_operation(const Vector& vector, Numbers& a, Numbers& b, Numbers& results) {
   using enum Vector::Kind;
   const Rounding rounding = vector.stage.rounding;
   if (vector.kind != Mul && vector.kind != LeakyRelu) {
@@ -246,6 +248,14 @@ void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results)
         return rescale(x, x < 0 ? vector.stage.scale : vector.operands[0].scale, rounding);
       });
   }
+}
+
+}  // namespace
+
+void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results) {
+  apply_operation(vector, a, b, results);
+  const bool is_scaled = vector.kind == Vector::Kind::LeakyRelu;
+  scale_and_clamp(vector, is_scaled ? Scale{} : vector.stage.scale, results);
 }
 
 void scale_and_clamp(const Kernel& kernel, Scale scale, Numbers& results) {

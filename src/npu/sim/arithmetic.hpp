@@ -31,6 +31,7 @@ void resize(const Matrix& matrix, const Numbers& input, Numbers& results);
 void accumulate(const Matrix& matrix, const Numbers& earlier, Numbers& results);
 
 /// `a` and `b` are less their zero points and have their operands' shapes; they are overwritten.
+/// The results are scaled and clamped.
 void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results);
 
 void scale_and_clamp(const Kernel& kernel, Scale scale, Numbers& results);

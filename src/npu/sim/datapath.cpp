@@ -30,6 +30,8 @@ Datapath::Datapath(const Program& program, const Npu& npu, ThreadPool& pool)
 const Bytes& Datapath::compute(size_t index, const Regions& regions) {
   const Instruction& instruction = program_.instructions[index];
   const auto run = [&](const Instruction& kernel) {
+    if (const Bytes* table = byte_functions_.table_for(kernel))
+      return run_by_table(kernel, *table, regions);
     const auto* matrix = kernel.as<Matrix>();
     matrix ? run_matrix(index, *matrix, regions) : run_vector(index, *kernel.as<Vector>(), regions);
   };
@@ -58,9 +60,40 @@ void Datapath::run_matrix(size_t index, const Matrix& matrix, const Regions& reg
     gather(regions, matrix.factor, spare_);
     multiply(matrix, input_, spare_, arithmetic_, output_, space_);
   }
-  if (matrix.stage.function == OutputStage::Function::None) return;
-  widen(output_, output_range(matrix).type, 0, results_);
-  finish(matrix, regions);
+  finish_output(matrix, regions);
+}
+
+void Datapath::run_by_table(const Instruction& kernel, ByteSpan table, const Regions& regions) {
+  std::array<ByteSpan, 2> operands;
+  if (const auto* matrix = kernel.as<Matrix>()) {
+    gather(regions, matrix->input, input_);
+    if (matrix->upscale != Matrix::Upscale::None) upscale(*matrix);
+    operands[0] = input_;
+  } else {
+    size_t next = 0;
+    for (const Vector::Operand& operand : kernel.as<Vector>()->operands) {
+      if (operand.constant) continue;
+      Bytes& bytes = operand.member ? chained_[*operand.member] : next == 0 ? input_ : spare_;
+      if (!operand.member) gather(regions, operand.map, bytes);
+      operands[next++] = bytes;
+    }
+  }
+  look_up(table, operands[0], operands[1], output_);
+  finish_output(*kernel.kernel(), regions);
+}
+
+void Datapath::finish_output(const Kernel& kernel, const Regions& regions) {
+  const OutputStage& stage = kernel.stage;
+  if (stage.function == OutputStage::Function::None) return;
+  if (stage.function == OutputStage::Function::Table && byte_width(kernel.output.type) == 1) {
+    // Entries start at the index's lowest value, which for int8 is the byte 128.
+    const ByteSpan entries = bytes_of(regions, stage.table);
+    spare_.assign(entries.begin(), entries.end());
+    std::rotate(spare_.begin(), spare_.begin() - lowest(stage.index_type), spare_.end());
+    return look_up(spare_, output_, {}, output_);
+  }
+  widen(output_, output_range(kernel).type, 0, results_);
+  finish(kernel, regions);
 }
 
 void Datapath::upscale(const Matrix& matrix) {
@@ -170,8 +203,6 @@ void Datapath::run_vector(size_t index, const Vector& vector, const Regions& reg
     }
   }
   elementwise(vector, a_, b_, results_);
-  const bool is_scaled = vector.kind == Vector::Kind::LeakyRelu;
-  scale_and_clamp(vector, is_scaled ? Scale{} : vector.stage.scale, results_);
   finish(vector, regions);
 }
 

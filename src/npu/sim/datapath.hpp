@@ -5,6 +5,7 @@
 
 #include "base/thread_pool.hpp"
 #include "npu/sim/arithmetic.hpp"
+#include "npu/sim/byte_functions.hpp"
 #include "npu/sim/convolver.hpp"
 #include "npu/sim/reals.hpp"
 
@@ -30,18 +31,23 @@ class Datapath {
   };
 
   void run_matrix(size_t index, const Matrix& matrix, const Regions& regions);
+  void run_by_table(const Instruction& kernel, ByteSpan table, const Regions& regions);
   void upscale(const Matrix& matrix);
   /// Takes the kernels that no fast convolution computes from end to end.
   void run_by_sums(size_t index, const Matrix& matrix, const Regions& regions);
   void run_vector(size_t index, const Vector& vector, const Regions& regions);
   const Convolver& prepare(size_t index, const Matrix& matrix, const Regions& regions);
+  // Both apply the function of the output stage: to `results_`, and to what `output_` holds
+  // already.
   void finish(const Kernel& kernel, const Regions& regions);
+  void finish_output(const Kernel& kernel, const Regions& regions);
 
   const Program& program_;
   std::unique_ptr<InstructionSet> instruction_set_;
   Arithmetic arithmetic_;
   Workspace space_;
   RealKernels reals_;
+  ByteFunctions byte_functions_;
   std::vector<std::shared_ptr<const PreparedConv>> prepared_;  ///< By instruction.
   /// By a hash of the weights: the stripes of one layer share what is prepared.
   std::unordered_multimap<size_t, std::weak_ptr<const PreparedConv>> by_weights_;

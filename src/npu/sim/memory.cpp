@@ -23,11 +23,21 @@ void for_each_run(const FeatureMap& map, const Copy& copy) {
       dense += width * pixel;
       continue;
     }
+    if (!linear && element == 1 && channels % kBrickChannels == 0 && map.left_width >= width) {
+      // This, the common case, takes moves of one constant size, and goes through memory in order.
+      int64_t at = map.pixel_offset(y, 0);
+      for (int64_t first = 0; first < channels; first += kBrickChannels, at += map.stride_brick) {
+        for (int64_t x = 0; x < width; ++x)
+          copy(at + x * map.stride_x, dense + x * pixel + first, kBrickChannels);
+      }
+      dense += width * pixel;
+      continue;
+    }
     for (int64_t x = 0; x < width; ++x, dense += pixel) {
       int64_t at = map.pixel_offset(y, x);
       int64_t done = 0;
       if (!linear && element == 1) {
-        // The constant size makes this, the common case, one move.
+        // The constant size makes this one move.
         for (; done + kBrickChannels <= pixel; done += kBrickChannels, at += map.stride_brick) {
           copy(at, dense + done, kBrickChannels);
         }

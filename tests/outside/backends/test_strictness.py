@@ -1,5 +1,7 @@
 """Hazards and the assembler, on whole programs of ours and of Vela's."""
 
+import re
+
 import networks
 import numpy as np
 import pytest
@@ -100,7 +102,7 @@ def test_a_stream_without_its_dma_waits_is_refused_and_would_go_wrong(compiled, 
 def test_too_much_overlap_is_caught_and_would_go_wrong(compiled):
     path, inputs, expected = compiled
     lines = [
-        line.split("#")[0] + (" overlap=3" if " block=" in line else "")
+        re.sub(r"( block=.*?)( then |#)", r"\1 overlap=3 \2", line, count=1)
         for line in cli.call("disassemble", path).splitlines()
     ]
     done, _ = assemble(path, lines)
