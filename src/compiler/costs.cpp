@@ -153,6 +153,11 @@ Costs::Costs(const Target& target, Units units)
   const int constants = memories.memory_of(region::kConstants);
   const int sram = memories.memory_of(sram_region());
   constant_rate_ = memories.peak_bytes_per_cycle(constants, timing::Direction::Read);
+  const timing::Access burst = memories.through(
+      memories.access(ByteRange{region::kConstants, 0, target.constants.max_burst_bytes},
+                      timing::Direction::Read),
+      model_.npu().rates.read_buffers.transfers);
+  transfer_rate_ = burst.traffic.bytes / std::max(burst.traffic.cycles, burst.buffer_cycles());
   constants_are_slow_ =
       constant_rate_ < memories.peak_bytes_per_cycle(sram, timing::Direction::Read);
 }

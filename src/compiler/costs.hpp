@@ -67,8 +67,18 @@ class Costs {
   double constant_cycles(int64_t bytes) const {
     return static_cast<double>(bytes) / constant_rate_;
   }
-  int64_t constant_bytes_in(double cycles) const {
-    return static_cast<int64_t>(std::min(cycles * constant_rate_, 1e15));
+  /// A transfer of constants can be slower than their memory, because of its read buffer.
+  double transfer_cycles(int64_t bytes) const {
+    return static_cast<double>(bytes) / transfer_rate_;
+  }
+  int64_t transfer_bytes_in(double cycles) const {
+    return static_cast<int64_t>(std::min(cycles * transfer_rate_, 1e15));
+  }
+  /// The part of a kernel's time on the SRAM in which it and a transfer slow each other. Round
+  /// robin gives a transfer the little that it needs, so only the kernel loses.
+  double contended(double sram_cycles) const {
+    constexpr double kRoundRobinShare = 0.4;
+    return sram_cycles * (model_.npu().rates.is_round_robin ? kRoundRobinShare : 1);
   }
 
   /// The task's kernel with the regions in which its buffers will lie, and weights of their
@@ -95,6 +105,7 @@ class Costs {
   std::unique_ptr<Lowerer> lowerer_;
   WeightStore weights_;
   double constant_rate_;
+  double transfer_rate_;
   bool constants_are_slow_;
   std::unordered_map<std::string, std::vector<Tuning>> tunings_;
 };

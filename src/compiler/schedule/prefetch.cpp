@@ -155,7 +155,7 @@ class Prefetcher {
       const TableLoad& table = tables_.front();
       const double due = next_start() + cycles_before_[table.first_use] - cycles_before_[next_];
       const double start = std::max(transfers_done(0), end_of(next_ - 2));
-      const int64_t most = costs_.constant_bytes_in(due - start) / 2 - table.transfer.from.size;
+      const int64_t most = costs_.transfer_bytes_in(due - start) / 2 - table.transfer.from.size;
       if (most < std::min(bytes, kLeastPart)) return false;
       bytes = std::min(bytes, round_up(most, kLeastPart));
     }
@@ -175,8 +175,11 @@ class Prefetcher {
         now += idle;
         work -= idle;
       }
-      const double rate = std::max(
-          1 - (direct_cycles(task) + Costs::kTransferSlowdown * task.sram_cycles) / cycles, 0.4);
+      const double rate =
+          std::max(1 - (direct_cycles(task) +
+                        Costs::kTransferSlowdown * costs_.contended(task.sram_cycles)) /
+                           cycles,
+                   0.4);
       if (now + work / rate <= end) return now + work / rate;
       work -= std::max(end - now, 0.0) * rate;
       now = std::max(now, start = end);

@@ -25,7 +25,7 @@ double penalties(const Candidate& candidate, const Costs& costs, const Terms& te
   const int64_t handy = std::min(terms.sram_bytes / kLumpsInSram, kHandyBytes);
   const int64_t lump = std::max<int64_t>(candidate.opening_bytes - handy, 0);
   return cycles + terms.guesses.direct_penalty * costs.constant_cycles(candidate.direct_bytes) +
-         terms.guesses.lump_penalty * costs.constant_cycles(lump);
+         terms.guesses.lump_penalty * costs.transfer_cycles(lump);
 }
 
 Label extended(const Label& label, const Candidate& candidate, const Costs& costs,
@@ -43,12 +43,13 @@ Label extended(const Label& label, const Candidate& candidate, const Costs& cost
       static_cast<double>(terms.sram_bytes - candidate.tensor_bytes) * terms.guesses.usable_share);
   const int64_t early = std::min(label.early_bytes, usable);
   const auto wait_for = [&](int64_t bytes) {
-    return costs.constant_cycles(std::max<int64_t>(bytes - early, 0));
+    return costs.transfer_cycles(std::max<int64_t>(bytes - early, 0));
   };
   const double direct = costs.constant_cycles(candidate.direct_bytes);
   // For so long no transfer gets anything done.
-  const double blocked = std::min(direct + terms.guesses.transfer_slowdown * candidate.sram_cycles,
-                                  std::max(direct, candidate.cycles));
+  const double blocked =
+      std::min(direct + terms.guesses.transfer_slowdown * costs.contended(candidate.sram_cycles),
+               std::max(direct, candidate.cycles));
   double cycles = std::max(wait_for(candidate.opening_bytes) + candidate.cycles,
                            direct + wait_for(candidate.staged_bytes));
   if (candidate.slice_channels && early < candidate.staged_bytes)
@@ -58,7 +59,7 @@ Label extended(const Label& label, const Candidate& candidate, const Costs& cost
   // Nothing is fetched across a time step that is no task.
   if (!terms.may_prefetch || candidate.cycles == 0) return next;
   const int64_t fetched =
-      early + costs.constant_bytes_in(cycles - blocked) - candidate.staged_bytes;
+      early + costs.transfer_bytes_in(cycles - blocked) - candidate.staged_bytes;
   const int64_t room =
       usable - (candidate.slice_channels ? candidate.opening_bytes : candidate.held_bytes);
   next.early_bytes = std::max<int64_t>(std::min(fetched, room), 0);
@@ -68,7 +69,7 @@ Label extended(const Label& label, const Candidate& candidate, const Costs& cost
 /// Early bytes are worth at most the time that fetching them takes.
 bool is_no_better(const Label& label, const Label& other, const Costs& costs) {
   const int64_t more_bytes = std::max<int64_t>(label.early_bytes - other.early_bytes, 0);
-  return label.cycles >= other.cycles + costs.constant_cycles(more_bytes);
+  return label.cycles >= other.cycles + costs.transfer_cycles(more_bytes);
 }
 
 /// Keeps a few labels, from the fastest to the one with most weights fetched.
