@@ -3,10 +3,12 @@
 usage: timing.py MODELS [--ruhmi CLONE] [--program build/tensorglass]
 
 MODELS is searched, with its subfolders, for the files that PUBLISHED names. Those that are not yet
-compiled go through Vela. CLONE is a checkout of github.com/renesas/ruhmi-model-zoo.
+compiled go through Vela. It is also searched for timings.csv, the PMU counts of
+github.com/Kwon-GiHwan/mps4_prototyping_board, with the timed streams beside it. CLONE is a checkout of github.com/renesas/ruhmi-model-zoo.
 """
 
 import argparse
+import csv
 import json
 import re
 import subprocess
@@ -111,6 +113,25 @@ def model_around(stream: bytes, arena_bytes: int) -> bytes:
     return bytes(builder.Output())
 
 
+def print_exact(program: Path, table: Path) -> None:
+    """Uses the columns npu, model, stream and active_cycles, in the rows that have them all."""
+    with table.open() as lines:
+        rows = [row for row in csv.DictReader(lines) if row["stream"] and row["active_cycles"]]
+    cells: dict[str, dict[str, str]] = {}
+    errors = []
+    for row in rows:
+        report = profile(program, table.with_name(Path(row["stream"]).name), row["npu"])
+        cycles = int(row["active_cycles"])
+        errors.append(report["npu_cycles"] / cycles - 1)
+        cells.setdefault(row["npu"], {})[row["model"]] = f"{cycles:,} | {errors[-1]:+.1%}"
+    names = sorted({row["model"] for row in rows})
+    print("| target |" + "".join(f" {name}: counted cycles | error |" for name in names))
+    print("| --- |" + " --- | --- |" * len(names))
+    for target, by_name in cells.items():
+        print(f"| {target} | {' | '.join(by_name.get(name, '|') for name in names)} |")
+    print(f"\nThe mean size of these errors is {np.mean(np.abs(errors)):.1%}.\n")
+
+
 def print_published(program: Path, models: Path, folder: Path) -> None:
     print(
         "| target | model | published cycles | simulated | error | beats: 0 read, 0 write, 1 read |"
@@ -158,6 +179,8 @@ def main() -> None:
         "--program", type=Path, default=Path(__file__).parents[1] / "build/tensorglass"
     )
     arguments = parser.parse_args()
+    for table in arguments.models.rglob("timings.csv"):
+        print_exact(arguments.program, table)
     with tempfile.TemporaryDirectory() as folder:
         print_published(arguments.program, arguments.models, Path(folder))
         if arguments.ruhmi:

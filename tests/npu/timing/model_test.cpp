@@ -17,6 +17,22 @@ const Target& u55() {
   return target;
 }
 
+/// Of the flash's pause of 80 cycles in 400, a quarter of a round trip is hidden.
+constexpr double kFlashLatency = 64 / (1 - (80.0 - 16) / 400);
+constexpr double kFlashRate = 1.12;
+constexpr double kTransferOf6400 = 6400 / kFlashRate + kFlashLatency + 32;
+
+/// With a DRAM that never pauses.
+Target steady(const std::string& name) {
+  Target target = load_target(name);
+  target.constants.pause_cycles = target.arena.pause_cycles = 0;
+  return target;
+}
+
+InstructionTime time_of(const Instruction& instruction, const Target& target) {
+  return Model(target).run(program_for(*target.npu, {instruction})).instructions[0];
+}
+
 double cycles(std::vector<Instruction> instructions, const Target& target = u55()) {
   return Model(target).run(program_for(*target.npu, std::move(instructions))).cycles;
 }
@@ -41,7 +57,8 @@ int64_t pick(int64_t least, int64_t most) {
 
 Target any_target() {
   return load_target(*rc::gen::element<std::string>("ethos-u55-32", "ethos-u55-128",
-                                                    "ethos-u65-512", "renesas-ra8p1", "himax-we2"));
+                                                    "ethos-u65-512", "renesas-ra8p1", "himax-we2",
+                                                    "ethos-u85-256", "ethos-u85-1024"));
 }
 
 Instruction any_work(const Npu& npu) {
@@ -83,8 +100,8 @@ std::vector<Instruction> with_barriers(const std::vector<Instruction>& instructi
 }
 
 TEST(Timing, ATransferTakesItsBytesAtTheSlowerRateAndBothLatencies) {
-  EXPECT_DOUBLE_EQ(cycles({from_flash(6400)}), 6400 + 64 + 32);
-  EXPECT_DOUBLE_EQ(Model(u55()).cycles_alone(from_flash(6400)), 6400 + 64 + 32);
+  EXPECT_DOUBLE_EQ(cycles({from_flash(6400)}), kTransferOf6400);
+  EXPECT_DOUBLE_EQ(Model(u55()).cycles_alone(from_flash(6400)), kTransferOf6400);
 }
 
 TEST(Timing, FewTransactionsInFlightExposeTheLatency) {
@@ -96,8 +113,10 @@ TEST(Timing, FewTransactionsInFlightExposeTheLatency) {
 
 TEST(Timing, AMisalignedRunTouchesMoreBeatsAndBursts) {
   const MemorySystem memories(u55());
-  const Traffic aligned = memories.access({region::kArena, 64, 64}, Direction::Read).traffic;
-  const Traffic shifted = memories.access({region::kArena, 65, 64}, Direction::Read).traffic;
+  const Traffic aligned =
+      memories.access(ByteRange{region::kArena, 64, 64}, Direction::Read).traffic;
+  const Traffic shifted =
+      memories.access(ByteRange{region::kArena, 65, 64}, Direction::Read).traffic;
   EXPECT_EQ(std::pair(aligned.beats, aligned.transactions), std::pair(8.0, 1.0));
   EXPECT_EQ(std::pair(shifted.beats, shifted.transactions), std::pair(9.0, 2.0));
 }
@@ -123,6 +142,85 @@ TEST(Timing, WhatOneActivityCannotUseGoesToTheOthers) {
   EXPECT_NEAR(units[2].rate * 50, 0.45, 1e-9);
 }
 
+TEST(Timing, RoundRobinGivesALightUserAllThatItNeeds) {
+  // The first is bound by memory 1, and needs a tenth of memory 0.
+  std::array<Activity, 3> units = {{{true, 0, {10, 100}}, {true, 0, {100}}, {true, 0, {50}}}};
+  share_round_robin(units);
+  EXPECT_NEAR(units[0].rate * 100, 1, 1e-9);
+  EXPECT_NEAR(units[1].rate * 100, 0.45, 1e-9);
+  EXPECT_NEAR(units[2].rate * 50, 0.45, 1e-9);
+}
+
+TEST(Timing, ATransferMovesOneReadBufferInARoundTrip) {
+  const Target target = steady("ethos-u85-512");
+  const int64_t bytes = int64_t{10} * 2048;
+  const Instruction transfer{
+      Transfer{{region::kConstants, 0, bytes}, {region::kFastScratch, 0, bytes}}};
+  EXPECT_DOUBLE_EQ(cycles({transfer}, target), 10 * 500 + 32);
+  EXPECT_DOUBLE_EQ(Model(target).cycles_alone(transfer), 10 * 500 + 32);
+}
+
+TEST(Timing, WeightsAndThenScalesTakeARoundTripForEachBuffer) {
+  Target target = steady("ethos-u65-256");
+  target.constants.bytes_per_cycle = target.arena.bytes_per_cycle = 16;
+  Matrix dense = conv({1, 1, 128}, 96, 1, region::kConstants);
+  dense.input.region = dense.output.region = region::kFastScratch;
+  const InstructionTime time = time_of(blocked(dense, *target.npu, {2, 2, 128}), target);
+  // The weights fill their buffer 8 times and the scales 5 times, the first of them in advance.
+  EXPECT_NEAR(time.end, (8 + 4) * 500 + 32, 20);
+  EXPECT_EQ(time.spent.largest(), Spent::WeightReads);
+}
+
+TEST(Timing, APauseStopsAUnitWhoseBufferRunsDry) {
+  const MemorySystem memories(load_target("ethos-u85-512"));
+  const Access one_fill = memories.through(
+      memories.access(ByteRange{region::kConstants, 0, 4096}, Direction::Read), 4096);
+  EXPECT_DOUBLE_EQ(one_fill.latency, 500 / (1 - 875.0 / 5000));
+  EXPECT_DOUBLE_EQ(memories.with_pauses(one_fill, 875), 875 / (1 - 500.0 / 5000));
+  EXPECT_DOUBLE_EQ(memories.with_pauses(one_fill, 1375), 1375);
+}
+
+TEST(Timing, EachKernelIsLaunched) {
+  const Instruction kernel = blocked(conv({8, 8, 32}, 32, 1), *u55().npu, {4, 8, 32});
+  Target instant = u55();
+  instant.npu->rates.launch_cycles = 0;
+  EXPECT_NEAR(cycles({kernel, kernel}) - cycles({kernel, kernel}, instant), 2 * 50, 1e-6);
+  EXPECT_DOUBLE_EQ(time_of(kernel, u55()).spent[Spent::Launch], 50);
+}
+
+TEST(Timing, EachPieceOfAWindowReadsWhatLiesUnderIt) {
+  Matrix sum;
+  sum.kind = Matrix::Kind::Sum;
+  sum.input = dense_map(0, {25, 5, 16});
+  sum.output = dense_map(1 << 20, {1, 1, 16});
+  sum.y.taps = 25;
+  sum.x.taps = 5;
+  const InstructionTime time = time_of(blocked(sum, *u55().npu, {1, 2, 16}), u55());
+  EXPECT_NEAR(time[Stream::Input].traffic.bytes, 25 * 5 * 16, 1e-6);
+}
+
+TEST(Timing, AU85ReadsAgainOnlyThePassesThatItsBufferHasLost) {
+  const Target target = load_target("ethos-u85-256");
+  const auto passes_read = [&](int64_t passes) {
+    const Instruction kernel = blocked(conv({8, 8, 96}, 64 * passes, 1), *target.npu, {8, 8, 32});
+    return time_of(kernel, target)[Stream::Input].traffic.bytes / 4096;
+  };
+  // Its 16 KiB hold four passes, and there are three blocks.
+  EXPECT_NEAR(passes_read(4), 4, 1e-6);
+  EXPECT_NEAR(passes_read(6), 6 + 2 + 2, 1e-6);
+}
+
+TEST(Timing, AU85CutsItsLastPassShortAndTakesOneDepthwiseTapInACycle) {
+  const Target target = load_target("ethos-u85-512");
+  const auto mac_cycles = [&](const Matrix& matrix) {
+    return time_of(blocked(matrix, *target.npu, {8, 8, 16}), target).mac_cycles;
+  };
+  EXPECT_NEAR(mac_cycles(conv({8, 8, 16}, 70, 1)), 8.0 * 8 * 16 * 96 / 512, 1e-6);
+  Matrix depthwise = conv({8, 8, 16}, 16, 3);
+  depthwise.kind = Matrix::Kind::Depthwise;
+  EXPECT_NEAR(mac_cycles(depthwise), 16 * 9, 1e-6);
+}
+
 TEST(Timing, AWellShapedConvolutionFillsTheArray) {
   const Instruction kernel = blocked(conv({32, 32, 32}, 64, 3), *u55().npu, {8, 8, 16});
   EXPECT_NEAR(cycles({kernel}) / (useful_macs(kernel) / 128), 1, 0.01);
@@ -142,11 +240,11 @@ TEST(Timing, ATransferHidesBehindAKernelUnlessItIsWaitedFor) {
   EXPECT_NEAR(cycles({from_flash(6400), kernel}), cycles({kernel}), 200);
   const Timeline waited = Model(u55()).run(
       program_for(*u55().npu, {from_flash(6400), {Wait{Queue::Transfers, 0}}, kernel}));
-  EXPECT_NEAR(waited.cycles, cycles({kernel}) + 6496, 1e-3);
+  EXPECT_NEAR(waited.cycles, cycles({kernel}) + kTransferOf6400, 1e-3);
   EXPECT_EQ(waited.instructions[1].hold, Hold::TransferWait);
   EXPECT_EQ(waited.critical_path(), (std::vector<int64_t>{0, 2}));
   ASSERT_EQ(waited.gaps.size(), 1);
-  EXPECT_DOUBLE_EQ(waited.gaps[0].end - waited.gaps[0].start, 6496);
+  EXPECT_DOUBLE_EQ(waited.gaps[0].end - waited.gaps[0].start, kTransferOf6400);
 }
 
 TEST(Timing, BlockDependencyLetsKernelsOverlap) {
@@ -166,7 +264,7 @@ TEST(Timing, CommandsAreReadFromTheConstantsMemory) {
   Instruction transfer = from_flash(6400);
   transfer.stream_offset = 640;
   const Timeline timeline = Model(u55()).run(program_for(*u55().npu, {transfer}));
-  EXPECT_DOUBLE_EQ(timeline.instructions[0].spent[Spent::Commands], 640);
+  EXPECT_DOUBLE_EQ(timeline.instructions[0].spent[Spent::Commands], 640 / kFlashRate);
   const std::vector<Counter> all = counters({&timeline}, MemorySystem(u55()));
   const auto value = [&](std::string_view name) {
     return std::find_if(all.begin(), all.end(), [&](auto& c) { return c.name == name; })->value;
