@@ -41,7 +41,7 @@ void read_rates(Section section, int64_t arrays, Rates& rates) {
   rates.launch_cycles = 50;
   section.take_integer("weight_buffer_bytes", weight_buffer, 16, 1 << 20);
   section.take_integer("scale_buffer_bytes", scale_buffer, 16, 1 << 20);
-  section.take_number("launch_cycles", rates.launch_cycles, 0, 1e6);
+  section.take_number("start_cycles", rates.launch_cycles, 0, 1e6);
   rates.read_buffers = {.weights = weight_buffer * arrays, .scales = scale_buffer * arrays};
   section.finish();
 }

@@ -26,7 +26,7 @@ void read_rates(Section section, Rates& rates, Description& own) {
   own.zeros_per_cycle = rate("zeros_per_cycle");
   own.fast_bytes_per_cycle = rate("fast_bytes_per_cycle");
   own.fast_weights_per_cycle = rate("fast_weights_per_cycle");
-  rates.launch_cycles = section.number("launch_cycles", 0, 1e6);
+  rates.launch_cycles = section.number("start_cycles", 0, 1e6);
   rates.read_buffers = own.configuration->read_buffers;
   section.finish();
 }

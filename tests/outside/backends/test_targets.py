@@ -72,7 +72,10 @@ def test_arms_u65_system_imports_as_the_built_in_one(save, tmp_path):
     model, out = save(networks.mobile(size=16)), tmp_path / "board.toml"
     system = ("ethos-u65-256", "Ethos_U65_High_End", "Dedicated_Sram_384KB")
     cli.call(*import_command(ARM_INI, out, *system))
-    assert profile(model, out)["npu_cycles"] == profile(model, "ethos-u65-256")["npu_cycles"]
+    # The built-in DRAM is the platform's, which pauses and has no least burst.
+    as_stated = ("--set", "dram.pause_cycles=0", "--set", "dram.burst_bytes=128")
+    built_in = profile(model, "ethos-u65-256", *as_stated)
+    assert profile(model, out)["npu_cycles"] == built_in["npu_cycles"]
 
 
 @pytest.mark.parametrize("accelerator", ["ethos-u55-64", "ethos-u65-256"])

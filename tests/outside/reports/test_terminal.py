@@ -61,7 +61,10 @@ def test_a_cause_comes_once_and_a_faster_memory_gains_what_it_is_said_to(save):
     assert sum("wait for weights" in step["what"] for step in steps) == 1
     assert not any(re.search("computes for only|waits for memory", x["what"]) for x in steps)
     tried = remedies(steps)
-    assert set(tried) == {"--set placement.constants=sram", "--set memory.flash.bytes_per_cycle=2"}
+    assert set(tried) == {
+        "--set placement.constants=sram",
+        "--set memory.flash.bytes_per_cycle=2.24",
+    }
     package = path.parent / "out/model.tflite"
     for flags, gain in tried.items():
         changed = cycles(package, "--target", U55, *flags.split())
