@@ -5,6 +5,7 @@
 #include "base/bytes.hpp"
 #include "npu/program/layer_table.hpp"
 #include "npu/program/program.hpp"
+#include "npu/register_map.hpp"
 #include "npu/timing/work.hpp"
 #include "target/backend.hpp"
 
@@ -111,6 +112,8 @@ class InstructionSet {
                                                    const timing::MemorySystem& memories) const = 0;
 
   virtual Identity identity() const = 0;
+  /// The result lasts as long as the program.
+  virtual const RegisterMap& register_map() const { return basic_register_map(); }
   /// The result points into `stream`. By default a stream is nothing but commands.
   virtual Payload payload_of(ByteSpan stream) const {
     return {identity().configuration, stream, identity().id};

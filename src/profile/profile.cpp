@@ -187,7 +187,8 @@ std::vector<timing::Counter> Profile::counters() const {
   if (calls.empty() || !target().npu->has_counters) return {};
   std::vector<const timing::Timeline*> timelines;
   for (const Call& call : calls) timelines.push_back(&call.timeline);
-  return timing::counters(timelines, model->memories());
+  return timing::counters(timelines, model->memories(),
+                          make_instruction_set(model->npu())->register_map());
 }
 
 std::string_view unit_of(const Instruction& instruction) {

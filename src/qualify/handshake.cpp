@@ -80,12 +80,13 @@ Check completion(Probe& probe, const Criteria&) {
 
 Check cycle_counter(Probe& probe, const Criteria&) {
   constexpr uint32_t kCycleCounter = 1U << 31;
-  probe.write(reg::kPmuEnableSet, kCycleCounter);
-  probe.write(reg::kPmuControl, 1);
+  const uint32_t monitor = probe.device.register_map().monitor_offset;
+  probe.write(monitor + reg::kPmuEnableSet, kCycleCounter);
+  probe.write(monitor + reg::kPmuControl, 1);
   probe.start();
   probe.finish(true);
-  const double counted =
-      probe.read(reg::kPmuCycles, "stopped") + 0x1p32 * probe.device.read(reg::kPmuCycles + 4);
+  const double counted = probe.read(monitor + reg::kPmuCycles, "stopped") +
+                         0x1p32 * probe.device.read(monitor + reg::kPmuCycles + 4);
   return Check::of(
       "cycle_counter", std::abs(counted - probe.cycles) <= 0.01 * probe.cycles + 4,
       fmt::format("the monitor counts {:.0f} cycles for a stream that the profile gives {:.0f}",
@@ -165,9 +166,10 @@ Check error_status(Probe& probe, const Criteria&) {
 }
 
 Check corruption(Probe& probe, const Criteria&) {
+  const uint32_t weights_flag = sim::weight_fault_flag(probe.device.register_map());
   bool passes = true;
-  for (const auto& [fault, flag] : {std::pair(Fault::Command, status::kParseError),
-                                    {Fault::Weights, status::kWeightFault},
+  for (const auto& [fault, flag] : {std::pair<Fault, uint32_t>(Fault::Command, status::kParseError),
+                                    {Fault::Weights, weights_flag},
                                     {Fault::Ecc, status::kEccFault}}) {
     probe.device.faults().inject(fault);
     probe.start();
@@ -178,8 +180,7 @@ Check corruption(Probe& probe, const Criteria&) {
     probe.reset();
   }
   return Check::of("corruption", passes,
-                   "bad commands, bad weights and an ECC fault each set their own flag",
-                   kDeviceDefect);
+                   "bad commands, bad weights and an ECC fault each set their flag", kDeviceDefect);
 }
 
 Nanoseconds settling_time(const Probe& probe) {

@@ -11,20 +11,14 @@ namespace {
 
 namespace reg = sim::reg;
 
-struct Field {
-  const char* name;
-  int first_bit = 0;
-  int bits = 32;
-};
-
 struct Register {
   uint32_t offset;
   const char* name;
-  std::vector<Field> fields;
+  std::vector<RegisterField> fields;
 };
 
-const Register& register_at(uint32_t offset) {
-  static const std::vector<Register> kAll = {
+Register register_at(uint32_t offset, const RegisterMap& map) {
+  std::vector<Register> all = {
       {reg::kId,
        "ID",
        {{"architecture_major", 28, 4},
@@ -45,10 +39,8 @@ const Register& register_at(uint32_t offset) {
       {reg::kQueueBase, "QBASE", {{"address"}}},
       {reg::kQueueRead, "QREAD", {{"bytes"}}},
       {reg::kQueueSize, "QSIZE", {{"bytes"}}},
-      {reg::kConfig,
-       "CONFIG",
-       {{"log2_macs", 0, 4}, {"local_kib_or_cores", 8, 8}, {"product", 28, 4}}},
-      {reg::kPmuCycles, "PMCCNTR", {{"cycles"}}},
+      {reg::kConfig, "CONFIG", map.configuration_fields},
+      {map.monitor_offset + reg::kPmuCycles, "PMCCNTR", {{"cycles"}}},
       {reg::kFirmwareVersion, "VERSION", {{"major", 16, 8}, {"minor", 8, 8}, {"patch", 0, 8}}},
       {reg::kCapabilities,
        "CAPABILITIES",
@@ -68,8 +60,13 @@ const Register& register_at(uint32_t offset) {
        "THERMAL",
        {{"above_warning", 0, 1}, {"has_warned", 1, 1}, {"interrupts", 2, 1}}},
       {reg::kWarningMillicelsius, "WARNING_MILLICELSIUS", {{"millicelsius"}}}};
-  const auto found = std::ranges::find(kAll, offset, &Register::offset);
-  TG_ASSERT(found != kAll.end());
+  const auto found = std::ranges::find(all, offset, &Register::offset);
+  TG_ASSERT(found != all.end());
+  if (!map.flags_weight_faults) {
+    std::erase_if(found->fields, [](const RegisterField& one) {
+      return one.name == std::string_view("weight_fault");
+    });
+  }
   return *found;
 }
 
@@ -97,7 +94,7 @@ uint64_t Probe::map(Bytes contents) {
 
 uint32_t Probe::read(uint32_t offset, std::string_view moment) {
   const uint32_t value = device.read(offset);
-  const Register& known = register_at(offset);
+  const Register known = register_at(offset, device.register_map());
   std::vector<std::string> fields;
   for (const auto& [name, first_bit, bits] : known.fields)
     fields.push_back(fmt::format("{}={}", name, value >> first_bit & ((uint64_t{1} << bits) - 1)));

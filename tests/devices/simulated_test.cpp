@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
 
 #include "backends/ethos_u/payload.hpp"
 #include "graph/ops/delegate.hpp"
@@ -60,14 +61,17 @@ constexpr uint32_t kRun = 0xD;
 constexpr uint64_t kMicrosecond = 1000;
 constexpr uint64_t kMillisecond = 1'000'000;
 
-const Deployed& deployment() {
-  static const Deployed one({.target = "ethos-u55-128", .all_on_npu = true}, 0, 16);
-  return one;
+const Deployed& deployment(const std::string& target) {
+  static std::map<std::string, Deployed> all;
+  return all.try_emplace(target, tensorglass::Options{.target = target, .all_on_npu = true}, 0, 16)
+      .first->second;
 }
 
 /// The one call of that package, with an arena that has its input, and what the arena must become.
 class DeviceTest : public testing::Test {
  protected:
+  explicit DeviceTest(std::string name = "ethos-u55-128") : target_name(std::move(name)) {}
+
   void SetUp() override {
     const Graph& graph = package.graph;
     const Node& call = *std::ranges::find_if(graph.nodes, &Node::as<ops::Delegate>);
@@ -90,7 +94,7 @@ class DeviceTest : public testing::Test {
   void open(const std::string& lines) {
     tg_device_close(device);
     const std::string path =
-        folder.write("npu.toml", "format = 1\nextends = \"ethos-u55-128\"\n" + lines);
+        folder.write("npu.toml", "format = 1\nextends = \"" + target_name + "\"\n" + lines);
     device = tg_device_open(path.c_str());
     ASSERT_TRUE(device) << tg_device_error();
     ASSERT_TRUE(tg_device_map(device, 0x1000'0000, commands.data(), commands.size(), 0));
@@ -133,8 +137,9 @@ class DeviceTest : public testing::Test {
     wait(50 * kMicrosecond);
   }
 
+  std::string target_name;
   TemporaryFolder folder;
-  Package package = open_file(deployment().package, {}).package;
+  Package package = open_file(deployment(target_name).package, {}).package;
   Program program;
   Bytes commands, constants, arena, wanted;
   tg_device* device = nullptr;
@@ -202,6 +207,91 @@ TEST_F(DeviceTest, RunsAStreamInTheTimeAndWithTheCountsOfTheProfile) {
   write(kCmd, 0xFFFF000E);
   EXPECT_EQ(read(kStatus), kEnd);
   EXPECT_FALSE(tg_device_interrupt(device));
+}
+
+/// Its arena and its constants are apart, and it has no fast scratch.
+class U85DeviceTest : public DeviceTest {
+ protected:
+  static constexpr uint32_t kMonitor = 0x1000;
+  static constexpr uint32_t kMemAttr = 0x40;
+  static constexpr uint32_t kRegioncfg = 0x3C;
+
+  U85DeviceTest() : DeviceTest("alif-ensemble-e8") {}
+};
+
+TEST(SimulatedNpu, AU85SaysWhatItIs) {
+  for (const auto& [macs, config] : {std::pair(128, 0x20000117U),
+                                     {256, 0x20000118},
+                                     {512, 0x20001119},
+                                     {1024, 0x2000251A},
+                                     {2048, 0x2000261B}}) {
+    tg_device* device = tg_device_open(fmt::format("ethos-u85-{}", macs).c_str());
+    EXPECT_EQ(tg_device_read(device, kId), 0x20007001);
+    EXPECT_EQ(tg_device_read(device, kConfig), config) << macs;
+    EXPECT_EQ(tg_device_read(device, 0x1180), 0x4000);
+    EXPECT_EQ(tg_device_read(device, kPmcr), 0);
+    EXPECT_EQ(tg_device_read(device, 0xFE0), 0x82);
+    EXPECT_GT(tg_device_read(device, kClock), 0);
+    tg_device_close(device);
+  }
+}
+
+TEST_F(U85DeviceTest, KeepsTheFieldsOfItsSettingsUntilAReset) {
+  const std::pair<uint32_t, uint32_t> settings[] = {{0x2C, 0},        {0x38, 0x3F},
+                                                    {kMemAttr, 0xF7}, {kMemAttr + 12, 0xF7},
+                                                    {0x50, 0x31F3F},  {0x54, 0x31F3F}};
+  for (const auto& [offset, bits] : settings) {
+    write(offset, UINT32_MAX);
+    EXPECT_EQ(read(offset), bits) << offset;
+  }
+  reset();
+  for (const auto& [offset, bits] : settings) EXPECT_EQ(read(offset), 0) << offset;
+}
+
+TEST_F(U85DeviceTest, CountsEightEventsOfTheProfile) {
+  const timing::Model model(package.target);
+  const timing::Timeline timeline = model.run(program);
+  const std::vector<timing::Counter> counters = timing::counters(
+      {&timeline}, model.memories(), make_instruction_set(model.npu())->register_map());
+  const std::pair<const char*, uint32_t> events[] = {{"NPU_ACTIVE", 35},
+                                                     {"MAC_ACTIVE", 48},
+                                                     {"AO_ACTIVE", 64},
+                                                     {"WD_ACTIVE", 80},
+                                                     {"SRAM_RD_DATA_BEAT_RECEIVED", 130},
+                                                     {"SRAM_WR_DATA_BEAT_WRITTEN", 135},
+                                                     {"EXT_RD_TRANS_ACCEPTED", 384},
+                                                     {"EXT_RD_DATA_BEAT_RECEIVED", 386}};
+  for (uint32_t i = 0; i < 8; ++i) write(kMonitor + kPmevtyper + 4 * i, events[i].second);
+  write(kMonitor + kPmcntenset, UINT32_MAX);
+  EXPECT_EQ(read(kMonitor + kPmcntenset), 0x800000FF);
+  write(kMonitor + kPmcr, 1);
+  run();
+  EXPECT_EQ(arena, wanted);
+  EXPECT_NEAR(read(kMonitor + kPmccntr), timeline.cycles, 1);
+  for (uint32_t i = 0; i < 8; ++i) {
+    const auto counter = std::ranges::find(counters, events[i].first, &timing::Counter::name);
+    ASSERT_NE(counter, counters.end()) << events[i].first;
+    EXPECT_GT(counter->value, 0);
+    EXPECT_EQ(read(kMonitor + kPmevcntr + 4 * i), counter->value) << events[i].first;
+  }
+}
+
+TEST_F(U85DeviceTest, AnAbortNamesThePortThatTheRegionsAttributesChoose) {
+  tg_device_unmap(device, 0x2000'0000);
+  for (const uint32_t is_external : {0, 1}) {
+    write(kRegioncfg, 1);
+    write(kMemAttr + 4, is_external << 2);
+    start();
+    EXPECT_EQ(status(), kIrq | kBus | is_external << 11 | 2 << 12);
+    reset();
+  }
+}
+
+TEST_F(U85DeviceTest, BadWeightsSetNoReservedBit) {
+  ASSERT_TRUE(tg_device_inject(device, "weights"));
+  start();
+  await_interrupt();
+  EXPECT_EQ(status(), kIrq | kParse);
 }
 
 TEST_F(DeviceTest, ACounterThatOverflowsInterrupts) {

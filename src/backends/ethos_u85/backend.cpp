@@ -6,6 +6,7 @@
 #include "backends/ethos_u85/commands.hpp"
 #include "backends/ethos_u85/fast_weights.hpp"
 #include "backends/ethos_u85/parts.hpp"
+#include "backends/ethos_u85/register_map.hpp"
 #include "backends/ethos_u85/weight_order.hpp"
 
 namespace tg::ethos_u::u85 {
@@ -50,6 +51,7 @@ class Isa final : public Encoding {
     return make_work(kernel, npu_, memories);
   }
   Identity identity() const override { return identity_of(npu_); }
+  const RegisterMap& register_map() const override { return u85::register_map(); }
   std::optional<std::vector<Unproven>> find_unproven(const Program& program) const override {
     return ethos_u::find_unproven(program, kPrecedent);
   }

@@ -93,7 +93,7 @@ constexpr Configuration kConfigurations[] = {
 std::span<const Configuration> configurations() { return kConfigurations; }
 
 Identity identity_of(const Npu& npu) {
-  constexpr uint32_t kId = 0x20007000;  // Architecture 2.0.0, product 7, r0p0.
+  constexpr uint32_t kId = 0x20007001;  // Architecture 2.0.0, product 7, r0p0.
   constexpr int kStreamVersion = 1;
   const Configuration& size = configuration_of(npu);
   const auto log2 = [](int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); };

@@ -1,9 +1,8 @@
 #include "npu/timing/timeline.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace tg::timing {
@@ -57,7 +56,7 @@ std::vector<int64_t> Timeline::critical_path() const {
 }
 
 std::vector<Counter> counters(const std::vector<const Timeline*>& timelines,
-                              const MemorySystem& memories) {
+                              const MemorySystem& memories, const RegisterMap& map) {
   Timeline all;
   InstructionTime sum;
   std::array<Traffic, kPorts> reads;
@@ -78,25 +77,30 @@ std::vector<Counter> counters(const std::vector<const Timeline*>& timelines,
       }
     }
   }
+  using enum Counted;
+  const std::map<Counted, double> totals{
+      {Active, all.cycles},
+      {OverlapStall, all.overlap_stall_cycles},
+      {LocalMemoryStall, all.local_memory_stall_cycles},
+      {MacActive, sum.mac_cycles},
+      {MacWeightStall, sum.spent[Spent::WeightDecoder] + sum.spent[Spent::WeightReads]},
+      {MacInputStall, sum.spent[Spent::InputReads]},
+      {OutputActive, sum.output_cycles},
+      {OutputWriteStall, sum.spent[Spent::OutputWrites]},
+      {DecoderActive, sum.decoder_cycles},
+      {DecoderReadStall, sum.spent[Spent::WeightReads]},
+      {Port0Reads, reads[0].transactions},
+      {Port0ReadBeats, reads[0].beats},
+      {Port0Writes, writes[0].transactions},
+      {Port0WriteBeats, writes[0].beats},
+      {Port1Reads, reads[1].transactions},
+      {Port1ReadBeats, reads[1].beats},
+      {Port1Writes, writes[1].transactions},
+      {Port1WriteBeats, writes[1].beats}};
   std::vector<Counter> list;
-  const auto add = [&](std::string name, double value) {
-    list.push_back({std::move(name), std::llround(value)});
-  };
-  add("NPU_ACTIVE", all.cycles);
-  add("CC_STALLED_ON_BLOCKDEP", all.overlap_stall_cycles);
-  add("CC_STALLED_ON_SHRAM_RECONFIG", all.local_memory_stall_cycles);
-  add("MAC_ACTIVE", sum.mac_cycles);
-  add("MAC_STALLED_BY_WD", sum.spent[Spent::WeightDecoder] + sum.spent[Spent::WeightReads]);
-  add("MAC_STALLED_BY_IB", sum.spent[Spent::InputReads]);
-  add("AO_ACTIVE", sum.output_cycles);
-  add("AO_STALLED_BY_OB", sum.spent[Spent::OutputWrites]);
-  add("WD_ACTIVE", sum.decoder_cycles);
-  add("WD_STALLED_BY_WS", sum.spent[Spent::WeightReads]);
-  for (int port = 0; port < kPorts; ++port) {
-    add(fmt::format("AXI{}_RD_TRANS_ACCEPTED", port), reads[port].transactions);
-    add(fmt::format("AXI{}_RD_DATA_BEAT_RECEIVED", port), reads[port].beats);
-    add(fmt::format("AXI{}_WR_TRANS_ACCEPTED", port), writes[port].transactions);
-    add(fmt::format("AXI{}_WR_DATA_BEAT_WRITTEN", port), writes[port].beats);
+  for (const PmuEvent& event : map.events) {
+    if (const auto total = totals.find(event.what); total != totals.end())
+      list.push_back({std::string(event.name), std::llround(total->second)});
   }
   return list;
 }

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "npu/register_map.hpp"
 #include "npu/timing/traffic.hpp"
 
 // What the timing model says about a Program. Times are NPU cycles from the program's start.
@@ -111,8 +112,9 @@ struct Counter {
   int64_t value = 0;
 };
 
-/// Totals over the timelines, as a performance monitor names them.
+/// Totals over the timelines, for the events of the monitor in `map` that the model knows.
 std::vector<Counter> counters(const std::vector<const Timeline*>& timelines,
-                              const MemorySystem& memories);
+                              const MemorySystem& memories,
+                              const RegisterMap& map = basic_register_map());
 
 }  // namespace tg::timing

@@ -23,6 +23,7 @@ SimulatedNpu::SimulatedNpu(Target target, ThreadPool& pool, double ambient_celsi
       pool_(pool),
       firmware_(*target_.firmware),
       identity_(identity_of(*target_.npu)),
+      map_(register_map_of(*target_.npu)),
       bus_(identity_.address_bits),
       ambient_celsius_(ambient_celsius),
       heat_(ambient_celsius) {
@@ -71,11 +72,11 @@ EventCounts SimulatedNpu::events_since() const {
   EventCounts events{};
   if (is_gated_) return events;
   const double cycles = to_seconds(now_ - since_) * clock_hz();
-  for (size_t i = 0; i < events.size(); ++i)
-    events[i] = cost_.events[i] * (progress() - run_.progress);
-  if (state_ == State::Stuck) events[kActiveEvent] = cycles;
-  events[kCycleEvent] = cycles;
-  events[kIdleEvent] = state_ < State::Running ? cycles : 0;
+  for (size_t i = 0; i < kCountedKinds; ++i)
+    events.all[i] = cost_.events.all[i] * (progress() - run_.progress);
+  if (state_ == State::Stuck) events[Counted::Active] = cycles;
+  events[Counted::Cycle] = cycles;
+  events[Counted::Idle] = state_ < State::Running ? cycles : 0;
   return events;
 }
 
@@ -138,7 +139,7 @@ void SimulatedNpu::handle(Event event) {
       return;
     case Event::Gate:
       is_gated_ = true;
-      registers_.monitor = {};
+      registers_.monitor = Monitor(map_);
       return;
     case Event::Warning:
       is_warm_ = !is_warm_;
@@ -160,7 +161,8 @@ void SimulatedNpu::become(State state, Nanoseconds duration) {
 void SimulatedNpu::step() {
   if (state_ == State::Resetting) return become(State::Idle);
   if (state_ == State::Waking) return is_wedged_ ? stall() : become(State::Running);
-  if (state_ == State::Stuck) return abort_bus(status::Channel::Input, error::kBusTimeout);
+  if (state_ == State::Stuck)
+    return abort_bus(status::Channel::Input, region::kArena, error::kBusTimeout);
   if (!execute()) return;
   if (run_.strike) return strike(std::exchange(run_.strike, std::nullopt)->fault);
   if (registers_.status & status::kEccFault) corrupt_results();
@@ -194,7 +196,7 @@ void SimulatedNpu::start() {
   const uint64_t address = address_at(reg::kQueueBase);
   const uint32_t size = registers_.plain[reg::kQueueSize / 4];
   const ByteSpan queue = bus_.reach(address, Bus::Access::Read);
-  if (queue.size() < size) return abort_bus(status::Channel::Commands);
+  if (queue.size() < size) return abort_bus(status::Channel::Commands, std::nullopt);
   try {
     run_ = {stream_at(address, queue.first(size))};
   } catch (const Error&) {
@@ -214,7 +216,10 @@ std::optional<Regions> SimulatedNpu::regions() {
     const std::span<uint8_t> memory = bus_.reach(run_.bases[i], access);
     if (std::ssize(memory) < run_.stream->reach(i)) {
       using enum status::Channel;
-      abort_bus(access == Bus::Access::Write ? Output : i == region::kConstants ? Weights : Input);
+      abort_bus(access == Bus::Access::Write ? Output
+                : i == region::kConstants    ? Weights
+                                             : Input,
+                i);
       return std::nullopt;
     }
     regions[i] = memory.first(run_.stream->reach(i));
@@ -234,7 +239,7 @@ bool SimulatedNpu::execute() {
     runner_&& first < end ? (*runner_)(simulator, *memory) : simulator.run(*memory, first, end);
   } catch (const Error&) {
     failure_ = std::current_exception();
-    halt(status::kWeightFault);
+    halt(weight_fault_flag(map_));
     return false;
   }
   registers_.queue_read = static_cast<uint32_t>(run_.stream->offset_after(end));
@@ -251,7 +256,7 @@ void SimulatedNpu::strike(Fault fault) {
       is_wedged_ = true;
       return stall();
     case Fault::BusError:
-      return abort_bus(status::Channel::Input);
+      return abort_bus(status::Channel::Input, region::kArena);
     case Fault::Hang:
       return become(State::Stuck);
     case Fault::LostInterrupt:
@@ -264,7 +269,7 @@ void SimulatedNpu::strike(Fault fault) {
     case Fault::Command:
       return halt(status::kParseError);
     case Fault::Weights:
-      return halt(status::kWeightFault);
+      return halt(weight_fault_flag(map_));
     case Fault::BrownOut:
       return reset(0);
   }
@@ -287,14 +292,17 @@ void SimulatedNpu::halt(uint32_t status_bits, uint32_t error_bits) {
   become(State::Idle);
 }
 
-void SimulatedNpu::abort_bus(status::Channel channel, uint32_t error_bits) {
-  halt(status::kBusAbort | static_cast<uint32_t>(channel) << status::kChannelShift, error_bits);
+void SimulatedNpu::abort_bus(status::Channel channel, std::optional<int> region,
+                             uint32_t error_bits) {
+  const uint32_t port = uses_port_1(region) ? uint32_t{status::kAbortOnPort1} : 0;
+  halt(status::kBusAbort | port | static_cast<uint32_t>(channel) << status::kChannelShift,
+       error_bits);
 }
 
 void SimulatedNpu::reset(uint32_t protection) {
   execute();
   // The sensor's state is the firmware's, and outlives a reset.
-  registers_ = {.protection = protection, .thermal = registers_.thermal};
+  registers_ = {.monitor = Monitor(map_), .protection = protection, .thermal = registers_.thermal};
   run_ = {};
   power_up();
   become(State::Resetting, from_us(firmware_.reset_us));

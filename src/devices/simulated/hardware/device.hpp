@@ -36,6 +36,7 @@ class SimulatedNpu final : public RegisterFile {
   // The world around it, which no driver touches.
   const Target& target() const { return target_; }
   const Firmware& firmware() const { return firmware_; }
+  const RegisterMap& register_map() const { return map_; }
   FaultSource& faults() { return faults_; }
   void set_ambient(double celsius);
   /// The share of the bus that other masters take.
@@ -63,6 +64,7 @@ class SimulatedNpu final : public RegisterFile {
 
   /// What a reset clears.
   struct Registers {
+    Monitor monitor;
     uint32_t status = 0;
     uint32_t command = command::kGating;
     uint32_t protection = 0;
@@ -71,7 +73,6 @@ class SimulatedNpu final : public RegisterFile {
     uint32_t queue_read = 0;
     /// The registers below the monitor's that hold what was written, by word.
     std::array<uint32_t, reg::kRegionBases / 4 + 2 * region::kBindable> plain{};
-    Monitor monitor;
   };
 
   /// The run of one stream.
@@ -88,7 +89,9 @@ class SimulatedNpu final : public RegisterFile {
   uint32_t read_firmware(uint32_t offset) const;
   void write_firmware(uint32_t offset, uint32_t value);
   void write_command(uint32_t value);
+  uint32_t plain_bits(uint32_t offset) const;
   uint64_t address_at(uint32_t offset) const;
+  bool uses_port_1(std::optional<int> region) const;
 
   bool is_busy() const { return state_ >= State::Waking; }
   double clock_hz() const;
@@ -120,7 +123,8 @@ class SimulatedNpu final : public RegisterFile {
   void corrupt_results();
   void stall();
   void halt(uint32_t status_bits, uint32_t error_bits = 0);
-  void abort_bus(status::Channel channel, uint32_t error_bits = 0);
+  /// Without a region, the access was to the queue.
+  void abort_bus(status::Channel channel, std::optional<int> region, uint32_t error_bits = 0);
   void reset(uint32_t protection);
   void become(State state, Nanoseconds duration = kNever);
 
@@ -131,11 +135,12 @@ class SimulatedNpu final : public RegisterFile {
   std::exception_ptr failure_;
   Firmware firmware_;
   Identity identity_;
+  const RegisterMap& map_;
   Bus bus_;
   FaultSource faults_;
   std::map<uint64_t, std::shared_ptr<Stream>> streams_;  ///< By address.
 
-  Registers registers_;
+  Registers registers_{Monitor(map_)};
   Run run_;
   State state_ = State::Idle;
   Nanoseconds now_ = 0;

@@ -1,16 +1,21 @@
 // What reading and writing the device's registers does.
 #include "devices/simulated/hardware/device.hpp"
 
+#include <algorithm>
+
 namespace tg::sim {
 namespace {
 
 constexpr uint32_t kProtectionBits = 3;
 
-bool is_plain(uint32_t offset) {
-  const auto among = [&](uint32_t first, uint32_t words) { return offset - first < 4 * words; };
-  return among(reg::kQueueBase, 2) || offset == reg::kQueueConfig || offset == reg::kQueueSize ||
-         offset == reg::kLock || offset == reg::kRegionConfig || among(reg::kAxiLimits, 4) ||
-         among(reg::kRegionBases, 2 * region::kBindable);
+bool is_firmwares(uint32_t offset) {
+  return offset >= reg::kFirmwareVersion && offset < reg::kFirmwareEnd;
+}
+
+/// It is 0 if there is no such word.
+uint32_t bits_at(const std::vector<RegisterMap::Word>& words, uint32_t offset) {
+  const auto found = std::ranges::find(words, offset, &RegisterMap::Word::offset);
+  return found == words.end() ? 0 : found->bits;
 }
 
 /// Negative numbers are in two's complement.
@@ -29,6 +34,23 @@ bool SimulatedNpu::interrupts() const {
          (registers_.thermal & warned) == warned;
 }
 
+/// The bits of a register that only hold what is written.
+uint32_t SimulatedNpu::plain_bits(uint32_t offset) const {
+  const auto among = [&](uint32_t first, uint32_t words) { return offset - first < 4 * words; };
+  const bool is_common = among(reg::kQueueBase, 2) || offset == reg::kQueueConfig ||
+                         offset == reg::kQueueSize || offset == reg::kRegionConfig ||
+                         among(reg::kRegionBases, 2 * region::kBindable);
+  return is_common ? UINT32_MAX : bits_at(map_.settings, offset);
+}
+
+bool SimulatedNpu::uses_port_1(std::optional<int> region) const {
+  const uint32_t choice = (region ? registers_.plain[reg::kRegionConfig / 4] >> 2 * *region
+                                  : registers_.plain[reg::kQueueConfig / 4]) &
+                          3;
+  if (map_.port_bit == 0) return choice >= 2;
+  return registers_.plain[reg::kAttributes / 4 + choice] & map_.port_bit;
+}
+
 uint64_t SimulatedNpu::address_at(uint32_t offset) const {
   const uint64_t both =
       uint64_t{registers_.plain[offset / 4 + 1]} << 32 | registers_.plain[offset / 4];
@@ -37,10 +59,10 @@ uint64_t SimulatedNpu::address_at(uint32_t offset) const {
 
 uint32_t SimulatedNpu::read(uint32_t offset) {
   if (offset % 4 != 0) return 0;
-  if (offset >= reg::kFirmwareVersion) return read_firmware(offset);
+  if (is_firmwares(offset)) return read_firmware(offset);
   if (state_ == State::Resetting) return offset == reg::kStatus ? uint32_t{status::kResetting} : 0;
-  if (is_plain(offset)) return registers_.plain[offset / 4];
-  if (Monitor::holds(offset)) return monitor().read(offset);
+  if (plain_bits(offset) != 0) return registers_.plain[offset / 4];
+  if (registers_.monitor.holds(offset)) return monitor().read(offset);
   switch (offset) {
     case reg::kId:
       return identity_.id;
@@ -59,7 +81,7 @@ uint32_t SimulatedNpu::read(uint32_t offset) {
                              run_.stream->offset_after(run_.stream->finished(progress())))
                        : registers_.queue_read;
     default:
-      return 0;
+      return bits_at(map_.constants, offset);
   }
 }
 
@@ -117,18 +139,18 @@ uint32_t SimulatedNpu::read_firmware(uint32_t offset) const {
 
 void SimulatedNpu::write(uint32_t offset, uint32_t value) {
   if (offset % 4 != 0) return;
-  if (offset >= reg::kFirmwareVersion) {
+  if (is_firmwares(offset)) {
     write_firmware(offset, value);
   } else if (state_ == State::Resetting) {
     return;
-  } else if (is_plain(offset)) {
-    registers_.plain[offset / 4] = value;
+  } else if (plain_bits(offset) != 0) {
+    registers_.plain[offset / 4] = value & plain_bits(offset);
     if ((offset == reg::kQueueBase || offset == reg::kQueueSize) && !is_busy()) {
       registers_.status &= ~status::kEndReached;
       registers_.queue_read = 0;
       run_ = {};
     }
-  } else if (Monitor::holds(offset)) {
+  } else if (registers_.monitor.holds(offset)) {
     changing([&] { registers_.monitor.write(offset, value); });
   } else if (offset == reg::kCommand) {
     changing([&] { write_command(value); });

@@ -1,5 +1,6 @@
 #include "devices/simulated/hardware/monitor.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "devices/simulated/hardware/registers.hpp"
@@ -8,7 +9,6 @@ namespace tg::sim {
 namespace {
 
 constexpr uint32_t kCycleBit = 1U << 31;
-constexpr uint32_t kCounterBits = kCycleBit | 0xF;
 constexpr uint32_t kEventBits = 0x3FF;
 constexpr uint32_t kResetCounters = 2;
 constexpr uint32_t kResetCycles = 4;
@@ -18,19 +18,21 @@ uint64_t whole(double count) { return static_cast<uint64_t>(std::llround(count))
 
 }  // namespace
 
-bool Monitor::holds(uint32_t offset) {
-  const auto among_four = [&](uint32_t first) { return offset - first < 4 * kCounters; };
+bool Monitor::holds(uint32_t offset) const {
+  offset -= map_->monitor_offset;
+  const auto among = [&](uint32_t first) { return offset - first < 4 * map_->event_counters; };
   return (offset >= reg::kPmuControl && offset <= reg::kPmuAxiChannel) ||
-         among_four(reg::kPmuCounters) || among_four(reg::kPmuEvents);
+         among(reg::kPmuCounters) || among(reg::kPmuEvents);
 }
 
 uint32_t Monitor::read(uint32_t offset) const {
+  offset -= map_->monitor_offset;
   if (offset >= reg::kPmuEvents) return events_[(offset - reg::kPmuEvents) / 4];
   if (offset >= reg::kPmuCounters)
     return static_cast<uint32_t>(whole(counters_[(offset - reg::kPmuCounters) / 4]));
   switch (offset) {
     case reg::kPmuControl:
-      return control_ | kCounters << 11;
+      return control_ | map_->event_counters << 11;
     case reg::kPmuEnableSet:
     case reg::kPmuEnableClear:
       return enabled_;
@@ -54,7 +56,8 @@ uint32_t Monitor::read(uint32_t offset) const {
 }
 
 void Monitor::write(uint32_t offset, uint32_t value) {
-  const uint32_t bits = value & kCounterBits;
+  offset -= map_->monitor_offset;
+  const uint32_t bits = value & (kCycleBit | ((1U << map_->event_counters) - 1));
   if (offset >= reg::kPmuEvents) {
     events_[(offset - reg::kPmuEvents) / 4] = value & kEventBits;
   } else if (offset >= reg::kPmuCounters) {
@@ -80,9 +83,16 @@ void Monitor::write(uint32_t offset, uint32_t value) {
   }
 }
 
+const PmuEvent* Monitor::find_event(uint32_t number) const {
+  const auto found = std::ranges::find(map_->events, number, &PmuEvent::number);
+  return found == map_->events.end() ? nullptr : &*found;
+}
+
 /// An event stops the cycle counter. Of those, idling is the one whose time we know.
 bool Monitor::counts_cycles(bool is_idle) const {
-  return counts(kCycleBit) && !(is_idle && cycles_config_ >> 16 == kPmuEvents[kIdleEvent].number);
+  if (!counts(kCycleBit)) return false;
+  const PmuEvent* stop = find_event(cycles_config_ >> 16);
+  return !(is_idle && stop && stop->what == Counted::Idle);
 }
 
 void Monitor::add(double& counter, double events, double end, uint32_t bit) {
@@ -93,12 +103,12 @@ void Monitor::add(double& counter, double events, double end, uint32_t bit) {
 }
 
 void Monitor::count(const EventCounts& events) {
-  if (counts_cycles(events[kIdleEvent] > 0)) add(cycles_, events[kCycleEvent], 0x1p48, kCycleBit);
-  for (size_t counter = 0; counter < kCounters; ++counter) {
-    for (size_t i = 0; counts(1U << counter) && i < events.size(); ++i) {
-      if (kPmuEvents[i].number == events_[counter])
-        add(counters_[counter], events[i], 0x1p32, 1U << counter);
-    }
+  if (counts_cycles(events[Counted::Idle] > 0))
+    add(cycles_, events[Counted::Cycle], 0x1p48, kCycleBit);
+  for (uint32_t counter = 0; counter < map_->event_counters; ++counter) {
+    if (!counts(1U << counter)) continue;
+    if (const PmuEvent* event = find_event(events_[counter]))
+      add(counters_[counter], events[event->what], 0x1p32, 1U << counter);
   }
 }
 

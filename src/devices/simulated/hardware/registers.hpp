@@ -4,9 +4,9 @@
 
 #include "npu/instruction_set.hpp"
 
-// The NPU's 32-bit registers, by offset. The first 4 KiB are the Ethos-U55's and U65's map, which
-// described NPUs share. The firmware's block after it is our own. docs/reference/device.md has the
-// fields.
+// The NPU's 32-bit registers, by offset. These are common to every Ethos-U, and described NPUs
+// share them; a back end's RegisterMap has the rest. The firmware's block is our own, and lies in a
+// gap of Arm's maps. docs/reference/device.md has the fields.
 namespace tg::sim {
 
 namespace reg {
@@ -21,11 +21,11 @@ enum : uint32_t {
   kQueueSize = 0x020,
   kProtection = 0x024,
   kConfig = 0x028,
-  kLock = 0x02C,
   kRegionConfig = 0x03C,
-  kAxiLimits = 0x040,  ///< Four words.
+  kAttributes = 0x040,  ///< Four words, among which each region picks one.
   kRegionBases = 0x080,
 
+  // These count from RegisterMap::monitor_offset.
   kPmuControl = 0x180,
   kPmuEnableSet = 0x184,
   kPmuEnableClear = 0x188,
@@ -36,7 +36,7 @@ enum : uint32_t {
   kPmuCycles = 0x1A0,  ///< Two words.
   kPmuCyclesConfig = 0x1A8,
   kPmuAxiChannel = 0x1AC,
-  kPmuCounters = 0x300,  ///< Four words, as are their events.
+  kPmuCounters = 0x300,  ///< A word for each counter, as have their events.
   kPmuEvents = 0x380,
 
   kFirmwareVersion = 0x1000,
@@ -58,6 +58,7 @@ enum : uint32_t {
   kNanojoules = 0x1040,  ///< Two words.
   kLoadShare = 0x1048,   ///< Both shares are of the last stream's time, in millionths.
   kStoreShare = 0x104C,
+  kFirmwareEnd = 0x1100,
   kEnd = 0x2000,
 };
 }  // namespace reg
@@ -73,6 +74,7 @@ enum : uint32_t {
   kPmuInterrupt = 1U << 6,
   kWeightFault = 1U << 7,
   kEccFault = 1U << 8,
+  kAbortOnPort1 = 1U << 11,
   kFaults = kBusAbort | kParseError | kWeightFault | kEccFault,
   kHistory = 0xFFFF0000,
 };
@@ -111,5 +113,14 @@ enum : uint32_t {
 
 /// What ID and CONFIG hold.
 inline Identity identity_of(const Npu& npu) { return make_instruction_set(npu)->identity(); }
+
+inline const RegisterMap& register_map_of(const Npu& npu) {
+  return make_instruction_set(npu)->register_map();
+}
+
+/// The bit of STATUS that shows weights which do not decode.
+inline uint32_t weight_fault_flag(const RegisterMap& map) {
+  return map.flags_weight_faults ? status::kWeightFault : status::kParseError;
+}
 
 }  // namespace tg::sim

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "devices/simulated/hardware/registers.hpp"
 #include "npu/timing/model.hpp"
 #include "npu/timing/work.hpp"
 
@@ -49,10 +50,10 @@ StreamCost cost_of(const Program& program, const timing::Timeline& timeline,
     add_instruction(program.instructions[i], timeline.instructions[i], model, cost);
   cost.load_share /= cost.cycles;
   cost.store_share /= cost.cycles;
-  for (const timing::Counter& counter : timing::counters({&timeline}, model.memories())) {
-    const auto* event = std::ranges::find(kPmuEvents, counter.name, &PmuEvent::name);
-    TG_ASSERT(event != std::end(kPmuEvents));
-    cost.events[event - kPmuEvents] = static_cast<double>(counter.value);
+  const RegisterMap& map = register_map_of(model.npu());
+  for (const timing::Counter& counter : timing::counters({&timeline}, model.memories(), map)) {
+    const auto event = std::ranges::find(map.events, counter.name, &PmuEvent::name);
+    cost.events[event->what] = static_cast<double>(counter.value);
   }
   return cost;
 }
