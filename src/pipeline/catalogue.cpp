@@ -14,6 +14,7 @@ extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   add_backend(ethos_u::u85::backend());
   add_backend(described::backend());
   add_deployment("tflite-micro", "ethos-u", tflite::micro_deployment());
+  add_deployment("tflite-micro", "ethos-u85", tflite::micro_deployment());
   add_deployment("nxp-delegate", "ethos-u", tflite::nxp_deployment());
   add_deployment("package", "", kPackage);
 }

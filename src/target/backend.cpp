@@ -45,7 +45,9 @@ std::vector<std::string> backend_names() {
 
 std::vector<std::string> deployment_names() {
   std::vector<std::string> names;
-  for (const NamedDeployment& one : catalogue().deployments) names.emplace_back(one.name);
+  for (const NamedDeployment& one : catalogue().deployments) {
+    if (std::ranges::count(names, one.name) == 0) names.emplace_back(one.name);
+  }
   return names;
 }
 
@@ -56,13 +58,15 @@ const Backend& find_backend(std::string_view name) {
 }
 
 const Deployment& find_deployment(std::string_view name, const Backend& backend) {
-  const Deployment* found = nullptr;
+  std::vector<std::string> serving;
   for (const NamedDeployment& one : catalogue().deployments) {
-    const bool serves = one.backend.empty() || one.backend == backend.delegate();
-    if (serves && (!found || one.name == name)) found = one.deployment;
+    if (!one.backend.empty() && one.backend != backend.name()) continue;
+    if (name.empty() || one.name == name) return *one.deployment;
+    serving.emplace_back(one.name);
   }
-  TG_ASSERT(found);
-  return *found;
+  bad_input(
+      "host.runtime is {}, which does not drive an NPU of the instruction set {}; take one of: {}",
+      quote(name), quote(backend.name()), join(serving, ", "));
 }
 
 }  // namespace tg

@@ -42,7 +42,7 @@ class Backend {
 // What target files can name. Entries are added before any target is read, and must outlive all.
 
 void add_backend(const Backend& backend);
-/// A deployment serves the back ends with that delegate(), or all if it is empty. The first that
+/// A deployment serves the back end with that name(), or all if it is empty. The first that
 /// serves a back end is its default.
 void add_deployment(std::string_view name, std::string_view backend, const Deployment& deployment);
 
@@ -50,7 +50,7 @@ std::vector<std::string> backend_names();
 std::vector<std::string> deployment_names();
 /// Another name is bad input.
 const Backend& find_backend(std::string_view name);
-/// The one of that name if it serves the back end, and else the default.
+/// An empty name gives the default. It is bad input to name one that does not serve the back end.
 const Deployment& find_deployment(std::string_view name, const Backend& backend);
 
 }  // namespace tg

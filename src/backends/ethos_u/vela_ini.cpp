@@ -1,6 +1,7 @@
 #include "backends/ethos_u/vela_ini.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <set>
@@ -9,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
+#include "npu/instruction_set.hpp"
 #include "target/target.hpp"
 
 namespace tg {
@@ -118,26 +120,59 @@ Target load_accelerator(const std::string& name) {
   return load_target(name);
 }
 
+constexpr int64_t kU55Product = 0;
+constexpr int64_t kU85Product = 2;
+
+/// How many reads, and how many writes, Arm's driver lets one port have in flight.
+std::pair<int64_t, int64_t> driver_limits(const Npu& npu, int port) {
+  if (npu.product == kU85Product && port == 0) return {12, 16};
+  return npu.product == kU55Product ? std::pair(32, 16) : std::pair(64, 32);
+}
+
+/// The keys for a memory's rate and bursts. On a U85, Vela takes the clock scale for each of the
+/// ports, and the burst length for the longest burst. On the others that is the shortest.
+std::string rate_text(const std::string& area, int port, const Settings& system, const Npu& npu) {
+  const std::string scale = area + "_clock_scale";
+  const Rates& rates = npu.rates;
+  const double rate = static_cast<double>(rates.beat_bytes) *
+                      (system.has(scale) ? system.number(scale, 1e-4, 16) : 1);
+  const int64_t burst = system.count_or(area + "_burst_length", 4096, 0);
+  if (npu.product != kU85Product)
+    return fmt::format("bytes_per_cycle = {:g}\nburst_bytes = {}\n", rate,
+                       std::max<int64_t>(burst, 1));
+  const auto power_within = [](int64_t value, int64_t least, int64_t most) {
+    return std::bit_floor(static_cast<uint64_t>(std::clamp(value, least, most)));
+  };
+  const uint32_t configuration = make_instruction_set(npu)->identity().configuration;
+  const int64_t built = 1 << (port == 0 ? configuration >> 8 & 3 : configuration >> 10 & 1);
+  const int64_t asked = system.count_or(area + "_ports_used", 1024, 1);
+  const uint64_t ports = power_within(asked, 1, built);
+  return fmt::format(
+      "{}ports = {}\nbytes_per_cycle = {:g}\nburst_bytes = {}\nmax_burst_bytes = {}\n",
+      asked > static_cast<int64_t>(ports)
+          ? fmt::format("# The imported file has {} ports, which this NPU cannot use.\n", asked)
+          : "",
+      ports, rate * static_cast<double>(ports), rates.beat_bytes,
+      power_within(burst > 0 ? burst : rates.max_burst_bytes, rates.beat_bytes,
+                   rates.max_burst_bytes));
+}
+
 /// Absent figures are Vela's defaults. With no limit on transactions, the driver's holds.
 std::string memory_text(const std::string& name, const std::string& area, int port,
                         const Settings& system, const Npu& npu, const std::string& size) {
-  const std::string scale = area + "_clock_scale";
-  const int64_t beat_bytes = npu.rates.beat_bytes;
   const auto in_flight = [&](const char* key, int64_t limit) {
     const int64_t given = system.count_or(area + key, 1024, 0);
     return given > 0 ? std::min(given, limit) : limit;
   };
-  const int64_t most_reads = npu.product == 0 ? 32 : 64;
+  const auto [most_reads, most_writes] = driver_limits(npu, port);
   return fmt::format(
-      "\n[memory.{}]\nsize_bytes = {}\nexternal = {}\nport = {}\nbytes_per_cycle = {:g}\n"
-      "burst_bytes = {}\nread_latency_cycles = {}\nwrite_latency_cycles = {}\n"
+      "\n[memory.{}]\nsize_bytes = {}\nexternal = {}\nport = {}\n{}"
+      "read_latency_cycles = {}\nwrite_latency_cycles = {}\n"
       "reads_in_flight = {}\nwrites_in_flight = {}\npause_cycles = 0\n",
       name, size, area == "Dram" || area == "OffChipFlash", port,
-      static_cast<double>(beat_bytes) * (system.has(scale) ? system.number(scale, 1e-4, 16) : 1),
-      std::max<int64_t>(system.count_or(area + "_burst_length", 4096, 1), 1),
-      system.count_or(area + "_read_latency", 1e5, 0),
+      rate_text(area, port, system, npu), system.count_or(area + "_read_latency", 1e5, 0),
       system.count_or(area + "_write_latency", 1e5, 0), in_flight("_max_reads", most_reads),
-      in_flight("_max_writes", most_reads / 2));
+      in_flight("_max_writes", most_writes));
 }
 
 std::string memories_text(const Settings& system, const Settings& mode, const Npu& npu) {
@@ -149,7 +184,7 @@ std::string memories_text(const Settings& system, const Settings& mode, const Np
   if (areas[arena].ends_with("Flash") || areas[cache].ends_with("Flash"))
     bad_input("{} puts the arena or the cache in flash, which cannot be written",
               quote(mode.name()));
-  if (npu.product == 0 && std::max(arena, cache) == 1)
+  if (npu.product == kU55Product && std::max(arena, cache) == 1)
     bad_input("{} puts the arena or the cache on Axi1, through which an Ethos-U55 only reads",
               quote(mode.name()));
   const auto name = [&](int port) {
@@ -165,9 +200,11 @@ std::string memories_text(const Settings& system, const Settings& mode, const Np
   }
   std::string constants_name = name(constants);
   if (constants == arena && arena == cache && areas[arena] == "Sram") {
-    // As Vela and the driver have it, such constants come through the other port.
+    // As Vela and the driver have it, such constants come through the other port. A U85 reaches
+    // all SRAM through its SRAM ports.
     constants_name = "constant_sram";
-    text += memory_text(constants_name, "Sram", 1 - arena, system, npu, unlimited);
+    text += memory_text(constants_name, "Sram", npu.product == kU85Product ? arena : 1 - arena,
+                        system, npu, unlimited);
   }
   return text +
          fmt::format("\n[placement]\nconstants = \"{}\"\narena = \"{}\"\nfast_scratch = \"{}\"\n",

@@ -75,6 +75,47 @@ def test_arms_u65_system_imports_as_the_built_in_one(save, tmp_path):
     assert profile(model, out)["npu_cycles"] == profile(model, "ethos-u65-256")["npu_cycles"]
 
 
+@pytest.mark.parametrize(
+    ("macs", "system", "mode", "sram", "other"),
+    [
+        (128, "Flash_Low", "Shared_Sram", (2, 32, 64, 8), (1, 1, 128, 2)),
+        (256, "Flash_High", "Sram_Only", (2, 32, 64, 8), (2, 32, 64, 8)),
+        (256, "DRAM_Low", "Dedicated_Sram_384KB", (2, 32, 64, 8), (1, 7.5, 128, 24)),
+        (1024, "DRAM_Mid", "Dedicated_Sram_384KB", (2, 32, 64, 8), (1, 12, 128, 64)),
+        (2048, "DRAM_High", "Dedicated_Sram_384KB", (4, 64, 64, 8), (2, 24, 128, 64)),
+        # This size has fewer ports than the system.
+        (512, "DRAM_High", "Shared_Sram", (2, 32, 64, 8), (1, 12, 128, 64)),
+    ],
+)
+def test_arms_u85_systems_import_with_their_ports(save, tmp_path, macs, system, mode, sram, other):
+    out = tmp_path / "board.toml"
+    cli.call(*import_command(ARM_INI, out, f"ethos-u85-{macs}", f"Ethos_U85_SYS_{system}", mode))
+    board = tomllib.loads(out.read_text())
+    keys = ("ports", "bytes_per_cycle", "max_burst_bytes", "reads_in_flight")
+    constants = board["memory"][board["placement"]["constants"]]
+    assert tuple(board["memory"]["sram"][key] for key in keys) == sram
+    assert tuple(constants[key] for key in keys) == other
+    counters = profile(save(networks.mobile(size=16)), out, "--on-npu", "all")["counters"]
+    assert counters["SRAM_RD_DATA_BEAT_RECEIVED"] + counters["EXT_RD_DATA_BEAT_RECEIVED"] > 0
+    assert (counters["EXT_RD_DATA_BEAT_RECEIVED"] == 0) == (mode == "Sram_Only")
+
+
+def test_a_u85_keeps_to_the_limits_of_its_driver(tmp_path):
+    ini, out = tmp_path / "vela.ini", tmp_path / "board.toml"
+    ini.write_text(BOARD.replace("Sram_clock_scale=0.5", "Sram_max_reads=32"))
+    cli.call(*import_command(ini, out, "ethos-u85-256", "Board"))
+    keys = ("ports", "reads_in_flight", "writes_in_flight", "max_burst_bytes")
+    memories = tomllib.loads(out.read_text())["memory"]
+    assert [memories["sram"][key] for key in keys] == [1, 12, 16, 256]
+    assert [memories["offchipflash"][key] for key in keys] == [1, 64, 32, 256]
+
+
+def test_nxps_delegate_does_not_drive_a_u85(save):
+    flags = ("--target", "ethos-u85-256", "--set", "host.runtime=nxp-delegate")
+    message = cli.refusal(2, "profile", save(networks.mobile(size=16)), *flags)
+    assert "does not drive" in message and "tflite-micro, package" in message
+
+
 @pytest.mark.parametrize("accelerator", ["ethos-u55-64", "ethos-u65-256"])
 def test_sram_only_has_no_cap_and_no_external_traffic(save, tmp_path, accelerator):
     out = tmp_path / "board.toml"

@@ -127,6 +127,8 @@ def test_arena_caps_the_tensors_outside_a_dedicated_sram(save, tmp_path):
         ("himax-we2", 1924 << 10, 14 << 20),
         ("alif-ensemble-he", 4 << 20, 11 << 19),
         ("alif-ensemble-hp", 4 << 20, 11 << 19),
+        ("alif-ensemble-e4", 7 << 20, 11 << 19),
+        ("alif-ensemble-e8", 7 << 20, 11 << 19),
         ("renesas-ra8p1", 1664 << 10, 1 << 20),
     ],
 )
