@@ -235,6 +235,8 @@ Weights decode_weights(const Matrix& matrix, std::span<const ByteSpan> weights,
                        ByteSpan channel_scales, const Npu& npu) {
   Weights decoded = decode_records(matrix, channel_scales);
   if (!matrix.has_weights()) return decoded;
+  if (matrix.kind != Matrix::Kind::Conv && matrix.blocking.has_fast_weights)
+    fault("only a convolution takes fast weights");
   const WeightOrder order(matrix, configuration_of(npu));
   const bool is_fast = matrix.blocking.has_fast_weights;
   const std::vector<int16_t> all =

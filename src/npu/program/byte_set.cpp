@@ -37,6 +37,12 @@ ByteSet::Stretches::const_iterator ByteSet::first_reaching(const ByteRange& rang
   return before->first.first == range.region && before->second > range.offset ? before : after;
 }
 
+int64_t ByteSet::size() const {
+  int64_t bytes = 0;
+  for (const auto& [start, end] : ends_) bytes += end - start.second;
+  return bytes;
+}
+
 void ByteSet::insert(const ByteRange& range) {
   if (range.size == 0) return;
   int64_t start = range.offset;

@@ -15,6 +15,7 @@ class ByteSet {
   ByteSet() = default;
   explicit ByteSet(const std::vector<ByteRange>& ranges);
 
+  int64_t size() const;
   void insert(const ByteRange& range);
   void erase(const ByteRange& range);
 

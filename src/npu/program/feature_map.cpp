@@ -68,6 +68,22 @@ FeatureMap FeatureMap::crop(const Extent& origin, const Extent& size) const {
   return part;
 }
 
+std::vector<std::pair<Extent, Extent>> FeatureMap::split_for_crop(const Extent& origin,
+                                                                  const Extent& size) const {
+  constexpr std::array kAxes{&Extent::height, &Extent::width, &Extent::channels};
+  const auto axis = kAxes[transposed({0, 1, 2}, order).channels];
+  const bool is_reversed = order == Order::ReversedC;
+  const int64_t start = is_reversed ? shape.*axis - origin.*axis - size.*axis : origin.*axis;
+  const int64_t head = round_up(start, kBrickChannels) - start;
+  if (layout == Layout::Linear || head == 0 || head >= size.*axis) return {{origin, size}};
+  std::vector parts(2, std::pair(origin, size));
+  const int64_t cut = is_reversed ? size.*axis - head : head;
+  parts[0].second.*axis = cut;
+  parts[1].first.*axis += cut;
+  parts[1].second.*axis -= cut;
+  return parts;
+}
+
 std::vector<ByteRange> FeatureMap::tile_ranges() const {
   if (order != Order::Hwc) return stored().tile_ranges();
   // Strides may be negative, and groups of 16 channels closer than they are wide, so this takes the

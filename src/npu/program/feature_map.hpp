@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/dtype.hpp"
@@ -80,8 +81,13 @@ struct FeatureMap {
   }
   /// The distance from channel 0 of a pixel to one of its channels.
   int64_t channel_offset(int64_t channel) const;
-  /// The part of size `size` from `origin`. In NHCWB16, it starts at a multiple of 16 channels.
+  /// The part of size `size` from `origin`. In NHCWB16, it starts at a multiple of 16 channels,
+  /// or else stays within one brick.
   FeatureMap crop(const Extent& origin, const Extent& size) const;
+  /// A box as one or two that crop() can give, each with its origin and its size. It is cut if it
+  /// starts within a brick and goes on past it.
+  std::vector<std::pair<Extent, Extent>> split_for_crop(const Extent& origin,
+                                                        const Extent& size) const;
   /// For each tile in use, the least range that holds its elements.
   std::vector<ByteRange> tile_ranges() const;
   bool operator==(const FeatureMap&) const = default;

@@ -35,6 +35,11 @@ Stretch resampled_input(Stretch out, const Resampling& axis, int64_t extent) {
           std::clamp<int64_t>(axis.input_before(out.last) + 1, 0, extent - 1)};
 }
 
+void append_box(const FeatureMap& map, const Extent& origin, const Extent& size, Runs& runs) {
+  for (const auto& [at, part] : map.split_for_crop(origin, size))
+    append_runs(map.crop(at, part), runs);
+}
+
 /// The feature map bytes that one block reads: in pass `pass`, or in all of them.
 Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t> pass) {
   const Blocks blocks(*kernel.kernel());
@@ -70,9 +75,8 @@ Runs block_reads(const Instruction& kernel, int64_t block, std::optional<int64_t
         c = {0, shape.channels - 1};
     }
     if (y.first > y.last || x.first > x.last) continue;
-    append_runs(map->crop({y.first, x.first, c.first},
-                          {y.last - y.first + 1, x.last - x.first + 1, c.last - c.first + 1}),
-                runs);
+    append_box(*map, {y.first, x.first, c.first},
+               {y.last - y.first + 1, x.last - x.first + 1, c.last - c.first + 1}, runs);
   }
   return runs;
 }
@@ -81,7 +85,7 @@ Runs block_writes(const Instruction& kernel, int64_t block) {
   const Blocks blocks(*kernel.kernel());
   Runs runs;
   if (writes_output(kernel))
-    append_runs(kernel.kernel()->output.crop(blocks.origin(block), blocks.size(block)), runs);
+    append_box(kernel.kernel()->output, blocks.origin(block), blocks.size(block), runs);
   return runs;
 }
 
@@ -190,6 +194,7 @@ class Checker {
       check_streams(own, index);
       check_overlap(own, next);
     }
+    check_written_once(next);
     check_against_itself(next);
     for (const auto& [name, range] : obligations_.preserved) {
       if (const auto shared = next.written.first_inside(range)) {
@@ -263,6 +268,20 @@ class Checker {
                                          bytes_text(*shared), other, overlap, distance + pass));
         }
       }
+    }
+  }
+
+  /// Nothing says which of two results stays if they fall on one byte.
+  void check_written_once(const InFlight& flight) const {
+    int64_t bytes = 0;
+    for (const ByteRange& run : flight.writes) bytes += run.size;
+    if (bytes == flight.written.size()) return;
+    ByteSet written;
+    for (const ByteRange& run : flight.writes) {
+      if (const auto shared = written.first_inside(run))
+        hazard(flight.index, fmt::format("writes {} twice, as its strides or tiles overlap",
+                                         bytes_text(*shared)));
+      written.insert(run);
     }
   }
 

@@ -165,11 +165,17 @@ void check_accumulators(const Matrix& matrix) {
       matrix.kind == Product || matrix.resizes() || matrix.stage.has_narrow_sums)
     fault("its accumulators cannot outlive it");
   if (matrix.keeps_accumulators && !matrix.chain.empty()) fault("it gives its chain nothing");
+  // No memory holds such an output, so nothing else bounds it.
+  constexpr int64_t kMostKept = 1 << 20;
+  if (matrix.keeps_accumulators)
+    require_within("the number of kept accumulators", matrix.output.shape.elements(), 1, kMostKept);
   if (!matrix.loads_accumulators) return;
   check("the addend", matrix.addend);
   if (matrix.resumes_accumulators || matrix.addend.shape != matrix.output.shape ||
       is_float(matrix.addend.type))
     fault("its accumulators can start from integers of the output's shape alone");
+  if (matrix.addend.type == DType::I64 && matrix.addend.zero_point != 0)
+    fault("an int64 addend cannot have a zero point");
 }
 
 void check(const Matrix& matrix) {
@@ -301,6 +307,9 @@ void check(const Transfer& transfer) {
   Transfer fitted = transfer;
   fitted.fit_ranges();
   if (fitted != transfer) fault("its ranges are not those that its runs touch");
+  // That keeps the work in proportion to the memory. A scatter's is so through its indices.
+  if (runs.indexed != StridedRuns::Indexed::Destination && count * runs.length > transfer.to.size)
+    fault("its strides lay the runs that it writes over one another");
 }
 
 /// `earlier` are the members of its chain that come before it.

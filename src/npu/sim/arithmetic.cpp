@@ -1,6 +1,7 @@
 #include "npu/sim/arithmetic.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -54,6 +55,16 @@ void broadcast(const Vector& vector, const Numbers& a, const Numbers& b, Numbers
 void rescale_all(Numbers& numbers, int lift, Scale scale, Rounding rounding) {
   if (lift == 0 && scale == Scale{}) return;
   for (int64_t& number : numbers) number = rescale(number << lift, scale, rounding);
+}
+
+/// An operand has at most 32 bits. If its scale is very large, it saturates where two can still be
+/// added.
+void rescale_operand(Numbers& numbers, const Vector& vector, Scale scale) {
+  constexpr int kHarmlessBits = 28;
+  rescale_all(numbers, vector.lift, scale, vector.operand_rounding);
+  const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(scale.multiplier)));
+  if (vector.lift + bits - scale.shift <= kHarmlessBits) return;
+  for (int64_t& number : numbers) number = std::clamp(number, -kUnclipped / 2, kUnclipped / 2);
 }
 
 /// Shifts take their distance from the low bits, so that every stream has a defined result.
@@ -184,7 +195,7 @@ void elementwise(const Vector& vector, Numbers& a, Numbers& b, Numbers& results)
   const Rounding rounding = vector.stage.rounding;
   if (vector.kind != Mul && vector.kind != LeakyRelu) {
     for (size_t i = 0; i < vector.operands.size(); ++i)
-      rescale_all(i == 0 ? a : b, vector.lift, vector.operands[i].scale, vector.operand_rounding);
+      rescale_operand(i == 0 ? a : b, vector, vector.operands[i].scale);
   }
   results.resize(vector.output.shape.elements());
   const auto binary = [&](const auto& function) { broadcast(vector, a, b, results, function); };

@@ -143,8 +143,10 @@ class Shuffle {
                             ? running.group_ends[running.written]
                             : 0;
     for (int64_t i = running.blocks_written(); i < end; ++i) {
-      gather(computed, dense.crop(blocks.origin(i), blocks.size(i)), block);
-      scatter(regions_, output.crop(blocks.origin(i), blocks.size(i)), block);
+      for (const auto& [origin, size] : output.split_for_crop(blocks.origin(i), blocks.size(i))) {
+        gather(computed, dense.crop(origin, size), block);
+        scatter(regions_, output.crop(origin, size), block);
+      }
     }
     running.unwritten.pop_front();
     if (++running.written == running.group_ends.size()) kernels.pop_front();
