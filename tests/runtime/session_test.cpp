@@ -131,6 +131,19 @@ TEST(Session, RecoversFromEachFaultAndNamesIt) {
   }
 }
 
+TEST(Session, RecoversFromEachFaultOfAnotherFamily) {
+  const Deployed deployed(two_calls("ethos-u85-256"));
+  const auto npu = std::make_shared<Device>("ethos-u85-256");
+  Session session(deployed.package, {}, {npu});
+  for (const char* fault : sim::kFaultNames) {
+    npu->inject(fault);
+    const Inference record = deployed.check(session);
+    EXPECT_EQ(std::tuple(record.faults, record.is_exact, record.fell_back),
+              std::tuple(1, true, false))
+        << fault;
+  }
+}
+
 TEST(Session, FallsBackToTheCpuOrSaysThatItCannot) {
   const auto npu = device({.settings = {"watchdog_ms=0", "bus_timeout_us=0"}});
   Session session(model().package, {}, {npu});

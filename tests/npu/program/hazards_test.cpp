@@ -111,6 +111,61 @@ TEST(Hazards, CoresAreOrderedByBarriers) {
   check(copy(0, 256) + "barrier\n" + copy(256, 512, "core=1"));
 }
 
+TEST(Hazards, NoByteIsWrittenTwiceByOneInstruction) {
+  EXPECT_TRUE(
+      is_hazard("writes 8 bytes at arena+288 twice", copy(0, 256, "out.strides=[32, 24, 0]")));
+  EXPECT_TRUE(is_hazard("twice",
+                        "transfer from=arena+0:32 to=arena+256:44 length=8 counts=[2, 2] "
+                        "from.strides=[8, 16] to.strides=[4, 32]"));
+}
+
+TEST(Hazards, AChainReadsTheOperandsAndTablesOfItsLinks) {
+  const std::string link = "then add a=int8(member 0) b=int8[8, 2, 16]@arena+1024";
+  EXPECT_TRUE(is_hazard("may still be writing", fill(1024) + copy(0, 256, link)));
+  check(fill(1024) + "wait for=transfers\n" + copy(0, 256, link));
+  EXPECT_TRUE(
+      is_hazard("local+0, which nothing has written",
+                copy(0, 256, "then abs a=int8(member 0) function=table table=local+0:256")));
+}
+
+TEST(Hazards, AReversedOutputEndsWithWhatTheNextKernelReadsFirst) {
+  check(copy(0, 256) + copy(256, 512, "overlap=1"));
+  EXPECT_TRUE(is_hazard("must be at most 0",
+                        copy(0, 256, "out.order=reversed_h") + copy(256, 512, "overlap=1")));
+  EXPECT_TRUE(is_hazard("before it has read them", copy(0, 0, "out.order=reversed_h")));
+}
+
+TEST(Hazards, AResizeReadsTheRowAfterEachOutput) {
+  const std::string resize =
+      "resize_bilinear out=int8[4, 2, 16]@arena+512 rows=[2, 1, 1] "
+      "block=[1, 2, 16] overlap=1 in=int8[2, 2, 16]@arena+";
+  check(copy(0, 256) + resize + "416");
+  EXPECT_TRUE(is_hazard("may not yet have written", copy(0, 256) + resize + "448"));
+}
+
+TEST(Hazards, KeptAccumulatorsWriteNothingAndAnAddendIsRead) {
+  EXPECT_TRUE(is_hazard("nothing has written", copy(0, 256, "keep=1") + copy(256, 512)));
+  EXPECT_TRUE(is_hazard("may still be writing",
+                        fill(1024) + copy(0, 256, "load=1 addend=int8[8, 2, 16]@arena+1024")));
+}
+
+TEST(Hazards, AStridedTransferTouchesItsRunsAndAnIndexedOneItsWholeRange) {
+  const auto strided = [](int to, const std::string& more = "") {
+    return fmt::format(
+        "transfer from=constants+0:128 to=arena+{}:240 length=16 counts=[8, 1] "
+        "from.strides=[16, 0] to.strides=[32, 0] {}\n",
+        to, more);
+  };
+  const std::string scatter = "indexed=destination indices.most=7 indices=arena+0:32";
+  const std::string wait = "wait for=transfers\n";
+  check(strided(256) + strided(272) + wait + copy(256, 512), {}, 2);
+  EXPECT_TRUE(is_hazard("nothing has written", strided(256) + wait + copy(256, 512)));
+  EXPECT_TRUE(is_hazard("may still be writing", strided(256, scatter) + strided(272), {}, 2));
+  EXPECT_TRUE(is_hazard("nothing has written",
+                        strided(256, scatter) + strided(272) + wait + copy(256, 512)));
+  EXPECT_TRUE(is_hazard("reads 32 bytes at arena+0", fill(0) + strided(256, scatter), {}, 2));
+}
+
 TEST(ByteSet, AgreesWithASetOfSingleBytes) {
   std::mt19937 random(1);
   const auto some_range = [&] {
