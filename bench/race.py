@@ -9,6 +9,7 @@ depend on no rate. Each of our files is first held against Vela's on a random in
 import argparse
 import math
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,11 +20,17 @@ from typing import Any
 import numpy as np
 from common import ROOT, report
 
-U65_SRAM = 393216
+DEDICATED_SRAM = 393216
+U85_SYSTEMS = {
+    "ethos-u85-256": "Ethos_U85_SYS_DRAM_Low",
+    "ethos-u85-1024": "Ethos_U85_SYS_DRAM_Mid",
+}
 HEATS = [
     ("ethos-u55-128", "latency"),
     ("ethos-u55-256", "latency"),
     ("ethos-u65-256", "latency"),
+    ("ethos-u85-256", "latency"),
+    ("ethos-u85-1024", "latency"),
     ("ethos-u55-128", "memory"),
 ]
 COLUMNS = (
@@ -34,9 +41,9 @@ COLUMNS = (
 
 def compile_with_vela(vela: Path, model: Path, target: str, goal: str, out: Path) -> Path:
     system = ["Ethos_U55_High_End_Embedded", "--memory-mode", "Shared_Sram"]
-    if "u65" in target:
-        system = ["Ethos_U65_High_End", "--memory-mode", "Dedicated_Sram"]
-        system += ["--arena-cache-size", str(U65_SRAM)]
+    if "u55" not in target:
+        system = [U85_SYSTEMS.get(target, "Ethos_U65_High_End"), "--memory-mode", "Dedicated_Sram"]
+        system += ["--arena-cache-size", str(DEDICATED_SRAM)]
     command = [str(vela), str(model), "--output-dir", str(out), "--accelerator-config", target]
     command += ["--optimise", "Size" if goal == "memory" else "Performance"]
     command += ["--config", "Arm/vela.ini", "--system-config", *system]
@@ -61,14 +68,16 @@ def lower_bound(model: Path, target: str, constant_bytes: int) -> float:
     products = results = 0.0
     for layer in report("profile", model)["layers"]:
         is_depthwise = layer["op"] == "Conv depthwise"
-        slowdown = setting(target, "npu", "rates", "depthwise_slowdown") if is_depthwise else 1
+        is_slower = is_depthwise and target not in U85_SYSTEMS
+        slowdown = setting(target, "npu", "rates", "depthwise_slowdown") if is_slower else 1
         products += layer["macs"] * slowdown * (2 if layer["output"].startswith("int16") else 1)
         kind = "scale" if layer["macs"] else "add" if layer["op"] == "Binary add" else None
         if kind:
+            kind = "to_8" if target in U85_SYSTEMS else kind
             elements = math.prod(map(int, re.findall(r"\d+", layer["output"].split("[")[1])))
             results += elements * setting(target, "npu", "output_cycles_per_element", kind)
     memory = setting(target, "placement", "constants")
-    array = products / setting(target, "npu", "macs_per_array")
+    array = products / setting(target, "npu", "macs" if target in U85_SYSTEMS else "macs_per_array")
     port = constant_bytes / setting(target, "memory", memory, "bytes_per_cycle")
     clocks = setting(target, "npu", "clock_mhz") / setting(target, "host", "clock_mhz")
     return float(max(array, results, port) + setting(target, "host", "call_cycles") * clocks)
@@ -95,8 +104,8 @@ def race(vela: Path, model: Path, target: str, goal: str) -> tuple[float, float]
         their_file = compile_with_vela(vela, model, target, goal, folder)
         theirs = report("profile", their_file, "--target", target)
         # Both sides are counted without the interpreter, as Vela counts.
-        flag, sram = ("--sram", "sram_bytes") if "u65" in target else ("--arena", "arena_bytes")
-        cap = U65_SRAM if "u65" in target else theirs[sram]
+        flag, sram = ("--arena", "arena_bytes") if "u55" in target else ("--sram", "sram_bytes")
+        cap = theirs[sram] if "u55" in target else DEDICATED_SRAM
         flags = ("--target", target, "--on-npu", "all", "--optimize", goal, flag, cap)
         report("compile", model, *flags, "-o", folder)
         if not same_results(folder / "model.tflite", their_file, folder):
@@ -120,6 +129,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--vela", type=Path, default=Path(sys.executable).with_name("vela"))
     arguments = parser.parse_args()
+    families: dict[str, list[float]] = {}
     for target, goal in HEATS:
         print(f"\n### `{target}`, `--optimize {goal}`\n\n| {COLUMNS} |\n|{' --- |' * 8}")
         ratios = [race(arguments.vela, model, target, goal) for model in arguments.models]
@@ -127,6 +137,11 @@ def main() -> None:
         print(
             f"\nGeometric means: {speed:.2f} times Vela's speed, in {sram:.2f} of the SRAM allowed."
         )
+        if goal == "latency":
+            families.setdefault("U85" if target in U85_SYSTEMS else "U55 and U65", []).append(speed)
+    for family, speeds in families.items():
+        mean = statistics.geometric_mean(speeds)
+        print(f"\nOver the latency tables of the {family}: {mean:.2f} times Vela's speed.")
 
 
 if __name__ == "__main__":

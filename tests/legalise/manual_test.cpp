@@ -27,7 +27,8 @@ std::string constraints_of(const char* target) {
 }
 
 std::string tables() {
-  std::string text = "\n## On an Ethos-U\n\n" + constraints_of("ethos-u55-128") +
+  std::string text = "\n## On an Ethos-U55 or U65\n\n" + constraints_of("ethos-u55-128") +
+                     "\n## On an Ethos-U85\n\n" + constraints_of("ethos-u85-256") +
                      "\n## On a described NPU\n\n" + constraints_of("hybrid");
   text += "\n## Rewrites\n\n| what | is rewritten | result |\n| --- | --- | --- |\n";
   for (const legalise::Rule& rule : legalise::rules()) {
