@@ -4,8 +4,8 @@ usage: timing.py MODELS [--ruhmi CLONE] [--program build/tensorglass]
 
 MODELS is searched, with its subfolders, for the files that PUBLISHED names. Those that are not yet
 compiled go through Vela. It is also searched for timings.csv, the PMU counts of
-github.com/Kwon-GiHwan/mps4_prototyping_board, with the timed streams beside it. CLONE is a checkout of
-github.com/renesas/ruhmi-model-zoo.
+github.com/Kwon-GiHwan/mps4_prototyping_board, with the timed streams beside it. CLONE is a
+checkout of github.com/renesas/ruhmi-model-zoo.
 """
 
 import argparse
