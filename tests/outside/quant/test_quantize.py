@@ -144,6 +144,14 @@ def test_a_massive_activation_takes_the_residual_stream_out_of_8_bits(tmp_path, 
         assert [weights.dtype for weights, _ in stored_weights(trial.path)] == [np.int8] * 4
 
 
+def test_an_npu_with_wide_sums_keeps_a_massive_activation_in_integers(tmp_path):
+    trial = Trial(transformer(massive=1000), tmp_path)
+    command = trial.command("compile", "--target", "ethos-u85-256", "--on-npu", "all")
+    assert json.loads(cli.call(*command, "-o", tmp_path / "out", "--json"))["cpu_ops"] == 0
+    [found] = cli.run(tmp_path / "out/model.tgx", {"in0": trial.others}).values()
+    assert sqnr(trial.wanted, found) > 25
+
+
 def test_bias_correction_and_compensated_rounding_each_gain(tmp_path):
     n = Net()
     x = n.add("Add", n.conv(n.x, 3, 16, relu=False), 2.0)
