@@ -81,9 +81,14 @@ std::string decode_text(ByteSpan contents) {
 std::string suggestion(std::string_view typed, std::span<const std::string> known) {
   size_t least = std::min<size_t>(typed.size() / 3 + 2, 6);
   std::string text;
+  bool completes = false;
   for (const std::string& name : known) {
-    if (const size_t distance = edit_distance(typed.substr(0, 256), name); distance < least) {
+    const size_t distance = edit_distance(typed.substr(0, 256), name);
+    // Of equally near names, one that starts with what was typed is the likelier.
+    const bool wins_tie = !text.empty() && !completes && name.starts_with(typed);
+    if (distance < least || (distance == least && wins_tie)) {
       least = distance;
+      completes = name.starts_with(typed);
       text = fmt::format("; did you mean {}?", quote(name));
     }
   }

@@ -9,6 +9,7 @@
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/reduce.hpp"
+#include "graph/ops/select.hpp"
 #include "graph/ops/softmax.hpp"
 #include "passes/arithmetic.hpp"
 #include "passes/rewrites.hpp"
@@ -209,6 +210,36 @@ std::optional<Patch> recognise_layer_norm(const View& view, const Node& node) {
   const TensorType row = type.with_shape({type.shape.back()});
   return patch.yield(op,
                      {centred->inputs[0], add_filled(patch, row, 1), add_filled(patch, row, 0)});
+}
+
+std::optional<Patch> constant_mask_as_sum(const View& view, const Node& node) {
+  // The softmax gives such a logit nothing, with or without a score added to it.
+  constexpr double kHidden = -1e9;
+  const auto* softmax = node.as<Softmax>();
+  const Node* choice =
+      softmax && softmax->beta >= 1 ? view.private_producer(node.inputs[0]) : nullptr;
+  if (!choice || !choice->as<Select>() || !view.is_constant(choice->inputs[0])) return std::nullopt;
+  for (const bool hides_where_true : {true, false}) {
+    const std::optional<double> fill = scalar_of(view, choice->inputs[hides_where_true ? 1 : 2]);
+    const ValueId scores = choice->inputs[hides_where_true ? 2 : 1];
+    const Tensor condition = view.value(choice->inputs[0]).constant();
+    const Shape& shape = condition.type.shape;
+    if (!fill || !(*fill <= kHidden) || shape.empty() || view.type(scores).dtype != DType::F32 ||
+        view.type(scores) != view.type(node.inputs[0]))
+      continue;
+    std::vector<float> terms;
+    for (const int64_t holds : condition.ints())
+      terms.push_back((holds != 0) == hides_where_true ? static_cast<float>(*fill) : 0);
+    // In a row that is all hidden, the scores would count again.
+    for (auto row = terms.begin(); row != terms.end(); row += shape.back()) {
+      if (std::count(row, row + shape.back(), 0.0F) == 0) return std::nullopt;
+    }
+    Patch patch(view, node);
+    patch.merge_sources(*choice);
+    const ValueId mask = patch.add_constant(Tensor::from_floats(shape, terms));
+    return patch.yield(*softmax, {add_binary(patch, Add, scores, mask)});
+  }
+  return std::nullopt;
 }
 
 std::optional<Patch> recognise_attention(const View& view, const Node& node) {

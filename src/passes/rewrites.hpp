@@ -45,6 +45,8 @@ std::optional<Patch> recognise_layer_norm(const View& view, const Node& node);
 std::optional<Patch> squared_length_as_sum(const View& view, const Node& node);
 /// Any formula that comes to a Normalise, with or without a constant scale and shift.
 std::optional<Patch> recognise_normalisation(const View& view, const Node& node);
+/// A constant selection that hides scores from a softmax becomes an addition, which NPUs have.
+std::optional<Patch> constant_mask_as_sum(const View& view, const Node& node);
 std::optional<Patch> recognise_attention(const View& view, const Node& node);
 
 // shuffles.cpp

@@ -61,8 +61,9 @@ void add_call(const Node& node, Program program, Profile& profile) {
   profile.calls.push_back(std::move(call));
 }
 
-void add_cpu_operator(const Node& node, Profile& profile) {
-  LayerRow row = off_npu_row(profile.package, node, profile.model && profile.memory.arena > 0);
+void add_cpu_operator(const Uses& uses, const Node& node, Profile& profile) {
+  LayerRow row =
+      off_npu_row(profile.package, uses, node, profile.model && profile.memory.arena > 0);
   // Conversions to and from the board's integers are the application's, and no part of the model.
   if (row.device != "cpu") return;
   if (node.as<ops::Loop>() && !timing::loop_iterations(profile.package.graph, node)) {
@@ -125,11 +126,12 @@ Profile::Profile(std::string path, const Package& opened, Checks checks, Branche
       memory(branches == Branches::Within ? MemoryUse() : memory_use(opened.graph, opened.target)) {
   if (package.target.npu) model.emplace(package.target);
   std::vector<Program> programs = decode_calls(package, inlined ? Checks::BoundsOnly : checks);
+  const Uses uses(package.graph);
   for (const Node& node : package.graph.nodes) {
     if (node.as<ops::Delegate>()) {
       add_call(node, std::move(programs[calls.size()]), *this);
     } else if (!node.as<ops::Scratch>()) {
-      add_cpu_operator(node, *this);
+      add_cpu_operator(uses, node, *this);
     }
   }
   interval = pipeline_interval(*this).value_or(cycles);

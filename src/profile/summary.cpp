@@ -101,7 +101,7 @@ int64_t Summary::count_on(std::string_view device) const {
                        [&](const LayerRow& row) { return row.device == device; });
 }
 
-LayerRow off_npu_row(const Package& package, const Node& node, bool is_compiled) {
+LayerRow off_npu_row(const Package& package, const Uses& uses, const Node& node, bool is_compiled) {
   const Graph& graph = package.graph;
   // A package also holds the conversions between the model's floats and the board's integers.
   const auto is_off_board = [&](ValueId id) {
@@ -112,7 +112,7 @@ LayerRow off_npu_row(const Package& package, const Node& node, bool is_compiled)
                         (is_off_board(node.inputs[0]) || is_off_board(node.outputs[0]));
   const auto why = converts ? std::nullopt
                    : package.target.npu
-                       ? npu_obstacle(graph, node, *package.target.npu)
+                       ? cause_on_cpu(graph, uses, node, *package.target.npu)
                        : node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs));
   return node_row(graph, node, converts ? "application" : "cpu", why.value_or(""));
 }
@@ -126,12 +126,13 @@ Summary summarise(const std::string& file, const Package& package) {
   }
   const Package flat{with_branches_inline(graph), package.target};
   const std::vector<Program> programs = decode_calls(flat, Checks::BoundsOnly);
+  const Uses uses(flat.graph);
   auto next = programs.begin();
   for (const Node& node : flat.graph.nodes) {
     if (node.as<Delegate>()) {
       add_stream_rows(*next++, summary.layers);
     } else if (!node.as<ops::Scratch>()) {
-      summary.layers.push_back(off_npu_row(flat, node, summary.npu_calls > 0));
+      summary.layers.push_back(off_npu_row(flat, uses, node, summary.npu_calls > 0));
     }
   }
   if (summary.npu_calls > 0) summary.memory = memory_use(graph, package.target);

@@ -76,7 +76,7 @@ struct Summary {
 };
 
 /// Describes a node of the package that is neither an NPU call nor its memory.
-LayerRow off_npu_row(const Package& package, const Node& node, bool is_compiled);
+LayerRow off_npu_row(const Package& package, const Uses& uses, const Node& node, bool is_compiled);
 
 /// Summarises a file as it is, whoever compiled it.
 Summary summarise(const std::string& file, const Package& package);

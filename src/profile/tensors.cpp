@@ -237,7 +237,8 @@ std::map<ValueId, Buffer> arena_tensors(const Profile& profile) {
   const Uses uses(graph);
   const auto is_on_board = [&](int index) {
     const Node& node = graph.nodes[index];
-    return node.as<ops::Delegate>() || off_npu_row(profile.package, node, true).device == "cpu";
+    return node.as<ops::Delegate>() ||
+           off_npu_row(profile.package, uses, node, true).device == "cpu";
   };
   std::map<ValueId, Buffer> tensors;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

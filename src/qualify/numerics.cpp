@@ -81,7 +81,7 @@ class LayerFinder {
 
   void see(const Program& program, const Instruction& kernel, ByteSpan tile) {
     if (kernel.layer == Instruction::kNoLayer) return;
-    const FeatureMap& map = kernel.kernel()->output;
+    const FeatureMap map = kernel.kernel()->output.stored();
     for (auto [one, end] = by_layer_.equal_range(program.layers[kernel.layer]); one != end; ++one) {
       const Tensor& whole = results_[one->second];
       if (whole.storage && is_part_of(whole, map, tile))

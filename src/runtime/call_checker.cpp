@@ -79,9 +79,14 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   for (const ValueId id : regions) {
     const Value& value = graph_.values[id];
     // The driver replaces the fast scratch by its own fast memory.
-    const bool is_replaced =
-        target.fast_scratch && id == npu_input(call, ops::npu_operand::kFastScratch);
-    if (is_replaced || value.arena_offset.value_or(0) % kRegionAlignment == 0) continue;
+    const bool is_fast = id == npu_input(call, ops::npu_operand::kFastScratch);
+    if ((is_fast && target.fast_scratch) || value.arena_offset.value_or(0) % kRegionAlignment == 0)
+      continue;
+    if (is_fast)
+      fault(
+          "it was compiled for a dedicated fast memory, which target {} lacks; compile the model "
+          "for this target",
+          quote(target.name));
     fault(
         "{} lies at offset {} of the arena, and the driver refuses a region that is not aligned to "
         "{} bytes",

@@ -5,6 +5,7 @@
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
+#include "graph/ops/convert.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/matmul.hpp"
@@ -100,6 +101,29 @@ std::vector<ConstraintText> constraint_texts(const Npu& npu) {
     }
   }
   return texts;
+}
+
+std::optional<std::string> cause_on_cpu(const Graph& graph, const Uses& uses, const Node& node,
+                                        const Npu& npu) {
+  const auto converts = [&](int index) {
+    return index != Uses::kNoProducer && graph.nodes[index].as<ops::Convert>();
+  };
+  Node quantised = node;
+  for (ValueId& id : quantised.inputs) {
+    if (is_float(graph.type(id).dtype) && converts(uses.producer[id]))
+      id = graph.nodes[uses.producer[id]].inputs[0];
+  }
+  for (ValueId& id : quantised.outputs) {
+    if (is_float(graph.type(id).dtype) && uses.readers[id].size() == 1 &&
+        converts(uses.readers[id][0]))
+      id = graph.nodes[uses.readers[id][0]].outputs[0];
+  }
+  const auto is_quantised = [&](ValueId id) { return graph.type(id).quant.has_value(); };
+  if (std::ranges::all_of(quantised.inputs, is_quantised) &&
+      std::ranges::all_of(quantised.outputs, is_quantised)) {
+    if (auto why = npu_obstacle(graph, quantised, npu)) return why;
+  }
+  return npu_obstacle(graph, node, npu);
 }
 
 }  // namespace tg

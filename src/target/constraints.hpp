@@ -53,6 +53,10 @@ struct Constraints {
 /// Why `node` cannot run on `npu`: the rule that it breaks, what was found, and a remedy. The
 /// compiler can lower every node for which this gives nothing.
 std::optional<std::string> npu_obstacle(const Graph& graph, const Node& node, const Npu& npu);
+/// The same, for users. A quantised layer that the CPU computes in floats is there for what the NPU
+/// lacks in integers, and not for those floats.
+std::optional<std::string> cause_on_cpu(const Graph& graph, const Uses& uses, const Node& node,
+                                        const Npu& npu);
 
 /// Rewords a reason for a model that has been calibrated, so that --calib is no remedy.
 std::string after_calibration(std::string reason);

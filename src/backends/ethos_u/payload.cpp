@@ -21,6 +21,8 @@ std::string configuration_name(uint32_t word) {
 }
 
 Payload parse_payload(ByteSpan bytes) {
+  if (as_text(bytes).starts_with("COP2"))
+    unsupported("its Ethos-U payload has the format COP2; compile it with Vela's default, COP1");
   if (!as_text(bytes).starts_with(kMagic) || bytes.size() % 4 != 0) {
     bad_input("its Ethos-U payload is not \"{}\" followed by whole words", kMagic);
   }

@@ -60,8 +60,14 @@ Constraints make_constraints() {
        {compiler::weighted_operators(), "with 8-bit inputs, a bias must fit 32 bits",
         "quantise its weights with a wider scale", narrow_bias}});
   std::erase_if(all.rules, [](const Constraint& rule) {
-    return rule.operators == OperatorNames{"ArgMax"} || rule.operators == OperatorNames{"Gather"};
+    return rule.operators == OperatorNames{"ArgMax"} || rule.operators == OperatorNames{"Gather"} ||
+           rule.operators == OperatorNames{"Resize"};
   });
+  // Beyond this factor, TFLite's kernel for uint8 rounds its floats.
+  all.rules.push_back({{"Resize"},
+                       "linear resizing must enlarge by a power of two, up to 128",
+                       "start from the float model, or use nearest-neighbour resizing",
+                       [](const NodeOnNpu& s) { return compiler::exact_resize(s, 128); }});
   all.rules.push_back({{"Gather"},
                        "indices that are not constant must be at most 65535 of int32 or int64, "
                        "with 256 positions before their axis",

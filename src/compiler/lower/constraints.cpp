@@ -194,16 +194,6 @@ Violation short_rows(const NodeOnNpu& s) {
                 s.in().shape.back());
 }
 
-Violation exact_resize(const NodeOnNpu& s) {
-  const auto& resize = *s.node.as<ops::Resize>();
-  const bool corners = resize.grid == ops::Resize::Grid::AlignCorners;
-  const Shape& in = s.in().shape;
-  return unless(resize.mode == ops::Resize::Mode::Nearest ||
-                    (linear_resize_factor(in[1], resize.height, corners) &&
-                     linear_resize_factor(in[2], resize.width, corners)),
-                "{}x{} to {}x{}", in[1], in[2], resize.height, resize.width);
-}
-
 Violation byte_requantisation(const NodeOnNpu& s) {
   for (const TensorType& type : s.activations()) {
     if (type.same_encoding(s.out())) continue;
@@ -239,10 +229,21 @@ int64_t linear_resize_factor(int64_t inputs, int64_t outputs, bool align_corners
   const int64_t steps_in = inputs - (align_corners ? 1 : 0);
   const int64_t steps_out = outputs - (align_corners ? 1 : 0);
   const int64_t factor = steps_out / steps_in;
-  return steps_out % steps_in == 0 && factor <= 8 &&
-                 std::has_single_bit(static_cast<uint64_t>(factor))
-             ? factor
-             : 0;
+  return steps_out % steps_in == 0 && std::has_single_bit(static_cast<uint64_t>(factor)) ? factor
+                                                                                         : 0;
+}
+
+Violation exact_resize(const NodeOnNpu& s, int64_t most_factor) {
+  const auto& resize = *s.node.as<ops::Resize>();
+  const Shape& in = s.in().shape;
+  const auto is_exact = [&](int64_t inputs, int64_t outputs) {
+    const int64_t factor =
+        linear_resize_factor(inputs, outputs, resize.grid == ops::Resize::Grid::AlignCorners);
+    return factor > 0 && factor <= most_factor;
+  };
+  return unless(resize.mode == ops::Resize::Mode::Nearest ||
+                    (is_exact(in[1], resize.height) && is_exact(in[2], resize.width)),
+                "{}x{} to {}x{}", in[1], in[2], resize.height, resize.width);
 }
 
 Constraints with_lowering_constraints(std::vector<Constraint> first,
@@ -325,7 +326,7 @@ Constraints with_lowering_constraints(std::vector<Constraint> first,
       {{"Resize"},
        "linear resizing must enlarge by 1, 2, 4 or 8",
        "start from the float model, or use nearest-neighbour resizing",
-       exact_resize},
+       [](const NodeOnNpu& s) { return exact_resize(s, kMostResizePhases); }},
       {{"Concat"},
        "only 8-bit inputs may differ from the output in scale",
        "give all inputs the output's scale",

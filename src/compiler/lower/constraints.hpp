@@ -15,8 +15,12 @@ Constraints with_lowering_constraints(std::vector<Constraint> first,
 Violation narrow_integers(const NodeOnNpu& s);
 Violation byte_inputs(const NodeOnNpu& s);
 
-/// How many outputs linear resizing puts between two inputs along an axis, if that is a number for
-/// which NPU weights are exact; else 0.
+/// How many outputs linear resizing puts between two inputs along an axis, if that is a power of
+/// two; else 0.
 int64_t linear_resize_factor(int64_t inputs, int64_t outputs, bool align_corners);
+/// The largest such factor for which a convolution's weights are exact.
+inline constexpr int64_t kMostResizePhases = 8;
+/// Holds for nearest resizing, and for linear resizing by such factors.
+Violation exact_resize(const NodeOnNpu& s, int64_t most_factor);
 
 }  // namespace tg::compiler

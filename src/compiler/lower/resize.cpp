@@ -185,7 +185,13 @@ void lower_resize(Emitter& e) {
     };
     const std::optional<Matrix> kernel =
         e.lowerer.abilities.resizes ? as_one_kernel(resize, in, out) : std::nullopt;
-    kernel ? e.cheapest({[&] { e.emit(*kernel, {kernel->stage}); }, in_steps}) : in_steps();
+    if (!kernel) return in_steps();
+    const auto at_once = [&] { e.emit(*kernel, {kernel->stage}); };
+    const bool has_steps =
+        resize.mode == ops::Resize::Mode::Nearest ||
+        std::max(LinearAxis(resize, in.shape[0], out.shape[0]).phases(),
+                 LinearAxis(resize, in.shape[1], out.shape[1]).phases()) <= kMostResizePhases;
+    has_steps ? e.cheapest({at_once, in_steps}) : at_once();
   });
 }
 

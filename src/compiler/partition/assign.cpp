@@ -21,7 +21,7 @@ constexpr double kWorthACall = 1.03;
 Reasons obstacles_of(const Graph& graph, const Uses& uses, const Npu& npu) {
   Reasons reasons;
   for (const Node& node : graph.nodes) {
-    auto& reason = reasons.emplace_back(npu_obstacle(graph, node, npu));
+    auto& reason = reasons.emplace_back(cause_on_cpu(graph, uses, node, npu));
     for (const ValueId id : node.inputs) {
       const bool is_state = uses.producer[id] != Uses::kNoProducer &&
                             graph.nodes[uses.producer[id]].as<ops::Scratch>();

@@ -40,8 +40,9 @@ sim::SimulatedNpu::Runner runner_for(Program named, const SimulationOptions& opt
       for (size_t index = 0; index < named.instructions.size(); ++index) {
         simulator.run(regions, index, index + 1);
         const Kernel* kernel = named.instructions[index].kernel();
-        if (!kernel || kernel->output.region == region::kLocal) continue;
-        sim::gather(regions, kernel->output, dense);
+        if (!writes_output(named.instructions[index]) || kernel->output.region == region::kLocal)
+          continue;
+        sim::gather(regions, kernel->output.stored(), dense);
         watch(named, named.instructions[index], dense);
       }
     };

@@ -7,7 +7,7 @@ namespace tg {
 struct SimulationOptions {
   Checks checks = Checks::Strict;
   std::optional<uint64_t> shuffle_seed;  ///< Run in random legal orders.
-  /// If set, kernels run in stream order, and it sees the dense result of each.
+  /// If set, kernels run in stream order, and it sees the dense result of each, as it is stored.
   std::function<void(const Program&, const Instruction&, ByteSpan)> watch;
 };
 

@@ -265,7 +265,8 @@ class Fit {
         for (int64_t j = 0; j < width; ++j) {
           const int64_t at = place(first + j, indices[i]);
           const float wanted = layer_.weights[at] + (own[i][j] - sums[j]) / lower[i][i];
-          if (std::isfinite(wanted))
+          // A pruned weight stays zero, which NPUs skip or store in less room.
+          if (std::isfinite(wanted) && layer_.weights[at] != 0)
             layer_.stored[at] = layer_.grid.nearest(wanted, first_ + first + j, indices[i]);
           own[i][j] = change(first + j, indices[i]);
         }

@@ -179,3 +179,36 @@ def test_attention_is_one_call_whose_values_are_transposed_as_they_are_made(save
     board = tmp_path / "out/model.tflite"
     assert operator_names(board.read_bytes()) == ["ethos-u"]
     assert {line.split()[0] for line in kernels(board) if "out.order=" in line} == {"conv"}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize(
+    ("size", "grid"),
+    [([48, 64], {}), ([384, 128], {"halfPixelCenters": True}), ([33, 97], {"alignCorners": True})],
+)
+def test_a_large_linear_resize_is_one_kernel(size, grid, dtype, save, tmp_path):
+    case = case_of(
+        lambda b: ops.resize(b, "RESIZE_BILINEAR", size, shape=(1, 3, 4, 5), **grid), dtype
+    )
+    assert build(case, save(case), *ALL_ON_NPU, target=some_u85(dtype))["cpu_ops"] == 0
+    assert {line.split()[0] for line in kernels(tmp_path / "out/model.tflite")} == {
+        "resize_bilinear"
+    }
+
+
+def test_a_layer_that_the_cpu_computes_in_floats_gives_its_own_cause(save):
+    case = case_of(lambda b: ops.resize(b, "RESIZE_BILINEAR", [12, 15]), "int16")
+    assert "found 4x5 to 12x15" in cli.call("inspect", save(case), "--target", cli.U85S[0])
+
+
+@pytest.mark.parametrize("name", ["transpose", "arg_max_channels", "chain"])
+def test_qualify_follows_reordered_and_chained_results(name, save, tmp_path):
+    case = case_of(*OF_BOTH_COMPILERS[name][:2])
+    cli.call("qualify", save(case), "--target", cli.U85S[0], *ALL_ON_NPU, "-o", tmp_path / "out")
+
+
+def test_a_file_for_a_dedicated_sram_names_what_another_board_lacks(save, tmp_path):
+    case = networks.mobile(size=32)
+    build(case, save(case), target="ethos-u85-256")
+    command = ("profile", tmp_path / "out/model.tflite", "--target", "alif-ensemble-e8")
+    assert "dedicated fast memory" in cli.refusal(1, *command)

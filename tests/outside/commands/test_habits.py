@@ -35,6 +35,7 @@ def test_a_mistyped_word_gets_a_suggestion(save):
     assert "did you mean 'ethos-u55-128'" in cli.refusal(
         2, "inspect", path, "--target", "ethos-u55-182"
     )
+    assert "did you mean 'ethos-u85-" in cli.refusal(2, "inspect", path, "--target", "ethos-u85")
     assert "did you mean 'result'" in cli.refusal(
         2, "inspect", path, "--target", "hybrid", "--on-cpu", "resutl"
     )

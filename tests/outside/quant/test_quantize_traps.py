@@ -1,5 +1,7 @@
 """Models that break quantisers, judged in ONNX Runtime and LiteRT."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -162,6 +164,36 @@ def test_zero_channels_and_constant_tensors(tmp_path, flags, name):
 @pytest.mark.parametrize("value", [LOWEST, -np.inf, -1e9, -1e4])
 def test_a_constant_attention_mask(tmp_path, value, name):
     assert Trial(transformer(mask_value=value), tmp_path).sqnr(name=name) > 33
+
+
+@pytest.mark.parametrize("value", [LOWEST, -np.inf])
+def test_a_causal_mask_by_selection_stays_on_the_npu(tmp_path, value):
+    n = Net((8, 8))
+    scores = n.add("Where", np.tri(8, dtype=bool), n.dense(n.x, 8, 8), np.float32(value))
+    trial = Trial(n.output(n.add("Softmax", scores)), tmp_path)
+    command = trial.command("compile", "--target", "ethos-u85-256", "--on-npu", "all")
+    assert json.loads(cli.call(*command, "-o", tmp_path / "out", "--json"))["cpu_ops"] == 0
+    [found] = cli.run(tmp_path / "out/model.tgx", {"in0": trial.others}).values()
+    assert sqnr(trial.wanted, found) > 30
+
+
+def test_a_row_that_a_selection_hides_whole_stays_uniform(tmp_path):
+    n = Net((8, 8))
+    scores = n.add("Where", np.tri(8, k=-1, dtype=bool), n.dense(n.x, 8, 8), np.float32(-1e9))
+    trial = Trial(n.output(n.add("Softmax", scores)), tmp_path)
+    cli.call(*trial.command("compile", "--target", "ethos-u85-256", "-o", tmp_path / "out"))
+    [found] = cli.run(tmp_path / "out/model.tgx", {"in0": trial.others}).values()
+    np.testing.assert_allclose(found[..., 0, :], 1 / 8, atol=0.01)
+
+
+def test_pruned_weights_stay_zero(tmp_path):
+    n = Net((1, 64))
+    kept = np.tile(np.float32([1, 0, 0, 1]), 16)
+    trial = Trial(n.output(n.add("Gemm", n.x, n.normal(32, 64) * kept, transB=1)), tmp_path)
+    trial.quantize("--weight-bits", 4)
+    [(weights, _)] = stored_weights(trial.path)
+    assert np.count_nonzero(weights.astype(np.int8)) > 700
+    assert not (weights.astype(np.int8).reshape(32, 64) * (1 - kept)).any()
 
 
 @both_formats
