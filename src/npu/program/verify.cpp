@@ -164,7 +164,6 @@ void check_accumulators(const Matrix& matrix) {
   if (matrix.kind == Average || matrix.kind == ArgMaxX || matrix.kind == ArgMaxY ||
       matrix.kind == Product || matrix.resizes() || matrix.stage.has_narrow_sums)
     fault("its accumulators cannot outlive it");
-  if (matrix.keeps_accumulators && !matrix.chain.empty()) fault("it gives its chain nothing");
   // No memory holds such an output, so nothing else bounds it.
   constexpr int64_t kMostKept = 1 << 20;
   if (matrix.keeps_accumulators)
@@ -335,6 +334,7 @@ void check_kernel(const Instruction& kernel) {
   const std::vector<Link>& chain = kernel.kernel()->chain;
   if (chain.empty()) return check_member(kernel, {});
   require_within("the length of its chain", std::ssize(chain), 1, kMostLinks);
+  if (!writes_output(kernel)) fault("it gives its chain nothing");
   check("the output", kernel.kernel()->output, 1);
   const std::vector<Instruction> members = members_of(kernel);
   for (size_t i = 0; i < members.size(); ++i) {

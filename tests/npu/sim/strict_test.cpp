@@ -53,7 +53,7 @@ TEST(Strictness, EachRuleOfTheSiliconNamesTheInstructionAndItsLayer) {
       {"channel_sum out=int32[1, 1, 1]@arena+4096 in=int32[1, 1, 8]@arena+0 block=[1, 2, 8] "
        "accumulator=40",
        "a sum of int32 cannot have 40-bit"},
-      {kCopy + "in=int32[4, 4, 16]@arena+0", "only a sum over channels takes int32"},
+      {kCopy + "in=int32[4, 4, 16]@arena+0", "it takes no int32; pooling cannot copy it"},
   };
   for (const auto& entry : cases) {
     EXPECT_TRUE(fails_with(ErrorKind::Fault, std::string("layer 'stem'): ") + entry.second, [&] {

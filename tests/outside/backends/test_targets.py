@@ -72,7 +72,10 @@ def test_arms_u65_system_imports_as_the_built_in_one(save, tmp_path):
     model, out = save(networks.mobile(size=16)), tmp_path / "board.toml"
     system = ("ethos-u65-256", "Ethos_U65_High_End", "Dedicated_Sram_384KB")
     cli.call(*import_command(ARM_INI, out, *system))
-    assert profile(model, out)["npu_cycles"] == profile(model, "ethos-u65-256")["npu_cycles"]
+    # The platform's DRAM differs from Vela's description of it in these two.
+    platform = ("--set", "memory.dram.pause_cycles=0", "--set", "memory.dram.burst_bytes=128")
+    built_in = profile(model, "ethos-u65-256", *platform)
+    assert profile(model, out)["npu_cycles"] == built_in["npu_cycles"]
 
 
 @pytest.mark.parametrize(
