@@ -48,6 +48,7 @@ const std::string kGather =
     "to.strides=[8, 24] indexed=source indices=constants+16:1 indices.gap=4 indices.most=7";
 
 TEST(EthosU85Stream, DecodesToWhatWasEncoded) {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): a long instruction spans several lines.
   std::vector<std::string> lines{
       "conv out=int8[3, 4, 5]@arena+1024 in=int8[9, 8, 3]@arena+0 in.zero=-7 taps=[3, 2] "
       "stride=[3, 2] dilation=[2, 1] pad=[1, 0, 1, 0] order=taps_first overlap=7",
@@ -71,6 +72,7 @@ TEST(EthosU85Stream, DecodesToWhatWasEncoded) {
       kGather,
       kResizing,
       kArgMax};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   for (const char* order :
        {"whc", "hcw", "wch", "chw", "cwh", "reversed_h", "reversed_w", "reversed_c"})
     lines.push_back("max_pool" + kMaps + "out.order=" + order);
