@@ -39,6 +39,10 @@ constexpr const char* kU85Programs[] = {
     "then quotient prior=int32 a=int32(member 0) b=int32(3)\n"
     "greater out=int8[2, 2, 8]@arena+1024 a=int32[2, 2, 8]@arena+512 b=int32[2, 1, 1]@arena+64\n",
 
+    // The simulator looks the results of such large kernels up in tables.
+    "sum_pool out=int8[4, 8, 64]@arena+2048 in=int8[4, 8, 64]@arena+0 "
+    "then sub a=int8(member 0) b=int8(9) scale=[3, 2]\n",
+
     "product out=int8[1, 6, 20]@arena+512 in=int8[1, 6, 8]@arena+0 "
     "factor=int8[1, 20, 8]@arena+128 transposed=1 scale=[1, 8]\n"
     "product out=int64[1, 6, 6]@arena+1024 in=int16[1, 6, 10]@arena+512 "
