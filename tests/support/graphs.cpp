@@ -15,6 +15,7 @@
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/reshape.hpp"
+#include "graph/ops/select.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/transpose.hpp"
@@ -212,7 +213,15 @@ class RandomGraph {
     op.kind = static_cast<Unary::Kind>(below(5));
     return add(op, {x});
   }
-  ValueId softmax(ValueId x) { return add(Softmax{}, {x}); }
+  ValueId softmax(ValueId x) {
+    const int64_t classes = shape(x).back();
+    if (classes != 5) return add(Softmax{}, {x});
+    const std::vector<int64_t> hidden{0, 1, 0, 0, 1};
+    const ValueId mask =
+        graph_.add_constant("mask", Tensor::from_ints({DType::Bool, {classes}}, hidden));
+    const ValueId fill = graph_.add_constant("fill", Tensor::from_floats({}, std::vector{-1e30F}));
+    return add(Softmax{}, {add(Select{}, {mask, fill, x})});
+  }
   ValueId pad(ValueId x) {
     Pad op;
     op.mode = below(4) ? Pad::Mode::Constant : Pad::Mode::Edge;
