@@ -212,3 +212,10 @@ def test_a_file_for_a_dedicated_sram_names_what_another_board_lacks(save, tmp_pa
     build(case, save(case), target="ethos-u85-256")
     command = ("profile", tmp_path / "out/model.tflite", "--target", "alif-ensemble-e8")
     assert "dedicated fast memory" in cli.refusal(1, *command)
+
+
+@pytest.mark.parametrize("target", [cli.U85S[1], "ethos-u55-128"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_scatter_to_constant_places_is_on_the_npu(dtype, target, save):
+    case = case_of(u85_layers.scatter, dtype)
+    assert build(case, save(case), *ALL_ON_NPU, target=target)["cpu_ops"] == 0

@@ -144,6 +144,8 @@ bool import_indexing(Importer& in);
 bool import_logic(Importer& in);
 bool import_recurrent(Importer& in);
 bool import_control(Importer& in);
+/// A quantised SCATTER_ND that adds nothing up only moves rows, which an NPU can do.
+bool import_constant_scatter(Importer& in);
 /// The next functions make operators that a TFLite file cannot hold as they were.
 bool import_selection(Importer& in);
 bool is_selection(Code code);

@@ -59,6 +59,31 @@ ValueId scattered(Importer& in, Scatter::Kind kind, ValueId fill, const Shape& s
                     shape);
 }
 
+/// For each row of a SCATTER_ND's result, 1 + the update that it gets, or 0 for none. It is empty
+/// unless the places are constant, distinct and inside `shape`.
+Shape updates_by_row(const Importer& in, const Shape& shape) {
+  constexpr int64_t kMostRows = 1 << 16;
+  const TensorType places = in.input_type(0);
+  if (!in.graph().values[in.input(0)].is_constant() || places.rank() == 0 ||
+      places.elements() == 0 || places.shape.back() > std::ssize(shape))
+    return {};
+  const int64_t depth = places.shape.back();
+  const int64_t rows = element_count(std::span(shape).first(depth));
+  if (rows > kMostRows) return {};
+  const Shape coordinates = in.ints(0);
+  Shape sources(rows);
+  for (int64_t update = 0; update * depth < std::ssize(coordinates); ++update) {
+    int64_t row = 0;
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      const int64_t at = coordinates[update * depth + axis];
+      if (at < 0 || at >= shape[axis]) return {};
+      row = row * shape[axis] + at;
+    }
+    if (std::exchange(sources[row], update + 1) != 0) return {};
+  }
+  return sources;
+}
+
 /// LiteRT adds the stored numbers, whatever their scale and zero point.
 void scatter_nd(Importer& in) {
   const Shape shape = in.ints(2);
@@ -293,6 +318,28 @@ constexpr std::pair<Code, void (*)(Importer&)> kSelectionImports[] = {
 
 bool is_selection(Code code) {
   return kind_of(kSegmentCodes, code) || kind_of(kSelectionImports, code);
+}
+
+bool import_constant_scatter(Importer& in) {
+  if (in.code() != Code::SCATTER_ND || !in.graph().values[in.input(2)].is_constant()) return false;
+  const Shape shape = in.ints(2);
+  const TensorType type = in.input_type(1);
+  verify(TensorType{type.dtype, shape});
+  if (!type.quant || type.quant->is_per_axis() || !type.same_encoding(in.declared_output()) ||
+      element_count(shape) == 0)
+    return false;
+  const Shape sources = updates_by_row(in, shape);
+  if (sources.empty()) return false;
+  const int64_t width = element_count(shape) / std::ssize(sources);
+  ops::Pad pad;
+  pad.before = {1, 0};
+  pad.after = {0, 0};
+  const ValueId rows = in.add(pad, {in.reshape(in.input(1), {std::ranges::max(sources), width}),
+                                    in.constant(Tensor::zeros(type.with_shape({})))});
+  const ValueId indices =
+      in.constant(Tensor::from_ints({DType::I32, {std::ssize(sources)}}, sources));
+  in.finish_copy(in.add(ops::Gather{}, {rows, indices}), shape);
+  return true;
 }
 
 bool import_selection(Importer& in) {
