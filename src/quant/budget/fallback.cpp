@@ -192,6 +192,20 @@ Scores Jury::score(const Graph& graph, const Fold& fold) const {
   return {fold.unseen ? score(formed, *fold.unseen) : seen, seen};
 }
 
+double Jury::typical_score(const Trial& trial) const {
+  if (!withholds_ || folds_.size() > 1) return trial.scores.least();
+  const Graph formed = form_ ? form_(trial.build.graph) : trial.build.graph;
+  const Samples& unseen = *trial.fold->unseen;
+  std::vector<double> scores;
+  for (int64_t group = 0; group < std::min(kFolds, unseen.count()); ++group) {
+    std::vector<int64_t> members;
+    for (int64_t i = group; i < unseen.count(); i += kFolds) members.push_back(i);
+    scores.push_back(score(formed, unseen.subset(members)));
+  }
+  std::ranges::sort(scores);
+  return std::min(trial.scores.seen, scores[scores.size() / 2]);
+}
+
 Build::Build(Engine own)
     : engine(std::make_shared<const Engine>(std::move(own))),
       graph(engine->build(engine->recipe().layers)) {}
@@ -219,7 +233,8 @@ std::optional<Raised> rescue(const ChosenMethods& chosen, const Jury& jury,
                              const Test& fits) {
   const Trial& trial = chosen.typical;
   const double now = trial.scores.least();
-  if (now >= kCollapsedDb || !jury.judges_signals()) return std::nullopt;
+  if (now >= kCollapsedDb || !jury.judges_signals() || jury.typical_score(trial) >= kCollapsedDb)
+    return std::nullopt;
   const Engine& engine = *trial.build.engine;
   const std::vector<Format> ladder = ladder_with_own_weights(engine);
   const auto sqnr_of = [&](const Graph& graph) { return jury.score(graph, *trial.fold).least(); };

@@ -19,6 +19,8 @@ struct Scores {
   double least() const { return std::min(unseen, seen); }
 };
 
+struct Trial;
+
 /// Measures builds against a model on samples that they were not calibrated on. Without validation
 /// samples it cross-validates: each fold withholds every fourth calibration sample.
 class Jury {
@@ -43,6 +45,9 @@ class Jury {
   /// Whether the folds are given only some of the calibration samples.
   bool withholds() const { return withholds_; }
   Scores score(const Graph& graph, const Fold& fold) const;
+  /// A trial's least score. With a single fold, the withheld samples count by the median of several
+  /// groups, as several folds would, so that one freak sample does not decide.
+  double typical_score(const Trial& trial) const;
   /// Whether the scores are those of signals. The SQNR of indices, and of what they select, is low
   /// as soon as two near ties change places, so they count only where there is nothing else.
   bool judges_signals() const { return judges_signals_; }

@@ -186,6 +186,17 @@ def test_measured_ranges_pass_over_a_freak_that_nothing_depends_on(tmp_path):
     assert trial.sqnr() > trial.sqnr(*trial.recipe('ranges = "min-max"')) + 10
 
 
+def test_one_withheld_freak_does_not_raise_the_layers_of_a_large_model(tmp_path):
+    n = Net((1, 8))
+    branches = [n.add("Relu", n.dense(n.x, 8, 2)) for _ in range(300)]
+    trial = Trial(n.output(n.add("Concat", *branches, axis=1)), tmp_path)
+    samples = np.load(trial.calibration)
+    samples[3] *= 8
+    np.save(trial.calibration, samples)
+    report = json.loads(cli.call(*trial.command("quantize", "-o", tmp_path / "q.onnx", "--json")))
+    assert not report["quantisation"].get("raised")
+
+
 def test_the_recipe_repeats_a_result_on_any_number_of_threads(trial):
     command = trial.command("quantize", "--weights", "per-tensor", "--min-sqnr", 42)
     report = json.loads(cli.call(*command, "-o", trial.folder / "a.onnx", "--json"))

@@ -109,7 +109,7 @@ OF_BOTH_COMPILERS = {
     "arg_max_channels": (arg_max(3, "int64"), "uint8", "arg_max_"),
     "gather": (gather("int32"), "int8", "indexed=source"),
     "gather_int64": (gather("int64", is_constant=False), "int16", "indexed=source"),
-    "sparse": (lambda b: with_weights(b, pruned, (1, 16, 16, 128), 64, 3), "int8", "skip_zeros=1"),
+    "sparse": (lambda b: with_weights(b, pruned, (1, 32, 32, 128), 128, 3), "int8", "skip_zeros=1"),
     "sparse_int16": (lambda b: with_weights(b, pruned, (1, 16, 16, 16), 32, 3), "int16", "conv "),
     "palette_2": (lambda b: with_weights(b, palette(3), (1, 2, 4, 256), 96), "int8", "conv "),
     "palette_4": (lambda b: with_weights(b, palette(15), (1, 2, 4, 256), 96), "int8", "conv "),
