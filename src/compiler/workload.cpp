@@ -65,19 +65,22 @@ bool may_join(Fuse fuse, const Task& first, const Task& last, int64_t distance) 
 }
 
 std::optional<Transfer> as_transfer(const Instruction& task) {
-  const auto* gather = task.as<Matrix>();
-  if (!gather || gather->kind != Matrix::Kind::Gather) return std::nullopt;
+  const auto* matrix = task.as<Matrix>();
+  if (!matrix || !matrix->is_indexed_transfer()) return std::nullopt;
+  using enum StridedRuns::Indexed;
   const auto start = [](const FeatureMap& map) { return ByteRange{map.region, map.base[0]}; };
-  const FeatureMap& in = gather->input;
+  const FeatureMap& in = matrix->input;
+  const FeatureMap& out = matrix->output;
+  const bool gathers = matrix->kind == Matrix::Kind::Gather;
   Transfer transfer{start(in),
-                    start(gather->output),
+                    start(out),
                     {.length = in.shape.channels * byte_width(in.type),
-                     .counts = {gather->output.shape.width, 1},
+                     .counts = {(gathers ? out : in).shape.width, 1},
                      .from_strides = {in.stride_x},
-                     .to_strides = {gather->output.stride_x},
-                     .indexed = StridedRuns::Indexed::Source,
-                     .indices = start(gather->factor),
-                     .most_index = in.shape.width - 1}};
+                     .to_strides = {out.stride_x},
+                     .indexed = gathers ? Source : Destination,
+                     .indices = start(matrix->factor),
+                     .most_index = (gathers ? in : out).shape.width - 1}};
   transfer.fit_ranges();
   return transfer;
 }

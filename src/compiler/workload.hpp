@@ -132,7 +132,8 @@ void verify(const Workload& workload);
 /// SRAM.
 bool may_join(Fuse fuse, const Task& first, const Task& last, int64_t distance);
 
-/// The indexed transfer that a task of Matrix::Kind::Gather runs as; nothing for any other.
+/// The indexed transfer that a task of Matrix::Kind::Gather or Scatter runs as; nothing for any
+/// other.
 std::optional<Transfer> as_transfer(const Instruction& task);
 
 /// The streams of weights and of scales that an instruction reads.

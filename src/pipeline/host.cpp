@@ -17,6 +17,7 @@ std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
   for (Node& node : model.nodes) {
     const auto owner = std::make_shared<std::shared_ptr<const Op>>(node.op);
     node.op = {owner, owner->get()};
+    if (options.off_board.contains(*owner)) host.off_board.insert(node.op);
   }
   const compiler::Boundary boundary = compiler::cut_at_boundary(model);
   for (const auto* side : {&boundary.before, &boundary.after}) {

@@ -85,7 +85,13 @@ void refuse_beyond_vendor(const Graph& graph, const Vendor& vendor) {
 void refuse_beyond_board(const Graph& graph, const Target& target, const HostOptions& options) {
   if (!has_board_file(target) || !any_node(graph, stays_unquantised)) return;
   Graph whole = graph;
-  fit_to_host(whole, target, options);
+  HostOptions early = options;
+  // A rewrite of a layer that is still in floats says nothing of its integer form.
+  any_node(whole, [&](const Graph& within, const Node& node) {
+    if (!stays_unquantised(within, node)) early.off_board.insert(node.op);
+    return false;
+  });
+  fit_to_host(whole, target, early);
   const auto stays_on_cpu = [&](const Graph& within, const Node& node) {
     // A conversion's types may change.
     return node.op->name() != "Convert" && node.op->name() != "Cast" &&

@@ -1,8 +1,10 @@
 #include "compiler/lower/constraints.hpp"
 #include "backends/ethos_u85/parts.hpp"
 #include "base/text.hpp"
+#include "compiler/lower/operators.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/scatter.hpp"
 #include "graph/text.hpp"
 
 namespace tg::ethos_u::u85 {
@@ -27,14 +29,21 @@ Violation short_arg_max(const NodeOnNpu& s) {
 
 /// Indices that are known only at run time take a transfer for each position before their axis.
 Violation few_transfers(const NodeOnNpu& s) {
-  if (s.input(1).is_constant()) return std::nullopt;
+  const auto* gather = s.node.as<ops::Gather>();
+  if (gather && s.input(1).is_constant()) return std::nullopt;
   const Shape& shape = s.in().shape;
-  const int64_t outer =
-      element_count({shape.begin(), shape.begin() + s.node.as<ops::Gather>()->axis});
+  const int64_t outer = element_count({shape.begin(), shape.begin() + (gather ? gather->axis : 0)});
   const TensorType& indices = s.input(1).type;
-  return unless(outer <= 256 && indices.elements() <= UINT16_MAX &&
+  return unless(outer <= compiler::kMostIndexedTransfers &&
+                    indices.elements() <= compiler::kMostTransferIndices &&
                     (indices.dtype == DType::I32 || indices.dtype == DType::I64),
                 "{} and {}", describe(s.in()), describe(indices));
+}
+
+Violation replaces_rows(const NodeOnNpu& s) {
+  return unless(s.node.as<ops::Scatter>()->kind == ops::Scatter::Kind::Replace &&
+                    s.input(1).type.elements() > 0,
+                "{} with {}", short_name(*s.node.op), describe(s.input(2).type));
 }
 
 Violation narrow_bias(const NodeOnNpu& s) {
@@ -68,7 +77,12 @@ Constraints make_constraints() {
                        "linear resizing must enlarge by a power of two, up to 128",
                        "start from the float model, or use nearest-neighbour resizing",
                        [](const NodeOnNpu& s) { return compiler::exact_resize(s, 128); }});
-  all.rules.push_back({{"Gather"},
+  all.operators.push_back("Scatter");
+  all.rules.push_back({{"Scatter"},
+                       "a scatter must replace rows, and have some",
+                       "cut the model before it with --outputs",
+                       replaces_rows});
+  all.rules.push_back({{"Gather", "Scatter"},
                        "indices that are not constant must be at most 65535 of int32 or int64, "
                        "with 256 positions before their axis",
                        "freeze them before the export, or split the layer",

@@ -17,6 +17,7 @@ class ChainingLowerer final : public compiler::Lowerer {
     abilities.products = Products::OfOneTransposedFactor;
     abilities.has_wide_scalars = true;
     abilities.transposes_outputs = true;
+    abilities.indexes_transfers = true;
     abilities.resizes = true;
     abilities.has_arg_max = true;
     abilities.has_built_in_sigmoid = false;

@@ -64,6 +64,7 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Reduce", lower_reduce},
       {"Reshape", [](Emitter& e) { e.alias_output(); }},
       {"Resize", lower_resize},
+      {"Scatter", lower_scatter},
       {"Slice", lower_slice},
       {"Softmax", lower_softmax},
       {"Transpose", lower_transpose},

@@ -35,6 +35,7 @@ class Lowerer {
     Products products = Products::None;
     bool has_wide_scalars = false;    ///< An int32 operand may lie in a register.
     bool transposes_outputs = false;  ///< A kernel can swap its output's width and channels.
+    bool indexes_transfers = false;   ///< Its DMA can gather and scatter rows.
     bool resizes = false;
     bool has_arg_max = false;
     bool has_built_in_sigmoid = true;  ///< Otherwise int16 sigmoid and tanh read a table.

@@ -5,74 +5,10 @@
 #include "compiler/lower/operators.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/concat.hpp"
-#include "graph/ops/gather.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/slice.hpp"
 
 namespace tg::compiler {
-namespace {
-
-/// Evenly spaced outputs that come from evenly spaced inputs: one copy.
-struct Run {
-  int64_t first_output;
-  int64_t output_step;
-  int64_t first_input;
-  int64_t input_step;
-  int64_t count;
-};
-
-/// Runs that together cover `indices`, looking at every `period`th output.
-std::vector<Run> runs_with_period(const Shape& indices, int64_t period) {
-  std::vector<Run> runs;
-  for (int64_t phase = 0; phase < period; ++phase) {
-    for (int64_t at = phase; at < std::ssize(indices); at += runs.back().count * period) {
-      Run& run = runs.emplace_back(Run{at, period, indices[at], 1, 1});
-      for (int64_t next = at + period; next < std::ssize(indices); next += period) {
-        const int64_t step = indices[next] - indices[next - period];
-        if (step == 0 || (run.count > 1 && step != run.input_step)) break;
-        run.input_step = step;
-        ++run.count;
-      }
-    }
-  }
-  return runs;
-}
-
-std::vector<Run> fewest_runs(const Shape& indices) {
-  std::vector<Run> best = runs_with_period(indices, 1);
-  // Each phase takes a run, so a period of as many as the best so far cannot win.
-  for (int64_t period = 2; period < std::min<int64_t>(std::ssize(best), 64); ++period) {
-    if (std::vector<Run> runs = runs_with_period(indices, period); runs.size() < best.size())
-      best = std::move(runs);
-  }
-  return best;
-}
-
-/// The indices are known only at run time, so the DMA follows them.
-void gather_by_transfers(Emitter& e, int64_t axis) {
-  using enum Vector::Kind;
-  const Shape& shape = e.input_type().shape;
-  const int64_t outer = element_count({shape.begin(), shape.begin() + axis});
-  const int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
-  const int64_t count = e.input_type(1).elements();
-  // An index that is in range lies in the low word of an int64, and counts from the end if
-  // negative.
-  const int64_t words = byte_width(e.input_type(1).dtype) / 4;
-  const View given = View::dense(e.input(1).buffer, DType::I32, 0, {count, words}).slice(1, 0, 1);
-  const View signs = e.wide(ShiftRight, given, 31, Finish::scaled({}, Rounding::Floor));
-  const View indices = e.wide(Sub, given, e.wide(Mul, signs, shape[axis]));
-  Matrix gather;
-  gather.kind = Matrix::Kind::Gather;
-  gather.factor = indices.reshaped({1, count, 1}).map();
-  for (int64_t index = 0; index < outer; ++index) {
-    gather.input = e.input().reshaped({outer, shape[axis], inner}).slice(0, index, 1).map();
-    gather.output = e.output().reshaped({outer, count, inner}).slice(0, index, 1).map();
-    e.emit(gather, Finish::scaled({}));
-  }
-  e.method = "as an indexed transfer";
-}
-
-}  // namespace
 
 void pad_with(Emitter& e, const View& in, const Shape& before, double value, const View& out) {
   // The part that is written, once the axes from `padded` on have their padding.
@@ -112,25 +48,6 @@ Shape moved_indices(const Op& op, const Shape& shape) {
   const Tensor output = Tensor::zeros(op.infer({&input.type, 1})[0]);
   op.evaluate({&input, 1}, {&output, 1});
   return Shape(output.as<float>().begin(), output.as<float>().end());
-}
-
-void pick(Emitter& e, View in, const std::vector<Shape>& indices, const View& out) {
-  auto axes_left = std::count_if(indices.begin(), indices.end(),
-                                 [](const Shape& list) { return !list.empty(); });
-  in = in.raw();
-  e.method = "as strided copies";
-  if (axes_left == 0) return e.copy(in, out.raw());
-  for (size_t axis = 0; axis < indices.size(); ++axis) {
-    if (indices[axis].empty()) continue;
-    Shape shape = in.shape;
-    shape[axis] = std::ssize(indices[axis]);
-    const View next = --axes_left == 0 ? out.raw() : e.temporary(in.type, shape);
-    for (const Run& run : fewest_runs(indices[axis])) {
-      e.copy(in.slice(axis, run.first_input, run.count, run.input_step),
-             next.slice(axis, run.first_output, run.count, run.output_step));
-    }
-    in = next;
-  }
 }
 
 void lower_slice(Emitter& e) {
@@ -188,23 +105,6 @@ void lower_pad(Emitter& e) {
     indices[axis] = moved_indices(along, {in.shape[axis]});
   }
   pick(e, in, indices, e.output());
-}
-
-void lower_gather(Emitter& e) {
-  const int64_t axis = e.node.as<ops::Gather>()->axis;
-  if (!e.graph.values[e.node.inputs[1]].is_constant()) return gather_by_transfers(e, axis);
-  Shape shape = e.input_type().shape;
-  std::vector<Shape> indices(shape.size());
-  indices[axis] = e.graph.values[e.node.inputs[1]].constant().ints();
-  for (int64_t& index : indices[axis]) {
-    if (index < -shape[axis] || index >= shape[axis])
-      bad_input("index {} is outside an axis of {}", index, shape[axis]);
-    if (index < 0) index += shape[axis];
-  }
-  shape[axis] = std::ssize(indices[axis]);
-  const View out = e.output().reshaped(shape);
-  const auto copy = [&] { pick(e, e.input(), indices, out); };
-  axis + 1 == std::ssize(shape) ? pick_channels(e, e.input(), indices[axis], out, copy) : copy();
 }
 
 }  // namespace tg::compiler

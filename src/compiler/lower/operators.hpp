@@ -7,6 +7,10 @@ namespace tg::compiler {
 
 inline const Finish kHalfUp = Finish::scaled({}, Rounding::HalfUp);
 
+/// A gather by the DMA takes a transfer for each position before its axis.
+inline constexpr int64_t kMostIndexedTransfers = 256;
+inline constexpr int64_t kMostTransferIndices = UINT16_MAX;
+
 /// Lowers the operators of compiler/lower/constraints.hpp, by the functions below.
 void lower_to_integer_kernels(Emitter& e);
 
@@ -30,6 +34,7 @@ void lower_concat(Emitter& e);
 void lower_slice(Emitter& e);
 void lower_pad(Emitter& e);
 void lower_gather(Emitter& e);
+void lower_scatter(Emitter& e);
 void lower_resize(Emitter& e);
 
 /// A kernel that slides over one image, with any stride and padding.

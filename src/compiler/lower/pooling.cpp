@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/lower/operators.hpp"
+#include "compiler/schedule/forms.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 
@@ -31,6 +32,20 @@ void sum_in_parts(Emitter& e, const View& in, int64_t taps, Scale scale, const V
   e.rescale_wide(*total, scale, out);
 }
 
+/// Long strides then take a kernel for each row and each column of the output, not for each pixel.
+/// An average must be of int8 and unpadded, and passes through int16 sums.
+void pool_by_axes(Emitter& e, const Sliding& pool, const View& in, const View& out) {
+  const bool sums = pool.kind == Matrix::Kind::Average;
+  const Matrix::Kind kind = sums ? Matrix::Kind::Sum : pool.kind;
+  const View rows =
+      e.temporary(sums ? DType::I16 : in.type, {out.shape[0], in.shape[1], in.shape[2]});
+  slide(e, {kind, pool.y, {}}, in, rows);
+  Finish finish = pool.finish;
+  if (sums) finish.stage.scale = reciprocal(pool.y.taps * pool.x.taps);
+  slide(e, {kind, {}, pool.x, finish}, rows, out);
+  e.method = "along one axis and then the other, for its long strides";
+}
+
 }  // namespace
 
 Sliding window_sum(int64_t height, int64_t width, int64_t channels, Scale scale) {
@@ -55,7 +70,15 @@ void lower_pool(Emitter& e) {
                   {pool.kernel_width, x.stride, 1, x.pad_before}};
   sliding.finish = sliding.finish.within(pool.bounds, e.output_type());
   e.for_each_image(e.input_type().shape[0], [&](int64_t image) {
-    slide(e, sliding, e.input().raw().at(image), e.output().raw().at(image));
+    const View in = e.input().raw().at(image);
+    const View out = e.output().raw().at(image);
+    std::vector<std::function<void()>> alternatives{[&] { slide(e, sliding, in, out); }};
+    const bool has_exact_sums = in.type == DType::I8 && !pool.window.is_padded() &&
+                                pool.kernel_height <= -INT16_MIN / -INT8_MIN;
+    if (std::min(y.stride, x.stride) > e.limits.stride &&
+        (sliding.kind == Matrix::Kind::Max || has_exact_sums))
+      alternatives.emplace_back([&] { pool_by_axes(e, sliding, in, out); });
+    e.cheapest(alternatives);
   });
 }
 

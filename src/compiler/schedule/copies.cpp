@@ -14,12 +14,36 @@ bool is_dense(const FeatureMap& map) {
          (map.shape.height == 1 || map.stride_y == dense.stride_y);
 }
 
+/// Whether `host` writes one row of pixels with the channels first, and `map` has those pixels in
+/// several rows.
+bool moves_channels_first(const FeatureMap& host, const FeatureMap& map) {
+  return host.order == Order::Hcw && is_dense(map) && map.shape.height > 1 &&
+         host.shape == Extent{1, map.shape.pixels(), map.shape.channels};
+}
+
+/// The same elements with rows for columns, for a linear map of one tile in the usual order.
+FeatureMap sideways(FeatureMap map) {
+  std::swap(map.shape.height, map.shape.width);
+  std::swap(map.stride_y, map.stride_x);
+  map.left_width = map.shape.width;
+  map.left_top_height = map.right_top_height = map.shape.height;
+  return map;
+}
+
 /// `map`, whose buffer holds just the elements of `host`, densely, as a map into `host`.
 std::optional<FeatureMap> within(FeatureMap map, const FeatureMap& host) {
   if (byte_width(map.type) != byte_width(host.type)) return std::nullopt;
   if (is_dense(host)) {
     map.region = host.region;
     map.base[0] += host.base[0];
+    return map;
+  }
+  if (moves_channels_first(host, map)) {
+    map = without_gaps({host.region, map.type, Layout::Linear, transposed(map.shape, Order::Chw),
+                        map.zero_point, host.base});
+    map.stride_y = host.stride_x;
+    map.order = Order::Chw;
+    map.shape = transposed(map.shape, Order::Wch);
     return map;
   }
   const std::optional<Extent> origin = box_origin(map, host.shape);
@@ -59,7 +83,9 @@ class CopyRemover {
         if (result.is_fetched && result.bytes <= how_.fetched_bytes) continue;
         if (dissolve(task, copy->input, copy->output) ||
             (!task.table && !buffers_[copy->input.region].contents &&
-             dissolve(task, copy->output, copy->input))) {
+             dissolve(task, copy->output, copy->input)) ||
+            (copy->output.order == Order::Hwc &&
+             dissolve(task, sideways(copy->input), sideways(copy->output)))) {
           removed_.insert(&task);
         }
       }

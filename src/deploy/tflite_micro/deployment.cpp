@@ -13,6 +13,7 @@
 #include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/scatter.hpp"
 #include "npu/timing/host.hpp"
 
 namespace tg::tflite {
@@ -56,7 +57,9 @@ class FileDeployment final : public Deployment {
   std::optional<double> host_cycles(const Graph& board, const Node& node,
                                     const Target& target) const override {
     // Its indices have not been made safe for the host, which takes no negative ones.
-    if (node.as<ops::Gather>() && !board.values[node.inputs[1]].is_constant()) return std::nullopt;
+    if ((node.as<ops::Gather>() || node.as<ops::Scatter>()) &&
+        !board.values[node.inputs[1]].is_constant())
+      return std::nullopt;
     Graph alone = node_alone(node, [&](ValueId id) -> const Value& { return board.values[id]; });
     if (with_micro_arithmetic(board, node) || !host_obstacles(alone, runtime_).empty())
       return std::nullopt;

@@ -13,7 +13,10 @@ struct Scatter final : OpBase<Scatter> {
   Kind kind = Kind::Replace;
 
   void fields(FieldVisitor& visitor) override;
-  Traits traits() const override { return {.needs_exact_numbers = true}; }
+  Traits traits() const override {
+    const bool replaces = kind == Kind::Replace;
+    return {.only_moves_data = replaces, .needs_exact_numbers = !replaces};
+  }
   std::vector<TensorType> infer(Types inputs) const override;
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;

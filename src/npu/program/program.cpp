@@ -59,7 +59,7 @@ std::string_view mnemonic(const Instruction& instruction) {
   static constexpr std::string_view kMatrix[] = {
       "conv",        "depthwise",       "max_pool",       "sum_pool",  "average_pool",
       "channel_sum", "product",         "min_pool",       "arg_max_x", "arg_max_y",
-      "load",        "resize_bilinear", "resize_nearest", "gather"};
+      "load",        "resize_bilinear", "resize_nearest", "gather",    "scatter"};
   static constexpr std::string_view kVector[] = {"mul",
                                                  "add",
                                                  "sub",

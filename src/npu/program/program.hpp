@@ -216,8 +216,9 @@ struct Matrix : Kernel {
     Bilinear,
     Nearest,  ///< Ties go to the later input.
     /// Output pixel i is the pixel of the input that element i of `factor` names. Only the
-    /// compiler's tasks have it, as it runs as a Transfer.
+    /// compiler's tasks have this kind and the next, as they run as a Transfer.
     Gather,
+    Scatter,  ///< Input pixel i replaces the pixel of the output that element i of `factor` names.
   };
   /// Doubles the input's height and width as it is read, with copies or with zeros.
   enum class Upscale : uint8_t { None, Nearest, Zeros };
@@ -258,7 +259,8 @@ struct Matrix : Kernel {
   bool shares_accumulators() const {
     return resumes_accumulators || keeps_accumulators || loads_accumulators;
   }
-  bool has_factor() const { return kind == Kind::Product || kind == Kind::Gather; }
+  bool is_indexed_transfer() const { return kind >= Kind::Gather; }
+  bool has_factor() const { return kind == Kind::Product || is_indexed_transfer(); }
   bool multiplies() const { return has_weights() || kind == Kind::Product; }
   bool sums_channels() const {
     return kind == Kind::Conv || kind == Kind::ChannelSum || kind == Kind::Product;

@@ -327,7 +327,7 @@ class Setter {
 
 Instruction blank_instruction(std::string_view name) {
   std::vector<Instruction> all{{Transfer{}}, {Wait{}}, {Barrier{}}};
-  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Gather); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Matrix::Kind::Scatter); ++kind) {
     all.emplace_back().what.emplace<Matrix>().kind = static_cast<Matrix::Kind>(kind);
   }
   for (int kind = 0; kind <= static_cast<int>(Vector::Kind::AndNot); ++kind) {

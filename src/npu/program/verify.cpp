@@ -178,7 +178,7 @@ void check_accumulators(const Matrix& matrix) {
 }
 
 void check(const Matrix& matrix) {
-  if (matrix.kind == Matrix::Kind::Gather) fault("a gather must be a transfer");
+  if (matrix.is_indexed_transfer()) fault("a gather or scatter must be a transfer");
   check(matrix.y);
   check(matrix.x);
   if (matrix.kind != Matrix::Kind::Load) check("the input", matrix.input);

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tflite_layers as ops
 import u85_layers
+from onnx_builder import Model
 from plans import ALL_ON_NPU, build, build_under_random_cap, kernels, network
 from reports import document
 from tflite_builder import operator_names, reference
@@ -219,3 +220,44 @@ def test_a_file_for_a_dedicated_sram_names_what_another_board_lacks(save, tmp_pa
 def test_a_scatter_to_constant_places_is_on_the_npu(dtype, target, save):
     case = case_of(u85_layers.scatter, dtype)
     assert build(case, save(case), *ALL_ON_NPU, target=target)["cpu_ops"] == 0
+
+
+def test_rows_that_are_replaced_at_run_time_go_by_the_dma(tmp_path):
+    m = Model()
+    rows = m.input(np.array([[7], [-2], [0], [7]], np.int64))
+    updates = m.add("MatMul", m.input((4, 8)), m.floats(8, 24) / 4)
+    m.output(m.add("Relu", m.add("ScatterND", m.input((12, 24)), rows, updates)))
+    np.savez(tmp_path / "calib.npz", **{name: x[None] for name, x in m.feeds.items()})
+    flags = (*ALL_ON_NPU, "--calib", tmp_path / "calib.npz")
+    cli.compile_model(m.save(tmp_path), cli.U85S[1], tmp_path / "out", *flags)
+    assert "indexed=destination" in cli.call("disassemble", tmp_path / "out/model.tflite")
+    for flags in [(), ("--shuffle", 1)]:
+        [found] = cli.run(tmp_path / "out/model.tgx", m.feeds, *flags).values()
+        np.testing.assert_allclose(found, *m.expected().values(), atol=0.1)
+
+
+def test_irregular_constant_rows_go_by_the_dma(save, tmp_path):
+    def layers(b):
+        x = b.input((200, 32))
+        indices = b.constant(b.rng.integers(0, 200, 150).astype(np.int32))
+        return b.add("GATHER", [x, indices], b.like(x), "Gather")
+
+    case = network(layers)
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    assert "indexed=source" in cli.call("disassemble", tmp_path / "out/model.tflite")
+
+
+@pytest.mark.parametrize("order", [[0, 2, 1, 3], [0, 3, 1, 2]])
+def test_a_convolution_writes_its_results_transposed(order, save, tmp_path):
+    case = network(u85_layers.transposed_convolution(order))
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    assert {line.split()[0] for line in kernels(tmp_path / "out/model.tflite")} == {"conv"}
+
+
+@pytest.mark.parametrize("target", [cli.U85S[1], "ethos-u55-128"])
+@pytest.mark.parametrize("pool", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_a_pool_with_long_strides_takes_no_kernel_for_each_pixel(pool, target, save, tmp_path):
+    shape = (1, 40, 50, 8)
+    case = network(lambda b: ops.pool(b, pool, shape=shape, kernel=5, stride=5, padding=ops.VALID))
+    build(case, save(case), *ALL_ON_NPU, target=target)
+    assert len(kernels(tmp_path / "out/model.tflite")) <= 8 + 10

@@ -72,6 +72,10 @@ std::pair<ValueId, int64_t> tuple_rows(Builder& builder, const Shape& shape, Val
   expect_range("length of an index", extents[last], 1, std::ssize(shape) - batch);
   if (!std::equal(shape.begin(), shape.begin() + batch, extents.begin()))
     bad_input("its batch axes differ");
+  // Gather and Scatter count from the end themselves, which spares a board the arithmetic.
+  if (batch == 0 && extents[last] == 1 && !builder.is_constant(indices) &&
+      builder.dtype(indices) == DType::I64)
+    return {builder.at(indices, last, 0), 1};
   Shape leading(extents.begin(), extents.begin() + batch);
   leading.resize(last, 1);
   ValueId rows = builder.reshape(builder.iota(element_count(leading)), leading);
