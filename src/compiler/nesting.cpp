@@ -12,6 +12,8 @@
 #include "compiler/workload_text.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/scratch.hpp"
+#include "compiler/prune/channels.hpp"
+#include "compiler/prune/ranges.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -106,15 +108,39 @@ std::vector<ByteRange> gaps_between(std::vector<ByteRange> taken, int64_t size, 
   return gaps;
 }
 
-std::vector<Assignment> assignments_of(const Graph& board, Builder& builder) {
+/// The same results with less work, in a graph whose nodes have the same indices. Sums that can
+/// saturate depend on the order of their terms, and so stay as they are.
+Graph pruned(Graph graph, const Target& target) {
+  if (target.numbers.arithmetic.can_saturate()) return graph;
+  simplify_by_ranges(graph);
+  drop_unread_channels(graph);
+  return graph;
+}
+
+/// Says what pruning has made of a node, if anything.
+std::string savings_of(const Graph& board, const Graph& lean, int index) {
+  const Node& node = board.nodes[index];
+  if (node.op->name() != lean.nodes[index].op->name()) return "as nothing, since it cannot act";
+  if (node.outputs.empty()) return "";
+  const Shape& whole = board.type(node.outputs[0]).shape;
+  const Shape& kept = lean.type(node.outputs[0]).shape;
+  return kept == whole ? ""
+                       : fmt::format("with {} of its {} channels, as the rest are constant or unread",
+                                     kept.back(), whole.back());
+}
+
+/// `lean` is what the builder has planned of `board`.
+std::vector<Assignment> assignments_of(const Graph& board, const Graph& lean, Builder& builder) {
   using enum Assignment::Location;
   std::vector<Assignment> all;
   for (const Partition& part : builder.partitions()) {
     for (const int index : part.nodes) {
       const Node& node = board.nodes[index];
-      if (!node.as<ops::Scratch>())
-        all.push_back({node, part.is_delegated() ? Npu : Cpu, builder.reasons()[index].value_or(""),
-                       builder.methods()[index]});
+      if (node.as<ops::Scratch>()) continue;
+      std::vector<std::string> methods{builder.methods()[index], savings_of(board, lean, index)};
+      std::erase(methods, "");
+      all.push_back({node, part.is_delegated() ? Npu : Cpu, builder.reasons()[index].value_or(""),
+                     join(methods, ", and ")});
     }
   }
   return all;
@@ -165,7 +191,8 @@ class Nester {
   }
 
  private:
-  Built attempt(const Graph& graph, Options options, std::vector<ByteRange> taken) {
+  Built attempt(const Graph& source, Options options, std::vector<ByteRange> taken) {
+    const Graph graph = pruned(source, target_);
     Costs costs(target_, options.units);
     const bool is_sram = !target_.fast_scratch;
     std::optional<int64_t> size =
@@ -187,7 +214,7 @@ class Nester {
       fault("it takes {} bytes of {}, which has no such room left", bytes,
             quote(target_.arena.name));
 
-    Built built{builder->emit(constants_, gap->offset), assignments_of(graph, *builder),
+    Built built{builder->emit(constants_, gap->offset), assignments_of(source, graph, *builder),
                 builder->plan().figures};
     if (options.keeps_texts) built.texts = {to_text(builder->tasks()), builder->plan().text};
     if (is_sram) built.figures.sram_bytes += gap->offset;

@@ -59,13 +59,6 @@ struct Group {
 
 }  // namespace
 
-Sets::Sets(size_t count) : parent_(count) { std::iota(parent_.begin(), parent_.end(), 0); }
-
-int32_t Sets::leader(int32_t member) {
-  while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
-  return member;
-}
-
 bool shares_encoding(Treatment treatment) {
   return treatment == Treatment::Selecting || treatment == Treatment::Moving ||
          treatment == Treatment::Alias;

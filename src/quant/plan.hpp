@@ -2,6 +2,7 @@
 
 #include "graph/graph.hpp"
 #include "quant/scheme.hpp"
+#include "base/sets.hpp"
 
 // Which nodes become integer, and in which encodings.
 namespace tg::quant {
@@ -54,18 +55,6 @@ struct Choices {
     const Precision precision = format(node).activations;
     return is_integer(precision) && dtype_of(precision) == dtype;
   }
-};
-
-/// Sets of numbers from 0 up, each at first alone.
-class Sets {
- public:
-  explicit Sets(size_t count);
-
-  int32_t leader(int32_t member);
-  void join(int32_t member, int32_t other) { parent_[leader(member)] = leader(other); }
-
- private:
-  std::vector<int32_t> parent_;
 };
 
 /// The values that share an encoding in `dtype`: those that Selecting, Moving and Alias nodes of
