@@ -16,9 +16,6 @@ namespace {
 
 using ops::Delegate;
 
-/// What Options::least_memory may cost.
-constexpr double kLeanSlowdown = 1.2;
-
 /// Formats the first few as "'a' (16 KiB), 'b' (2 KiB)".
 std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& largest_first) {
   constexpr size_t kMostNamed = 4;
@@ -43,13 +40,13 @@ std::string shown_name(const Buffer& buffer, const Workload& lowered) {
 }
 
 /// The end of a message that `flag` allows too little.
-std::string arena_advice(const ScheduledModel& plan, const std::map<Style, Lowered>& lowered,
+std::string arena_advice(const ScheduledModel& plan, Assigned& assigned,
                          const char* flag) {
   const Buffers& buffers = plan.workload.buffers;
   std::vector<std::pair<std::string, int64_t>> sizes;
   int64_t sum = 0;
   for (const BufferId id : plan.allocation.fullest(buffers, region::kArena)) {
-    sizes.emplace_back(shown_name(buffers[id], lowered.at(plan.style).workload), buffers[id].bytes);
+    sizes.emplace_back(shown_name(buffers[id], assigned.lowered(plan.style).workload), buffers[id].bytes);
     sum += buffers[id].bytes;
   }
   return fmt::format(
@@ -101,35 +98,44 @@ void move_arena(Program& program, int64_t start) {
 
 }  // namespace
 
-Builder::Builder(const Graph& board, Reasons reasons, Costs& costs, const Options& options,
+Assigned::Assigned(const Graph& graph, Reasons why, Costs& with, const Options& options)
+    : board(graph),
+      reasons(std::move(why)),
+      costs(with),
+      partitions(partition(board, devices_by({&reasons, 1}))),
+      planner([this](Style style) -> const Workload& { return lowered(style).workload; }, costs,
+              options) {
+  order_nodes(board, partitions);
+  if (costs.stages() > 1) cut_into_stages(board, partitions, costs);
+}
+
+const Lowered& Assigned::lowered(Style style) {
+  if (!lowered_.contains(style))
+    lowered_.emplace(style, link_and_lower(board, partitions, costs, style));
+  return lowered_.at(style);
+}
+
+Builder::Builder(Assigned& assigned, const Options& options,
                  std::optional<int64_t> interpreter_bytes)
-    : board_(board),
-      reasons_(std::move(reasons)),
-      costs_(costs),
-      target_(costs.target()),
+    : assigned_(assigned),
+      costs_(assigned.costs),
+      target_(costs_.target()),
       deployment_(*target_.deployment),
       options_(options),
       sram_cap_(options.sram_bytes ? options.sram_bytes : target_.sram().size_bytes),
-      flash_cap_(options.flash_bytes ? options.flash_bytes : target_.constants.size_bytes),
-      partitions_(partition(board, devices_by({&reasons_, 1}))),
-      planner_([this](Style style) -> const Workload& { return lowered(style).workload; }, costs,
-               options.techniques, options.tensors) {
-  planner_.keeps_text = options.keeps_texts;
-  order_nodes(board, partitions_);
+      flash_cap_(options.flash_bytes ? options.flash_bytes : target_.constants.size_bytes) {
   // The interpreter lays the fast scratch over the arena, so that must be as large.
   if (const auto& room = target_.arena.size_bytes; room && target_.fast_scratch) {
     const int64_t covered =
         std::max<int64_t>(*room - (deployment_.traits.overlays_fast_scratch ? kAlignment : 0), 0);
     sram_cap_ = std::min(sram_cap_.value_or(covered), covered);
   }
-  if (costs.stages() > 1) {
-    cut_into_stages(board, partitions_, costs);
-    sram_cap_ = sram_cap_.value() / costs.stages() / costs.alignment() * costs.alignment();
-  }
+  if (costs_.stages() > 1)
+    sram_cap_ = sram_cap_.value() / costs_.stages() / costs_.alignment() * costs_.alignment();
   if (deployment_.has_interpreter() && !target_.fast_scratch) {
     interpreter_bytes_ = interpreter_bytes
                              ? *interpreter_bytes
-                             : deployment_.interpreter_bytes(lowered({}).workload.graph);
+                             : deployment_.interpreter_bytes(assigned.lowered({}).workload.graph);
   }
   std::variant<ScheduledModel, Shortfall> found = fastest();
   if (const auto* shortfall = std::get_if<Shortfall>(&found)) {
@@ -139,9 +145,9 @@ Builder::Builder(const Graph& board, Reasons reasons, Costs& costs, const Option
   plan_ = std::get<ScheduledModel>(std::move(found));
   fastest_ = plan_->figures;
   if (!options.least_memory) return;
-  plan_ = planner_.leanest(
-      std::move(*plan_), kLeanSlowdown * fastest_.cycles,
-      [&](const ScheduledModel& plan) { return fits_arena(plan) && fits_flash(plan); });
+  Planner::Fits fits;
+  if (flash_cap_) fits = [&](const ScheduledModel& plan) { return fits_flash(plan); };
+  plan_ = assigned.planner.leanest(options.techniques, std::move(*plan_), fits);
 }
 
 bool Builder::beats(const Builder& other) const {
@@ -162,12 +168,6 @@ bool Builder::beats(const Builder& other) const {
 const ScheduledModel& Builder::plan() const {
   if (!plan_) fault("{}", shortfall_.message);
   return *plan_;
-}
-
-const Lowered& Builder::lowered(Style style) {
-  if (!lowered_.contains(style))
-    lowered_.emplace(style, link_and_lower(board_, partitions_, costs_, style));
-  return lowered_.at(style);
 }
 
 int64_t Builder::reserved(int64_t tensor_bytes) const {
@@ -202,17 +202,17 @@ std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest() {
 }
 
 std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest(std::optional<int64_t> cap) {
-  std::optional<ScheduledModel> plan = cap && *cap < 0 ? std::nullopt : planner_.fastest(cap);
-  if (!plan) return sram_shortfall(planner_.smallest());
+  std::optional<ScheduledModel> plan = cap && *cap < 0 ? std::nullopt : assigned_.planner.fastest(options_.techniques, cap);
+  if (!plan) return sram_shortfall(smallest());
   if (!fits_arena(*plan)) {
     const int64_t bytes = plan->bytes(region::kArena);
     return Shortfall{true, bytes,
                      fmt::format("the arena takes with its spills {} bytes, but {} has {}. {}",
                                  bytes, quote(target_.arena.name), target_.arena.size_bytes.value(),
-                                 arena_advice(*plan, lowered_, "--arena or in the target file"))};
+                                 arena_advice(*plan, assigned_, "--arena or in the target file"))};
   }
   if (fits_flash(*plan)) return std::move(*plan);
-  return within_flash(std::move(*plan), cap);
+  return within_flash(*plan, cap);
 }
 
 Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const {
@@ -223,7 +223,7 @@ Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const
             fmt::format(
                 "the tensors take at least {} bytes, but the arena has room for {}. {}", tensors,
                 *options_.arena_bytes,
-                arena_advice(smallest, lowered_, sram_cap_ ? "--arena and --sram" : "--arena"))};
+                arena_advice(smallest, assigned_, sram_cap_ ? "--arena and --sram" : "--arena"))};
   }
   const std::string parts = all == tensors ? ""
                                            : fmt::format(", {} for tensors and the rest for {}",
@@ -231,26 +231,22 @@ Builder::Shortfall Builder::sram_shortfall(const ScheduledModel& smallest) const
   return {true, all,
           fmt::format("the arena takes at least {} bytes{}, but {} has {}. {}", all, parts,
                       quote(target_.arena.name), sram_cap_.value_or(0),
-                      arena_advice(smallest, lowered_, "--sram or in the target file"))};
+                      arena_advice(smallest, assigned_, "--sram or in the target file"))};
 }
 
 /// Stripes, slices and transfers take commands. The plans that are tried do not depend on the cap,
 /// so the least size among them works as one.
-std::variant<ScheduledModel, Builder::Shortfall> Builder::within_flash(ScheduledModel plan,
+std::variant<ScheduledModel, Builder::Shortfall> Builder::within_flash(const ScheduledModel& plan,
                                                                        std::optional<int64_t> cap) {
-  const int64_t sram_bytes = plan.figures.sram_bytes;
   int64_t least = file_bytes(plan);
   std::optional<ScheduledModel> best;
-  for (const std::optional<int64_t> budget :
-       {cap, std::optional(sram_bytes * 3 / 4), std::optional(sram_bytes / 2)}) {
-    for (const double price : {2.0, 16.0, 256.0, 1e9}) {
-      std::optional<ScheduledModel> next = planner_.fastest(budget, price);
-      if (!next || !fits_arena(*next)) continue;
-      const int64_t bytes = file_bytes(*next);
-      least = std::min(least, bytes);
-      if (bytes <= *flash_cap_ && (!best || next->figures.cycles < best->figures.cycles))
-        best = std::move(next);
-    }
+  for (const double price : {0.25, 2.0, 16.0, 256.0, 1e6}) {
+    std::optional<ScheduledModel> next = assigned_.planner.fastest(options_.techniques, cap, price);
+    if (!next || !fits_arena(*next)) continue;
+    const int64_t bytes = file_bytes(*next);
+    least = std::min(least, bytes);
+    if (bytes <= *flash_cap_ && (!best || next->figures.cycles < best->figures.cycles))
+      best = std::move(next);
   }
   if (best) return std::move(*best);
   return Shortfall{false, least, flash_message(plan, least, target_.constants, *flash_cap_)};
@@ -314,7 +310,7 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
 
 std::vector<Point> Builder::curve() {
   constexpr int kSteps = 10;
-  const int64_t least = planner_.smallest().figures.sram_bytes;
+  const int64_t least = smallest().figures.sram_bytes;
   std::vector<Point> points;
   for (int step = 0; step <= kSteps; ++step) {
     Point point{options_.sram_bytes || !target_.sram().shared ? sram_cap_ : std::nullopt,

@@ -9,18 +9,37 @@
 
 namespace tg::compiler {
 
+/// A board's graph with its nodes assigned, and the plans that have been searched for it. Builders
+/// for several caps or techniques share it. The constructor's arguments must outlive it.
+class Assigned {
+ public:
+  Assigned(const Graph& graph, Reasons why, Costs& with, const Options& options);
+  Assigned(const Assigned&) = delete;
+
+  const Lowered& lowered(Style style);
+
+  const Graph& board;
+  const Reasons reasons;
+  Costs& costs;
+  std::vector<Partition> partitions;
+  Planner planner;
+
+ private:
+  std::map<Style, Lowered> lowered_;
+};
+
 /// The plan for a board's graph with its nodes assigned, within the caps and for the goal of the
 /// options. The constructor's arguments must outlive it.
 class Builder {
  public:
   /// `interpreter_bytes` is for a graph with branches or within one, which cannot tell by itself.
-  Builder(const Graph& board, Reasons reasons, Costs& costs, const Options& options,
+  Builder(Assigned& assigned, const Options& options,
           std::optional<int64_t> interpreter_bytes);
   Builder(const Builder&) = delete;
 
-  const Reasons& reasons() const { return reasons_; }
-  const std::vector<Partition>& partitions() const { return partitions_; }
-  int64_t calls() const { return std::ranges::count_if(partitions_, &Partition::is_delegated); }
+  const Reasons& reasons() const { return assigned_.reasons; }
+  const std::vector<Partition>& partitions() const { return assigned_.partitions; }
+  int64_t calls() const { return std::ranges::count_if(partitions(), &Partition::is_delegated); }
 
   bool fits() const { return plan_.has_value(); }
   /// Whether it is better for the goal or, if neither fits, comes closer.
@@ -28,9 +47,9 @@ class Builder {
 
   // Unless it fits, these fault with the least size that would do and with what sets it.
   const ScheduledModel& plan() const;
-  const Workload& tasks() { return lowered(plan().style).workload; }
+  const Workload& tasks() { return assigned_.lowered(plan().style).workload; }
   /// By node of the board: see lower().
-  const std::vector<std::string>& methods() { return lowered(plan().style).methods; }
+  const std::vector<std::string>& methods() { return assigned_.lowered(plan().style).methods; }
   /// The board's graph with its streams. Its constants are added to those given, and its tensors
   /// lie from `arena_start`.
   Graph emit(ConstantPool& constants, int64_t arena_start) const {
@@ -40,7 +59,7 @@ class Builder {
   std::vector<ByteRange> alive_at(size_t node) const;
   /// The figures of the plan or, if none fits, of the smallest one, with all that is reserved in
   /// SRAM.
-  Figures figures() { return with_interpreter((plan_ ? *plan_ : planner_.smallest()).figures); }
+  Figures figures() { return with_interpreter(plan_ ? plan_->figures : smallest().figures); }
   /// From the smallest plan to the fastest under the cap.
   std::vector<Point> curve();
 
@@ -51,7 +70,7 @@ class Builder {
     std::string message;
   };
 
-  const Lowered& lowered(Style style);
+  ScheduledModel smallest() { return assigned_.planner.smallest(options_.techniques); }
   /// The SRAM that the firmware reserves for so many bytes of tensors.
   int64_t reserved(int64_t tensor_bytes) const;
   Figures with_interpreter(Figures figures) const;
@@ -61,7 +80,7 @@ class Builder {
   std::variant<ScheduledModel, Shortfall> fastest();
   /// The fastest plan whose tensors in SRAM are within `cap`, and that keeps the other caps.
   std::variant<ScheduledModel, Shortfall> fastest(std::optional<int64_t> cap);
-  std::variant<ScheduledModel, Shortfall> within_flash(ScheduledModel plan,
+  std::variant<ScheduledModel, Shortfall> within_flash(const ScheduledModel& plan,
                                                        std::optional<int64_t> cap);
   Shortfall sram_shortfall(const ScheduledModel& smallest) const;
   bool fits_flash(const ScheduledModel& plan) const {
@@ -71,8 +90,7 @@ class Builder {
   Graph emit(const ScheduledModel& plan, ConstantPool& constants, int64_t arena_start) const;
   int64_t file_bytes(const ScheduledModel& plan) const;
 
-  const Graph& board_;
-  Reasons reasons_;
+  Assigned& assigned_;
   Costs& costs_;
   const Target& target_;
   const Deployment& deployment_;
@@ -81,9 +99,6 @@ class Builder {
   /// Set if the interpreter's own memory lies in the SRAM.
   std::optional<int64_t> interpreter_bytes_;
   std::optional<int64_t> flash_cap_;
-  std::vector<Partition> partitions_;
-  std::map<Style, Lowered> lowered_;
-  Planner planner_;
   std::optional<ScheduledModel> plan_;
   Figures fastest_;  ///< Whatever the goal.
   Shortfall shortfall_;

@@ -18,32 +18,51 @@
 namespace tg::compiler {
 namespace {
 
+/// Builds one graph for several caps and techniques, and keeps what those builds share. The
+/// constructor's arguments must outlive it.
+class Builders {
+ public:
+  Builders(const Graph& board, Costs& costs, const Options& options)
+      : board_(board), costs_(costs), options_(options), assigner_(board, costs, options.pins) {}
+
+  /// `options` differ from the constructor's at most by caps, goal and fewer techniques.
+  std::unique_ptr<Builder> best(const Options& options,
+                                std::optional<int64_t> interpreter_bytes = {});
+
+ private:
+  const Graph& board_;
+  Costs& costs_;
+  const Options& options_;
+  Assigner assigner_;
+  std::map<Reasons, Assigned> assigned_;
+};
+
 /// The assignment goes by estimates that know nothing of fusion or caps. Where that may have misled
 /// it, the two extremes are planned too: all on the NPU, and all on the CPU.
-std::unique_ptr<Builder> best_builder(const Graph& board, Costs& costs, const Options& options,
-                                      std::optional<int64_t> interpreter_bytes) {
-  const Assigner assigner(board, costs, options.pins);
-  auto best =
-      std::make_unique<Builder>(board, assigner.by_cost(), costs, options, interpreter_bytes);
+std::unique_ptr<Builder> Builders::best(const Options& options,
+                                        std::optional<int64_t> interpreter_bytes) {
+  std::unique_ptr<Builder> best;
   const auto consider = [&](const Reasons& reasons) {
-    auto other = std::make_unique<Builder>(board, reasons, costs, options, interpreter_bytes);
-    if (other->beats(*best)) best = std::move(other);
+    Assigned& assigned = assigned_.try_emplace(reasons, board_, reasons, costs_, options_).first->second;
+    auto other = std::make_unique<Builder>(assigned, options, interpreter_bytes);
+    if (!best || other->beats(*best)) best = std::move(other);
   };
-  const Reasons& supported = assigner.by_support();
-  const int64_t fewest_calls = std::ranges::count_if(partition(board, devices_by({&supported, 1})),
+  consider(assigner_.by_cost());
+  const Reasons& supported = assigner_.by_support();
+  const int64_t fewest_calls = std::ranges::count_if(partition(board_, devices_by({&supported, 1})),
                                                      &Partition::is_delegated);
   const bool is_held_back = !best->fits() || best->plan().price > 0 || options.least_memory;
   if (best->reasons() != supported && (is_held_back || best->calls() > fewest_calls))
     consider(supported);
   if (best->fits() && best->calls() > 0) {
-    if (const auto on_cpu = assigner.cpu_alone_if_faster(best->plan().figures.cycles))
+    if (const auto on_cpu = assigner_.cpu_alone_if_faster(best->plan().figures.cycles))
       consider(*on_cpu);
   }
   return best;
 }
 
 /// Each is a compile of its own, so its figures are those that the technique's flag gives.
-std::vector<Gain> gains_of(const Graph& board, Costs& costs, const Options& options) {
+std::vector<Gain> gains_of(Builders& builders, const Costs& costs, const Options& options) {
   std::vector<Gain> found;
   for (const auto& [name, technique] :
        {std::pair("fusion", &Techniques::fusion), std::pair("tiling", &Techniques::tiling),
@@ -52,7 +71,7 @@ std::vector<Gain> gains_of(const Graph& board, Costs& costs, const Options& opti
     Options others = options;
     others.techniques.banks &= costs.target().sram().banks > 1;
     if (!std::exchange(others.techniques.*technique, false)) continue;
-    const std::unique_ptr<Builder> without = best_builder(board, costs, others, std::nullopt);
+    const std::unique_ptr<Builder> without = builders.best(others);
     found.push_back({name, without->figures(), without->fits()});
   }
   return found;
@@ -60,14 +79,14 @@ std::vector<Gain> gains_of(const Graph& board, Costs& costs, const Options& opti
 
 /// The builder's curve. Under the tightest caps, other layers may go to the NPU, which spares
 /// the interpreter their records.
-std::vector<Point> curve_of(const Graph& board, Builder& builder, Costs& costs, Options options) {
+std::vector<Point> curve_of(Builders& builders, Builder& builder, const Costs& costs, Options options) {
   std::vector<Point> points = builder.curve();
   if (costs.target().fast_scratch) return points;
   options.least_memory = false;
   options.sram_bytes = 0;
-  options.sram_bytes = best_builder(board, costs, options, std::nullopt)->figures().sram_bytes;
+  options.sram_bytes = builders.best(options)->figures().sram_bytes;
   if (*options.sram_bytes >= points.front().figures.sram_bytes) return points;
-  const std::unique_ptr<Builder> least = best_builder(board, costs, options, std::nullopt);
+  const std::unique_ptr<Builder> least = builders.best(options);
   if (!least->fits()) return points;
   std::erase_if(points,
                 [&](const Point& one) { return one.figures.cycles >= least->figures().cycles; });
@@ -205,8 +224,8 @@ class Nester {
     if (is_sram && size && !taken.empty()) {
       options.arena_bytes = std::ranges::max(gaps, {}, &ByteRange::size).size;
     }
-    const std::unique_ptr<Builder> builder =
-        best_builder(graph, costs, options, interpreter_bytes_);
+    Builders builders(graph, costs, options);
+    const std::unique_ptr<Builder> builder = builders.best(options, interpreter_bytes_);
     const int64_t bytes = builder->plan().bytes(region::kArena);
     const auto gap =
         std::ranges::find_if(gaps, [&](const ByteRange& one) { return one.size >= bytes; });
@@ -220,8 +239,8 @@ class Nester {
     if (is_sram) built.figures.sram_bytes += gap->offset;
     if (taken.empty() && !has_branches(graph)) {
       if (options.finds_gains && builder->calls() > 0)
-        built.gains = gains_of(graph, costs, options);
-      if (options.finds_curve) built.curve = curve_of(graph, *builder, costs, options);
+        built.gains = gains_of(builders, costs, options);
+      if (options.finds_curve) built.curve = curve_of(builders, *builder, costs, options);
     }
     count_all_stages(costs.stages(), built);
     for (size_t index = 0; index < built.graph.nodes.size(); ++index) {

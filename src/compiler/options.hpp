@@ -29,6 +29,8 @@ struct Techniques {
   bool in_place = true;  ///< Outputs written over what is left of their inputs.
   bool banks = true;     ///< Buffers that are used together kept in different banks of the SRAM.
   Fuse fuse = Fuse::Graph;
+
+  auto operator<=>(const Techniques&) const = default;
 };
 
 /// What a contract fixes of the buffers that bear one name.
@@ -64,6 +66,7 @@ struct Options {
   std::optional<int64_t> arena_bytes;  ///< On the planned tensors alone.
   std::optional<int64_t> flash_bytes;  ///< On the board's file.
 
+  double effort = 1;  ///< Multiplies the work that refines plans against the simulator.
   bool least_memory = false;    ///< Give up some speed for less SRAM.
   bool force_barriers = false;  ///< Let no instruction start before the one before has finished.
   Pins pins;

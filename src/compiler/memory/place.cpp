@@ -106,7 +106,7 @@ void relocate(Instruction& instruction, const Buffers& buffers, const Allocation
 }  // namespace
 
 int64_t Allocation::bytes(const Buffers& buffers, int region) const {
-  int64_t end = 0;
+  int64_t end = region == reserved.region ? round_up(reserved.size, alignment) : 0;
   for (const BufferId id : Items(buffers, time_steps, region).ids)
     end = std::max(end, offsets[id] + round_up(buffers[id].bytes, alignment));
   return end;

@@ -9,6 +9,7 @@ struct Allocation {
   TimeSteps time_steps;
   std::vector<int64_t> offsets;  ///< By buffer.
   int64_t alignment = kAlignment;
+  ByteRange reserved;  ///< Its region is at least this large, whatever lies in it.
 
   /// The size that a region needs.
   int64_t bytes(const Buffers& buffers, int region) const;

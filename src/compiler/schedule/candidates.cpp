@@ -6,9 +6,12 @@
 #include "base/math.hpp"
 #include "compiler/schedule/bands.hpp"
 #include "compiler/schedule/leads.hpp"
+#include "npu/timing/work.hpp"
 
 namespace tg::compiler {
 namespace {
+
+using timing::real;
 
 constexpr int64_t kMostFusedTasks = 16;
 /// Keeps the commands of one group in bounds.
@@ -22,12 +25,11 @@ constexpr double kSliceCycles = 40;
 /// A stripe that follows one of the same task changes little more than its addresses.
 constexpr int64_t kNextStripeCommandBytes = 32;
 
-double real(int64_t number) { return static_cast<double>(number); }
-
+/// A tiled candidate beats no whole one, so that a search without tiling finds all of its own.
 bool beats(const Candidate& a, const Candidate& b) {
   return a.cycles <= b.cycles && a.tensor_bytes <= b.tensor_bytes && a.held_bytes <= b.held_bytes &&
          a.direct_bytes + a.staged_bytes <= b.direct_bytes + b.staged_bytes &&
-         (a.staged != 0) == (b.staged != 0);
+         (a.staged != 0) == (b.staged != 0) && (b.is_tiled() || !a.is_tiled());
 }
 
 void add_unless_beaten(Candidate candidate, std::vector<Candidate>& candidates) {
@@ -95,7 +97,7 @@ class Finder {
     if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
     if (techniques_.fusion && techniques_.tiling) add_cascades(time_step, candidates);
-    for (Candidate& candidate : candidates) candidate.is_of_batch = task->image.count > 1;
+    for (Candidate& candidate : candidates) candidate.images = task->image.count;
     return candidates;
   }
 

@@ -14,7 +14,9 @@ struct Candidate {
   int64_t slice_channels = 0;      ///< If its one task runs in slices, each with its own weights.
   const Tuning* tuning = nullptr;  ///< The tuning of its task, if it has only one.
   uint32_t staged = 0;             ///< A bit for each task whose weights are copied to SRAM.
-  bool is_of_batch = false;        ///< Other images will need the same weights.
+  int64_t images = 1;  ///< So many images need the same weights.
+  /// If not 0, it picks other blocks for the kernels than those with the best estimate.
+  uint32_t block_choice = 0;
   std::vector<Overlap> overlaps;   ///< Between BufferIds.
 
   double cycles = 0;          ///< Once its staged weights are there.
@@ -29,6 +31,8 @@ struct Candidate {
   int64_t tensor_bytes = 0;   ///< The SRAM of all tensors that are alive meanwhile.
 
   bool stages(size_t task) const { return staged >> task & 1; }
+  bool is_fused() const { return end > first + 1; }
+  bool is_tiled() const { return stripe_rows > 0 || slice_channels > 0; }
   int64_t sram_bytes() const { return tensor_bytes + held_bytes; }
 };
 

@@ -53,7 +53,12 @@ class Cutter {
     // Where the order of weights does not depend on them, slices have tunings of their own.
     const bool tunes_slices = candidate.slice_channels && costs_.weights().has_one_order();
     Task whole = task;
-    if (!tunes_slices) tune(whole, *candidate.tuning);
+    // Some overlaps hold only for the blocks that they were found with.
+    const bool is_free = candidate.overlaps.empty() || !costs_.abilities().overwrites_by_blocks;
+    if (!tunes_slices) {
+      tune(whole, pick(tunings(task, candidate.staged), *candidate.tuning,
+                       is_free ? candidate.block_choice : 0, task));
+    }
     const int64_t channels = whole.output().shape.channels;
     const int64_t step = candidate.slice_channels ? candidate.slice_channels : channels;
     for (int64_t first = 0; first < channels; first += step) {
@@ -102,7 +107,7 @@ class Cutter {
         }
         for (Rows rows; rest.count() > 0; rest.first = rows.end) {
           rows = {rest.first, rest.first + rows_in_one_kernel(cut(band, index, rest).instruction)};
-          add_stripe(cut(band, index, rows), *typical[index], staged, stagings[index]);
+          add_stripe(cut(band, index, rows), *typical[index], candidate.block_choice * (2 * index + 1), staged, stagings[index]);
         }
       }
     }
@@ -113,13 +118,27 @@ class Cutter {
     return costs_.tunings(costs_.located(task, buffers_, staged), task.split);
   }
 
+  /// One of the tunings that are nearly as fast as `best`, and that can stand in for it.
+  const Tuning& pick(const std::vector<Tuning>& all, const Tuning& best, uint64_t choice,
+                     const Task& task) {
+    constexpr double kNear = 1.12;
+    if (choice == 0) return best;
+    std::vector<const Tuning*> near{&best};
+    for (const Tuning& other : all) {
+      if (&other != &best && other.cycles <= kNear * best.cycles && other.cut == best.cut &&
+          (!task.weights || costs_.weights().has_one_order() || other.encodes_like(best)))
+        near.push_back(&other);
+    }
+    return *near[(choice >> 8) % near.size()];
+  }
+
   /// Tunes it to share its weights with `model`, if it can.
-  void add_stripe(Task stripe, const Tuning& model, bool staged, std::optional<BufferId>& staging) {
+  void add_stripe(Task stripe, const Tuning& model, uint64_t choice, bool staged, std::optional<BufferId>& staging) {
     const std::vector<Tuning>& all = tunings(stripe, staged);
     const auto alike = std::find_if(all.begin(), all.end(), [&](const Tuning& other) {
       return !stripe.weights || costs_.weights().has_one_order() || other.encodes_like(model);
     });
-    tune(stripe, alike == all.end() ? all[0] : *alike);
+    tune(stripe, alike == all.end() ? all[0] : pick(all, *alike, choice, stripe));
     add(std::move(stripe), 0, staged && alike != all.end(), staging);
   }
 
@@ -155,11 +174,14 @@ TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
   for (const Step& step : workload.steps) steps.push_back({{}, step.program, step.core});
   const std::set<const Candidate*> rising = rising_candidates(chosen);
   for (const Candidate* candidate : chosen.candidates) {
+    int64_t& count = schedule.tasks_through.emplace_back(
+        schedule.tasks_through.empty() ? 0 : schedule.tasks_through.back());
     if (!time_steps.tasks[candidate->first]) continue;
     const auto step =
         std::upper_bound(time_steps.of_step.begin(), time_steps.of_step.end(), candidate->first) -
         time_steps.of_step.begin() - 1;
     Cutter cutter(schedule.workload.buffers, costs, steps[step]);
+    count -= std::ssize(steps[step].tasks);
     std::vector<Overlap> overlaps = candidate->overlaps;
     if (candidate->stripe_rows == 0) {
       cutter.add_single(*time_steps.tasks[candidate->first], *candidate);
@@ -176,6 +198,7 @@ TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
       }
       cutter.add_cascade(tasks, *candidate, interleaving);
     }
+    count += std::ssize(steps[step].tasks);
     schedule.overlaps.insert(schedule.overlaps.end(), overlaps.begin(), overlaps.end());
   }
   return schedule;

@@ -9,6 +9,8 @@ namespace tg::compiler {
 struct TiledWorkload {
   Workload workload;
   std::vector<Overlap> overlaps;  ///< Between BufferIds.
+  /// For each candidate of the schedule, the count of its tasks and of all before them.
+  std::vector<int64_t> tasks_through;
 };
 
 /// Cuts the tasks of `workload` into stripes and slices as the `chosen` schedule says.

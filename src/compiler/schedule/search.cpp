@@ -28,12 +28,41 @@ double penalties(const Candidate& candidate, const Costs& costs, const Terms& te
          terms.guesses.lump_penalty * costs.transfer_cycles(lump);
 }
 
+bool keeps_weights(const Candidate& candidate, const Terms& terms) {
+  return terms.keeps_weights && candidate.images > 1 && candidate.staged &&
+         !candidate.slice_channels;
+}
+
+/// The cycles for which a schedule waits for the weights that it would keep: once for those that
+/// fit, and for each image otherwise.
+double cycles_for_kept_weights(const Schedule& schedule, const Costs& costs, const Terms& terms) {
+  int64_t copies = 0;
+  int64_t distinct = 0;
+  for (const Candidate* candidate : schedule.candidates) {
+    if (!keeps_weights(*candidate, terms)) continue;
+    copies += candidate->staged_bytes;
+    distinct += candidate->staged_bytes / candidate->images;
+  }
+  if (distinct == 0) return 0;
+  const int64_t kept = std::min(terms.sram_bytes - schedule.sram_bytes, distinct);
+  return costs.transfer_cycles(copies - (copies - distinct) * kept / distinct);
+}
+
+/// From -3% to 3% of its cycles. It depends on nothing but the candidate and the seed.
+double noise(const Candidate& candidate, uint32_t seed) {
+  if (seed == 0) return 0;
+  uint64_t hash = seed;
+  for (const int64_t number : {candidate.first, candidate.end, candidate.stripe_rows,
+                               candidate.slice_channels, candidate.sram_bytes()})
+    hash = (hash + static_cast<uint64_t>(number)) * 0x9e3779b97f4a7c15 >> 7;
+  return candidate.cycles * 0.03 * (static_cast<double>(hash >> 20 & 1023) / 512 - 1);
+}
+
 Label extended(const Label& label, const Candidate& candidate, const Costs& costs,
                const Terms& terms) {
   // Weights that stay cost the same for any candidate, so that all images take one candidate, and
   // one encoding.
-  if (terms.resident_room > 0 && candidate.is_of_batch && candidate.staged &&
-      !candidate.slice_channels) {
+  if (keeps_weights(candidate, terms)) {
     const double price =
         terms.cycles_per_command_byte * static_cast<double>(candidate.command_bytes);
     const double cycles = std::max(candidate.cycles, costs.constant_cycles(candidate.direct_bytes));
@@ -101,10 +130,12 @@ std::optional<Schedule> fastest_schedule(const Candidates& candidates, const Cos
   for (size_t time_step = 0; time_step < candidates.size(); ++time_step) {
     prune(labels[time_step], costs);
     for (const Candidate& candidate : candidates[time_step]) {
-      if (candidate.sram_bytes() > terms.sram_bytes) continue;
+      if (candidate.sram_bytes() > terms.sram_bytes || !terms.allows(candidate)) continue;
+      const double extra = noise(candidate, terms.guesses.noise_seed);
       std::vector<Label>& next = labels[candidate.end];
       for (size_t i = 0; i < labels[time_step].size(); ++i) {
         Label label = extended(labels[time_step][i], candidate, costs, terms);
+        label.cycles += extra;
         label.before = i;
         const auto beats_it = [&](const Label& other) { return is_no_better(label, other, costs); };
         if (std::ranges::none_of(next, beats_it)) next.push_back(label);
@@ -116,21 +147,22 @@ std::optional<Schedule> fastest_schedule(const Candidates& candidates, const Cos
   if (labels.back().empty()) return std::nullopt;
   Schedule chosen{.cycles = labels.back()[0].cycles};
   for (const Label* label = labels.back().data(); label->last;
-       label = &labels[label->last->first][label->before]) {
-    chosen.candidates.push_back(label->last);
-    chosen.sram_bytes = std::max(chosen.sram_bytes, label->last->sram_bytes());
-  }
+       label = &labels[label->last->first][label->before])
+    chosen.append(*label->last);
   std::reverse(chosen.candidates.begin(), chosen.candidates.end());
+  chosen.cycles += cycles_for_kept_weights(chosen, costs, terms);
   return chosen;
 }
 
-int64_t least_schedule_bytes(const Candidates& candidates) {
+int64_t least_schedule_bytes(const Candidates& candidates, const Terms& terms) {
   std::vector<int64_t> least(candidates.size() + 1, INT64_MAX);
   least[0] = 0;
   for (size_t time_step = 0; time_step < candidates.size(); ++time_step) {
-    for (const Candidate& candidate : candidates[time_step])
+    for (const Candidate& candidate : candidates[time_step]) {
+      if (!terms.allows(candidate)) continue;
       least[candidate.end] =
           std::min(least[candidate.end], std::max(least[time_step], candidate.sram_bytes()));
+    }
   }
   return least.back();
 }

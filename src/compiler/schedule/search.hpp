@@ -9,6 +9,11 @@ struct Schedule {
   std::vector<const Candidate*> candidates;
   double cycles = 0;       ///< Estimated, with the price of the commands.
   int64_t sram_bytes = 0;  ///< What its fullest candidate takes, before prefetching and packing.
+
+  void append(const Candidate& candidate) {
+    candidates.push_back(&candidate);
+    sram_bytes = std::max(sram_bytes, candidate.sram_bytes());
+  }
 };
 
 /// Rules of thumb for what the search cannot see. No one set is best for all models.
@@ -20,15 +25,24 @@ struct Guesses {
   double direct_penalty = 0.1;  ///< Reads from the constants delay transfers.
   double lump_penalty =
       0.3;  ///< On staged weights that are large for the SRAM: they seldom fit early.
+  uint32_t noise_seed = 0;  ///< If not 0, each estimate is changed by a few hundredths.
+
+  auto operator<=>(const Guesses&) const = default;
 };
 
 struct Terms {
   int64_t sram_bytes = 0;
+  bool may_fuse = true;
+  bool may_tile = true;
   bool may_prefetch = true;
+  bool keeps_weights = false;  ///< They stay in SRAM from image to image, as far as they fit.
   double cycles_per_command_byte = 0;  ///< A price, to trade speed for a smaller file.
   Guesses guesses;
-  /// If not 0, weights stay in SRAM from image to image as far as all then fits this many bytes.
-  int64_t resident_room = 0;
+
+  bool allows(const Candidate& candidate) const {
+    return (may_fuse || !candidate.is_fused()) && (may_tile || !candidate.is_tiled());
+  }
+  auto operator<=>(const Terms&) const = default;
 };
 
 /// The fastest schedule on these terms, by dynamic programming. Whatever time a candidate leaves
@@ -37,6 +51,6 @@ std::optional<Schedule> fastest_schedule(const Candidates& candidates, const Cos
                                          const Terms& terms);
 
 /// The least `sram_bytes` for which there is a schedule.
-int64_t least_schedule_bytes(const Candidates& candidates);
+int64_t least_schedule_bytes(const Candidates& candidates, const Terms& terms);
 
 }  // namespace tg::compiler
