@@ -6,36 +6,35 @@
 #include <utility>
 
 #include "base/math.hpp"
-#include "base/sets.hpp"
 #include "compiler/prune/ranges.hpp"
 #include "graph/ops/binary.hpp"
-#include "graph/ops/cast.hpp"
-#include "graph/ops/clamp.hpp"
 #include "graph/ops/conv.hpp"
-#include "graph/ops/convert.hpp"
-#include "graph/ops/pad.hpp"
-#include "graph/ops/pool.hpp"
-#include "graph/ops/reduce.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/reshape.hpp"
-#include "graph/ops/resize.hpp"
-#include "graph/ops/unary.hpp"
+#include "passes/channel_groups.hpp"
 
 namespace tg::compiler {
 namespace {
 
-/// Arrays work on at least this many channels at once, and fewer would misalign the pixels.
-constexpr int64_t kGranule = 8;
+using passes::ChannelGroups;
 
-/// Values that must keep the same channels. Index i of each one's last axis belongs to channel
-/// i % count, so that a flattened image is in the group of the image.
+/// What is found out about one of the ChannelGroups.
 struct Group {
   int64_t count = 0;
-  bool is_fixed = false;  ///< Something other than the layers here sees it.
+  bool is_fixed = true;
+  bool has_sparse_reader = false;
   std::vector<bool> is_read;
   std::vector<double> weight_size;  ///< A sum of logarithms of its weights' mean sizes.
   Shape kept;
 };
+
+/// Whether at most two of every four neighbouring input channels have a weight, as in 2:4 sparsity.
+bool has_two_in_four(std::span<const int16_t> weights, int64_t depth) {
+  for (size_t first = 0; depth % 4 == 0 && first < weights.size(); first += 4) {
+    if (std::ranges::count(weights.subspan(first, 4), 0) < 2) return false;
+  }
+  return depth % 4 == 0;
+}
 
 /// The indices `picks` of one axis of a tensor.
 Tensor picked(const Tensor& tensor, int axis, const Shape& picks) {
@@ -60,87 +59,27 @@ Tensor picked(const Tensor& tensor, int axis, const Shape& picks) {
 class Pruner {
  public:
   explicit Pruner(Graph& graph)
-      : graph_(graph), uses_(graph), sets_(graph.values.size()), groups_(graph.values.size()) {}
+      : graph_(graph), sets_(graph, has_channel_ranges), groups_(graph.values.size()) {}
 
   void run() {
-    form_groups();
+    for (ValueId id = 0; id < std::ssize(groups_); ++id) {
+      if (const int64_t count = sets_.count(id); count > 0 && sets_.leader(id) == id)
+        groups_[id] = {count, false, false, std::vector<bool>(count), std::vector<double>(count)};
+    }
     find_read_channels();
     for (Group& group : groups_) choose_channels(group);
     for (size_t index = 0; index < graph_.nodes.size(); ++index)
-      narrow_constants(graph_.nodes[index], roles_[index]);
+      narrow_constants(graph_.nodes[index], sets_.role(index));
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
-      if (roles_[index] != Role::Opaque) narrow_result(graph_.nodes[index]);
+      if (sets_.role(index) != Role::Opaque) narrow_result(graph_.nodes[index]);
     }
   }
 
  private:
-  enum class Role : uint8_t {
-    Opaque,
-    Mixing,       ///< Each output channel has weights for all input channels.
-    Channelwise,  ///< Each output channel depends on that channel of the inputs alone.
-  };
+  using Role = ChannelGroups::Role;
 
   Group& group_of(ValueId id) { return groups_[sets_.leader(id)]; }
   int64_t channels(ValueId id) const { return graph_.type(id).shape.back(); }
-
-  Role role_of(const Node& node) const {
-    if (node.outputs.size() != 1 || node.inputs.empty() ||
-        !has_channel_ranges(graph_.type(node.outputs[0])) ||
-        !has_channel_ranges(graph_.type(node.inputs[0])))
-      return Role::Opaque;
-    const int64_t count = channels(node.outputs[0]);
-    if (has_own_filters(graph_, uses_, node)) {
-      const int64_t groups = node.as<ops::Conv>() ? node.as<ops::Conv>()->groups : 1;
-      if (groups == 1) return Role::Mixing;
-      return groups == count && groups == channels(node.inputs[0]) ? Role::Channelwise
-                                                                   : Role::Opaque;
-    }
-    const auto* pad = node.as<ops::Pad>();
-    const auto* reduce = node.as<ops::Reduce>();
-    const bool keeps_channels =
-        node.as<ops::Reshape>() || node.as<ops::Pool>() || node.as<ops::Resize>() ||
-        node.as<ops::Unary>() || node.as<ops::Clamp>() || node.as<ops::Convert>() ||
-        node.as<ops::Cast>() || node.as<ops::Binary>() ||
-        (pad && pad->before.back() == 0 && pad->after.back() == 0) ||
-        (reduce && std::ranges::count(reduce->axes, graph_.type(node.inputs[0]).rank() - 1) == 0);
-    return keeps_channels ? Role::Channelwise : Role::Opaque;
-  }
-
-  /// Whether an operand of a channelwise node has the channels of its result.
-  bool follows_result(const Node& node, size_t operand) const {
-    if (!node.as<ops::Binary>()) return operand == 0;
-    const TensorType& type = graph_.type(node.inputs[operand]);
-    return type.rank() > 0 && type.shape.back() == channels(node.outputs[0]);
-  }
-
-  void form_groups() {
-    std::vector<ValueId> fixed = graph_.inputs;
-    fixed.insert(fixed.end(), graph_.outputs.begin(), graph_.outputs.end());
-    for (const Node& node : graph_.nodes) {
-      const Role role = roles_.emplace_back(role_of(node));
-      if (role == Role::Opaque) fixed.insert(fixed.end(), node.outputs.begin(), node.outputs.end());
-      for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
-        const ValueId id = node.inputs[operand];
-        const bool is_constant = graph_.values[id].is_constant();
-        if (role == Role::Channelwise && follows_result(node, operand)) {
-          if (!is_constant || !node.as<ops::Binary>()) sets_.join(node.outputs[0], id);
-          if (is_constant) fixed.push_back(id);
-        } else if (role != Role::Mixing || is_constant) {
-          fixed.push_back(id);
-        }
-      }
-    }
-    for (const ValueId id : fixed) group_of(id).is_fixed = true;
-    for (ValueId id = 0; id < std::ssize(groups_); ++id) {
-      Group& group = group_of(id);
-      if (!group.is_fixed && has_channel_ranges(graph_.type(id)))
-        group.count = std::gcd(group.count, channels(id));
-    }
-    for (Group& group : groups_) {
-      group.is_read.resize(group.count);
-      group.weight_size.resize(group.count);
-    }
-  }
 
   /// A channel is read if a weight of a channel that is read itself meets it. A sweep from the end
   /// finds all but those that a residual connection carries back.
@@ -148,7 +87,7 @@ class Pruner {
     std::vector<std::vector<bool>> is_done(graph_.nodes.size());
     for (bool has_grown = true; std::exchange(has_grown, false);) {
       for (size_t index = graph_.nodes.size(); index-- > 0;) {
-        if (roles_[index] == Role::Mixing)
+        if (sets_.role(index) == Role::Mixing)
           has_grown |= follow_filters(graph_.nodes[index], is_done[index]);
       }
     }
@@ -172,6 +111,7 @@ class Pruner {
     const auto size_of = [](int64_t sum, int64_t count) {
       return std::log(1 + static_cast<double>(sum) / static_cast<double>(count));
     };
+    in.has_sparse_reader |= has_two_in_four(weights, depth);
     std::vector<int64_t> by_input(depth);
     for (const int64_t filter : filters) {
       is_done[filter] = true;
@@ -198,10 +138,12 @@ class Pruner {
     const int64_t read = std::max<int64_t>(std::ranges::count(group.is_read, true), 1);
     group.kept.resize(group.count);
     std::iota(group.kept.begin(), group.kept.end(), 0);
+    // Another order would undo the sparsity, which saves half of the work.
+    if (group.has_sparse_reader && 2 * read > group.count) return;
     std::ranges::stable_sort(group.kept, {}, [&](int64_t channel) {
       return std::pair(!group.is_read[channel], -group.weight_size[channel]);
     });
-    group.kept.resize(std::min(round_up(read, kGranule), group.count));
+    group.kept.resize(std::min(round_up(read, passes::kChannelGranule), group.count));
   }
 
   /// The indices that stay of a value's last axis; nothing if it is left as it is.
@@ -232,7 +174,7 @@ class Pruner {
       if (node.traits().has_weights && operand > 0) {
         narrow(operand, 0, *picks);
       } else if (node.as<ops::Binary>() && graph_.values[node.inputs[operand]].is_constant() &&
-                 follows_result(node, operand)) {
+                 ChannelGroups::follows_result(graph_, node, operand)) {
         narrow(operand, last_axis(operand), *picks);
       }
     }
@@ -255,10 +197,8 @@ class Pruner {
   }
 
   Graph& graph_;
-  Uses uses_;
-  Sets sets_;
+  ChannelGroups sets_;
   std::vector<Group> groups_;  ///< By the value that leads each.
-  std::vector<Role> roles_;    ///< By node.
 };
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/unary.hpp"
+#include "passes/channel_groups.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -173,7 +174,7 @@ class RangeAnalysis {
   ChannelRanges of_node(Node& node) {
     const TensorType in = graph_.type(node.inputs[0]);
     const TensorType out = graph_.type(node.outputs[0]);
-    if (has_own_filters(graph_, uses_, node))
+    if (passes::has_own_filters(graph_, uses_, node))
       return Filters(graph_, node, of_value(node.inputs[0], in.shape.back())).simplify();
     if (node.as<ops::Binary>()) return at_corners(node);
     if (out.shape.back() % in.shape.back() != 0) return {};
@@ -219,8 +220,7 @@ class RangeAnalysis {
         node.as<ops::Unary>() || node.as<ops::Clamp>() || node.as<ops::Convert>();
     if (!is_function || byte_width(graph_.type(node.inputs[0]).dtype) != 1) return {};
     const Tensor every = every_value(graph_.type(node.inputs[0]));
-    const Tensor results =
-        Tensor::zeros(graph_.type(node.outputs[0]).with_shape(every.type.shape));
+    const Tensor results = Tensor::zeros(graph_.type(node.outputs[0]).with_shape(every.type.shape));
     node.op->evaluate({&every, 1}, {&results, 1});
     return results.ints();
   }
@@ -278,19 +278,7 @@ class RangeAnalysis {
 }  // namespace
 
 bool has_channel_ranges(const TensorType& type) {
-  constexpr int64_t kMostChannels = 1 << 16;
-  return type.quant && !type.quant->is_per_axis() && byte_width(type.dtype) <= 2 &&
-         type.rank() > 0 && type.elements() > 0 && type.shape.back() <= kMostChannels;
-}
-
-bool has_own_filters(const Graph& graph, const Uses& uses, const Node& node) {
-  if (!node.as<ops::Conv>() && !node.as<ops::FullyConnected>()) return false;
-  const auto is_constant = [&](ValueId id) { return graph.values[id].is_constant(); };
-  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) &&
-         uses.readers[node.inputs[1]].size() == 1 &&
-         has_channel_ranges(graph.type(node.inputs[0])) &&
-         has_channel_ranges(graph.type(node.outputs[0])) &&
-         !node.op->obstacle(graph.types(node.inputs), graph.types(node.outputs));
+  return type.quant && byte_width(type.dtype) <= 2 && passes::has_channels(type);
 }
 
 void simplify_by_ranges(Graph& graph) { RangeAnalysis(graph).run(); }

@@ -13,10 +13,6 @@ using ChannelRanges = std::vector<ops::IntRange>;
 /// Whether a value has at most 16 bits, one scale, and a last axis that is short enough to follow.
 bool has_channel_ranges(const TensorType& type);
 
-/// Whether a node is a convolution or a dense layer in integers, whose constants are its own.
-/// Shared weights are stored once, so they must stay as they are.
-bool has_own_filters(const Graph& graph, const Uses& uses, const Node& node);
-
 /// Takes out what cannot act. The weights of a constant channel, and those that read one, become
 /// zeros, with their effect in the bias. A clamp or a rescaling that changes no number becomes a
 /// Cast. Nodes and values keep their indices.
