@@ -24,6 +24,9 @@ struct Quantising {
   /// the most percentage points of the metric to lose.
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop;
+  /// Spend what a budget leaves on smaller and faster weights. Without a budget, compress them only
+  /// as far as the cap on flash needs.
+  bool compress = false;
 
   bool operator==(const Quantising&) const = default;
 };

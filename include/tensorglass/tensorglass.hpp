@@ -80,6 +80,8 @@ struct Options {
   bool tiling = true;
   bool prefetch = true;
   bool in_place = true;
+  /// Multiplies the work that refines each plan against the simulator.
+  std::optional<int> effort;
   /// Also report the fastest plan for each of several sizes of SRAM.
   bool pareto = false;
   /// Receives the progress of a long step, from one thread at a time. A step ends with done ==

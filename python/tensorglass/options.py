@@ -84,6 +84,7 @@ class Options(TypedDict, total=False):
     recipe: Path
     min_sqnr: float
     max_drop: float
+    compress: bool
     sram: int | str
     arena: int | str
     flash: int | str
@@ -94,6 +95,7 @@ class Options(TypedDict, total=False):
     contract: Path
     plans: str | Sequence[str]
     fallback: bool
+    effort: int
     fusion: bool
     tiling: bool
     prefetch: bool

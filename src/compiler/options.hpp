@@ -66,7 +66,7 @@ struct Options {
   std::optional<int64_t> arena_bytes;  ///< On the planned tensors alone.
   std::optional<int64_t> flash_bytes;  ///< On the board's file.
 
-  double effort = 1;  ///< Multiplies the work that refines plans against the simulator.
+  int effort = 1;               ///< Multiplies the work that refines plans against the simulator.
   bool least_memory = false;    ///< Give up some speed for less SRAM.
   bool force_barriers = false;  ///< Let no instruction start before the one before has finished.
   Pins pins;

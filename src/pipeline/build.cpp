@@ -38,6 +38,9 @@ Build build(Package model, const quant::SampleSets& samples, BuildOptions option
     options.quantise.fits = [&](const Graph& draft) {
       return compiles_within(draft, target, *options.compile, constants);
     };
+    options.quantise.measure = [&](const Graph& draft) {
+      return footprint_of(draft, target, *options.compile, constants);
+    };
   }
 
   Graph source = simplify(std::move(model.graph), options.legalise.rewriting, context);

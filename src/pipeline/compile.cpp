@@ -1,5 +1,6 @@
 #include "pipeline/compile.hpp"
 
+#include "compiler/deployment.hpp"
 #include "compiler/memory/constant_pool.hpp"
 #include "npu/program/text.hpp"
 #include "quant/policy/rounding.hpp"
@@ -18,6 +19,15 @@ compiler::Compiled run_planner(const Graph& graph, const Target& target,
                                std::vector<std::string>& warnings) {
   return options.planner ? options.planner(graph, target, options.planning, constants, warnings)
                          : compiler::compile(graph, target, options.planning, constants);
+}
+
+/// Leaves the constants as they are, and makes no further searches.
+compiler::Compiled compile_on_trial(Graph graph, const Target& target, CompileOptions options,
+                                    compiler::ConstantPool constants) {
+  options.planning.finds_curve = options.planning.finds_gains = false;
+  fit_to_host(graph, target, options.host());
+  store_narrow_floats(graph, target);
+  return compiler::compile(graph, target, options.planning, constants);
 }
 
 }  // namespace
@@ -70,17 +80,30 @@ compiler::Compiled compile_with_on_cpu(const Graph& graph, const std::vector<std
   return run_planner(graph, target, options, constants, unheard);
 }
 
-bool compiles_within(Graph graph, const Target& target, CompileOptions options,
+bool compiles_within(Graph graph, const Target& target, const CompileOptions& options,
                      const compiler::ConstantPool& constants) try {
-  options.planning.finds_curve = options.planning.finds_gains = false;
-  fit_to_host(graph, target, options.host());
-  store_narrow_floats(graph, target);
-  compiler::ConstantPool trial = constants;
-  const Graph board = compiler::compile(graph, target, options.planning, trial).board;
+  const Graph board = compile_on_trial(std::move(graph), target, options, constants).board;
   return board_obstacles(board, target, options.own_kernels).empty();
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::Internal) throw;
   return false;
+}
+
+quant::Footprint footprint_of(const Graph& graph, Target target, CompileOptions options,
+                              const compiler::ConstantPool& constants) {
+  const auto measure = [&](bool fits) {
+    const compiler::Compiled compiled = compile_on_trial(graph, target, options, constants);
+    return quant::Footprint{target.deployment->stored_bytes(compiled.board),
+                            compiled.figures.cycles, fits};
+  };
+  try {
+    return measure(true);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Fault) throw;
+  }
+  options.planning.flash_bytes.reset();
+  target.constants.size_bytes.reset();
+  return measure(false);
 }
 
 }  // namespace tg::pipeline

@@ -3,6 +3,7 @@
 #include "compiler/compile.hpp"
 #include "pipeline/graph_stages.hpp"
 #include "pipeline/host.hpp"
+#include "quant/policy/summary.hpp"
 
 namespace tg::pipeline {
 
@@ -45,7 +46,11 @@ compiler::Compiled compile_with_on_cpu(const Graph& graph, const std::vector<std
                                        compiler::ConstantPool& constants);
 
 /// Whether a quantised graph compiles within the caps and the pins, and the board can run it.
-bool compiles_within(Graph graph, const Target& target, CompileOptions options,
+bool compiles_within(Graph graph, const Target& target, const CompileOptions& options,
                      const compiler::ConstantPool& constants);
+
+/// What a quantised graph takes. If it does not compile within the cap on flash, that is lifted.
+quant::Footprint footprint_of(const Graph& graph, Target target, CompileOptions options,
+                              const compiler::ConstantPool& constants);
 
 }  // namespace tg::pipeline

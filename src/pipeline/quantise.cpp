@@ -162,6 +162,7 @@ Quantiser make_quantiser(const Graph& source, const Target& target,
            .takes_branches = target.has_own_npu(),
            .costs = [&target](const Graph& graph) { return cost_model(target, graph); },
            .fits = options.fits,
+           .measure = options.measure,
            .as_written = options.as_written},
           {*context.pool, target.numbers.arithmetic, context.progress, has_stock_kernels}};
 }
@@ -175,7 +176,10 @@ Quantised quantise(Graph legalised, const Graph& source, const Target& target,
   Graph& graph = result.graph;
   if (samples.calibration && options.check_early) options.check_early(graph);
   result.summary = quantiser.convert(graph);
-  if (result.summary) return result;
+  if (result.summary) {
+    for (const std::string& text : quantiser.notes) context.warn(text);
+    return result;
+  }
 
   const bool has_work = quant::has_float_compute(graph) || quantiser.has_float_branches(graph);
   Method method = Method::Keep;

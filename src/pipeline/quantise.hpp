@@ -22,6 +22,7 @@ struct QuantiseOptions {
   /// The fields from here on are those of quant::Consumer.
   bool spells_out_normalisations = false;
   quant::Test fits;
+  std::function<quant::Footprint(const Graph&)> measure;
   std::function<Graph(const Graph&)> as_written;
 };
 

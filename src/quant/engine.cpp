@@ -70,6 +70,14 @@ Engine Engine::with_methods(const Recipe& recipe) const {
   return other;
 }
 
+Engine Engine::compressing(const Compression& compression, Coarsenings layers) const {
+  Engine other = *this;
+  other.recipe_.compression = compression;
+  other.recipe_.compensate_rounding = other.recipe_.correct_bias = true;
+  other.coarsenings_ = std::move(layers);
+  return other;
+}
+
 std::vector<std::string> Engine::notes() const {
   std::vector<std::string> all = safeguards_.notes;
   if (doubt_) all.insert(all.begin(), *doubt_);
@@ -80,7 +88,7 @@ Choices Engine::choices(const Overrides& layers) const {
   std::set<std::string> mains;
   for (const Node& node : exact_.nodes) mains.insert(recipe_name(node));
   std::set<std::string> used;
-  Choices result{recipe_.scheme, {}, safeguards_.has_float_sums()};
+  Choices result{recipe_.scheme, {}, safeguards_.has_float_sums(), recipe_.compression.has_value()};
   for (const Node& node : exact_.nodes) {
     auto own = layers.find(recipe_name(node));
     // A layer that was folded into another goes with that one.
@@ -106,7 +114,7 @@ Choices Engine::choices(const Overrides& layers) const {
 Graph Engine::build(const Overrides& layers) const {
   const Choices chosen = choices(layers);
   Draft result = sketch(chosen);
-  tune(result, exact_, chosen, recipe_, samples_, machine_);
+  tune(result, exact_, chosen, recipe_, coarsenings_, samples_, machine_);
   return std::move(result).finish();
 }
 

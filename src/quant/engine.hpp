@@ -1,5 +1,6 @@
 #pragma once
 
+#include "quant/compress/coarsening.hpp"
 #include "quant/float_form.hpp"
 #include "quant/methods/safeguards.hpp"
 #include "quant/precedent.hpp"
@@ -18,6 +19,9 @@ class Engine {
   /// The engine of a recipe that differs only in its ranges and its tuning. It saves observing and
   /// equalising again.
   Engine with_methods(const Recipe& recipe) const;
+
+  /// The engine that also compresses weights as `compression` says, which has given `layers`.
+  Engine compressing(const Compression& compression, Coarsenings layers) const;
 
   /// The float graph that is rounded: it gives the model's results, but its channels are equalised.
   const Graph& exact() const { return exact_; }
@@ -51,6 +55,7 @@ class Engine {
   std::optional<std::string> doubt_;
   Statistics statistics_;
   Calibration calibration_;
+  Coarsenings coarsenings_;
 };
 
 /// Makes an engine for one float model.

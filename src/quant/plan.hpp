@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/sets.hpp"
 #include "graph/graph.hpp"
 #include "quant/scheme.hpp"
-#include "base/sets.hpp"
 
 // Which nodes become integer, and in which encodings.
 namespace tg::quant {
@@ -48,6 +48,8 @@ struct Choices {
   std::vector<Format> formats;
   /// Integer layers with weights, and MatMuls, read integers but give their sums as floats.
   bool has_float_sums = false;
+  /// Weights that the model stores in 8 bits are rounded again, like any others.
+  bool rounds_anew = false;
 
   Format format(size_t node) const { return formats.empty() ? Format{} : formats[node]; }
   /// Whether the node is to compute in this integer type.

@@ -312,7 +312,8 @@ class Quantiser {
     const Scheme& scheme = choices_.scheme;
     const int bits = choices_.format(index_).weight_bits;
     const std::optional<Encoding> own = own_encoding(weights, DType::I8);
-    const bool keeps_own = own && bits == 8 && scheme.scales != Scales::PowerOfTwo &&
+    const bool keeps_own = own && !choices_.rounds_anew && bits == 8 &&
+                           scheme.scales != Scales::PowerOfTwo &&
                            (scheme.weights != Granularity::PerTensor || !own->quant.is_per_axis());
     const Tensor stored = keeps_own
                               ? encode(weights.constant(), *own)

@@ -54,6 +54,8 @@ std::vector<std::string> words_of(RangeMethod) {
   return {"measured", "min-max", "percentile", "kl", "mse"};
 }
 
+std::vector<std::string> words_of(Compression::Goal) { return {"speed", "flash"}; }
+
 std::string describe(const Format& format) {
   const std::string word = word_for(format.activations);
   return format.weight_only || (is_integer(format.activations) && format.weight_bits != 8)
@@ -76,6 +78,7 @@ Recipe Recipe::plain() const {
   Recipe recipe = *this;
   recipe.ranges = RangeMethod::MinMax;
   recipe.equalise = recipe.correct_bias = recipe.compensate_rounding = false;
+  recipe.compression.reset();
   return recipe;
 }
 
@@ -93,6 +96,14 @@ Recipe parse_recipe(std::string_view text, const Recipe& defaults,
   top.word("ranges", recipe.ranges);
   for (const auto& [key, member] : kSwitches) {
     if (top.has(key)) recipe.*member = top.boolean(key);
+  }
+  if (top.has("compression")) {
+    Section section = top.section("compression");
+    Compression& compression = recipe.compression.emplace();
+    compression.weight_sqnr_db =
+        section.number("weight_sqnr_db", Compression::kLeastDb, Compression::kMostDb);
+    section.word("goal", compression.goal);
+    section.finish();
   }
   if (overrule) overrule(recipe);
   if (top.has("layers")) {
@@ -116,6 +127,10 @@ std::string recipe_text(const Recipe& recipe) {
       word_for(recipe.ranges));
   if (recipe.format.weight_only) text += "weight_only = true\n";
   for (const auto& [key, member] : kSwitches) text += fmt::format("{} = {}\n", key, recipe.*member);
+  if (const auto& compression = recipe.compression) {
+    text += fmt::format("\n[compression]\nweight_sqnr_db = {}\ngoal = \"{}\"\n",
+                        compression->weight_sqnr_db, word_for(compression->goal));
+  }
   return text + "\n[layers]\n" + overrides_text(recipe.layers, recipe.format);
 }
 

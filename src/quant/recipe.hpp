@@ -38,6 +38,22 @@ struct Scheme {
   bool operator==(const Scheme&) const = default;
 };
 
+/// How much accuracy is given up for smaller and faster weights.
+struct Compression {
+  /// Speed counts a hundredth of the cycles and a hundredth of the flash alike.
+  enum class Goal : uint8_t { Speed, Flash };
+
+  static constexpr double kLeastDb = -2;
+  static constexpr double kMostDb = 62;
+
+  /// The SQNR that the steps of the weights alone are estimated to leave at the outputs.
+  double weight_sqnr_db = kMostDb;
+  Goal goal = Goal::Speed;
+
+  bool operator==(const Compression&) const = default;
+};
+std::vector<std::string> words_of(Compression::Goal);
+
 /// By the name of a layer of the user's model.
 using Overrides = std::map<std::string, Format>;
 
@@ -53,6 +69,7 @@ struct Recipe {
   bool safeguards = true;
   /// Keep every fourth sample out of calibration, to judge the result on.
   bool holds_out = false;
+  std::optional<Compression> compression;
   Overrides layers;
 
   /// With the target's defaults.

@@ -119,6 +119,26 @@ std::vector<Table> tables(const Diagnosis& diagnosis, const std::string& judged_
   return all;
 }
 
+bool is_chosen(const QuantisationSummary::CurvePoint& point, const Recipe& recipe) {
+  return recipe.compression ? point.weight_sqnr_db == recipe.compression->weight_sqnr_db
+                            : !point.weight_sqnr_db;
+}
+
+Table compression_table(const QuantisationSummary& summary) {
+  Table table{"Accuracy against flash and cycles (simulated)",
+              {"weight_sqnr_db", "worst output, dB", "flash, bytes", "cycles"}};
+  if (summary.score) table.columns.push_back(summary.score->metric);
+  for (const QuantisationSummary::CurvePoint& point : summary.curve) {
+    const std::string setting =
+        point.weight_sqnr_db ? fmt::format("{}", *point.weight_sqnr_db) : "none";
+    table.rows.push_back({setting + (is_chosen(point, summary.recipe) ? " (chosen)" : ""),
+                          db(point.worst_db), std::to_string(point.footprint.flash_bytes),
+                          fmt::format("{:.0f}", point.footprint.cycles)});
+    if (point.score) table.rows.back().push_back(fmt::format("{:.2f}", *point.score));
+  }
+  return table;
+}
+
 }  // namespace
 
 std::vector<Table> tables(const QuantisationSummary& summary) {
@@ -144,7 +164,7 @@ std::vector<Table> tables(const QuantisationSummary& summary) {
          fmt::format("{:+.1f}% cycles (estimated)",
                      100 * (raising->cycles_after / raising->cycles_before - 1))});
   }
-  return {raised, result};
+  return {raised, compression_table(summary), result};
 }
 
 Json json_of(const QuantisationSummary& summary) {
@@ -165,6 +185,15 @@ Json json_of(const QuantisationSummary& summary) {
     if (raising->collapsed_db) json["collapsed_sqnr_db"] = *raising->collapsed_db;
     json["estimated_cycles_before"] = std::llround(raising->cycles_before);
     json["estimated_cycles_after"] = std::llround(raising->cycles_after);
+  }
+  for (const QuantisationSummary::CurvePoint& point : summary.curve) {
+    Json& own =
+        json["compression"].emplace_back(Json{{"chosen", is_chosen(point, summary.recipe)},
+                                              {"sqnr_db", point.worst_db},
+                                              {"flash_bytes", point.footprint.flash_bytes},
+                                              {"cycles", std::llround(point.footprint.cycles)}});
+    if (point.weight_sqnr_db) own["weight_sqnr_db"] = *point.weight_sqnr_db;
+    if (point.score) own["score"] = *point.score;
   }
   if (!summary.changed_by.empty()) json["changed_by"] = summary.changed_by;
   if (!summary.keeps_numbers) json["recipe"] = recipe_text(summary.recipe);

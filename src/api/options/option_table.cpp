@@ -214,7 +214,12 @@ Rows quantising_rows() {
           budget, Keyed::AsChange),
       row("max-drop", "max_drop", FIELD(quantising.max_drop), {Kind::Number, "POINTS"},
           "Gives layers more bits until the score drops by at most so many percentage points.",
-          budget, Keyed::AsChange)};
+          budget, Keyed::AsChange),
+      row("compress", "compress", FIELD(quantising.compress), {Kind::Switch},
+          "Spends the accuracy that a budget leaves on smaller and faster weights or, without a "
+          "budget, as little as makes the model fit its flash.",
+          on(kCompiling & kJudging, kCalibration | kSource | kOwnNpu | kIntegerActivations),
+          Keyed::AsChange)};
 }
 
 Rows placement_rows() {
@@ -266,6 +271,9 @@ Rows scheduling_rows() {
   constexpr uint32_t kForEngines = kPlanned | kUncompiled | kDescribed;
   const Uses compiled = on(kCompiling, kCompiled);
   return {
+      row("effort", "effort", FIELD(effort), {Kind::Number, "0..100"},
+          "Multiplies the search that refines each plan against the simulator. The default is 1.",
+          compiled),
       row("no-fusion", "fusion", FIELD(fusion), {Kind::Switch},
           "Makes each layer write its whole result before the next one starts.", compiled),
       row("no-tiling", "tiling", FIELD(tiling), {Kind::Switch},

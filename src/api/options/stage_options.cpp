@@ -156,21 +156,28 @@ quant::Policy policy_for(const Options& options, const Target& target) {
                        .has_labels = !options.labels_path.empty()};
   if (given.max_drop || budget.has_labels || !options.metric.empty() || options.custom_metric)
     budget.make_metric = std::bind_front(make_metric, options);
+  if (given.compress && !budget.is_set() && !options.flash_bytes && !target.constants.size_bytes)
+    bad_input("--compress needs a limit: give --min-sqnr, --max-drop or --flash");
   return {recipe_of(given, target),
           {.activations = has_recipe || !given.activations.empty(),
            .granularity = has_recipe || !given.weights.empty(),
            .scales = has_recipe || !given.scales.empty(),
            .weight_bits = given.weight_bits || given.group_size,
            .methods = has_recipe || given.plain},
-          std::move(budget)};
+          std::move(budget),
+          given.compress};
 }
 
 HostOptions host_options(const Options& options) { return {options.on_cpu, options.own_kernels}; }
 
 compiler::Options compiler_options(const Options& options, const Target& target) {
+  constexpr int kMostEffort = 100;
+  const int effort = options.effort.value_or(1);
+  if (effort < 0 || effort > kMostEffort) bad_input("--effort must be from 0 to {}", kMostEffort);
   return {.sram_bytes = options.sram_bytes ? target.sram_cap(options.sram_bytes) : std::nullopt,
           .arena_bytes = options.arena_bytes,
           .flash_bytes = options.flash_bytes,
+          .effort = effort,
           .least_memory = options.goal == Options::Goal::Memory,
           .force_barriers = options.force_barriers,
           .pins = {options.on_cpu, options.on_npu, options.all_on_npu},

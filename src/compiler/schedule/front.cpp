@@ -115,7 +115,8 @@ class Front::Search {
         if (index > 0) largest = style.is_frugal ? 0 : sizes[index];
       }
       const int64_t least = largest == kUnlimitedBytes ? 0 : largest;
-      const double bound = least > goal_.cap ? cycles : add_variant(techniques, style, largest, least);
+      const double bound =
+          least > goal_.cap ? cycles : add_variant(techniques, style, largest, least);
       if (index + 1 < count) add_variants(techniques, by_image, index + 1, bound);
     });
   }
@@ -171,8 +172,7 @@ class Front::Search {
       if (goal_.accepts && !goal_.accepts(point)) return void(refused_[&family] = bytes);
       if (std::ranges::count(accepted_, &point) == 0) accepted_.push_back(&point);
       best_estimate_ = std::min(
-          best_estimate_,
-          goal_.score(figures.sram_bytes, with_overhead(point.estimate, bytes)));
+          best_estimate_, goal_.score(figures.sram_bytes, with_overhead(point.estimate, bytes)));
     });
   }
 
@@ -186,7 +186,7 @@ class Front::Search {
 };
 
 Front::Front(Variants::Lower lower, Costs& costs, const Techniques& techniques,
-             std::span<const TensorPin> pins, double effort)
+             std::span<const TensorPin> pins, int effort)
     : costs_(costs), variants_(std::move(lower), costs, techniques, pins), effort_(effort) {}
 
 Front::~Front() = default;

@@ -44,7 +44,7 @@ class Front {
  public:
   /// `effort` multiplies the work that refines each point.
   Front(Variants::Lower lower, Costs& costs, const Techniques& techniques,
-        std::span<const TensorPin> pins, double effort);
+        std::span<const TensorPin> pins, int effort);
   ~Front();
 
   /// The points that meet the goal and are within its slack of the best, which comes first.
@@ -61,7 +61,7 @@ class Front {
 
   Costs& costs_;
   Variants variants_;
-  double effort_;
+  int effort_;
   std::map<std::pair<const Variant*, Terms>, std::unique_ptr<Family>> families_;
   std::map<std::tuple<const Variant*, Terms, std::vector<const Candidate*>>, FrontPoint> points_;
 };

@@ -90,9 +90,23 @@ Noise Noise::of(const Tensor& wanted, const Tensor& found, Range limits) {
     if (!(std::abs(number) < kHuge)) continue;
     const double other = a.size() == b.size() ? limits.clamp(b[i]) : 0;
     const double error = std::isfinite(other) ? number - other : kHuge;
-    noise += {number * number, error * error};
+    noise.signal += number * number;
+    noise.error += error * error;
   }
-  return noise;
+  return {noise.signal, noise.error, noise.error * noise.error, 1};
+}
+
+void Noise::operator+=(const Noise& other) {
+  signal += other.signal;
+  error += other.error;
+  squared_errors += other.squared_errors;
+  tensors += other.tensors;
+}
+
+double Noise::doubt() const {
+  const double scatter =
+      squared_errors - error * error / static_cast<double>(std::max<int64_t>(tensors, 1));
+  return Noise{signal, std::sqrt(std::max(scatter, 0.0))}.ratio();
 }
 
 Noise Noise::of(const Batch& wanted, const Batch& found, ThreadPool& pool, Range limits) {

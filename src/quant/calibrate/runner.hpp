@@ -32,6 +32,8 @@ using Batch = std::vector<Tensor>;
 struct Noise {
   double signal = 0;
   double error = 0;
+  double squared_errors = 0;  ///< The sum of the squares of each tensor's error.
+  int64_t tensors = 0;
 
   /// Of numbers that are first brought within `limits`. It leaves out what is then huge or NaN in
   /// `wanted`. A tensor of another size is all error, and what is not finite in `found` is a
@@ -39,8 +41,10 @@ struct Noise {
   static Noise of(const Tensor& wanted, const Tensor& found, Range limits = Range::everything());
   static Noise of(const Batch& wanted, const Batch& found, ThreadPool& pool,
                   Range limits = Range::everything());
-  void operator+=(const Noise& other) { signal += other.signal, error += other.error; }
+  void operator+=(const Noise& other);
   double ratio() const { return error / std::max(signal, 1e-30); }
+  /// The standard error of ratio(), if each tensor is one sample.
+  double doubt() const;
 };
 
 /// The SQNR of a Noise::ratio(), within +-200 dB.

@@ -1,111 +1,15 @@
 #include "quant/methods/tune.hpp"
 
 #include <cmath>
-#include <numeric>
-#include <random>
 
 #include "base/math.hpp"
-#include "graph/ops/products.hpp"
-#include "graph/taps.hpp"
 #include "quant/accumulator.hpp"
 #include "quant/calibrate/walk.hpp"
-#include "quant/methods/matrix.hpp"
+#include "quant/methods/patches.hpp"
+#include "quant/methods/system.hpp"
 
-// With patches X of rounded inputs in rows, and the error R that is left in the results, a change D
-// of the weights should minimise |R - X D|^2 + ridge |D|^2. With L L' = X'X + ridge, that is
-// |L' D - Z|^2 for Z = L^-1 X'R. Back substitution solves it one weight at a time; rounding each as
-// it is found (Babai's nearest plane, as in GPTQ) lets the remaining ones make up for its error.
 namespace tg::quant {
 namespace {
-
-/// Weights of a filter that are solved together. Later blocks see what earlier ones left.
-constexpr int64_t kLargestBlock = 1024;
-constexpr double kWorkPerLayer = 3e10;
-constexpr int64_t kMostResults = 48 << 20;
-
-/// Some rows of a layer's patches, spread over all samples.
-class Patches {
- public:
-  Patches(const Taps& taps, int64_t samples) : taps_(taps) {
-    constexpr int64_t kWorkToGather = 400;
-    const int64_t work_per_row =
-        taps.filter_size() *
-        (taps.groups * (std::min(taps.filter_size(), kLargestBlock) + kWorkToGather) +
-         3 * taps.channels);
-    const auto affordable = static_cast<int64_t>(kWorkPerLayer / static_cast<double>(work_per_row));
-    const int64_t all = taps.rows * samples;
-    const int64_t count =
-        std::min({all, std::clamp<int64_t>(affordable, 8192, 32768),
-                  std::max<int64_t>(kMostResults / std::max(taps.channels, taps.taps), 16)});
-    std::mt19937 random(0);
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t first = i * all / count;
-      const int64_t row = first + static_cast<int64_t>(random()) % ((i + 1) * all / count - first);
-      samples_.push_back(row / taps.rows);
-      for (int64_t tap = 0; tap < taps.taps; ++tap)
-        offsets_.push_back(taps.offset(row % taps.rows, tap));
-    }
-  }
-
-  int64_t rows() const { return std::ssize(samples_); }
-
-  /// The real numbers that weights `indices` of a group's filters meet.
-  Matrix gather(const Batch& batch, int64_t group, std::span<const int64_t> indices,
-                ThreadPool& pool) const {
-    switch (batch[0].type.dtype) {
-      case DType::I8:
-        return gather_as<int8_t>(batch, group, indices, pool);
-      case DType::U8:
-        return gather_as<uint8_t>(batch, group, indices, pool);
-      case DType::I16:
-        return gather_as<int16_t>(batch, group, indices, pool);
-      default:
-        return gather_as<float>(batch, group, indices, pool);
-    }
-  }
-
- private:
-  template <class T>
-  Matrix gather_as(const Batch& batch, int64_t group, std::span<const int64_t> indices,
-                   ThreadPool& pool) const {
-    constexpr int64_t kRowsPerTask = 512;
-    const std::optional<Quantisation>& quant = batch[0].type.quant;
-    const float scale = quant ? quant->scale() : 1;
-    const auto zero = static_cast<float>(quant ? quant->zero_point() : 0);
-    std::vector<std::pair<int64_t, int64_t>> places;
-    for (const int64_t index : indices)
-      places.emplace_back(index / taps_.depth, group * taps_.depth + index % taps_.depth);
-    Matrix result(rows(), std::ssize(indices));
-    pool.parallel_for(ceil_div(rows(), kRowsPerTask), [&](int64_t task, int) {
-      for (int64_t row = task * kRowsPerTask; row < std::min((task + 1) * kRowsPerTask, rows());
-           ++row) {
-        const T* input = batch[samples_[row]].as<T>().data();
-        const int64_t* offsets = &offsets_[row * taps_.taps];
-        float* next = result[row];
-        for (const auto& [tap, channel] : places) {
-          *next++ = offsets[tap] == Taps::kPadding
-                        ? 0
-                        : (static_cast<float>(input[offsets[tap] + channel]) - zero) * scale;
-        }
-      }
-    });
-    return result;
-  }
-
-  const Taps& taps_;
-  std::vector<int64_t> samples_;  ///< By row.
-  std::vector<int64_t> offsets_;  ///< By row, then tap.
-};
-
-/// Indices into a filter. A block has all taps of some input channels, since neighbouring pixels
-/// are the most alike.
-std::vector<std::vector<int64_t>> blocks_of(const Taps& taps) {
-  const int64_t size = taps.filter_size();
-  std::vector<std::vector<int64_t>> blocks(ceil_div(size, kLargestBlock));
-  for (int64_t i = 0; i < size; ++i)
-    blocks[i * std::ssize(blocks) / size].push_back(i % taps.taps * taps.depth + i / taps.taps);
-  return blocks;
-}
 
 /// What is to be fitted, and the results.
 struct Layer {
@@ -115,6 +19,7 @@ struct Layer {
   const Batch& rounded;
   std::span<const float> weights;
   const WeightGrid& grid;
+  const Coarsening& coarse;
   bool compensates;
   bool corrects_bias;
   /// At first the nearest.
@@ -146,6 +51,7 @@ class Fit {
       add_product(error, block_weights(block), left_, pool_);
     }
     tame_rare_errors();
+    // Later blocks see what earlier ones left.
     for (const std::vector<int64_t>& block : blocks) round_block(block);
     const std::vector<double> means = left_.column_means();
     const auto rows = static_cast<double>(left_.rows);
@@ -209,68 +115,39 @@ class Fit {
   }
 
   void compensate(std::span<const int64_t> block, const Matrix& x) {
-    const int64_t size = x.columns;
+    constexpr int64_t kWidth = 64;
     // The bias will take the mean error, so the weights need not.
-    const std::vector<double> means =
-        layer_.corrects_bias ? x.column_means() : std::vector<double>(size);
-    Matrix across = x.transposed();
-    std::vector<float> energies(size);
-    for (int64_t i = 0; i < size; ++i) {
-      for (float& number : std::span(across[i], x.rows)) number -= static_cast<float>(means[i]);
-      energies[i] = ops::dot<float>(across[i], across[i], x.rows);
-    }
-    const double mean_energy =
-        std::accumulate(energies.begin(), energies.end(), 0.0) / static_cast<double>(size);
-    if (!std::isnormal(static_cast<float>(mean_energy))) return;
-    const Matrix moments = product(across, across.transposed(), pool_);
-    const Matrix pulls = product(across, left_, pool_);
-
-    // The weights with the strongest inputs come last, and so are rounded first.
-    std::vector<int64_t> order(size);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int64_t i) { return energies[i]; });
-    // With few rows for its weights, a fit would follow the samples' accidents.
-    const double ridge = mean_energy * (0.005 + static_cast<double>(layer_.taps.filter_size()) /
-                                                    static_cast<double>(x.rows));
-    Matrix system(size, size);
-    Matrix targets(size, left_.columns);
-    std::vector<int64_t> indices;
-    for (int64_t i = 0; i < size; ++i) {
-      for (int64_t j = 0; j < size; ++j) system[i][j] = moments[order[i]][order[j]];
-      system[i][i] += static_cast<float>(ridge);
-      std::copy_n(pulls[order[i]], left_.columns, targets[i]);
-      indices.push_back(block[order[i]]);
-    }
-    solve(cholesky(system), targets, indices);
+    const std::optional<System> system = System::of(x, block, layer_.taps, layer_.corrects_bias,
+                                                    layer_.coarse.is_dropped, &left_, pool_);
+    if (!system) return;
+    const Matrix upper = system->lower.transposed();
+    pool_.parallel_for(ceil_div(left_.columns, kWidth), [&](int64_t task, int) {
+      solve(*system, upper, task * kWidth, std::min(kWidth, left_.columns - task * kWidth));
+    });
   }
 
-  /// `targets` are X'R. For each strip of output channels, `own` holds Z and then D.
-  void solve(const Matrix& lower, const Matrix& targets, std::span<const int64_t> indices) {
-    constexpr int64_t kWidth = 64;
-    const Matrix upper = lower.transposed();
-    const int64_t size = lower.rows;
-    pool_.parallel_for(ceil_div(targets.columns, kWidth), [&](int64_t task, int) {
-      const int64_t first = task * kWidth;
-      const int64_t width = std::min(kWidth, targets.columns - first);
-      Matrix own(size, width);
-      for (int64_t i = 0; i < size; ++i) {
-        float sums[kWidth] = {};
-        ops::add_products(lower[i], own[0], i, width, width, sums);
-        for (int64_t j = 0; j < width; ++j)
-          own[i][j] = (targets[i][first + j] - sums[j]) / lower[i][i];
+  /// Rounds the weights of `width` filters from `first` on.
+  void solve(const System& system, const Matrix& upper, int64_t first, int64_t width) {
+    Matrix own(system.size(), width);
+    std::vector<float> sums(width);
+    for (int64_t i = 0; i < system.size(); ++i) {
+      std::ranges::fill(sums, 0);
+      ops::add_products(system.lower[i], own[0], i, width, width, sums.data());
+      for (int64_t j = 0; j < width; ++j)
+        own[i][j] = (system.pulls[i][first + j] - sums[j]) / system.lower[i][i];
+    }
+    system.back_substitute(upper, own, [&](int64_t i, int64_t j, float best_change) {
+      const int64_t index = system.indices[i];
+      const int64_t at = place(first + j, index);
+      const int64_t channel = first_ + first + j;
+      const float wanted = layer_.weights[at] + best_change;
+      // A pruned weight stays zero, which NPUs skip or store in less room.
+      if (std::isfinite(wanted) && layer_.weights[at] != 0 && !layer_.coarse.is_zero(at)) {
+        const float scale = layer_.grid.encoding().quant.scale(channel);
+        layer_.stored[at] = layer_.grid.nearest(
+            layer_.coarse.shrunk(wanted, channel, scale, system.innovation(i)), channel, index);
       }
-      for (int64_t i = size - 1; i >= 0; --i) {
-        float sums[kWidth] = {};
-        ops::add_products(upper[i] + i + 1, own[i + 1], size - i - 1, width, width, sums);
-        for (int64_t j = 0; j < width; ++j) {
-          const int64_t at = place(first + j, indices[i]);
-          const float wanted = layer_.weights[at] + (own[i][j] - sums[j]) / lower[i][i];
-          // A pruned weight stays zero, which NPUs skip or store in less room.
-          if (std::isfinite(wanted) && layer_.weights[at] != 0)
-            layer_.stored[at] = layer_.grid.nearest(wanted, first_ + first + j, indices[i]);
-          own[i][j] = change(first + j, indices[i]);
-        }
-      }
+      return change(first + j, index);
     });
   }
 
@@ -280,14 +157,6 @@ class Fit {
   ThreadPool& pool_;
   Matrix left_;  ///< R: by row and output channel.
 };
-
-void fit(const Layer& layer, ThreadPool& pool) {
-  if (layer.taps.groups == 1) return Fit(layer, 0, pool).run();
-  pool.parallel_for(layer.taps.groups, [&](int64_t group, int) {
-    ThreadPool alone(1);
-    Fit(layer, group, alone).run();
-  });
-}
 
 /// Adds the shifts, less the share of them that is chance (James and Stein's shrinkage).
 void correct(std::vector<float>& bias, const Layer& layer) {
@@ -303,7 +172,7 @@ void correct(std::vector<float>& bias, const Layer& layer) {
 }  // namespace
 
 void tune(Draft& draft, const Graph& source, const Choices& choices, const Recipe& recipe,
-          const Samples& samples, const Machine& machine) {
+          const Coarsenings& coarsenings, const Samples& samples, const Machine& machine) {
   const bool fits = recipe.compensate_rounding || recipe.correct_bias;
   if (!(fits || machine.arithmetic.can_saturate()) || draft.layers.empty() || !can_walk(source))
     return;
@@ -312,6 +181,7 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
   const Samples taken = spread(samples, Walk::width(source));
   Walk exact(source, taken, machine);
   Walk rounded(graph, taken, machine);
+  const Coarsening unchanged;
   int64_t done = 0;
   for (const Draft::Layer& indices : draft.layers) {
     machine.report("Rounding weights", done++, std::ssize(draft.layers));
@@ -328,13 +198,16 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
     const Batch& inputs = rounded.at(graph.nodes[reader].inputs[0]);
     const Tensor weights = source.values[original.inputs[1]].constant();
     std::vector<float> bias = bias_of(source, original);
-    const LayerScales scales{inputs[0].type,
-                             adds_floats ? 0 : graph.type(node.outputs[0]).quant->scale(),
-                             weight_only ? std::vector<double>()
-                                         : least_weight_scales(source, original, inputs, machine)};
+    const auto own = coarsenings.find(indices.source);
+    const Coarsening& coarse = own != coarsenings.end() ? own->second : unchanged;
+    LayerScales scales{inputs[0].type, adds_floats ? 0 : graph.type(node.outputs[0]).quant->scale(),
+                       weight_only ? std::vector<double>()
+                                   : least_weight_scales(source, original, inputs, machine)};
+    coarse.widen(scales.least);
     const WeightGrid grid(weights, bias, scales, choices.scheme,
                           choices.format(indices.source).weight_bits);
     const Tensor stored = grid.round(weights);
+    coarse.clear_zeros(stored.as<int8_t>());
     // Layers that share their weights go on sharing them.
     const bool is_shared = uses.readers[original.inputs[1]].size() > 1;
     const bool compensates = recipe.compensate_rounding && !is_shared;
@@ -350,12 +223,14 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
                         inputs,
                         numbers,
                         grid,
+                        coarse,
                         compensates,
                         recipe.correct_bias,
                         stored.as<int8_t>(),
                         shifts,
                         doubts};
-      fit(layer, machine.pool);
+      for_each_group(taps, machine.pool,
+                     [&](int64_t group, ThreadPool& pool) { Fit(layer, group, pool).run(); });
       if (recipe.correct_bias) correct(bias, layer);
     }
     const Value old = graph.values[node.inputs[1]];

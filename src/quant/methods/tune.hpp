@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quant/calibrate/runner.hpp"
+#include "quant/compress/coarsening.hpp"
 #include "quant/quantise.hpp"
 
 namespace tg::quant {
@@ -10,6 +11,6 @@ namespace tg::quant {
 /// the result on the draft's own rounded inputs closest to that of `source` on exact ones, so each
 /// layer also makes up for what it can of the errors before it.
 void tune(Draft& draft, const Graph& source, const Choices& choices, const Recipe& recipe,
-          const Samples& samples, const Machine& machine);
+          const Coarsenings& coarsenings, const Samples& samples, const Machine& machine);
 
 }  // namespace tg::quant

@@ -2,6 +2,7 @@
 
 #include "data/metrics/metric.hpp"
 #include "quant/budget/budget.hpp"
+#include "quant/policy/summary.hpp"
 
 namespace tg::quant {
 
@@ -44,6 +45,8 @@ struct Policy {
   Recipe recipe;
   Chosen chosen;
   Budget budget;
+  /// The weights are compressed as far as the budget allows or, without one, as the flash needs.
+  bool compresses = false;
 };
 
 /// What the quantiser must know of whatever will run its result.
@@ -60,6 +63,8 @@ struct Consumer {
   std::function<CostModel(const Graph&)> costs;
   /// Layers are raised only as far as this test allows, unless it is empty.
   Test fits;
+  /// Compiles a graph, whatever flash it takes. Only a policy that compresses needs this.
+  std::function<Footprint(const Graph&)> measure;
   /// Gives a graph as it is read back from its file. Unless it is empty, that form is judged.
   std::function<Graph(const Graph&)> as_written;
 };

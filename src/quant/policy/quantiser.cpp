@@ -9,6 +9,7 @@
 #include "quant/budget/budget.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "quant/hybrid.hpp"
+#include "quant/policy/compression.hpp"
 #include "quant/policy/random_inputs.hpp"
 
 namespace tg::quant {
@@ -63,6 +64,7 @@ std::optional<Judged> as_decided(const Decisions& decisions, const Graph& graph,
   if (referee.shortfall(summary)) return std::nullopt;
   summary.recipe = decisions.summary.recipe;
   summary.raising = decisions.summary.raising;
+  summary.curve = decisions.summary.curve;
   return Judged{std::move(*carried), std::move(summary)};
 }
 
@@ -166,9 +168,13 @@ Quantiser::Quantiser(const Graph& model, const SampleSets& samples, const Policy
       recipe_(policy.recipe),
       chosen_(policy.chosen),
       budget_(policy.budget),
+      compresses_(policy.compresses),
       consumer_(std::move(consumer)),
       machine_(std::move(machine)) {
   if (budget_.is_set() && !samples.calibration) bad_input("a budget needs samples: give --calib");
+  if (recipe_.compression && !samples.calibration)
+    bad_input("a recipe's [compression] needs samples: give --calib");
+  if (compresses_) recipe_.compression.reset();
   recipe_.holds_out |= budget_.is_set() && !samples.validation;
 }
 
@@ -187,7 +193,9 @@ Samples Quantiser::calibrating_samples() const {
 
 Engine Quantiser::make_engine(const Graph& graph, Recipe recipe, const Samples& samples) const {
   for (const std::string& layer : branch_layers(graph)) recipe.layers.erase(layer);
-  return {graph, samples, recipe, numbers_for(consumer_), consumer_.dialect, machine_};
+  Engine engine(graph, samples, recipe, numbers_for(consumer_), consumer_.dialect, machine_);
+  if (!recipe.compression) return engine;
+  return Compressor(engine, consumer_.costs(engine.exact())).engine_for(*recipe.compression);
 }
 
 Samples Quantiser::judging_samples() const {
@@ -251,6 +259,25 @@ std::pair<std::shared_ptr<const Engine>, Judged> Quantiser::quantise_anew(const 
   return {best.engine, std::move(judged)};
 }
 
+std::shared_ptr<const Engine> Quantiser::compress(Judged& judged,
+                                                  std::shared_ptr<const Engine> engine,
+                                                  const Referee& referee) {
+  const Budget none;
+  const Referee second(model_, spread(*data_.calibration, 4 * kMostSamplesToJudgeOn), none,
+                       machine_, consumer_.as_written);
+  const Compressor compressor(*engine, consumer_.costs(engine->exact()));
+  if (auto found = quant::compress(judged, compressor, referee, second, budget_, consumer_))
+    return std::make_shared<const Engine>(std::move(*found));
+  notes.emplace_back(
+      !compressor.has_work() ? "no weights are compressed: that needs a model without state, with "
+                               "layers whose weights are their own"
+      : budget_.is_set() ? "no weights are compressed, as the budget leaves no accuracy to spend"
+      : judged.second.curve.front().footprint.fits
+          ? "no weights are compressed, as the model fits without"
+          : "the model does not fit even with the most compression");
+  return engine;
+}
+
 QuantisationSummary Quantiser::quantise(Graph& graph, std::optional<Decisions>& decisions) {
   // Before any long step, so that bad samples and labels are refused soon.
   require_finite(graph, *data_.calibration);
@@ -261,6 +288,7 @@ QuantisationSummary Quantiser::quantise(Graph& graph, std::optional<Decisions>& 
   if (!judged) {
     std::shared_ptr<const Engine> engine;
     std::tie(engine, judged) = quantise_anew(graph, referee);
+    if (compresses_) engine = compress(*judged, engine, referee);
     if (decisions) {
       notes.emplace_back(
           "at this shape the model has other layers than at the one that was calibrated, or misses "
@@ -336,7 +364,10 @@ std::optional<std::string> Quantiser::departure(const Graph& graph) const {
 }
 
 std::optional<QuantisationSummary> Quantiser::convert(Graph& graph) {
-  const std::optional<std::string> reason = departure(graph);
+  std::optional<std::string> reason = departure(graph);
+  const bool is_compressed = (compresses_ || recipe_.compression) && has_integer_layers(graph);
+  const bool keeps_scheme = !reason;
+  if (keeps_scheme && is_compressed) reason = "its weights are to be compressed";
   if (!reason) return std::nullopt;
   const bool has_samples = data_.calibration.has_value();
   if (!has_samples && !recipe_.layers.empty())
@@ -344,24 +375,32 @@ std::optional<QuantisationSummary> Quantiser::convert(Graph& graph) {
   const Graph twin = with_signature_of(float_twin(graph), graph);
   // The model's own ranges may come from training, and keep it exact where only the sign changes.
   const Ranges stated = stated_ranges(graph);
-  Graph result = draft(twin, {stated, stated},
-                       {recipe_.scheme, std::vector(twin.nodes.size(), recipe_.format)})
-                     .finish();
+  Graph result = keeps_scheme
+                     ? graph
+                     : draft(twin, {stated, stated},
+                             {recipe_.scheme, std::vector(twin.nodes.size(), recipe_.format)})
+                           .finish();
   const Referee referee = make_referee();
   QuantisationSummary summary = referee.judge(result);
   summary.recipe = recipe_;
   if (has_samples) {
     Graph simple = twin;
     passes::simplify(simple);
-    const Engine engine = make_engine(simple, recipe_, calibrating_samples());
+    const auto engine =
+        std::make_shared<const Engine>(make_engine(simple, recipe_, calibrating_samples()));
     // Even floats may be further from the model than its own ranges are.
-    const bool will_do = !referee.shortfall(summary) && recipe_.layers.empty();
-    Graph built = engine.build(engine.recipe().layers);
-    auto [other, its_summary] = will_do
-                                    ? as_built(std::move(built), engine, referee)
-                                    : within_budget(engine, std::move(built), referee, consumer_);
-    if (!will_do || (worst_of(its_summary) > worst_of(summary) && !referee.shortfall(its_summary)))
-      result = std::move(other), summary = std::move(its_summary);
+    const bool will_do =
+        !referee.shortfall(summary) && recipe_.layers.empty() && !recipe_.compression;
+    Graph built = engine->build(engine->recipe().layers);
+    Judged other = will_do ? as_built(std::move(built), *engine, referee)
+                           : within_budget(*engine, std::move(built), referee, consumer_);
+    Judged judged{std::move(result), std::move(summary)};
+    if (!will_do ||
+        (worst_of(other.second) > worst_of(judged.second) && !referee.shortfall(other.second)))
+      judged = std::move(other);
+    if (compresses_ && compress(judged, engine, referee) == engine && keeps_scheme)
+      return std::nullopt;
+    std::tie(result, summary) = std::move(judged);
   }
   summary.judged_on = judged_on(referee);
   summary.converted_because = reason;

@@ -3,7 +3,6 @@
 #include "quant/budget/fallback.hpp"
 #include "quant/diagnose/diagnose.hpp"
 #include "quant/policy/referee.hpp"
-#include "quant/policy/summary.hpp"
 
 namespace tg::quant {
 
@@ -12,8 +11,6 @@ struct Decisions {
   Precedent precedent;
   QuantisationSummary summary;
 };
-
-using Judged = std::pair<Graph, QuantisationSummary>;
 
 /// Chooses the precision of each layer by a policy, and measures what that costs.
 class Quantiser {
@@ -62,6 +59,9 @@ class Quantiser {
   /// collapsed output calls for.
   std::pair<std::shared_ptr<const Engine>, Judged> quantise_anew(const Graph& graph,
                                                                  const Referee& referee);
+  /// Compresses the weights of the engine's build, and gives the engine of the result.
+  std::shared_ptr<const Engine> compress(Judged& judged, std::shared_ptr<const Engine> engine,
+                                         const Referee& referee);
   /// Unless the user chose other weights, a model with 4-bit blocks gets 4-bit groups.
   void keep_block_weights(const Graph& graph);
   Samples calibrating_samples() const;
@@ -76,6 +76,7 @@ class Quantiser {
   Recipe recipe_;
   Policy::Chosen chosen_;
   Budget budget_;
+  bool compresses_;
   Consumer consumer_;
   Machine machine_;
 };

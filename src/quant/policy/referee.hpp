@@ -6,6 +6,8 @@
 
 namespace tg::quant {
 
+using Judged = std::pair<Graph, QuantisationSummary>;
+
 /// Holds graphs against one model, on the same samples. Its arguments must outlive it.
 class Referee {
  public:

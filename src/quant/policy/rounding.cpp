@@ -77,9 +77,10 @@ bool round_twice_on_cpu(Graph& model, const Graph& compiled) {
 
 void round_as_compiled(Graph& model, const Package& compiled) {
   const auto rounds_sums_once = [](const Instruction& instruction) {
-    const auto* matrix = instruction.as<Matrix>();
-    return matrix && matrix->kind == Matrix::Kind::Conv && byte_width(matrix->input.type) == 1 &&
-           !matrix->channel_scales.empty() && matrix->stage.rounding == Rounding::HalfUp;
+    const auto* matrix = instruction.as<tg::Matrix>();
+    return matrix && matrix->kind == tg::Matrix::Kind::Conv &&
+           byte_width(matrix->input.type) == 1 && !matrix->channel_scales.empty() &&
+           matrix->stage.rounding == Rounding::HalfUp;
   };
   const auto has_one = [&](const Program& program) {
     return std::ranges::any_of(program.instructions, rounds_sums_once);

@@ -4,6 +4,13 @@
 
 namespace tg::quant {
 
+/// What a graph takes once it is compiled.
+struct Footprint {
+  int64_t flash_bytes = 0;
+  double cycles = 0;
+  bool fits = true;  ///< It keeps the cap on flash.
+};
+
 /// What quantising or any other change did to a model's results.
 struct QuantisationSummary {
   struct Score {
@@ -20,6 +27,14 @@ struct QuantisationSummary {
     std::optional<double> collapsed_db;
   };
 
+  /// One of the builds that compressing has tried.
+  struct CurvePoint {
+    std::optional<double> weight_sqnr_db;  ///< Nothing for the one without compression.
+    double worst_db = 0;
+    std::optional<double> score;
+    Footprint footprint;
+  };
+
   /// Quantising by this recipe repeats the result.
   Recipe recipe;
   /// Why an integer model could not keep its scales.
@@ -28,8 +43,12 @@ struct QuantisationSummary {
   std::string judged_on;
   /// The SQNR of each output against the model as it came.
   std::vector<std::pair<std::string, double>> outputs_db;
+  /// The worst of them if each output had more noise, by half of its standard error.
+  double cautious_db = 0;
   std::optional<Score> score;
   std::optional<Raising> raising;
+  /// From the least compressed to the most.
+  std::vector<CurvePoint> curve;
   /// The chip's own arithmetic is not known, so ours stands in for it.
   bool is_estimate = false;
   /// What else changes the results, such as "approximating float GELU". The figures include it.

@@ -32,7 +32,8 @@ function deploymentPage(report, ...tools) {
   const sections = [
     errorsLead && errors, graphSection(view), layersSection(view), view.cycles > 0 && timelineSection(view),
     report.tensors && memorySection(view), report.memories && bandwidthSection(view), report.memories && rooflineSection(view),
-    !errorsLead && errors, report.schedule && report.memories && curveSection(view), portsSection(report), termsSection()].filter(Boolean);
+    !errorsLead && errors, report.schedule && report.memories && curveSection(view),
+    report.quantisation?.compression && compressionSection(view), portsSection(report), termsSection()].filter(Boolean);
   show(header(report, ...tools), firstScreen(view),
     html('div', {id: 'charts'},
       html('nav', {'aria-label': 'Charts'}, sections.map((one) => html('a', {href: '#' + one.id}, one.firstChild.textContent)),

@@ -1,4 +1,4 @@
-// The roofline, and the curve of time against SRAM.
+// The roofline, the curve of time against SRAM, and those of accuracy against flash and time.
 
 function plotRanges(width, height) {
   return [[MARGIN.left, width - MARGIN.right], [height - MARGIN.bottom, MARGIN.top]];
@@ -74,4 +74,32 @@ function curveSection(view) {
     simpleTable(['Plan', 'SRAM', 'Time'], [row('this plan', schedule),
       ...curve.map((plan) => row(plan.cap_bytes == null ? 'no cap' : html('code', {}, `--sram ${plan.cap_bytes}`), plan)),
       ...others.map((plan) => row(html('code', {}, plan.name), plan))]));
+}
+
+function compressionSection(view) {
+  const {compression: builds, judged_on: samples, score} = view.report.quantisation;
+  const height = 240;
+  const setting = (build) => build.weight_sqnr_db == null ? 'no compression' : `weight_sqnr_db = ${build.weight_sqnr_db}`;
+  const cells = (build) => [setting(build) + (build.chosen ? ' (chosen)' : ''), `${build.sqnr_db.toFixed(1)} dB`,
+    size(build.flash_bytes), view.duration(build.cycles), ...(score ? [build.score.toFixed(2)] : [])];
+  // An exact build has an SQNR that is off any useful scale.
+  const decibels = (build) => Math.min(Math.max(build.sqnr_db, 0), 60);
+  const against = (name, cost, unit, text, title) => chart(view, {name, height, draw: (marks, width) => {
+    const [xs, ys] = plotRanges(width, height);
+    const most = largest(builds.map(cost), 16) * 1.1;
+    const x = linearScale([0, most], xs);
+    const y = linearScale([0, largest(builds.map(decibels), 1) * 1.2], ys);
+    const place = (build) => [x(cost(build)), y(decibels(build))];
+    marks.add('line', 'M' + builds.map((build) => place(build).join(' ')).join('L'));
+    for (const build of builds)
+      marks.dot(build.chosen ? 'chosen' : 'npu point', ...place(build), build.chosen ? 8 : 4, {text: () => cells(build).join('\n')});
+    return [xAxis(x, x.ticks(width / 120, unit(most)), text, title, width, height), yAxis(y, y.ticks(5, 1), figure, 'dB', width)];
+  }});
+  return section('compression', 'Accuracy against flash and time',
+    `The worst output’s SQNR on ${samples}, for builds with more and more compressed weights (simulated). Higher and further left is better.`,
+    legend([['chosen', 'this build', 'dot'], ['npu point', 'with another compression', 'dot']]),
+    against('Accuracy against flash', (build) => build.flash_bytes, sizeUnit, size, 'flash'),
+    against('Accuracy against time', (build) => build.cycles, () => 1 / view.milliseconds(1),
+      (cycles) => figure(view.milliseconds(cycles)), 'milliseconds'),
+    simpleTable(['Build', 'SQNR', 'Flash', 'Time', ...(score ? [score.metric] : [])], builds.map(cells)));
 }
