@@ -40,13 +40,13 @@ std::string shown_name(const Buffer& buffer, const Workload& lowered) {
 }
 
 /// The end of a message that `flag` allows too little.
-std::string arena_advice(const ScheduledModel& plan, Assigned& assigned,
-                         const char* flag) {
+std::string arena_advice(const ScheduledModel& plan, Assigned& assigned, const char* flag) {
   const Buffers& buffers = plan.workload.buffers;
   std::vector<std::pair<std::string, int64_t>> sizes;
   int64_t sum = 0;
   for (const BufferId id : plan.allocation.fullest(buffers, region::kArena)) {
-    sizes.emplace_back(shown_name(buffers[id], assigned.lowered(plan.style).workload), buffers[id].bytes);
+    sizes.emplace_back(shown_name(buffers[id], assigned.lowered(plan.style).workload),
+                       buffers[id].bytes);
     sum += buffers[id].bytes;
   }
   return fmt::format(
@@ -202,7 +202,8 @@ std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest() {
 }
 
 std::variant<ScheduledModel, Builder::Shortfall> Builder::fastest(std::optional<int64_t> cap) {
-  std::optional<ScheduledModel> plan = cap && *cap < 0 ? std::nullopt : assigned_.planner.fastest(options_.techniques, cap);
+  std::optional<ScheduledModel> plan =
+      cap && *cap < 0 ? std::nullopt : assigned_.planner.fastest(options_.techniques, cap);
   if (!plan) return sram_shortfall(smallest());
   if (!fits_arena(*plan)) {
     const int64_t bytes = plan->bytes(region::kArena);

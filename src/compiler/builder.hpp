@@ -33,8 +33,7 @@ class Assigned {
 class Builder {
  public:
   /// `interpreter_bytes` is for a graph with branches or within one, which cannot tell by itself.
-  Builder(Assigned& assigned, const Options& options,
-          std::optional<int64_t> interpreter_bytes);
+  Builder(Assigned& assigned, const Options& options, std::optional<int64_t> interpreter_bytes);
   Builder(const Builder&) = delete;
 
   const Reasons& reasons() const { return assigned_.reasons; }

@@ -63,6 +63,9 @@ class Costs {
   int sram_region() const { return target_.fast_scratch ? region::kFastScratch : region::kArena; }
   /// Whether weights are read faster from a copy in SRAM.
   bool constants_are_slow() const { return constants_are_slow_; }
+  /// Whether one call may fetch weights for a later one. Between calls, a dedicated SRAM may serve
+  /// other models, and several cores may run the calls side by side.
+  bool fetches_across_calls() const { return !target_.fast_scratch && model_.npu().cores == 1; }
   /// For how long reading this much keeps the constants' memory busy.
   double constant_cycles(int64_t bytes) const {
     return static_cast<double>(bytes) / constant_rate_;

@@ -9,11 +9,11 @@
 #include "base/text.hpp"
 #include "compiler/builder.hpp"
 #include "compiler/partition/assign.hpp"
+#include "compiler/prune/channels.hpp"
+#include "compiler/prune/ranges.hpp"
 #include "compiler/workload_text.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/scratch.hpp"
-#include "compiler/prune/channels.hpp"
-#include "compiler/prune/ranges.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -43,7 +43,8 @@ std::unique_ptr<Builder> Builders::best(const Options& options,
                                         std::optional<int64_t> interpreter_bytes) {
   std::unique_ptr<Builder> best;
   const auto consider = [&](const Reasons& reasons) {
-    Assigned& assigned = assigned_.try_emplace(reasons, board_, reasons, costs_, options_).first->second;
+    Assigned& assigned =
+        assigned_.try_emplace(reasons, board_, reasons, costs_, options_).first->second;
     auto other = std::make_unique<Builder>(assigned, options, interpreter_bytes);
     if (!best || other->beats(*best)) best = std::move(other);
   };
@@ -79,7 +80,8 @@ std::vector<Gain> gains_of(Builders& builders, const Costs& costs, const Options
 
 /// The builder's curve. Under the tightest caps, other layers may go to the NPU, which spares
 /// the interpreter their records.
-std::vector<Point> curve_of(Builders& builders, Builder& builder, const Costs& costs, Options options) {
+std::vector<Point> curve_of(Builders& builders, Builder& builder, const Costs& costs,
+                            Options options) {
   std::vector<Point> points = builder.curve();
   if (costs.target().fast_scratch) return points;
   options.least_memory = false;
@@ -143,9 +145,10 @@ std::string savings_of(const Graph& board, const Graph& lean, int index) {
   if (node.outputs.empty()) return "";
   const Shape& whole = board.type(node.outputs[0]).shape;
   const Shape& kept = lean.type(node.outputs[0]).shape;
-  return kept == whole ? ""
-                       : fmt::format("with {} of its {} channels, as the rest are constant or unread",
-                                     kept.back(), whole.back());
+  return kept == whole
+             ? ""
+             : fmt::format("with {} of its {} channels, as the rest are constant or unread",
+                           kept.back(), whole.back());
 }
 
 /// `lean` is what the builder has planned of `board`.

@@ -4,7 +4,8 @@
 
 // Column tiling: a cascade can run several times, each time from top to bottom through a band of
 // columns. Its rolling buffers then need hold only a band, but the columns that two bands share are
-// computed twice.
+// computed twice. To work in place it is also cut into tiers of rows, each of which goes through
+// all bands, so that a tier may be written over what the tiers before it have read.
 namespace tg::compiler {
 
 /// The array works on pairs of columns, so bands start at even ones.

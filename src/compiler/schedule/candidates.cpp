@@ -18,7 +18,9 @@ constexpr int64_t kMostFusedTasks = 16;
 constexpr int64_t kMostStripesPerTask = 1024;
 /// Narrower bands are mostly halo.
 constexpr int64_t kLeastBandColumns = 8;
-/// More bands are tried only if the tensors then take at most this part of their bytes.
+constexpr int64_t kMostTiers = 8;
+constexpr int64_t kLeastTierStripes = 2;
+/// More bands or tiers are tried only if the tensors then take at most this part of their bytes.
 constexpr double kWorthBands = 0.9;
 /// What a further slice of a kernel costs besides its commands.
 constexpr double kSliceCycles = 40;
@@ -259,34 +261,53 @@ class Finder {
       for (const int64_t usual : costs_.abilities().stripe_heights) {
         const int64_t height = usual * ceil_div(largest.height, kMostStripesPerTask);
         if (2 * height > largest.height && !has_bands) break;
-        add_bandings({.first = first, .end = end, .stripe_rows = height},
-                     cascade->interleave(height), largest, found);
+        add_bandings({.first = first, .end = end, .stripe_rows = height}, *cascade, largest, found);
         if (height >= largest.height) break;
       }
       std::move(found.begin(), found.end(), std::back_inserter(candidates));
     }
   }
 
-  /// Adds a group at its full width, and then in ever more bands while they save memory. `largest`
-  /// bounds the outputs of its tasks.
-  void add_bandings(const Candidate& plain, const Interleaving& interleaving, const Extent& largest,
+  /// Adds a group at its full width, and then in ever more bands and tiers while they save memory.
+  /// `largest` bounds the outputs of its tasks.
+  void add_bandings(const Candidate& plain, const Cascade& cascade, const Extent& largest,
                     std::vector<Candidate>& candidates) {
     const int64_t most =
         std::min(largest.width / kLeastBandColumns,
                  kMostStripesPerTask / ceil_div(largest.height, plain.stripe_rows));
-    double worthwhile = 0;  // Bytes.
-    for (int64_t count = 1; count == 1 || count <= most; count *= 2) {
-      const Bands bands(tasks_of(plain), interleaving, buffers_, count);
-      Candidate candidate = plain;
-      candidate.bands = count;
-      const RollingBufferBytes rolling_buffers = count_tensors(candidate, interleaving, bands);
-      if (count == 1 || real(candidate.tensor_bytes) <= worthwhile) {
-        worthwhile = kWorthBands * real(candidate.tensor_bytes);
-        if (rolling_buffers.kept < rolling_buffers.whole &&
-            (count > 1 || 2 * candidate.stripe_rows <= largest.height))
-          add_cascade(candidate, interleaving, bands, candidates);
+    std::map<std::pair<int64_t, int64_t>, int64_t> taken;  // Bytes, by bands and tiers.
+    const auto worthwhile = [&](int64_t bands, int64_t tiers) {
+      int64_t least = INT64_MAX;
+      for (const auto& [cuts, bytes] : taken) {
+        if (cuts.first <= bands && cuts.second <= tiers) least = std::min(least, bytes);
       }
-      if (real(candidate.tensor_bytes - rolling_buffers.kept) > worthwhile) return;
+      return kWorthBands * real(least);
+    };
+    std::pair<int64_t, bool> whole_width;
+    for (int64_t tiers = 1; tiers <= kMostTiers; tiers *= 2) {
+      const Interleaving interleaving = cascade.interleave(plain.stripe_rows, tiers);
+      for (int64_t count = tiers == 1 ? 1 : 2; count == 1 || count <= most; count *= 2) {
+        const Bands bands(tasks_of(plain), interleaving, buffers_, count);
+        Candidate candidate = plain;
+        candidate.bands = count;
+        candidate.tiers = tiers;
+        const RollingBufferBytes rolling_buffers = count_tensors(candidate, interleaving, bands);
+        if (count == 1 || real(candidate.tensor_bytes) <= worthwhile(count, tiers)) {
+          taken[{count, tiers}] = candidate.tensor_bytes;
+          if (rolling_buffers.kept < rolling_buffers.whole &&
+              (count > 1 || 2 * candidate.stripe_rows <= largest.height))
+            add_cascade(candidate, interleaving, bands, candidates);
+        }
+        if (count == 1) whole_width = {rolling_buffers.kept, !candidate.overlaps.empty()};
+        if (real(candidate.tensor_bytes - rolling_buffers.kept) > worthwhile(2 * count, tiers))
+          break;
+      }
+      // Bands gain only where the rolling buffers take much of the room.
+      const auto [rolling_bytes, works_in_place] = whole_width;
+      if (!works_in_place || most < 2 ||
+          real(rolling_bytes) < 2 * (1 - kWorthBands) * real(taken.begin()->second) ||
+          kLeastTierStripes * 2 * tiers * plain.stripe_rows > largest.height)
+        return;
     }
   }
 
@@ -315,10 +336,16 @@ class Finder {
           keep_larger(input, id);
       }
     }
-    // The first band writes the last row before the next band reads the first.
-    if (techniques_.in_place && input && output && candidate.bands == 1 && costs_.cores() == 1)
-      candidate.overlaps = {
-          overlap_in_stripes(tasks_of(candidate), interleaving.stripes, *input, *output)};
+    if (techniques_.in_place && input && output && costs_.cores() == 1) {
+      // Each further band reads a tier's rows again, after the first has written all of its own.
+      std::vector<Stripe> stripes;
+      for (int64_t tier = 0; tier < candidate.tiers; ++tier) {
+        for (int64_t band = 0; band < std::min<int64_t>(candidate.bands, 2); ++band)
+          std::ranges::copy(interleaving.tier(tier), std::back_inserter(stripes));
+      }
+      if (candidate.bands == 1 || candidate.tiers > 1)
+        candidate.overlaps = {overlap_in_stripes(tasks_of(candidate), stripes, *input, *output)};
+    }
     count_overlaps(candidate);
     return rolling_buffers;
   }
@@ -362,7 +389,9 @@ class Finder {
     constexpr double kFixedShare = 0.35;
     const auto tasks = tasks_of(candidate);
     std::vector<int64_t> counts(tasks.size());
-    for (const Stripe& stripe : interleaving.stripes) ++counts[stripe.task];
+    std::vector<int64_t> rows(tasks.size());
+    for (const Stripe& stripe : interleaving.stripes)
+      ++counts[stripe.task], rows[stripe.task] += stripe.rows.count();
     const bool is_alone = tasks.size() == 1;
     const bool reloads_tables = !is_alone && costs_.model().npu().local_memory.table_banks == 0;
     std::vector<Share> shares;
@@ -373,7 +402,7 @@ class Finder {
       const Extent stripe{std::min(candidate.stripe_rows, height), breadth.typical_columns};
       const double full_stripes =
           breadth.typical_bands *
-          (kFixedShare * real(counts[i]) + (1 - kFixedShare) * real(height) / real(stripe.height));
+          (kFixedShare * real(counts[i]) + (1 - kFixedShare) * real(rows[i]) / real(stripe.height));
       counts[i] *= breadth.bands;
       const int64_t commands =
           Costs::kKernelCommandBytes +

@@ -11,13 +11,14 @@ struct Candidate {
   int64_t end = 0;
   int64_t stripe_rows = 0;         ///< If it runs in stripes, as every group does.
   int64_t bands = 1;               ///< Of columns, which the group runs through in turn.
+  int64_t tiers = 1;               ///< Of rows, each of which goes through all bands.
   int64_t slice_channels = 0;      ///< If its one task runs in slices, each with its own weights.
   const Tuning* tuning = nullptr;  ///< The tuning of its task, if it has only one.
   uint32_t staged = 0;             ///< A bit for each task whose weights are copied to SRAM.
-  int64_t images = 1;  ///< So many images need the same weights.
+  int64_t images = 1;              ///< So many images need the same weights.
   /// If not 0, it picks other blocks for the kernels than those with the best estimate.
   uint32_t block_choice = 0;
-  std::vector<Overlap> overlaps;   ///< Between BufferIds.
+  std::vector<Overlap> overlaps;  ///< Between BufferIds.
 
   double cycles = 0;          ///< Once its staged weights are there.
   double closing_cycles = 0;  ///< The cycles that remain after the last weight slice has arrived.

@@ -97,8 +97,9 @@ class Cutter {
     // All stripes of a task share its weights, in the order that suits one from the middle.
     std::vector<std::optional<Tuning>> typical(tasks.size());
     std::vector<std::optional<BufferId>> stagings(tasks.size());
-    for (int64_t band = 0; band < bands.count(); ++band) {
-      for (auto [index, rest] : interleaving.stripes) {
+    for (int64_t tile = 0; tile < candidate.tiers * bands.count(); ++tile) {
+      const int64_t band = tile % bands.count();
+      for (auto [index, rest] : interleaving.tier(tile / bands.count())) {
         if (bands.columns(band, index).count() <= 0) continue;
         const bool staged = candidate.stages(index);
         if (!typical[index]) {
@@ -107,7 +108,8 @@ class Cutter {
         }
         for (Rows rows; rest.count() > 0; rest.first = rows.end) {
           rows = {rest.first, rest.first + rows_in_one_kernel(cut(band, index, rest).instruction)};
-          add_stripe(cut(band, index, rows), *typical[index], candidate.block_choice * (2 * index + 1), staged, stagings[index]);
+          add_stripe(cut(band, index, rows), *typical[index],
+                     candidate.block_choice * (2 * index + 1), staged, stagings[index]);
         }
       }
     }
@@ -133,7 +135,8 @@ class Cutter {
   }
 
   /// Tunes it to share its weights with `model`, if it can.
-  void add_stripe(Task stripe, const Tuning& model, uint64_t choice, bool staged, std::optional<BufferId>& staging) {
+  void add_stripe(Task stripe, const Tuning& model, uint64_t choice, bool staged,
+                  std::optional<BufferId>& staging) {
     const std::vector<Tuning>& all = tunings(stripe, staged);
     const auto alike = std::find_if(all.begin(), all.end(), [&](const Tuning& other) {
       return !stripe.weights || costs_.weights().has_one_order() || other.encodes_like(model);
@@ -190,7 +193,7 @@ TiledWorkload cut_along(const Schedule& chosen, const Workload& workload,
           Cascade::of(time_steps, workload.buffers, candidate->first, candidate->end).value();
       const auto tasks =
           std::span(time_steps.tasks).subspan(candidate->first, candidate->end - candidate->first);
-      Interleaving interleaving = cascade.interleave(candidate->stripe_rows);
+      Interleaving interleaving = cascade.interleave(candidate->stripe_rows, candidate->tiers);
       if (rising.contains(candidate)) {
         std::ranges::reverse(interleaving.stripes);
         overlaps = {overlap_in_rising_stripes(*tasks[0], interleaving.stripes,

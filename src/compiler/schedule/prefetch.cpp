@@ -64,35 +64,48 @@ class Room {
   int64_t next_pruning_ = 0;
 };
 
+struct WeightLoad {
+  Transfer rest;
+  int64_t first_use;  ///< A time step.
+};
+
+std::deque<WeightLoad> weight_loads(const Buffers& buffers, const TimeSteps& time_steps) {
+  std::deque<WeightLoad> loads;
+  std::vector<bool> is_listed(buffers.end());
+  for (int64_t time_step = 0; time_step < time_steps.count(); ++time_step) {
+    const Task* task = time_steps.tasks[time_step];
+    if (!task || !task->staging || is_listed[*task->staging]) continue;
+    is_listed[*task->staging] = true;
+    const int64_t size = buffers[*task->staging].bytes;
+    loads.push_back({{{task->encoded.value(), 0, size}, {*task->staging, 0, size}}, time_step});
+  }
+  return loads;
+}
+
 /// Walks through a step with estimated times. A transfer that has to wait for the one before holds
 /// up all commands behind it, so an early one is issued only while that delays no kernel.
 class Prefetcher {
  public:
+  /// It takes from `weights` those of its own step, and what it has time for of later ones.
   Prefetcher(Step& step, int64_t first_time_step, const Buffers& buffers, const Costs& costs,
-             Room* room)
+             Room* room, std::deque<WeightLoad>& weights)
       : step_(step),
         first_time_step_(first_time_step),
         buffers_(buffers),
         costs_(costs),
-        room_(room) {
+        room_(room),
+        weights_(weights) {
     for (const TableLoad& load : place_tables(step.tasks, buffers, costs.isa().table_memory()))
       tables_.push_back(load);
-    std::vector<bool> is_listed(buffers.end());
-    for (int64_t index = 0; index < std::ssize(step.tasks); ++index) {
-      const Task& task = step.tasks[index];
+    for (const Task& task : step.tasks)
       cycles_before_.push_back(cycles_before_.back() + duration(task));
-      if (!task.staging || is_listed[*task.staging]) continue;
-      is_listed[*task.staging] = true;
-      const int64_t size = buffers[*task.staging].bytes;
-      weights_.push_back({{{*task.encoded, 0, size}, {*task.staging, 0, size}}, index});
-    }
-    ready_.resize(step.tasks.size());
+    ready_.resize(step.tasks.size() + 1);
   }
 
   void run() {
-    for (; next_ < std::ssize(step_.tasks); ++next_) {
+    for (; next_ < task_count(); ++next_) {
       while (!tables_.empty() && tables_.front().first_use == next_) send_table();
-      while (!weights_.empty() && weights_.front().first_use == next_) {
+      while (!weights_.empty() && weights_use() == next_) {
         if (room_ && weights_.front().rest.from.offset == 0) find_room();
         send_weights(INT64_MAX);
       }
@@ -103,10 +116,11 @@ class Prefetcher {
   }
 
  private:
-  struct WeightLoad {
-    Transfer rest;
-    int64_t first_use;
-  };
+  int64_t task_count() const { return std::ssize(step_.tasks); }
+  /// The task that needs the next weights, or task_count() if a later call does.
+  int64_t weights_use() const {
+    return std::min(weights_.front().first_use - first_time_step_, task_count());
+  }
 
   /// For how long a task's kernel keeps the constants' memory busy.
   double direct_cycles(const Task& task) const {
@@ -139,7 +153,7 @@ class Prefetcher {
     const bool has_table =
         !tables_.empty() && tables_.front().free_from <= std::max<int64_t>(next_ - 1, 0);
     const bool table_first =
-        has_table && (weights_.empty() || tables_.front().first_use <= weights_.front().first_use);
+        has_table && (weights_.empty() || tables_.front().first_use <= weights_use());
     if (!table_first && send_weights_early()) return true;
     if (has_table) send_table();
     return has_table;
@@ -148,9 +162,18 @@ class Prefetcher {
   bool send_weights_early() {
     constexpr int64_t kLeastPart = 256;
     constexpr int64_t kMostTasksAhead = 512;
-    if (weights_.empty() || weights_.front().first_use > next_ + kMostTasksAhead) return false;
+    if (weights_.empty() || weights_.front().first_use > first_time_step_ + next_ + kMostTasksAhead)
+      return false;
     int64_t bytes = weights_.front().rest.from.size;
-    if (!tables_.empty() && tables_.front().first_use < weights_.front().first_use) {
+    if (weights_use() == task_count()) {
+      // The call ends only when its transfers have, so they get half of the time that is left.
+      const double end = next_start() + cycles_before_.back() - cycles_before_[next_];
+      const int64_t most =
+          costs_.transfer_bytes_in(end - std::max(transfers_done(0), end_of(next_ - 1))) / 2;
+      if (!costs_.fetches_across_calls() || most < std::min(bytes, kLeastPart)) return false;
+      bytes = std::min(bytes, round_up(most, kLeastPart));
+    }
+    if (!tables_.empty() && tables_.front().first_use < weights_use()) {
       // The queue must be free again in time for that table.
       const TableLoad& table = tables_.front();
       const double due = next_start() + cycles_before_[table.first_use] - cycles_before_[next_];
@@ -195,7 +218,8 @@ class Prefetcher {
     transfer_ends_.push_back(
         finish_time(std::max(transfers_done(0), end_of(next_ - 2)), work, use));
     ready_[use] = transfer_ends_.back();
-    step_.program.instructions.push_back({transfer, 0, step_.tasks[use].instruction.layer});
+    step_.program.instructions.push_back(
+        {transfer, 0, step_.tasks[use < task_count() ? use : next_].instruction.layer});
   }
 
   void send_table() {
@@ -204,10 +228,10 @@ class Prefetcher {
   }
 
   void send_weights(int64_t most) {
-    auto& [rest, use] = weights_.front();
+    Transfer& rest = weights_.front().rest;
     Transfer part = rest;
     part.from.size = part.to.size = std::min(most, rest.from.size);
-    send(part, use);
+    send(part, weights_use());
     for (ByteRange* range : {&rest.from, &rest.to}) {
       range->offset += part.from.size;
       range->size -= part.from.size;
@@ -235,7 +259,7 @@ class Prefetcher {
   const Costs& costs_;
   Room* room_;  ///< Null if nothing is to come early.
   std::deque<TableLoad> tables_;
-  std::deque<WeightLoad> weights_;
+  std::deque<WeightLoad>& weights_;
   int64_t next_ = 0;  ///< The task whose kernel is to be issued.
 
   // Estimates, by task.
@@ -251,10 +275,11 @@ void add_transfers(Workload& workload, Allocation& allocation, const Costs& cost
                    std::optional<int64_t> sram_bytes) {
   Room room(workload.buffers, allocation, costs.sram_region(),
             sram_bytes.value_or(0) / allocation.alignment * allocation.alignment);
+  std::deque<WeightLoad> weights = weight_loads(workload.buffers, allocation.time_steps);
   for (size_t index = 0; index < workload.steps.size(); ++index) {
     if (workload.steps[index].tasks.empty()) continue;
     Prefetcher(workload.steps[index], allocation.time_steps.of_step[index], workload.buffers, costs,
-               sram_bytes ? &room : nullptr)
+               sram_bytes ? &room : nullptr, weights)
         .run();
   }
 }

@@ -97,9 +97,10 @@ ScheduledModel realise(const Variant& variant, const Schedule& schedule, const T
   poll_caller();
   const int region = costs.sram_region();
   TiledWorkload tiled = cut_along(schedule, variant.workload, variant.time_steps, costs);
-  const int64_t with_weights = terms.keeps_weights ? keep_weights(tiled, region, terms.sram_bytes) : 0;
-  Allocation allocation = pack(tiled, std::max(schedule.sram_bytes, with_weights),
-                               terms.sram_bytes, terms.may_prefetch, costs);
+  const int64_t with_weights =
+      terms.keeps_weights ? keep_weights(tiled, region, terms.sram_bytes) : 0;
+  Allocation allocation = pack(tiled, std::max(schedule.sram_bytes, with_weights), terms.sram_bytes,
+                               terms.may_prefetch, costs);
   allocation.reserved = {region, 0, terms.sram_bytes};
   const int64_t bytes = allocation.bytes(tiled.workload.buffers, region);
   add_transfers(tiled.workload, allocation, costs,

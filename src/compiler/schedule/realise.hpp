@@ -9,8 +9,8 @@ namespace tg::compiler {
 struct ScheduledModel {
   Workload workload;
   Allocation allocation;
-  Style style;       ///< The style of the lowering that it came from.
-  double price = 0;  ///< The price of commands that it was searched with.
+  Style style;          ///< The style of the lowering that it came from.
+  double price = 0;     ///< The price of commands that it was searched with.
   double estimate = 0;  ///< The cycles that the search expected.
   Figures figures;
   int64_t command_bytes = 0;

@@ -81,12 +81,15 @@ Label extended(const Label& label, const Candidate& candidate, const Costs& cost
                std::max(direct, candidate.cycles));
   double cycles = std::max(wait_for(candidate.opening_bytes) + candidate.cycles,
                            direct + wait_for(candidate.staged_bytes));
-  if (candidate.slice_channels && early < candidate.staged_bytes)
-    cycles =
-        std::max(cycles, blocked + wait_for(candidate.staged_bytes) + candidate.closing_cycles);
+  if (candidate.slice_channels && early < candidate.staged_bytes) {
+    // The closing slice runs once all has arrived, and so hinders no transfer.
+    const double before_closing = 1 - candidate.closing_cycles / candidate.cycles;
+    cycles = std::max(cycles, blocked * before_closing + wait_for(candidate.staged_bytes) +
+                                  candidate.closing_cycles);
+  }
   Label next{label.cycles + cycles + penalties(candidate, costs, terms), 0, &candidate};
-  // Nothing is fetched across a time step that is no task.
-  if (!terms.may_prefetch || candidate.cycles == 0) return next;
+  const bool is_task = candidate.cycles > 0;
+  if (!terms.may_prefetch || (!is_task && !costs.fetches_across_calls())) return next;
   const int64_t fetched =
       early + costs.transfer_bytes_in(cycles - blocked) - candidate.staged_bytes;
   const int64_t room =

@@ -176,16 +176,16 @@ bool Cascade::is_connected() const {
 class Cascade::Run {
  public:
   Run(const Cascade& cascade, int64_t height)
-      : cascade_(cascade),
-        height_(height),
-        done_(cascade.members_.size()),
-        top_(cascade.tensors_.size()),
-        rolling_rows_(cascade.tensors_.size()) {}
+      : cascade_(cascade), height_(height), rolling_rows_(cascade.tensors_.size()) {}
 
   /// The tasks whose results leave the group drive it, and keep pace with each other.
-  Interleaving finish() && {
-    while (const std::optional<size_t> task = hindmost())
-      pull(*task, std::min(done_[*task] + height_, rows(*task)));
+  Interleaving finish(int64_t tiers) && {
+    for (int64_t tier = 0; tier < tiers; ++tier) {
+      start_tier(tier, tiers);
+      while (const std::optional<size_t> task = hindmost())
+        pull(*task, std::min(done_[*task] + height_, ends_[*task]));
+      result_.tier_ends.push_back(result_.stripes.size());
+    }
     for (size_t i = 0; i < rolling_rows_.size(); ++i) {
       const Written& tensor = cascade_.tensors_[i];
       if (tensor.is_inner)
@@ -197,11 +197,34 @@ class Cascade::Run {
  private:
   int64_t rows(size_t task) const { return cascade_.members_[task].output.map->shape.height; }
 
+  /// From the last task back: each gives what later ones read, and its share of the results.
+  void start_tier(int64_t tier, int64_t tiers) {
+    const size_t count = cascade_.members_.size();
+    top_.assign(cascade_.tensors_.size(), 0);
+    done_.assign(count, 0);
+    ends_.assign(count, 0);
+    for (size_t task = count; task-- > 0;) {
+      const Link& output = cascade_.members_[task].output;
+      const Written& tensor = cascade_.tensors_[output.tensor];
+      Rows own{rows(task), 0};
+      if (!tensor.is_inner || tiers == 1)
+        own = {rows(task) * tier / tiers, rows(task) * (tier + 1) / tiers};
+      for (const Link& reader : tensor.readers) {
+        if (reader.task <= task || done_[reader.task] == ends_[reader.task]) continue;
+        const Rows read = buffer_rows(reader, {done_[reader.task], ends_[reader.task]});
+        own = {std::min(own.first, read.first - output.first_row),
+               std::max(own.end, read.end - output.first_row)};
+      }
+      ends_[task] = std::min(own.end, rows(task));
+      done_[task] = std::clamp<int64_t>(own.first, 0, ends_[task]);
+    }
+  }
+
   std::optional<size_t> hindmost() const {
     std::optional<size_t> found;
     for (size_t task = done_.size(); task-- > 0;) {
       if (cascade_.tensors_[cascade_.members_[task].output.tensor].is_inner ||
-          done_[task] == rows(task)) {
+          done_[task] == ends_[task]) {
         continue;
       }
       if (!found || done_[task] * rows(*found) < done_[*found] * rows(task)) found = task;
@@ -223,7 +246,7 @@ class Cascade::Run {
         const int64_t needed = buffer_rows(input, next).end;
         for (const Link& writer : cascade_.tensors_[input.tensor].writers) {
           if (writer.task < task)
-            pull(writer.task, std::min(needed - writer.first_row, rows(writer.task)));
+            pull(writer.task, std::min(needed - writer.first_row, ends_[writer.task]));
         }
       }
       make_room(member.output, next);
@@ -240,12 +263,12 @@ class Cascade::Run {
         std::max(top_[output.tensor], output.first_row + next.end);
     int64_t bottom = top;
     for (const Link& writer : tensor.writers) {
-      if (done_[writer.task] < rows(writer.task))
+      if (done_[writer.task] < ends_[writer.task])
         bottom = std::min(bottom, writer.first_row + done_[writer.task]);
     }
     for (const Link& reader : tensor.readers) {
       const int64_t row = done_[reader.task];
-      if (row < rows(reader.task))
+      if (row < ends_[reader.task])
         bottom = std::min(bottom, buffer_rows(reader, {row, row + 1}).first);
     }
     rolling_rows_[output.tensor] = std::max(rolling_rows_[output.tensor], top - bottom);
@@ -253,12 +276,15 @@ class Cascade::Run {
 
   const Cascade& cascade_;
   int64_t height_;
-  std::vector<int64_t> done_;  ///< Rows, by task.
-  std::vector<int64_t> top_;   ///< These two lists are by tensor.
+  std::vector<int64_t> done_;  ///< These two lists hold rows, by task.
+  std::vector<int64_t> ends_;
+  std::vector<int64_t> top_;  ///< These two lists are by tensor.
   std::vector<int64_t> rolling_rows_;
   Interleaving result_;
 };
 
-Interleaving Cascade::interleave(int64_t height) const { return Run(*this, height).finish(); }
+Interleaving Cascade::interleave(int64_t height, int64_t tiers) const {
+  return Run(*this, height).finish(tiers);
+}
 
 }  // namespace tg::compiler

@@ -41,8 +41,16 @@ struct Stripe {
 
 struct Interleaving {
   std::vector<Stripe> stripes;  ///< In the order in which they run.
+  /// The index after the last stripe of each tier.
+  std::vector<size_t> tier_ends;
   /// For the buffers that only the group touches.
   std::map<BufferId, int64_t> rolling_rows;
+
+  std::span<const Stripe> tier(size_t index) const {
+    return std::span(stripes)
+        .first(tier_ends[index])
+        .subspan(index == 0 ? 0 : tier_ends[index - 1]);
+  }
 };
 
 /// Tasks that can run in stripes together.
@@ -55,8 +63,10 @@ class Cascade {
 
   /// Whether the first task feeds another, and another the last.
   bool is_connected() const;
-  /// In stripes of at most `height` rows, each as late as possible.
-  Interleaving interleave(int64_t height) const;
+  /// In stripes of at most `height` rows, each as late as possible. The results are cut into
+  /// `tiers` runs of rows, each of which starts with empty rolling buffers, and so computes the
+  /// rows again that it shares with the one before.
+  Interleaving interleave(int64_t height, int64_t tiers = 1) const;
 
  private:
   class Run;
