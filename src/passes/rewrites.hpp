@@ -15,11 +15,17 @@ std::optional<Patch> share_equal_node(const View& view, const Node& node);
 /// Removes a node whose output equals its input.
 std::optional<Patch> remove_identity(const View& view, const Node& node);
 std::optional<Patch> merge_reshapes(const View& view, const Node& node);
-/// Bypasses a Cast that only attaches or drops a scale, before another Cast.
+/// Bypasses a Cast that only attaches or drops a scale, before another Cast; and one that only
+/// widens quantised numbers, before a Convert.
 std::optional<Patch> merge_casts(const View& view, const Node& node);
 /// Attaches a scale before the nodes that only select integers whose scale was dropped, so that
 /// the two Casts meet.
 std::optional<Patch> hoist_cast(const View& view, const Node& node);
+
+// dilation.cpp
+
+/// Space to batch, a convolution, and batch to space become one dilated convolution.
+std::optional<Patch> recognise_dilation(const View& view, const Node& node);
 
 // fusion.cpp
 

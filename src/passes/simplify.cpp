@@ -15,7 +15,9 @@ Pass with_cleanup(std::string_view name, std::initializer_list<Rewrite> own) {
 
 std::span<const Pass> simplifying_passes() {
   static const Pass kPasses[] = {
-      // First, while formulas still have the form in which they were exported.
+      // Before any cleanup, which would merge or drop parts of the pattern.
+      {"recognise dilations", {TG_REWRITE(recognise_dilation)}},
+      // Early, while formulas still have the form in which they were exported.
       with_cleanup("recognise", {TG_REWRITE(recognise_activation), TG_REWRITE(recognise_layer_norm),
                                  TG_REWRITE(fold_into_layer_norm), TG_REWRITE(constant_mask_as_sum),
                                  TG_REWRITE(recognise_attention)}),

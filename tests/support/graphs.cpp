@@ -160,9 +160,29 @@ class RandomGraph {
   }
   ValueId space_to_depth(ValueId x) {
     const Shape in = shape(x);
-    if (in[2] % 2 != 0) return shuffle(x);
+    if (in[2] % 2 != 0) return in[2] == 1 && in[3] % 2 == 1 ? batched_conv(x) : shuffle(x);
     const ValueId rows = reshape(x, {in[0], in[1], in[2] / 2, 2, in[3]});
     return reshape(transpose(rows, {0, 3, 1, 2, 4}), {in[0], 2 * in[1], in[2] / 2, in[3]});
+  }
+
+  /// A convolution of one row with a dilation of 2, as TensorFlow spells it. The width is odd.
+  ValueId batched_conv(ValueId x) {
+    const Shape in = shape(x);
+    const int64_t batch = in[0];
+    const int64_t depth = in[1];
+    const int64_t half = (in[3] + 1) / 2;
+    Pad zeros;
+    zeros.before = {0, 1, 0};
+    zeros.after = {0, 2, 0};
+    x = add(zeros, {reshape(x, {batch, in[3], depth})});
+    x = transpose(reshape(x, {batch, half + 1, 2, depth}), {2, 0, 1, 3});
+    x = add(Conv{}, {reshape(x, {2 * batch, 1, half + 1, depth}), constant({depth, 1, 2, depth})});
+    x = transpose(reshape(x, {2, batch, half, depth}), {1, 2, 0, 3});
+    Slice crop;
+    crop.start = {0, 0, 0};
+    crop.size = {batch, in[3], depth};
+    crop.step = {1, 1, 1};
+    return reshape(add(crop, {reshape(x, {batch, 2 * half, depth})}), in);
   }
 
   ValueId conv(ValueId x) { return conv_to(x, below(2) ? shape(x)[1] : 1 + below(3)); }
