@@ -60,6 +60,12 @@ bool only_selects(const Node& node) {
          (pool && pool->kind == Pool::Kind::Max && pool->bounds.is_open());
 }
 
+/// Whether a Cast between these types only widens quantised numbers.
+bool keeps_real_numbers(const TensorType& from, const TensorType& to) {
+  return from.quant && from.quant == to.quant && lowest(to.dtype) <= lowest(from.dtype) &&
+         highest(to.dtype) >= highest(from.dtype);
+}
+
 }  // namespace
 
 std::optional<Patch> remove_dead_node(const View& view, const Node& node) {
@@ -137,10 +143,13 @@ std::optional<Patch> merge_reshapes(const View& view, const Node& node) {
 }
 
 std::optional<Patch> merge_casts(const View& view, const Node& node) {
-  const Node* first = node.as<Cast>() ? view.producer_of_kind<Cast>(node.inputs[0]) : nullptr;
-  if (!first || view.type(first->inputs[0]).dtype != view.type(node.inputs[0]).dtype) {
-    return std::nullopt;
-  }
+  const bool converts = node.as<Convert>();
+  const Node* first =
+      converts || node.as<Cast>() ? view.producer_of_kind<Cast>(node.inputs[0]) : nullptr;
+  if (!first) return std::nullopt;
+  const TensorType& from = view.type(first->inputs[0]);
+  const TensorType& to = view.type(node.inputs[0]);
+  if (converts ? !keeps_real_numbers(from, to) : from.dtype != to.dtype) return std::nullopt;
   return Patch(view, node).yield(*node.op, first->inputs);
 }
 

@@ -219,6 +219,19 @@ TEST(Simplify, GivesTwoEqualOutputsOneComputationAndACopy) {
             "Reshape Reshape");
 }
 
+TEST(Simplify, ConvertsWithoutACastThatOnlyWidens) {
+  const auto through = [](const std::string& type) {
+    return operator_names(simplified(R"(
+      input %x: int8[2] scale=[0.5] zero_point=[3]
+      %cast: )" + type + R"( = Cast(%x)
+      %y: int16[2] scale=[0.01] zero_point=[0] = Convert(%cast)
+      output %y)"));
+  };
+  EXPECT_EQ(through("int32[2] scale=[0.5] zero_point=[3]"), "Convert");
+  EXPECT_EQ(through("int32[2] scale=[0.25] zero_point=[3]"), "Cast Convert");
+  EXPECT_EQ(through("uint8[2] scale=[0.5] zero_point=[3]"), "Cast Convert");
+}
+
 TEST(Simplify, MergesTheCastsBetweenQuantiseAndDequantise) {
   EXPECT_EQ(operator_names(simplified(R"(
     input %x: float32[2]
