@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "formats/onnx/writer.hpp"
+#include "graph/ops/cast.hpp"
+#include "graph/ops/compare.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/convert.hpp"
@@ -77,6 +79,20 @@ std::optional<Patch> compute_in_float(const View& view, const Node& node) {
   return patch.yield(Convert(), {patch.add_node(*node.op, operands)});
 }
 
+/// ONNX has no 8-bit indices, and ONNX Runtime compares no 8-bit integers.
+std::optional<Patch> widen_plain_bytes(const View& view, const Node& node) {
+  if (!node.as<Compare>() && !node.as<Gather>()) return std::nullopt;
+  Patch patch(view, node);
+  std::vector<ValueId> operands = node.inputs;
+  for (ValueId& id : std::span(operands).subspan(node.as<Gather>() ? 1 : 0)) {
+    const TensorType& type = view.type(id);
+    if (!type.quant && (type.dtype == DType::I8 || type.dtype == DType::U8))
+      id = patch.add_node(Cast(), {id}, TensorType{DType::I32, type.shape});
+  }
+  if (operands == node.inputs) return std::nullopt;
+  return patch.yield(*node.op, operands);
+}
+
 std::optional<Patch> put_channels_first(const View& view, const Node& node) {
   if (!node.traits().is_spatial || node.as<Hybrid>()) return std::nullopt;
   Patch patch(view, node);
@@ -118,7 +134,8 @@ void to_onnx_form(Graph& graph) {
   const Pass passes[] = {
       with_cleanup("spell out for ONNX",
                    {TG_REWRITE(flatten_quantised_rows), TG_REWRITE(compute_in_float),
-                    TG_REWRITE(attention_from_products), TG_REWRITE(fully_connected_as_matmul)}),
+                    TG_REWRITE(widen_plain_bytes), TG_REWRITE(attention_from_products),
+                    TG_REWRITE(fully_connected_as_matmul)}),
       with_cleanup("put channels first",
                    {TG_REWRITE(put_channels_first), TG_REWRITE(sink_transpose),
                     TG_REWRITE(fold_transpose_into_weights)}),

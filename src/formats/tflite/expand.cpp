@@ -109,8 +109,8 @@ class Expansion {
     const bool is_rewritten =
         !node_.op->obstacle(in_, out_) &&
         rewrite_as<ops::Binary, ops::Clamp, ops::Concat, ops::Conv, ops::ConvTranspose,
-                   ops::Convert, ops::FullyConnected, ops::Pad, ops::Pool, ops::Softmax, ops::TopK,
-                   ops::Unary>();
+                   ops::Convert, ops::FullyConnected, ops::Gather, ops::Pad, ops::Pool,
+                   ops::Softmax, ops::TopK, ops::Unary>();
     if (is_rewritten) return;
     if (!node_.as<ops::Scratch>()) to_operator(graph_, node_);
     nodes_.push_back(node_);
@@ -458,12 +458,28 @@ class Expansion {
         Tensor::from_ints(in_[0].with_shape({count}), ops::progression(count, least, 1));
     const Tensor table = Tensor::zeros(out_[0].with_shape({count}));
     op.evaluate({&all, 1}, {&table, 1});
+    return finish_with_table(table, x());
+  }
+
+  /// The table has an entry for each stored number of `source`, from the lowest.
+  bool finish_with_table(const Tensor& table, ValueId source) {
+    const int64_t least = lowest(graph_.type(source).dtype);
     const TensorType index{DType::I32};
-    ValueId indices = add(ops::Cast{}, {x()}, index);
+    ValueId indices = add(ops::Cast{}, {source}, index);
     if (least != 0)
       indices = add(binary(BinaryKind::Add), {indices, scalar(static_cast<double>(-least), index)},
                     index);
     return finish(gather(0), {constant(table), indices});
+  }
+
+  /// GATHER takes no 8-bit indices, and none that count from the end.
+  bool rewrite(const ops::Gather&) {
+    const Value& table = graph_.values[x()];
+    if (byte_width(in_[1].dtype) != 1 || !table.is_constant() || in_[0].shape != Shape{256})
+      return false;
+    Bytes entries = *table.data;
+    std::ranges::rotate(entries, entries.begin() - lowest(in_[1].dtype) * byte_width(in_[0].dtype));
+    return finish_with_table(Tensor::from_bytes(in_[0], std::move(entries)), node_.inputs[1]);
   }
 
   bool rewrite(const ops::Softmax& op) {

@@ -384,8 +384,8 @@ class Reader final : public Surroundings {
       if (!import_custom(importer, identity.custom_name)) unsupported("it is a custom operator");
     } else if (!import_arithmetic(importer) && !import_movement(importer) &&
                !import_indexing(importer) && !import_logic(importer) &&
-               !import_recurrent(importer) && !import_control(importer) &&
-               !import_constant_scatter(importer)) {
+               !import_comparison(importer) && !import_recurrent(importer) &&
+               !import_control(importer) && !import_constant_scatter(importer)) {
       if (source_.keeps_builtins && is_selection(identity.code))
         unsupported("the NPU has no such operator, and the file keeps it as it is");
       if (!import_selection(importer)) unsupported("Tensorglass has no such operator");

@@ -142,6 +142,7 @@ bool import_arithmetic(Importer& in);
 bool import_movement(Importer& in);
 bool import_indexing(Importer& in);
 bool import_logic(Importer& in);
+bool import_comparison(Importer& in);
 bool import_recurrent(Importer& in);
 bool import_control(Importer& in);
 /// A quantised SCATTER_ND that adds nothing up only moves rows, which an NPU can do.

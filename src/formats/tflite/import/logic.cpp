@@ -1,4 +1,4 @@
-// Comparisons, selection, ranking, look-ups, and the operators that are a few of ours in a row.
+// Selection, ranking, look-ups, and the operators that are a few of ours in a row.
 
 #include "formats/tflite/builtins.hpp"
 #include "formats/tflite/import/importer.hpp"
@@ -44,26 +44,6 @@ ValueId summand(Importer& in, size_t index) {
 void finish_sum(Importer& in, const Op& last, const std::vector<ValueId>& operands) {
   if (!in.input_type(0).quant) return in.finish(last, operands);
   in.finish(ops::Convert{}, {in.add(last, operands)});
-}
-
-/// TFLite compares quantised numbers after it has rounded them to 1/256, which a table reproduces.
-ValueId comparable(Importer& in, ValueId x) {
-  const TensorType type = in.type(x);
-  if (!ops::is_quantised(type)) return x;
-  if (type.dtype == DType::I16 || type.quant->scale() >= 1)
-    unsupported("it compares int16, or numbers whose scale is 1 or more");
-  const int64_t least = lowest(type.dtype);
-  const Scale scale = to_scale(type.quant->scale());
-  std::vector<int64_t> table =
-      ops::progression<std::vector<int64_t>>(256, least - type.quant->zero_point(), 1);
-  for (int64_t& entry : table) entry = rescale(entry * 256, scale, Rounding::Double);
-  const ValueId places = in.binary(Binary::Kind::Sub, in.add(ops::Cast{}, {x}, {DType::I32}),
-                                   in.scalar(static_cast<double>(least), DType::I32));
-  // TFLite Micro gathers floats but no int32, and floats hold these exactly.
-  return in.add(
-      ops::Gather{},
-      {in.constant(Tensor::from_floats({256}, std::vector<float>(table.begin(), table.end()))),
-       places});
 }
 
 void logical_not(Importer& in) {
@@ -234,11 +214,6 @@ ValueId row_numbers(Importer& in, ValueId coordinates, const Shape& shape) {
 }
 
 bool import_logic(Importer& in) {
-  if (const auto kind = kind_of(kCompareCodes, in.code())) {
-    in.finish(of_kind<ops::Compare>(*kind),
-              {comparable(in, in.input(0)), comparable(in, in.input(1))});
-    return true;
-  }
   const auto function = kind_of(kLogicImports, in.code());
   if (function) (*function)(in);
   return function.has_value();
