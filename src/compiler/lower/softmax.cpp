@@ -32,7 +32,7 @@ View leading_zeros(Emitter& e, const View& in) {
   return zeros;
 }
 
-/// 1 / (2 * half) in Q0.31, for `half` from 0.5 to 1 in Q0.31, by Newton's method in Q2.29.
+/// 1 / (2 * half) in Q1.30, for `half` from 0.5 to 1 in Q0.31, by Newton's method in Q2.29.
 View reciprocal_of_double(Emitter& e, const View& half) {
   constexpr int kIterations = 3;
   View estimate = e.wide(Add, e.wide(Mul, half, kGuessSlope, kHighHalf), kGuessOffset);
@@ -40,16 +40,29 @@ View reciprocal_of_double(Emitter& e, const View& half) {
     const View error = e.wide(Sub, e.number(kOne), e.wide(Mul, half, estimate, kHighHalf));
     estimate = e.wide(Add, estimate, e.wide(Mul, e.wide(Mul, estimate, error, kHighHalf), 4));
   }
-  // Doubling must saturate where the estimate is 2^30, its largest; what an overflow does is
-  // unknown.
-  const View is_largest = e.wide(ShiftRight, estimate, 31, kHalfUp);
-  return e.wide(Add, e.wide(Sub, estimate, is_largest), estimate);
+  return estimate;
+}
+
+/// The operator doubles a reciprocal into Q0.31, where 1 saturates. Each exponential above a half
+/// then gives a product that is less by one, which shows only if `least_shift` rounds it at a tie.
+bool shows_saturation(const ops::ExpTable& table, int64_t least_shift) {
+  return std::ranges::any_of(table, [&](int64_t entry) {
+    return entry > 2 * kOne && entry % (int64_t{1} << (least_shift - 1)) == 0;
+  });
+}
+
+/// The products in Q0.31, as the operator has them wherever that can show.
+View times_reciprocals(Emitter& e, const View& exps, const View& reciprocals, bool saturates) {
+  if (!saturates) return e.wide(Mul, exps, reciprocals, Finish::scaled({1, 30}));
+  // What an overflow does is unknown.
+  const View is_one = e.wide(ShiftRight, reciprocals, 31, kHalfUp);
+  return e.wide(Mul, exps, e.wide(Add, e.wide(Sub, reciprocals, is_one), reciprocals), kHighHalf);
 }
 
 void softmax8(Emitter& e, float beta, const View& in, const View& out) {
   constexpr int kSumIntegerBits = 12;
   const int64_t most_shift = kSumIntegerBits + 31 - 8 * byte_width(out.type);
-  e.load_numbers({kSumIntegerBits, 1, kGuessSlope, kGuessOffset, kOne, 4, 31, most_shift});
+  e.load_numbers({kSumIntegerBits, 1, kGuessSlope, kGuessOffset, kOne, 4, most_shift});
   const ops::ExpTable table = ops::softmax_exp_table(beta, e.input_type());
   const Tensor entries =
       Tensor::from_ints({DType::I32, {std::ssize(table)}}, Shape(table.begin(), table.end()));
@@ -62,7 +75,8 @@ void softmax8(Emitter& e, float beta, const View& in, const View& out) {
   const View zeros = leading_zeros(e, sums);
   const View reciprocals = reciprocal_of_double(e, e.wide(ShiftLeft, sums, e.wide(Sub, zeros, 1)));
   const View shifts = e.wide(Sub, e.number(most_shift), zeros);
-  const View fractions = e.wide(Mul, exps, reciprocals, kHighHalf);
+  const View fractions = times_reciprocals(e, exps, reciprocals,
+                                           shows_saturation(table, most_shift - kSumIntegerBits));
   if (out.type != DType::I16) return e.binary(ShiftRight, fractions, shifts, out, kHalfUp);
   e.binary(Add, e.wide(ShiftRight, fractions, shifts, kHalfUp), e.number(out.zero_point),
            out.raw());
