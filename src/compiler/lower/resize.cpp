@@ -65,6 +65,8 @@ class LinearAxis {
   /// The source of each position of the padded input; empty if there is no padding.
   const Shape& padded() const { return padded_; }
   int64_t phases() const { return factor_; }
+  /// Whether outputs lie on the inputs, and half way between them.
+  bool has_midpoints() const { return factor_ == 2 && !centred_; }
   /// The same positions, for an NPU that resizes by itself.
   Resampling resampling() const {
     return centred_ ? Resampling{2 * factor_, 2, 1 - factor_} : Resampling{factor_};
@@ -89,11 +91,23 @@ class LinearAxis {
   Shape padded_;
 };
 
-void linear(Emitter& e, const ops::Resize& resize, const View& in, const View& out) {
-  const LinearAxis down(resize, in.shape[0], out.shape[0]);
-  const LinearAxis across(resize, in.shape[1], out.shape[1]);
-  if (down.phases() == 1 && across.phases() == 1)
-    return pick(e, in, {down.padded(), across.padded()}, out);
+/// For axes that have midpoints. A window that ends in the padding averages the edge alone.
+void average_doubled(Emitter& e, const View& in, const View& out) {
+  e.method = "as an average over its doubled input";
+  Matrix matrix;
+  matrix.kind = Matrix::Kind::Average;
+  matrix.upscale = Matrix::Upscale::Nearest;
+  matrix.y = {.taps = 2, .pad_after = out.shape[0] + 1 - 2 * in.shape[0]};
+  matrix.x = {.taps = 2, .pad_after = out.shape[1] + 1 - 2 * in.shape[1]};
+  matrix.input = in.map();
+  matrix.output = out.map();
+  Finish finish = kHalfUp;
+  sum_unless_padded(matrix, finish.stage);
+  e.emit(std::move(matrix), finish);
+}
+
+void linear_by_phases(Emitter& e, const LinearAxis& down, const LinearAxis& across, const View& in,
+                      const View& out) {
   e.method = "as a depthwise convolution for each output phase";
   Shape shape = in.shape;
   if (!down.padded().empty()) shape[0] = std::ssize(down.padded());
@@ -122,13 +136,26 @@ void linear(Emitter& e, const ops::Resize& resize, const View& in, const View& o
   }
 }
 
+void linear(Emitter& e, const ops::Resize& resize, const View& in, const View& out) {
+  const LinearAxis down(resize, in.shape[0], out.shape[0]);
+  const LinearAxis across(resize, in.shape[1], out.shape[1]);
+  if (down.phases() == 1 && across.phases() == 1)
+    return pick(e, in, {down.padded(), across.padded()}, out);
+  const auto by_phases = [&] { linear_by_phases(e, down, across, in, out); };
+  if (e.lowerer.abilities.resizes || is_float(in.type) || !down.has_midpoints() ||
+      !across.has_midpoints())
+    return by_phases();
+  e.cheapest({by_phases, [&] { average_doubled(e, in, out); }});
+}
+
 /// Finds a ratio and an offset with which an NPU's nearest inputs are those of the operator.
 std::optional<Resampling> nearest_resampling(const ops::Resize& resize, int64_t inputs,
                                              int64_t outputs) {
   constexpr int64_t kMostNumerator = 2048;
   constexpr int64_t kMostStep = 16;
   const Shape indices = nearest_indices(resize, inputs, outputs);
-  if (indices.empty() || inputs == 1) return Resampling{};
+  if (indices.empty()) return Resampling{};
+  if (inputs == 1) return Resampling{std::min(outputs, kMostNumerator)};
   const int64_t ends = resize.grid == ops::Resize::Grid::AlignCorners && outputs > 1 ? 1 : 0;
   const int64_t common = std::gcd(inputs - ends, outputs - ends);
   Resampling axis{2 * (outputs - ends) / common, 2 * (inputs - ends) / common};
@@ -156,7 +183,7 @@ std::optional<Matrix> as_one_kernel(const ops::Resize& resize, const View& in, c
   matrix.input = in.map();
   matrix.output = out.map();
   matrix.stage = Finish::scaled({}, Rounding::HalfAway).stage;
-  if (resize.mode == ops::Resize::Mode::Nearest) {
+  if (resize.mode == ops::Resize::Mode::Nearest || in.shape[0] * in.shape[1] == 1) {
     const auto rows = nearest_resampling(resize, in.shape[0], out.shape[0]);
     const auto columns = nearest_resampling(resize, in.shape[1], out.shape[1]);
     if (!rows || !columns) return std::nullopt;
