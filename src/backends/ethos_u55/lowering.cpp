@@ -8,7 +8,7 @@ namespace {
 
 class IntegerLowerer final : public compiler::Lowerer {
  public:
-  explicit IntegerLowerer(const Npu& npu) : npu_(npu) {}
+  explicit IntegerLowerer(const Npu& npu) : npu_(npu) { abilities.slopes = Slopes::Negative; }
 
   void lower(compiler::Emitter& emitter) const override { lower_to_integer_kernels(emitter); }
 

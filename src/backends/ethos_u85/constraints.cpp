@@ -30,7 +30,8 @@ Violation short_arg_max(const NodeOnNpu& s) {
 /// Indices that are known only at run time take a transfer for each position before their axis.
 Violation few_transfers(const NodeOnNpu& s) {
   const auto* gather = s.node.as<ops::Gather>();
-  if (gather && s.input(1).is_constant()) return std::nullopt;
+  if (gather && (s.input(1).is_constant() || compiler::is_table_lookup(s.graph, s.node)))
+    return std::nullopt;
   const Shape& shape = s.in().shape;
   const int64_t outer = element_count({shape.begin(), shape.begin() + (gather ? gather->axis : 0)});
   const TensorType& indices = s.input(1).type;
@@ -77,16 +78,18 @@ Constraints make_constraints() {
                        "linear resizing must enlarge by a power of two, up to 128",
                        "start from the float model, or use nearest-neighbour resizing",
                        [](const NodeOnNpu& s) { return compiler::exact_resize(s, 128); }});
+  compiler::add_logic(all);
   all.operators.push_back("Scatter");
   all.rules.push_back({{"Scatter"},
                        "a scatter must replace rows, and have some",
                        "cut the model before it with --outputs",
                        replaces_rows});
-  all.rules.push_back({{"Gather", "Scatter"},
-                       "indices that are not constant must be at most 65535 of int32 or int64, "
-                       "with 256 positions before their axis",
-                       "freeze them before the export, or split the layer",
-                       few_transfers});
+  all.rules.push_back(
+      {{"Gather", "Scatter"},
+       "indices that are not constant must be at most 65535 of int32 or int64, "
+       "with 256 positions before their axis; or have 8 bits, for a constant of 256 such numbers",
+       "freeze them before the export, or split the layer",
+       few_transfers});
   all.rules.push_back({{"ArgMax"},
                        "an arg-max may be over 32768 elements, with {extent} after its axis",
                        "cut the model before it with --outputs",

@@ -20,6 +20,8 @@ class ChainingLowerer final : public compiler::Lowerer {
     abilities.indexes_transfers = true;
     abilities.resizes = true;
     abilities.has_arg_max = true;
+    abilities.pools_minima = true;
+    abilities.slopes = Slopes::Both;
     abilities.has_built_in_sigmoid = false;
     abilities.most_int16_multiplier = INT16_MAX;
     abilities.most_links = kMostLinks;

@@ -161,24 +161,16 @@ Violation known_binary(const NodeOnNpu& s) {
 
 Violation known_reduction(const NodeOnNpu& s) {
   const auto& reduce = *s.node.as<ops::Reduce>();
-  if (reduce.kind == ops::Reduce::Kind::Min) return "a minimum";
   if (reduce.kind == ops::Reduce::Kind::Product) return "a product";
   const Shape& shape = s.in().shape;
-  int64_t parts[3] = {1, 1, 1};  // Kept, reduced, kept.
-  int part = 0;
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 1) continue;
-    const bool reduced =
-        std::find(reduce.axes.begin(), reduce.axes.end(), axis) != reduce.axes.end();
-    if (reduced != (part == 1) && ++part == 3) break;
-    parts[part] *= shape[axis];
-  }
-  const int64_t most = reduce.kind == ops::Reduce::Kind::Max || byte_width(s.in().dtype) > 1
+  const Shape parts = reduction_parts(shape, reduce.axes);
+  const int64_t most = s.node.traits().selects_stored_numbers || byte_width(s.in().dtype) > 1
                            ? std::min(s.limits.extent, s.limits.kernel_area)
                            : int64_t{1} << 23;
-  return unless(
-      part < 3 && parts[0] <= s.limits.extent && parts[1] <= most && parts[2] <= s.limits.extent,
-      "axes {} of {}", list_text(reduce.axes), list_text(shape));
+  const bool fits = parts.size() == 4 &&
+                    parts[0] * (parts[3] > 1 ? parts[2] : 1) <= s.limits.extent &&
+                    parts[1] * parts[3] <= most && parts[2] * parts[3] <= s.limits.extent;
+  return unless(fits, "axes {} of {}", list_text(reduce.axes), list_text(shape));
 }
 
 Violation integer_softmax(const NodeOnNpu& s) {
@@ -210,7 +202,78 @@ Violation short_last_axis(const NodeOnNpu& s) {
                 list_text(shape));
 }
 
+/// What an NPU makes of a zero divisor is not known.
+bool has_no_zero(const Value& value) {
+  return value.is_constant() && std::ranges::count(value.constant().ints(), 0) == 0;
+}
+
+/// Whether the node only compares, selects, casts, divides or moves stored numbers, in types for
+/// which that is lowered.
+bool is_logic(const NodeOnNpu& s) {
+  using enum DType;
+  using Kind = ops::Binary::Kind;
+  std::vector<TensorType> types = s.graph.types(s.node.inputs);
+  types.push_back(s.out());
+  const auto all_are = [&](std::initializer_list<DType> known) {
+    return std::ranges::all_of(
+        types, [&](const TensorType& type) { return std::ranges::count(known, type.dtype) > 0; });
+  };
+  if (const auto* binary = s.node.as<ops::Binary>()) {
+    const bool is_bitwise = binary->kind >= Kind::And && binary->kind <= Kind::Xor;
+    return binary->bounds.is_open() && !s.out().quant &&
+           (is_bitwise ? all_are({Bool})
+                       : binary->kind == Kind::Div && all_are({I32}) && has_no_zero(s.input(1)));
+  }
+  if (s.node.as<ops::Reduce>()) return s.node.traits().selects_stored_numbers && all_are({Bool});
+  static const OperatorNames kOthers = {"Cast",   "Compare", "Concat",   "Reshape",
+                                        "Select", "Slice",   "Transpose"};
+  return std::ranges::count(kOthers, s.node.op->name()) > 0 && all_are({Bool, I8, U8, I16, I32});
+}
+
+template <Violation (*kCheck)(const NodeOnNpu&)>
+Violation unless_logic(const NodeOnNpu& s) {
+  return is_logic(s) ? std::nullopt : kCheck(s);
+}
+
+Violation comparable_numbers(const NodeOnNpu& s) {
+  const TensorType& other = s.input(1).type;
+  return unless(s.in().same_encoding(other) && !(other.quant && other.quant->is_per_axis()),
+                "{} and {}", describe(s.in()), describe(other));
+}
+
 }  // namespace
+
+bool is_table_lookup(const Graph& graph, const Node& gather) {
+  const Value& table = graph.values[gather.inputs[0]];
+  const DType type = table.type.dtype;
+  return table.is_constant() && table.type.shape == Shape{256} &&
+         (type == DType::I8 || type == DType::U8) && graph.type(gather.inputs[1]).dtype == type &&
+         !graph.values[gather.inputs[1]].is_constant();
+}
+
+void add_logic(Constraints& all) {
+  all.operators.insert(all.operators.end(), {"Compare", "Select"});
+  for (Constraint& rule : all.rules) {
+    if (rule.check == narrow_integers) {
+      rule.sentence =
+          "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, "
+          "selections, casts and copies; bool for logic; and int32 for division by a constant";
+      rule.check = unless_logic<narrow_integers>;
+    } else if (rule.check == one_scale) {
+      rule.sentence = "each 8-bit or int16 tensor must have one scale, and int16 a zero point of 0";
+      rule.check = unless_logic<one_scale>;
+    } else if (rule.check == known_binary) {
+      rule.sentence = "quantised division and power need 8 bits and a constant scalar";
+      rule.check = unless_logic<known_binary>;
+    } else if (rule.check == one_type) {
+      std::erase(rule.operators, "Cast");
+    }
+  }
+  all.rules.push_back({{"Compare"},
+                       "both inputs must have one type and one scale",
+                       "give them the same quantisation",
+                       comparable_numbers});
+}
 
 Violation narrow_integers(const NodeOnNpu& s) {
   for (const TensorType& type : s.activations()) {
@@ -222,6 +285,17 @@ Violation narrow_integers(const NodeOnNpu& s) {
 
 Violation byte_inputs(const NodeOnNpu& s) {
   return unless(byte_width(s.in().dtype) == 1, "{}", describe(s.in()));
+}
+
+Shape reduction_parts(const Shape& shape, const std::vector<int64_t>& axes) {
+  Shape parts{1};
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] == 1) continue;
+    if ((std::ranges::count(axes, axis) > 0) != (parts.size() % 2 == 0)) parts.push_back(1);
+    parts.back() *= shape[axis];
+  }
+  parts.resize(std::max<size_t>(parts.size(), 4), 1);
+  return parts;
 }
 
 int64_t linear_resize_factor(int64_t inputs, int64_t outputs, bool align_corners) {
@@ -304,8 +378,9 @@ Constraints with_lowering_constraints(std::vector<Constraint> first,
        known_binary,
        Integers},
       {{"Reduce"},
-       "a reduction must be a mean, sum or maximum over adjacent axes, with at most {extent} "
-       "elements on each side, and but for 8-bit sums {kernel_area} within",
+       "a reduction must be a mean, sum, maximum or minimum over adjacent axes, and maybe the last "
+       "ones too, with at most {extent} elements on each side, and but for 8-bit sums "
+       "{kernel_area} within",
        "start from the float model, or reduce one axis at a time",
        known_reduction},
       {{"Softmax"},

@@ -12,8 +12,19 @@ inline OperatorNames weighted_operators() { return {"Conv", "ConvTranspose", "Fu
 Constraints with_lowering_constraints(std::vector<Constraint> first,
                                       const std::vector<Constraint>& last);
 
+/// Adds comparisons, selections, logic, casts and int32 copies to the result of that function. The
+/// NPU must have the elementwise kernels for them, and take int32 scalars.
+void add_logic(Constraints& all);
+
+/// Whether a Gather looks 8-bit numbers up in a constant that has an entry of their type for each.
+bool is_table_lookup(const Graph& graph, const Node& gather);
+
 Violation narrow_integers(const NodeOnNpu& s);
 Violation byte_inputs(const NodeOnNpu& s);
+
+/// A reduction's input with neighbouring axes joined: kept, reduced, kept, reduced, and so on. It
+/// has at least these four.
+Shape reduction_parts(const Shape& shape, const std::vector<int64_t>& axes);
 
 /// How many outputs linear resizing puts between two inputs along an axis, if that is a power of
 /// two; else 0.

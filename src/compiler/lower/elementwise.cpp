@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/sigmoid16.hpp"
+#include "compiler/lower/logic.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
@@ -32,10 +34,35 @@ bool is_larger_part(const View& x, Scale positive, const std::set<int64_t>& slop
   return true;
 }
 
+/// Emits two_slopes() as one LeakyRelu kernel, if the NPU has one that gives the same numbers.
+bool as_leaky_relu(Emitter& e, const View& x, Scale positive, int64_t slope, Scale negative,
+                   ops::IntRange range) {
+  using enum Lowerer::Slopes;
+  const View out = e.output();
+  const bool keeps_positives = positive == to_scale(1);
+  const Lowerer::Slopes slopes = e.lowerer.abilities.slopes;
+  if (slopes == None || (slopes == Negative && !keeps_positives) || slope <= 0 ||
+      x.type != DType::I16 || x.shape != out.shape)
+    return false;
+  const Scale product =
+      to_scale(std::ldexp(static_cast<double>(slope * negative.multiplier), -negative.shift));
+  for (int64_t value = INT16_MIN; value < 0; ++value) {
+    if (rescale(value, product, Rounding::Double) !=
+        rescale(value * slope, negative, Rounding::Double))
+      return false;
+  }
+  Vector like;
+  like.kind = LeakyRelu;
+  like.operands = {{.scale = keeps_positives ? Scale{} : positive}};
+  e.unary(like, x, out, Finish::scaled(product).within(range));
+  return true;
+}
+
 /// out = rescale(x, positive) where x >= 0, and rescale(x * slope, negative) elsewhere. `slopes`
 /// are the values of `slope`, less its zero point, if they are known.
 void two_slopes(Emitter& e, const View& x, Scale positive, const View& slope, Scale negative,
                 const std::set<int64_t>& slopes, ops::IntRange range) {
+  if (slopes.size() == 1 && as_leaky_relu(e, x, positive, *slopes.begin(), negative, range)) return;
   const View out = e.output();
   if (x.shape == out.shape && is_larger_part(x, positive, slopes, negative)) {
     e.method = "as the larger of two lines";
@@ -58,7 +85,12 @@ void two_slopes(Emitter& e, const View& x, Scale positive, const View& slope, Sc
 
 void squared_difference(Emitter& e, const ops::AddScales& scales, ops::IntRange range) {
   const auto scaled = [&](const View& x, Scale scale) {
-    const View lifted = e.wide(Mul, e.wide(Mul, x, 1), int64_t{1} << scales.left_shift);
+    // The operand with the larger step is only halved, which the lift can do.
+    const bool is_halved = scales.left_shift > 0 && scale == to_scale(0.5);
+    View lifted = e.temporary(DType::I32, x.shape);
+    const int lift = scales.left_shift - (is_halved ? 1 : 0);
+    e.copy(x, lifted, Finish::scaled({int64_t{1} << lift, 0}, Rounding::HalfUp));
+    if (is_halved) return lifted;
     View result = e.temporary(DType::I32, x.shape);
     e.rescale_wide(lifted, scale, result);
     return result;
@@ -111,6 +143,7 @@ void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
 void lower_binary(Emitter& e) {
   using Kind = ops::Binary::Kind;
   const auto& op = *e.node.as<ops::Binary>();
+  if (!e.output_type().quant) return lower_plain_binary(e);
   const std::vector<TensorType> types = e.graph.types(e.node.inputs);
   const ops::IntRange range = op.bounds.stored(e.output_type());
   switch (op.kind) {
@@ -149,9 +182,9 @@ void lower_unary(Emitter& e) {
   const auto& unary = *e.node.as<ops::Unary>();
   const TensorType& in = e.input_type();
   const TensorType& out = e.output_type();
-  TG_ASSERT(in.dtype == DType::I16);  // Others are tables.
   if (unary.kind == Kind::Abs)
     return e.unary(Abs, e.input(), e.output(), Finish::scaled(ops::clamp_scale(in, out)));
+  TG_ASSERT(in.dtype == DType::I16);  // Others are tables.
   if (unary.kind == Kind::LeakyRelu) {
     const ops::LeakyReluScales scales = ops::leaky_relu_scales(unary.alpha, in, out);
     const int64_t sign = unary.alpha < 0 ? -1 : 1;

@@ -191,8 +191,8 @@ void Emitter::for_each_kernel(const std::vector<View>& views,
 View Emitter::view(ValueId id) {
   if (const auto unmade = unmade_.find(id); unmade != unmade_.end()) return unmade->second;
   const TensorType& type = graph.type(id);
-  return View::dense(buffers_.of(graph, id), type.dtype, type.quant ? type.quant->zero_point() : 0,
-                     type.shape);
+  return View::dense(buffers_.of(graph, id), type.dtype == DType::Bool ? DType::I8 : type.dtype,
+                     type.quant ? type.quant->zero_point() : 0, type.shape);
 }
 
 void Emitter::alias_output() {
@@ -296,6 +296,12 @@ void Emitter::copy(const View& in, const View& out, Finish finish) {
   // Where nothing is rounded, the mode is the one that vendors' streams have there.
   if (finish.stage.scale == Scale{}) finish.stage.rounding = Rounding::HalfUp;
   const auto emit_box = [&](const FeatureMap& output, const View& input) {
+    if (input.type == DType::I32) {  // Pooling cannot copy it.
+      Vector sum;
+      sum.output = output;
+      sum.operands = {{input.map()}, operand(number(0).broadcast(input.shape), {}, true)};
+      return add({std::move(sum)}, Finish::scaled({}));
+    }
     Matrix matrix;
     matrix.kind = Matrix::Kind::Sum;
     matrix.output = output;
@@ -357,7 +363,8 @@ void Emitter::unary(const Vector& like, const View& in, const View& out, const F
   for_each_kernel({out, in}, [&](const std::vector<View>& boxes) {
     Vector vector = like;
     vector.output = boxes[0].map();
-    vector.operands = {{boxes[1].map()}};
+    vector.operands.resize(1);
+    vector.operands[0].map = boxes[1].map();
     add({std::move(vector)}, finish);
   });
 }

@@ -48,7 +48,9 @@ class Emitter {
   const TensorType& input_type(size_t index = 0) const { return graph.type(node.inputs[index]); }
   const TensorType& output_type() const { return graph.type(node.outputs[0]); }
   View input(size_t index = 0) { return view(node.inputs[index]); }
+  /// Bool is seen as int8.
   View view(ValueId id);
+  bool is_unmade(ValueId id) const { return unmade_.contains(id); }
   View output() { return view(node.outputs[0]); }
   /// Makes the output another name for the first input's bytes.
   void alias_output();
@@ -85,7 +87,7 @@ class Emitter {
               const Finish& finish = Finish::scaled({}), const OperandScales& scales = {});
   void unary(Vector::Kind kind, const View& in, const View& out,
              const Finish& finish = Finish::scaled({}));
-  /// This overload takes the kind and the parameters from `like`.
+  /// This overload takes the kind, the parameters and any operand's scale from `like`.
   void unary(const Vector& like, const View& in, const View& out,
              const Finish& finish = Finish::scaled({}));
   /// The one instruction that `vector` is.

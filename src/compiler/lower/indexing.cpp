@@ -2,6 +2,7 @@
 // constant, or by a DMA that follows it.
 #include <algorithm>
 
+#include "compiler/lower/constraints.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/gather.hpp"
 
@@ -44,6 +45,33 @@ std::vector<Run> fewest_runs(const Shape& indices) {
   return best;
 }
 
+/// Copies each box that has a run along every axis from `axis` on. No runs stand for a whole axis.
+void copy_runs(Emitter& e, const View& in, const std::vector<std::vector<Run>>& runs, size_t axis,
+               const View& out) {
+  if (axis == runs.size()) return e.copy(in, out);
+  if (runs[axis].empty()) return copy_runs(e, in, runs, axis + 1, out);
+  for (const Run& run : runs[axis]) {
+    copy_runs(e, in.slice(axis, run.first_input, run.count, run.input_step), runs, axis + 1,
+              out.slice(axis, run.first_output, run.count, run.output_step));
+  }
+}
+
+/// Takes fewer kernels than copy_runs(), but copies everything once for each axis that has runs.
+void copy_axis_by_axis(Emitter& e, View in, const std::vector<std::vector<Run>>& runs,
+                       const View& out) {
+  auto axes_left = std::ranges::count_if(runs, [](const auto& list) { return !list.empty(); });
+  for (size_t axis = 0; axis < runs.size(); ++axis) {
+    if (runs[axis].empty()) continue;
+    Shape shape = in.shape;
+    shape[axis] = out.shape[axis];
+    const View next = --axes_left == 0 ? out : e.temporary(in.type, shape);
+    std::vector<std::vector<Run>> own(axis + 1);
+    own[axis] = runs[axis];
+    copy_runs(e, in, own, 0, next);
+    in = next;
+  }
+}
+
 /// The node's constant indices into an axis of `extent`, counted from its start.
 Shape constant_indices(const Emitter& e, int64_t extent) {
   Shape indices = e.graph.values[e.node.inputs[1]].constant().ints();
@@ -79,28 +107,36 @@ void transfer_rows(Emitter& e, Matrix::Kind kind, const View& in, const View& ou
   e.method = "as an indexed transfer";
 }
 
+void look_up_indices(Emitter& e) {
+  const Value& table = e.graph.values[e.node.inputs[0]];
+  // Negative indices count from the end, but a kernel's table starts at the lowest index.
+  Bytes entries = *table.data;
+  std::ranges::rotate(entries, entries.begin() - lowest(table.type.dtype));
+  e.copy(e.input(1).raw(), e.output().raw(),
+         e.table(table.type.dtype, Tensor::from_bytes(table.type, std::move(entries))));
+}
+
 }  // namespace
 
-void pick(Emitter& e, View in, const std::vector<Shape>& indices, const View& out) {
-  auto axes_left = std::count_if(indices.begin(), indices.end(),
-                                 [](const Shape& list) { return !list.empty(); });
-  in = in.raw();
+void pick(Emitter& e, const View& in, const std::vector<Shape>& indices, const View& out) {
+  constexpr size_t kMostBoxes = 36;
   e.method = "as strided copies";
-  if (axes_left == 0) return e.copy(in, out.raw());
-  for (size_t axis = 0; axis < indices.size(); ++axis) {
-    if (indices[axis].empty()) continue;
-    Shape shape = in.shape;
-    shape[axis] = std::ssize(indices[axis]);
-    const View next = --axes_left == 0 ? out.raw() : e.temporary(in.type, shape);
-    for (const Run& run : fewest_runs(indices[axis])) {
-      e.copy(in.slice(axis, run.first_input, run.count, run.input_step),
-             next.slice(axis, run.first_output, run.count, run.output_step));
-    }
-    in = next;
+  std::vector<std::vector<Run>> runs;
+  size_t boxes = 1;
+  int axes = 0;
+  for (const Shape& list : indices) {
+    if (runs.emplace_back(fewest_runs(list)).empty()) continue;
+    boxes = std::min(boxes * runs.back().size(), kMostBoxes + 1);
+    ++axes;
   }
+  const auto at_once = [&] { copy_runs(e, in.raw(), runs, 0, out.raw()); };
+  const auto in_steps = [&] { copy_axis_by_axis(e, in.raw(), runs, out.raw()); };
+  if (axes < 2) return at_once();
+  boxes <= kMostBoxes ? e.cheapest({in_steps, at_once}) : in_steps();
 }
 
 void lower_gather(Emitter& e) {
+  if (is_table_lookup(e.graph, e.node)) return look_up_indices(e);
   const int64_t axis = e.node.as<ops::Gather>()->axis;
   const Shape& shape = e.input_type().shape;
   const int64_t outer = element_count({shape.begin(), shape.begin() + axis});

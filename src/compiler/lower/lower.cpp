@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "compiler/lower/logic.hpp"
 #include "compiler/lower/operators.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/binary.hpp"
@@ -22,13 +23,15 @@ void look_up(Emitter& e, const TableNode& table) {
   };
   // Plain arithmetic can be faster than a table that replaces nothing else.
   const auto* binary = e.node.as<ops::Binary>();
+  const auto* unary = e.node.as<ops::Unary>();
   const bool has_arithmetic =
       binary ? binary->kind != ops::Binary::Kind::Div && binary->kind != ops::Binary::Kind::Pow
-             : !e.node.as<ops::Unary>();
+             : !unary || unary->kind == ops::Unary::Kind::Abs;
   const bool is_alone = std::ranges::all_of(e.node.inputs, [&](ValueId id) {
     return id == table.source || e.graph.values[id].is_constant();
   });
-  has_arithmetic&& is_alone ? e.cheapest({by_table, [&] { e.lowerer.lower(e); }}) : by_table();
+  if (!has_arithmetic || !is_alone || !e.output_type().quant) return by_table();
+  e.cheapest({by_table, [&] { e.lowerer.lower(e); }});
 }
 
 /// Whether `node` only transposes the right operand of a product among `nodes`, which has to
@@ -49,8 +52,9 @@ void lower_to_integer_kernels(Emitter& emitter) {
   static const std::map<std::string_view, void (*)(Emitter&)> kLowerings = {
       {"ArgMax", lower_arg_max},
       {"Binary", lower_binary},
-      {"Cast", [](Emitter& e) { e.alias_output(); }},
+      {"Cast", lower_cast},
       {"Clamp", lower_clamp},
+      {"Compare", lower_compare},
       {"Concat", lower_concat},
       {"Conv", lower_conv},
       {"ConvTranspose", lower_conv_transpose},
@@ -65,6 +69,7 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Reshape", [](Emitter& e) { e.alias_output(); }},
       {"Resize", lower_resize},
       {"Scatter", lower_scatter},
+      {"Select", lower_select},
       {"Slice", lower_slice},
       {"Softmax", lower_softmax},
       {"Transpose", lower_transpose},
@@ -84,6 +89,8 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
     const Node& node = lowering.graph.nodes[index];
     Emitter e(lowering, node, unmade);
     e.input_is_from_outside = !own.contains(lowering.uses.producer[node.inputs[0]]);
+    if (gives_mask(lowering, e, own))
+      unmade[node.outputs[0]] = e.temporary(DType::I8, e.output_type().shape);
     const auto table = tables.find(index);
     if (is_left_to_product(lowering, node, nodes)) {
       unmade[node.outputs[0]] = e.input().transposed(node.as<ops::Transpose>()->order);

@@ -16,6 +16,9 @@ class Lowerer {
     OfOneTransposedFactor,  ///< The factor is one matrix, with an output channel in each row.
   };
 
+  /// The sides of zero that an int16 LeakyRelu kernel can scale.
+  enum class Slopes : uint8_t { None, Negative, Both };
+
   /// What the lowering and the scheduler may do with its kernels.
   struct Abilities {
     /// Blocks and traversals make no difference to how weights are encoded.
@@ -38,6 +41,8 @@ class Lowerer {
     bool indexes_transfers = false;   ///< Its DMA can gather and scatter rows.
     bool resizes = false;
     bool has_arg_max = false;
+    bool pools_minima = false;
+    Slopes slopes = Slopes::None;
     bool has_built_in_sigmoid = true;  ///< Otherwise int16 sigmoid and tanh read a table.
     /// The largest multiplier of a channel whose weights meet int16 inputs.
     int64_t most_int16_multiplier = UINT32_MAX;

@@ -94,7 +94,17 @@ void lower_pad(Emitter& e) {
     const double value = e.node.inputs.size() > 1
                              ? e.graph.values[e.node.inputs[1]].constant().doubles()[0]
                              : e.output().zero_point;
-    return pad_with(e, in, pad.before, value, e.output());
+    const View out = e.output();
+    const auto copy = [&] { pad_with(e, in, pad.before, value, out); };
+    // With more channels, the layer before had better write them in place.
+    const bool widens_narrow_pixels =
+        !in.shape.empty() && in.shape.back() < kBrickChannels / 2 && byte_width(in.type) == 1 &&
+        value == out.zero_point &&
+        std::equal(in.shape.begin(), in.shape.end() - 1, out.shape.begin());
+    if (!widens_narrow_pixels) return copy();
+    Shape sources(out.shape.back(), -1);
+    std::iota(sources.begin() + pad.before.back(), sources.end() - pad.after.back(), 0);
+    return pick_channels(e, in, sources, out, copy);
   }
   std::vector<Shape> indices(in.shape.size());
   for (size_t axis = 0; axis < indices.size(); ++axis) {

@@ -67,16 +67,18 @@ std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, in
 /// Real numbers as the Weights::values of a kernel of that 16-bit type.
 std::vector<int16_t> half_weights(std::span<const float> reals, DType type);
 
-/// Weights with which output i is element sources[i] of a window of `window` elements.
+/// Weights with which output i is element sources[i] of a window of `window` elements, or
+/// zero if that is negative.
 std::shared_ptr<const Weights> picking_weights(const Shape& sources, int64_t window);
 
 /// Copies `in` into `out` at `before`, and sets the rest of `out` to the stored number `value`.
 void pad_with(Emitter& e, const View& in, const Shape& before, double value, const View& out);
 
 /// out[..., i, ...] = in[..., indices[axis][i], ...] along every axis whose list is not empty.
-void pick(Emitter& e, View in, const std::vector<Shape>& indices, const View& out);
+void pick(Emitter& e, const View& in, const std::vector<Shape>& indices, const View& out);
 
 /// out[..., i] = in[..., sources[i]], both dense: by `copy`, or by a convolution if that is faster.
+/// A negative source gives the zero point of `out`.
 void pick_channels(Emitter& e, const View& in, const Shape& sources, const View& out,
                    const std::function<void()>& copy);
 

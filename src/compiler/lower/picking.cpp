@@ -15,14 +15,17 @@ constexpr int64_t kShortSide = 64;
 
 using Alternatives = std::vector<std::function<void()>>;
 
+bool can_convolve(const View& in) { return !is_float(in.type) && byte_width(in.type) <= 2; }
+
 /// out[..., i] is element sources[i] of a window of `rows` pixels, one above the other.
 void pick_from_window(Emitter& e, const View& in, int64_t rows, const Shape& sources,
                       const View& out) {
+  const int64_t zero_point = std::ranges::min(sources) < 0 ? out.zero_point : 0;
   convolve(e,
            {.y = {rows},
             .finish = Finish::scaled({}),
             .weights = picking_weights(sources, rows * in.shape[2])},
-           in.raw(), out.raw());
+           in.with_zero_point(zero_point), out.with_zero_point(zero_point));
   e.method = "as a convolution that picks channels";
 }
 
@@ -33,7 +36,7 @@ void add_matrix_transposes(Emitter& e, const View& in, const View& out,
   const int64_t rows = in.shape[1];
   const int64_t columns = in.shape[2];
   const auto suits = [&](int64_t short_side, int64_t long_side, int64_t group) {
-    return !is_float(in.type) && batch <= kShortSide && short_side <= kShortSide &&
+    return can_convolve(in) && batch <= kShortSide && short_side <= kShortSide &&
            long_side % group == 0 && long_side / group <= e.limits.extent;
   };
   for (const int64_t group : {4, 8, 16}) {
@@ -66,7 +69,7 @@ void add_channel_pick(Emitter& e, const View& in, const Shape& sources, const Vi
   const int64_t width = in.shape.size() > 1 ? in.shape.end()[-2] : 1;
   const int64_t height = element_count(in.shape) / channels / width;
   if (std::max(channels, std::ssize(sources)) > kMostPickedChannels ||
-      std::max(height, width) > e.limits.extent || is_float(in.type)) {
+      std::max(height, width) > e.limits.extent || !can_convolve(in)) {
     return;
   }
   alternatives.emplace_back([=, &e] {
@@ -81,7 +84,9 @@ std::shared_ptr<const Weights> picking_weights(const Shape& sources, int64_t win
   const int64_t count = std::ssize(sources);
   Weights ones{std::vector<int16_t>(count * window), std::vector<int64_t>(count),
                std::vector<Scale>(count)};
-  for (int64_t i = 0; i < count; ++i) ones.values[i * window + sources[i]] = 1;
+  for (int64_t i = 0; i < count; ++i) {
+    if (sources[i] >= 0) ones.values[i * window + sources[i]] = 1;
+  }
   return std::make_shared<const Weights>(std::move(ones));
 }
 

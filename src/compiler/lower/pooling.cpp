@@ -3,34 +3,9 @@
 #include "compiler/lower/operators.hpp"
 #include "compiler/schedule/forms.hpp"
 #include "graph/ops/pool.hpp"
-#include "graph/ops/reduce.hpp"
 
 namespace tg::compiler {
 namespace {
-
-/// The input as [kept, reduced, kept].
-Shape reduction_shape(const ops::Reduce& reduce, const Shape& shape) {
-  Shape parts{1, 1, 1};
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    const bool reduced =
-        std::find(reduce.axes.begin(), reduce.axes.end(), axis) != reduce.axes.end();
-    parts[reduced ? 1 : parts[1] == 1 ? 0 : 2] *= shape[axis];
-  }
-  return parts;
-}
-
-void sum_in_parts(Emitter& e, const View& in, int64_t taps, Scale scale, const View& out) {
-  const Sliding full = window_sum(1, taps, in.shape[2], {});
-  std::optional<View> total;
-  for (int64_t first = 0; first < in.shape[1]; first += taps) {
-    const int64_t count = std::min(taps, in.shape[1] - first);
-    const View part = e.temporary(DType::I32, out.shape);
-    slide(e, count == taps ? full : window_sum(1, count, in.shape[2], {}),
-          in.slice(1, first, count), part);
-    total = total ? e.wide(Vector::Kind::Add, *total, part) : part;
-  }
-  e.rescale_wide(*total, scale, out);
-}
 
 /// Long strides then take a kernel for each row and each column of the output, not for each pixel.
 /// An average must be of int8 and unpadded, and passes through int16 sums.
@@ -80,39 +55,6 @@ void lower_pool(Emitter& e) {
       alternatives.emplace_back([&] { pool_by_axes(e, sliding, in, out); });
     e.cheapest(alternatives);
   });
-}
-
-void lower_reduce(Emitter& e) {
-  const auto& reduce = *e.node.as<ops::Reduce>();
-  const Shape& shape = e.input_type().shape;
-  const Shape parts = reduction_shape(reduce, shape);
-  const int64_t count = parts[1];
-  const int64_t channels = parts[2];
-  const View in = e.input().reshaped(parts);
-  const View out = e.output().reshaped({parts[0], 1, channels});
-  if (reduce.kind == ops::Reduce::Kind::Max)
-    return slide(e, {Matrix::Kind::Max, {}, {count}}, in.raw(), out.raw());
-
-  const bool is_real = is_float(in.type);
-  const Scale scale =
-      is_real ? Scale{} : ops::reduce_scale(reduce, e.input_type(), e.output_type());
-  const auto window = [&](int64_t height, int64_t width) {
-    if (!is_real) return window_sum(height, width, channels, scale);
-    const bool is_mean = reduce.kind == ops::Reduce::Kind::Mean;
-    return Sliding{is_mean ? Matrix::Kind::Average : Matrix::Kind::Sum, {height}, {width}};
-  };
-  if (!is_real) e.method = "as a depthwise convolution of ones";
-  const int64_t most_taps = most_sum_taps(e.limits);
-  if (count > most_taps && !is_real) return sum_in_parts(e, in, most_taps, scale, out);
-  // A sum over a whole image keeps the rows apart, so that the image may stay NHCWB16.
-  if (shape.size() == 4 && shape == Shape{parts[0], shape[1], shape[2], channels} &&
-      (parts[0] == 1 || e.parts_images(shape)) && shape[1] <= e.limits.kernel_height) {
-    const Sliding sum = window(shape[1], shape[2]);
-    return e.for_each_image(parts[0], [&](int64_t image) {
-      slide(e, sum, e.input().at(image), out.slice(0, image, 1));
-    });
-  }
-  slide(e, window(1, count), in, out);
 }
 
 }  // namespace tg::compiler

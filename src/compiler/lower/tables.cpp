@@ -14,6 +14,15 @@ namespace {
 constexpr int64_t kEntries = 256;
 using Tables = std::map<int, TableNode>;
 
+/// The one number that a constant repeats, if it does.
+std::optional<Tensor> uniform_number(const Value& value) {
+  if (!value.is_constant() || value.data->empty() ||
+      (value.type.quant && value.type.quant->is_per_axis()) ||
+      std::ranges::adjacent_find(*value.data, std::not_equal_to()) != value.data->end())
+    return std::nullopt;
+  return Tensor::from_bytes(value.type.with_shape({1}), {value.data->front()});
+}
+
 /// Operands that are tables stand for their own source.
 std::optional<TableNode> as_table(const Graph& graph, const Uses& uses, const Node& node,
                                   const Tables& earlier) {
@@ -26,11 +35,12 @@ std::optional<TableNode> as_table(const Graph& graph, const Uses& uses, const No
   for (const ValueId id : node.inputs) {
     const Value& value = graph.values[id];
     if (value.type.dtype != output.dtype) return std::nullopt;
-    if (value.is_constant() && value.type.elements() == 1 &&
-        (has_variable || source || operands.size() + 1 < node.inputs.size())) {
-      operands.push_back({value.type.with_shape({1}), value.data});
+    if (const std::optional<Tensor> number = uniform_number(value);
+        number && (has_variable || source || operands.size() + 1 < node.inputs.size())) {
+      operands.push_back(*number);
       continue;
     }
+    if (value.type.elements() != output.elements()) return std::nullopt;
     const auto table = earlier.find(uses.producer[id]);
     const ValueId own = table == earlier.end() ? id : table->second.source;
     if (source.value_or(own) != own) return std::nullopt;
@@ -57,7 +67,8 @@ std::map<int, TableNode> find_tables(const Graph& graph, const Uses& uses,
     const Node& node = graph.nodes[index];
     const bool is_elementwise = node.as<ops::Unary>() || node.as<ops::Binary>() ||
                                 node.as<ops::Clamp>() || node.as<ops::Convert>();
-    if (!is_elementwise || byte_width(graph.type(node.outputs[0]).dtype) != 1) continue;
+    const DType type = graph.type(node.outputs[0]).dtype;
+    if (!is_elementwise || (type != DType::I8 && type != DType::U8)) continue;
     if (std::optional<TableNode> table = as_table(graph, uses, node, tables))
       tables.emplace(index, std::move(*table));
   }

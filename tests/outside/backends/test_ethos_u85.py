@@ -26,7 +26,7 @@ VELA_DIFFERS = re.compile(
     r".*bias32.*int16|matmul-broadcast|abs-rescaled|(sum|div|cast)-.*uint8|reduce_max-batch2"
     r"|strided_slice-new_axis|resize_nearest-asymmetric_odd|prelu-channels-uint8"
 )
-STAYS_ON_CPU = re.compile(r"reduce_min|dequantize|cast|div-|average_pool-10x4")
+STAYS_ON_CPU = re.compile(r"dequantize|div-|average_pool-10x4")
 # TFLite Micro has no kernel for some of these, and the NPU's would round differently.
 ODD_RESIZES = re.compile(r"resize_bilinear.*(x3|odd)")
 

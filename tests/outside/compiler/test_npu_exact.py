@@ -3,9 +3,10 @@
 import re
 
 import networks
+import numpy as np
 import pytest
 import tflite_layers as ops
-from plans import assert_proven
+from plans import assert_proven, kernels, network
 from tflite_builder import Builder, assert_same, operator_names, reference
 from tflite_cases import CASES
 
@@ -13,7 +14,7 @@ import cli
 
 QUANTISED = [name for name in CASES if name.endswith(("int8", "int16"))]
 STAYS_ON_CPU = re.compile(
-    r"matmul.*int16|arg_max-rows|reduce_min|dequantize|cast|div-|average_pool-10x4|resize_bilinear.*(x3|odd)"
+    r"matmul.*int16|arg_max-rows|dequantize|cast|div-|average_pool-10x4|resize_bilinear.*(x3|odd)"
 )
 
 
@@ -68,6 +69,45 @@ def test_past_one_instruction(name, dtype, save):
     builder = Builder(dtype, 1)
     case = builder.finish(LARGE[name](builder))
     assert compile_and_compare(case, save(case), cli.some_npu(name))["cpu_ops"] == 0
+
+
+def leaky_relu(alpha, same):
+    return lambda b: ops.unary(b, "LEAKY_RELU", same=same, options="LeakyRelu", alpha=alpha)
+
+
+def prelu_of_one_slope(b):
+    slopes = b.constant(np.full((1, 1, 5), 50, np.int8), (0.003, 0))
+    return b.add("PRELU", [b.input(ops.IMAGE), slopes], b.result())
+
+
+def doubling(size, **grid):
+    return lambda b: ops.resize(b, "RESIZE_BILINEAR", size, shape=(1, 8, 9, 32), **grid)
+
+
+def padded_colours(b):
+    return ops.move(b, "PAD", [[[0, 0], [0, 0], [0, 0], [2, 11]]], (1, 16, 16, 3))
+
+
+# By name: the layers, their type, the target, and a pattern that the only kernel has.
+ONE_KERNEL = {
+    "leaky_relu": (leaky_relu(0.1, True), "int16", "ethos-u55-128", "leaky_relu "),
+    "steep_leaky_relu": (leaky_relu(1.5, True), "int16", "ethos-u65-256", "leaky_relu "),
+    "rescaled_leaky_relu": (leaky_relu(0.3, False), "int16", "ethos-u85-256", "leaky_relu "),
+    "prelu_of_one_slope": (prelu_of_one_slope, "int8", "ethos-u55-128", "function=table"),
+    "abs": (lambda b: ops.unary(b, "ABS"), "int8", "ethos-u55-128", "abs "),
+    "doubling": (doubling([16, 18]), "int8", "ethos-u55-128", "upscale="),
+    "corners": (doubling([15, 17], alignCorners=True), "int16", "ethos-u55-128", "upscale="),
+    "padded_colours": (padded_colours, "int8", "ethos-u55-128", "conv "),
+}
+
+
+@pytest.mark.parametrize("name", ONE_KERNEL)
+def test_one_kernel_is_enough(name, save, tmp_path):
+    layers, dtype, target, pattern = ONE_KERNEL[name]
+    case = network(layers, dtype)
+    compile_and_compare(case, save(case), target)
+    [kernel] = kernels(tmp_path / "out/model.tflite")
+    assert pattern in kernel
 
 
 def test_what_the_npu_cannot_take_stays_in_the_file_with_its_reason(save, tmp_path):

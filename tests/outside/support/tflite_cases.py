@@ -198,14 +198,18 @@ REDUCTIONS = {
     "batch2": dict(axes=[1, 2], shape=(2, 4, 4, 9)),
     "all": dict(axes=[0, 1, 2, 3]),
     "large": dict(axes=[1, 2], shape=(1, 70, 66, 3)),
+    "wide_rows": dict(axes=[1], shape=(1, 12, 10, 32)),
+    "tokens": dict(axes=[2], shape=(1, 40, 96)),
+    "long_vector": dict(axes=[1], shape=(2, 3000)),
+    "groups": dict(axes=[1, 3], shape=(2, 30, 4, 8)),
 }
 for variant, settings in REDUCTIONS.items():
     case(f"mean-{variant}", layers.reduce, op="MEAN", **settings)
     # LiteRT's reference SUM reads int8 as uint8, so it cannot judge that type.
     case(f"sum-{variant}", layers.reduce, ("float32", "uint8"), op="SUM", **settings)
     case(f"reduce_max-{variant}", layers.reduce, op="REDUCE_MAX", same=True, **settings)
+    case(f"reduce_min-{variant}", layers.reduce, op="REDUCE_MIN", same=True, **settings)
 case("mean-same_scale", layers.reduce, op="MEAN", axes=[1, 2], same=True, shape=(1, 2, 2, 300))
-case("reduce_min-image", layers.reduce, op="REDUCE_MIN", axes=[1, 2], same=True)
 
 
 case("arg_max-channels", layers.arg_max, NO_INT16, axis=3, to="int32")

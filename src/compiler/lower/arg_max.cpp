@@ -1,7 +1,6 @@
-// The largest of a pixel's channels, and its index.
+// The index of the largest element along an axis.
 #include <algorithm>
 
-#include "base/math.hpp"
 #include "compiler/lower/operators.hpp"
 #include "graph/ops/arg_max.hpp"
 
@@ -9,26 +8,6 @@ namespace tg::compiler {
 namespace {
 
 using enum Vector::Kind;
-
-/// Pools over the channels as if they were pixels. With one channel each, that wastes most of the
-/// array.
-void pool_channels(Emitter& e, const View& in, const View& out) {
-  for (int64_t row = 0; row < in.shape[0]; ++row) {
-    slide(e, {Matrix::Kind::Max, {}, {in.shape[2]}}, in.slice(0, row, 1).transposed({1, 2, 0}),
-          out.slice(0, row, 1).transposed({1, 2, 0}));
-  }
-}
-
-/// Compares the two halves of the channels, which may overlap, until `left` remain.
-void halve_channels(Emitter& e, View in, int64_t left, const View& out) {
-  while (in.shape[2] > left) {
-    const int64_t half = ceil_div<int64_t>(in.shape[2], 2);
-    const View next = half == 1 ? out : e.temporary(in.type, {in.shape[0], in.shape[1], half});
-    e.binary(Max, in.slice(2, 0, half), in.slice(2, in.shape[2] - half, half), next);
-    in = next;
-  }
-  if (in.shape[2] > 1) pool_channels(e, in, out);
-}
 
 /// `in` is [outer, count, inner], and `out` [outer, 1, inner].
 void arg_max_along_width(Emitter& e, const View& in, const View& out) {
@@ -60,17 +39,6 @@ void arg_max_natively(Emitter& e) {
 }
 
 }  // namespace
-
-View channel_maxima(Emitter& e, const View& in) {
-  View maxima = e.temporary(in.type, {in.shape[0], in.shape[1], 1});
-  std::vector<std::function<void()>> alternatives{[&] { pool_channels(e, in, maxima); }};
-  for (const int64_t left : {1, 8}) {
-    if (in.shape[2] > left)
-      alternatives.emplace_back([&, left] { halve_channels(e, in, left, maxima); });
-  }
-  e.cheapest(alternatives);
-  return maxima;
-}
 
 void lower_arg_max(Emitter& e) {
   if (e.lowerer.abilities.has_arg_max) return arg_max_natively(e);
