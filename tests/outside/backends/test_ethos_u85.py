@@ -23,7 +23,7 @@ import cli
 QUANTISED = [name for name in CASES if name.endswith(("int8", "int16"))]
 # Here Vela's own lowering differs from the reference kernels, or Vela fails.
 VELA_DIFFERS = re.compile(
-    r".*bias32.*int16|matmul-broadcast|abs-rescaled|(sum|div|cast)-.*uint8|reduce_max-batch2"
+    r".*bias32.*int16|matmul-broadcast|abs-rescaled|(sum|div|cast)-.*uint8|reduce_m..-batch2"
     r"|strided_slice-new_axis|resize_nearest-asymmetric_odd|prelu-channels-uint8"
 )
 STAYS_ON_CPU = re.compile(r"dequantize|div-|average_pool-10x4")

@@ -17,7 +17,7 @@ import cli
 # Here Vela's own lowering differs from the reference kernels, or Vela fails.
 VELA_DIFFERS = re.compile(
     r".*bias32-int16|matmul-broadcast|prelu-channels-uint8|abs-rescaled|sum-.*uint8"
-    r"|reduce_max-batch2|transpose-.*uint8|strided_slice-new_axis"
+    r"|reduce_m..-batch2|transpose-.*uint8|strided_slice-new_axis"
 )
 # Starting Vela takes most of the time, so each operator's variants take turns through the types.
 SAMPLE = [

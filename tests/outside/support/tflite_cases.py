@@ -199,9 +199,9 @@ REDUCTIONS = {
     "all": dict(axes=[0, 1, 2, 3]),
     "large": dict(axes=[1, 2], shape=(1, 70, 66, 3)),
     "wide_rows": dict(axes=[1], shape=(1, 12, 10, 32)),
-    "tokens": dict(axes=[2], shape=(1, 40, 96)),
-    "long_vector": dict(axes=[1], shape=(2, 3000)),
-    "groups": dict(axes=[1, 3], shape=(2, 30, 4, 8)),
+    "tokens": dict(axes=[2], keep=True, shape=(1, 40, 96)),
+    "long_vector": dict(axes=[1], keep=True, shape=(2, 3000)),
+    "groups": dict(axes=[1, 3], keep=True, shape=(2, 30, 4, 8)),
 }
 for variant, settings in REDUCTIONS.items():
     case(f"mean-{variant}", layers.reduce, op="MEAN", **settings)
