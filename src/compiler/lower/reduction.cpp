@@ -215,6 +215,14 @@ void lower_integer_sums(Emitter& e, const ops::Reduce& reduce, const View& parts
       return window_sum(height, width, channels, scale);
     };
     add_whole_sums(e, kernel, in, out, alternatives);
+    if (in.type == DType::I8 && out.type == DType::I8) {
+      // A pool need not wait for weights, each of which would meet only one pixel.
+      const auto pool = [=, &e](int64_t height, int64_t width, int64_t) {
+        e.method = "as a pool that scales its sums";
+        return Sliding{Matrix::Kind::Sum, {height}, {width}, Finish::scaled(scale)};
+      };
+      add_whole_sums(e, pool, in, out, alternatives);
+    }
     if (in.shape[2] == 1)
       alternatives.emplace_back([&] { sum_channels_by_convolution(e, in, scale, out); });
   }

@@ -262,19 +262,22 @@ std::pair<std::shared_ptr<const Engine>, Judged> Quantiser::quantise_anew(const 
 std::shared_ptr<const Engine> Quantiser::compress(Judged& judged,
                                                   std::shared_ptr<const Engine> engine,
                                                   const Referee& referee) {
-  const Budget none;
-  const Referee second(model_, spread(*data_.calibration, 4 * kMostSamplesToJudgeOn), none,
-                       machine_, consumer_.as_written);
   const Compressor compressor(*engine, consumer_.costs(engine->exact()));
-  if (auto found = quant::compress(judged, compressor, referee, second, budget_, consumer_))
-    return std::make_shared<const Engine>(std::move(*found));
-  notes.emplace_back(
-      !compressor.has_work() ? "no weights are compressed: that needs a model without state, with "
-                               "layers whose weights are their own"
-      : budget_.is_set() ? "no weights are compressed, as the budget leaves no accuracy to spend"
-      : judged.second.curve.front().footprint.fits
-          ? "no weights are compressed, as the model fits without"
-          : "the model does not fit even with the most compression");
+  if (!compressor.has_work()) {
+    notes.emplace_back("no weights are compressed: that needs a model without state, with layers whose weights are their own");
+    return engine;
+  }
+  CompressionSearch search(std::move(judged), compressor, referee, consumer_);
+  if (budget_.is_set()) {
+    search.spend({model_, {judging_samples(), *data_.calibration}, machine_}, budget_.min_sqnr_db);
+  } else {
+    search.fit();
+  }
+  judged = std::move(search).finish();
+  if (const auto& compression = judged.second.recipe.compression)
+    return std::make_shared<const Engine>(compressor.engine_for(*compression));
+  notes.emplace_back(budget_.is_set() ? "no weights are compressed, as the budget leaves no accuracy to spend"
+                                      : "no weights are compressed, as the model fits without");
   return engine;
 }
 

@@ -46,9 +46,6 @@ QuantisationSummary Referee::summary_of(const std::vector<Noise>& noises) const 
   for (size_t i = 0; i < noises.size(); ++i)
     summary.outputs_db.emplace_back(model_.values[model_.outputs[i]].name,
                                     decibels(noises[i].ratio()));
-  double worst = 0;
-  for (const Noise& noise : noises) worst = std::max(worst, noise.ratio() + noise.doubt() / 2);
-  summary.cautious_db = decibels(worst);
   if (metric_) summary.score = {metric_->name(), before_, metric_->finish()};
   return summary;
 }

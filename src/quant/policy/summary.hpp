@@ -43,8 +43,6 @@ struct QuantisationSummary {
   std::string judged_on;
   /// The SQNR of each output against the model as it came.
   std::vector<std::pair<std::string, double>> outputs_db;
-  /// The worst of them if each output had more noise, by half of its standard error.
-  double cautious_db = 0;
   std::optional<Score> score;
   std::optional<Raising> raising;
   /// From the least compressed to the most.

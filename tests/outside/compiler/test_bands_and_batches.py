@@ -79,6 +79,16 @@ def test_bands_take_less_than_rings_of_whole_rows(height, save):
     assert build(case, path, "--optimize", "memory")["sram_bytes"] < 2 * one_ring
 
 
+def test_bands_work_in_place(save):
+    shape = (1, 64, 64, 16)
+    case = bottleneck(shape)
+    path = save(case)
+    least = least_size(path, "--sram")
+    assert least < 1.7 * math.prod(shape) and least < 0.8 * least_size(path, "--sram", "--no-in-place")
+    build(case, path, "--sram", least)
+    assert has_bands(path)
+
+
 def test_nothing_is_computed_twice_where_there_is_room(save):
     case = bottleneck((1, 16, 256, 4))
     path = save(case)

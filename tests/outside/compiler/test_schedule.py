@@ -108,6 +108,29 @@ def test_each_point_of_the_curve_is_what_its_cap_gives(save, tmp_path):
         )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_more_memory_or_one_more_technique_is_never_slower(seed, save):
+    path = save(networks.random_backbone(seed))
+    least = least_size(path, "--sram", *ALL_ON_NPU)
+    caps = [int(least * 1.25**step) for step in range(9)]
+    curve = [cycles(path, "--sram", cap) for cap in caps]
+    assert curve[-1] < curve[0]
+    # Of plans within 0.3% of the fastest, the smallest is taken.
+    assert all(later <= 1.003 * min(curve[: i + 1]) for i, later in enumerate(curve[1:]))
+    for technique in ("fusion", "tiling", "prefetch"):
+        assert cycles(path, "--sram", "8M") <= 1.003 * cycles(path, "--sram", "8M", f"--no-{technique}")
+
+
+def test_more_effort_is_never_slower_and_sometimes_faster(save):
+    gains = []
+    for seed in range(4):
+        path = save(networks.random_backbone(seed))
+        cap = ("--sram", int(1.3 * least_size(path, "--sram", *ALL_ON_NPU)))
+        gains.append(cycles(path, *cap, "--effort", 0) / cycles(path, *cap, "--effort", 4))
+    assert min(gains) >= 1 / 1.003 and max(gains) > 1.003
+    assert "0 to 100" in cli.refusal(2, "inspect", path, "--target", U55, "--effort", 101)
+
+
 def test_the_report_says_what_each_technique_gained(save, tmp_path):
     case = networks.mobile(size=96)
     path = save(case)
@@ -142,6 +165,26 @@ def test_weights_come_during_earlier_layers(save):
 
     path = save(network(heavy_tail))
     assert cycles(path, "--no-prefetch") - cycles(path) > 256 * 256 / 2
+
+
+def test_weights_come_during_the_call_before(save):
+    def island_then_heavy_tail(b):
+        x = ops.conv(b, ops.conv(b, shape=(1, 32, 32, 32), channels=32), (1, 32, 32, 32), 32)
+        x = ops.pool(b, "AVERAGE_POOL_2D", ops.pool(b, "MAX_POOL_2D", x, kernel=3, stride=3), kernel=9)
+        x = ops.fully_connected(b, ops.reduce(b, "MEAN", [1, 2], x), depth=32, units=256)
+        return ops.fully_connected(b, x, depth=256, units=256)
+
+    case = network(island_then_heavy_tail)
+    path = save(case)
+    assert build(case, path, *ALL_ON_NPU, "--sram", "1M")["npu_calls"] == 2
+    assert cycles(path, "--sram", "1M", "--no-prefetch") - cycles(path, "--sram", "1M") > 256 * 256 / 2
+
+
+def test_a_global_mean_waits_for_no_weights(save):
+    case = network(lambda b: ops.reduce(b, "MEAN", [1, 2], shape=(1, 12, 20, 72)))
+    path = save(case)
+    build(case, path, *ALL_ON_NPU)
+    assert cycles(path) - 2000 < 12 * 20 * 72 / 3
 
 
 def test_the_output_is_deterministic(save, tmp_path):

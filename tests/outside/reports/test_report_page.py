@@ -43,6 +43,18 @@ def test_what_is_not_proven_on_silicon_is_shown(browser, trial, save, tmp_path):
         expect(page.locator("#unproven")).to_have_count(0)
 
 
+def test_compression_has_its_curves(browser, trial, tmp_path):
+    flags = ("--calib", trial.calibration, "--compress", "--min-sqnr", 15)
+    report = cli.compile_model(trial.model, U55, tmp_path, *flags)
+    with opened(browser, tmp_path / "report.html") as page:
+        expect(page.locator("#compression .chart svg")).to_have_count(2)
+        rows = page.locator("#compression tbody tr")
+        expect(rows).to_have_count(len(report["quantisation"]["compression"]))
+        expect(rows.filter(has_text="(chosen)")).to_have_count(1)
+    with opened(browser, trial.page) as page:
+        expect(page.locator("#compression")).to_have_count(0)
+
+
 def assert_selected(page, index):
     expect(page.locator("#details h2")).to_contain_text(f"#{index} ")
     for view in ("graph", "layers"):

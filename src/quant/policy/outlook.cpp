@@ -1,0 +1,94 @@
+#include "quant/policy/outlook.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/softmax.hpp"
+#include "quant/scheme.hpp"
+
+namespace tg::quant {
+namespace {
+
+using Rows = std::vector<std::vector<float>>;
+
+constexpr int64_t kMostSamples = 256;
+
+/// The softmax whose one row is all that the graph gives, or null.
+const Node* final_softmax(const Graph& graph) {
+  constexpr int64_t kMostClasses = 1 << 15;
+  if (graph.outputs.size() != 1) return nullptr;
+  const Uses uses(graph);
+  for (ValueId id = graph.outputs[0]; uses.producer[id] != Uses::kNoProducer;) {
+    const Node& node = graph.nodes[uses.producer[id]];
+    const TensorType& type = graph.type(id);
+    if (node.as<ops::Softmax>())
+      return type.elements() == type.shape.back() && type.elements() <= kMostClasses ? &node : nullptr;
+    if (!node.traits().converts && !node.traits().rearranges) break;
+    id = node.inputs[0];
+  }
+  return nullptr;
+}
+
+/// By sample, with the softmax's factor applied.
+Rows logits_of(Graph graph, const Samples& samples, const Machine& machine) {
+  const Node softmax = *final_softmax(graph);
+  graph.outputs = softmax.inputs;
+  const std::vector<Batch> found = Runner(std::move(graph), machine).run(samples.count(), [&](int64_t sample) { return samples.at(sample); });
+  Rows rows;
+  for (const Tensor& logits : found[0]) {
+    for (float& logit : rows.emplace_back(logits.reals())) logit *= softmax.as<ops::Softmax>()->beta;
+  }
+  return rows;
+}
+
+/// As a softmax with a result of that type gives them.
+Tensor probabilities(std::vector<float> logits, const TensorType& type) {
+  ops::real_softmax(std::span(logits), logits.size(), 1.0F);
+  const Tensor real = Tensor::from_floats({std::ssize(logits)}, logits);
+  return type.quant ? round_trip(real, {type.dtype, *type.quant}) : real;
+}
+
+double cautious_ratio(const Noise& noise) { return noise.ratio() + noise.doubt() / 2; }
+
+}  // namespace
+
+Outlook::Outlook(const Graph& model, std::vector<Samples> sets, const Machine& machine)
+    : model_(model), sets_(std::move(sets)), machine_(machine) {
+  for (Samples& samples : sets_) {
+    samples = spread(samples, kMostSamples);
+    if (final_softmax(model)) logits_.push_back(logits_of(model, samples, {machine.pool}));
+  }
+}
+
+double Outlook::sqnr_db(const Graph& build) const {
+  double worst = 0;
+  if (logits_.empty() || !final_softmax(build)) {
+    for (const Samples& samples : sets_) {
+      for (const Noise& noise : compare(model_, build, samples, machine_))
+        worst = std::max(worst, cautious_ratio(noise));
+    }
+    return decibels(worst);
+  }
+  const TensorType& exact_type = model_.type(final_softmax(model_)->outputs[0]);
+  const TensorType& own_type = build.type(final_softmax(build)->outputs[0]);
+  const Rows& bases = *std::ranges::max_element(logits_, {}, &Rows::size);
+  Batch wanted;
+  for (const std::vector<float>& base : bases) wanted.push_back(probabilities(base, exact_type));
+  for (size_t set = 0; set < sets_.size(); ++set) {
+    const Rows found = logits_of(build, sets_[set], machine_);
+    std::vector<Noise> parts(found.size());
+    machine_.pool.parallel_for(std::ssize(found), [&](int64_t sample, int) {
+      for (size_t base = 0; base < bases.size(); ++base) {
+        std::vector<float> moved = bases[base];
+        for (size_t i = 0; i < moved.size(); ++i) moved[i] += found[sample][i] - logits_[set][sample][i];
+        parts[sample] += Noise::of(wanted[base], probabilities(std::move(moved), own_type));
+      }
+    });
+    Noise all;
+    for (const Noise& part : parts) all += {part.signal, part.error, part.error * part.error, 1};
+    worst = std::max(worst, cautious_ratio(all));
+  }
+  return decibels(worst);
+}
+
+}  // namespace tg::quant

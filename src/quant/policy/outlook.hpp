@@ -1,0 +1,26 @@
+#pragma once
+
+#include "quant/calibrate/runner.hpp"
+
+namespace tg::quant {
+
+/// Estimates the SQNR that a build's worst output will have on other samples, less half a standard
+/// error. A search that went by the measured SQNR alone would end on the luckiest build.
+///
+/// A classifier's noise comes from the few samples that lie near a tie. So for a model that gives
+/// one softmax, the errors in each sample's logits are tried on the logits of all samples.
+class Outlook {
+ public:
+  /// A build must do well on each of `sets`. The model and the machine must outlive this.
+  Outlook(const Graph& model, std::vector<Samples> sets, const Machine& machine);
+
+  double sqnr_db(const Graph& build) const;
+
+ private:
+  const Graph& model_;
+  std::vector<Samples> sets_;
+  const Machine& machine_;
+  std::vector<std::vector<std::vector<float>>> logits_;  ///< By set and sample, for a classifier.
+};
+
+}  // namespace tg::quant
