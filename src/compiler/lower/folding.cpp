@@ -1,6 +1,7 @@
 // Convolutions with few channels or long strides, rearranged so that they fill the array. Zeros
 // take the place of the taps that this adds, so the results stay the same.
 #include <algorithm>
+#include <set>
 
 #include "base/math.hpp"
 #include "compiler/lower/operators.hpp"
@@ -111,23 +112,27 @@ void fold(Emitter& e, const Sliding& conv, const FoldedAxis& y, const FoldedAxis
 }
 
 /// A first convolution only gathers, for each output column, the pixels under `rows` rows of the
-/// window into one. The second then has a window of one column.
+/// window into one. The second then has a window of one column. `rows` is 1, or a multiple of the
+/// stride; where gathered pixels then overlap, the second window is dilated.
 void gather(Emitter& e, const Sliding& conv, int64_t rows, const View& in, const View& out) {
   const int64_t channels = in.shape[2];
   const int64_t depth = rows * conv.x.taps * channels;
   Weights picks{std::vector<int16_t>(depth * depth), std::vector<int64_t>(depth),
                 std::vector<Scale>(depth)};
   for (int64_t i = 0; i < depth; ++i) picks.values[i * depth + i] = 1;
-  const int64_t pad = conv.y.pad_before % rows;
+  const int64_t stride = rows == 1 ? 1 : conv.y.stride;
+  // Each gathered pixel that has a real row in it must be made.
+  const int64_t skipped = ceil_div(std::max<int64_t>(conv.y.pad_before + 1 - rows, 0), stride);
+  const int64_t pad = conv.y.pad_before - skipped * stride;
   const KernelAxis down =
-      rows == 1 ? conv.y : KernelAxis{ceil_div(conv.y.taps, rows), 1, 1, conv.y.pad_before / rows};
+      rows == 1 ? conv.y : KernelAxis{ceil_div(conv.y.taps, rows), 1, rows / stride, skipped};
   const int64_t height =
-      std::min(ceil_div(in.shape[0] + pad, rows),
+      std::min(ceil_div(in.shape[0] + pad, stride),
                (out.shape[0] - 1) * down.stride + down.reach() - down.pad_before);
   const View gathered = e.temporary(in.type, {height, out.shape[1], depth}, in.zero_point);
   slide(e,
         {Matrix::Kind::Conv,
-         {rows, rows, 1, pad},
+         {rows, stride, 1, pad},
          conv.x,
          Finish::scaled({}),
          std::make_shared<const Weights>(std::move(picks))},
@@ -175,12 +180,14 @@ void convolve(Emitter& e, const Sliding& conv, const View& source, const View& o
       if (conv.y.stride == 1) break;
     }
   }
-  for (const int64_t rows : {int64_t{1}, conv.y.stride}) {
+  for (const int64_t rows : std::set{int64_t{1}, conv.y.stride, 2 * conv.y.stride}) {
+    const bool overlaps = rows > conv.y.stride;
     const bool fits = conv.x.taps > 1 && rows * conv.x.taps * channels <= 4 * step &&
-                      (rows == 1 || conv.y.dilation == 1);
+                      (rows == 1 || conv.y.dilation == 1) &&
+                      (!overlaps || (e.limits.dilation > 1 && rows < conv.y.taps &&
+                                     round_up(conv.y.taps, rows) <= e.limits.kernel_height));
     if (fits && !has_long_stride && !is_float(in.type))
       alternatives.emplace_back([&, rows] { gather(e, conv, rows, in, out); });
-    if (conv.y.stride == 1) break;
   }
   e.cheapest(alternatives);
 }

@@ -120,28 +120,41 @@ std::pair<KernelAxis, Shape> phase_window(const ops::WindowAxis& axis, int64_t t
   return {{std::ssize(sources), 1, 1, -first}, sources};
 }
 
-void convolve_groups(Emitter& e, Filter filter, const KernelAxis& y, const KernelAxis& x,
-                     const View& in, const View& out) {
-  const auto& conv = *e.node.as<ops::Conv>();
-  const int64_t outputs_per_group = out.shape[3] / conv.groups;
-  Sliding sliding{Matrix::Kind::Conv, y, x, filter.finish};
-  if (conv.groups == 1 || (filter.inputs == 1 && outputs_per_group == 1)) {
-    if (conv.groups > 1) sliding.kind = Matrix::Kind::Depthwise;
-    sliding.weights = std::make_shared<const Weights>(std::move(filter.weights));
-    return slide_over_batch(e, sliding, in, out);
-  }
+/// Takes a few groups at a time.
+void convolve_merged_groups(Emitter& e, const Filter& filter, Sliding sliding, const View& in,
+                            const View& out) {
   e.method = "as dense convolutions over a few groups each";
+  const int64_t groups = e.node.as<ops::Conv>()->groups;
+  const int64_t outputs_per_group = out.shape[3] / groups;
   // Zeros between the groups would move the ends of narrow partial sums.
   const int64_t channels = e.lowerer.abilities.step_channels;
   const int64_t step =
       filter.finish.stage.has_narrow_sums ? 1 : std::max<int64_t>(channels / filter.inputs, 1);
-  for (int64_t first = 0; first < conv.groups; first += step) {
-    const int64_t count = std::min(step, conv.groups - first);
+  for (int64_t first = 0; first < groups; first += step) {
+    const int64_t count = std::min(step, groups - first);
     sliding.weights =
         std::make_shared<const Weights>(merged_groups(filter, outputs_per_group, first, count));
     slide_over_batch(e, sliding, in.slice(3, first * filter.inputs, count * filter.inputs),
                      out.slice(3, first * outputs_per_group, count * outputs_per_group));
   }
+}
+
+void convolve_groups(Emitter& e, Filter filter, const KernelAxis& y, const KernelAxis& x,
+                     const View& in, const View& out) {
+  const int64_t groups = e.node.as<ops::Conv>()->groups;
+  const Sliding dense{Matrix::Kind::Conv, y, x, filter.finish};
+  const auto as_it_is = [&](Weights weights) {
+    Sliding sliding = dense;
+    if (groups > 1) sliding.kind = Matrix::Kind::Depthwise;
+    sliding.weights = std::make_shared<const Weights>(std::move(weights));
+    slide_over_batch(e, sliding, in, out);
+  };
+  const auto merged = [&] { convolve_merged_groups(e, filter, dense, in, out); };
+  if (groups > 1 && (filter.inputs > 1 || out.shape[3] > groups)) return merged();
+  // A depthwise kernel of few channels leaves most of the array idle.
+  if (groups > 1 && groups <= kBrickChannels / 2 && !is_float(in.type))
+    return e.cheapest({[&] { as_it_is(filter.weights); }, merged});
+  as_it_is(std::move(filter.weights));
 }
 
 /// With a stride of 1, outputs that are a dilation apart read only inputs that are as far apart.

@@ -1,6 +1,7 @@
 """The Ethos-U85: Vela's streams prove the decoder, the checkers and the simulator, and those prove
 our own streams, always against LiteRT's reference kernels."""
 
+import itertools
 import json
 import re
 import zlib
@@ -179,7 +180,10 @@ def test_attention_is_one_call_whose_values_are_transposed_as_they_are_made(save
     build(case, save(case), *ALL_ON_NPU, target=cli.U85S[3])
     board = tmp_path / "out/model.tflite"
     assert operator_names(board.read_bytes()) == ["ethos-u"]
-    assert {line.split()[0] for line in kernels(board) if "out.order=" in line} == {"conv"}
+    # The softmax may transpose its own input, to pool the maxima of its rows.
+    pairs = itertools.pairwise([*kernels(board), ""])
+    turning = [line for line, later in pairs if "out.order=" in line and "max_pool" not in later]
+    assert {line.split()[0] for line in turning} == {"conv"}
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
@@ -261,3 +265,22 @@ def test_a_pool_with_long_strides_takes_no_kernel_for_each_pixel(pool, target, s
     case = network(lambda b: ops.pool(b, pool, shape=shape, kernel=5, stride=5, padding=ops.VALID))
     build(case, save(case), *ALL_ON_NPU, target=target)
     assert len(kernels(tmp_path / "out/model.tflite")) <= 8 + 10
+
+
+@pytest.mark.parametrize("padding", [ops.SAME, ops.VALID])
+@pytest.mark.parametrize(
+    ("kernel", "stride"), [((10, 4), 2), ((11, 4), 2), ((9, 8), 1), ((6, 7), 1)]
+)
+def test_a_tall_window_over_one_channel_gathers_rows_that_overlap(
+    kernel, stride, padding, save, tmp_path
+):
+    window = dict(kernel=kernel, stride=stride, padding=padding)
+    case = network(lambda b: ops.conv(b, shape=(1, 49, 25, 1), channels=128, **window))
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    assert "dilation=[2, 1]" in kernels(tmp_path / "out/model.tflite")[-1]
+
+
+def test_a_depthwise_layer_of_few_channels_is_a_dense_convolution(save, tmp_path):
+    case = network(lambda b: ops.depthwise(b, shape=(1, 48, 48, 8)))
+    build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
+    assert {line.split()[0] for line in kernels(tmp_path / "out/model.tflite")} == {"conv"}
