@@ -110,6 +110,18 @@ def test_one_kernel_is_enough(name, save, tmp_path):
     assert pattern in kernel
 
 
+@pytest.mark.parametrize(("steps", "count"), [(108, 0), (109, 1)])
+def test_a_softmax_saturates_its_reciprocal_only_where_that_can_show(steps, count, save, tmp_path):
+    def layers(b):
+        x = b.input((300, 4), (steps / 65536, 0))
+        b.inputs[x.name][0] = 7  # The reciprocal of this row's sum is the one that saturates.
+        return ops.softmax(b, x, widen=True)
+
+    case = network(layers)
+    compile_and_compare(case, save(case), "ethos-u85-256")
+    assert " ".join(kernels(tmp_path / "out/model.tflite")).count("b=int32(31)") == count
+
+
 def test_what_the_npu_cannot_take_stays_in_the_file_with_its_reason(save, tmp_path):
     case = networks.with_cpu_island()
     report = compile_and_compare(case, save(case), "ethos-u55-128")
