@@ -55,7 +55,9 @@ def race(tensorflow: Path, vela: Path, model: Path, folder: Path) -> tuple[float
         return float(10 * np.log10(np.sum(wanted**2) / np.sum(error**2)))
 
     plain = folder / "plain.tflite"
-    subprocess.run([tensorflow, "-c", QUANTISE, model, calibration, plain], check=True, capture_output=True)
+    subprocess.run(
+        [tensorflow, "-c", QUANTISE, model, calibration, plain], check=True, capture_output=True
+    )
     their_file = compile_with_vela(vela, plain, TARGET, "latency", folder)
     theirs = report("profile", their_file, "--target", TARGET)
     flags = ("--target", TARGET, "--on-npu", "all", "--arena", theirs["arena_bytes"])

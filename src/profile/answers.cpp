@@ -132,6 +132,10 @@ class Answerer {
                             size_text(use.interpreter_estimate));
     detail += fmt::format(". Weights and commands take {}.",
                           part(stored, of_.flash_bytes, of_.target.constants.name));
+    if (const auto& fast = of_.target.fast_constants) {
+      detail += fmt::format(" A copy of the weights that matter most takes {}.",
+                            part(use.fast_constants, fast->size_bytes, fast->name));
+    }
     if (!of_.sram_bytes) {
       return answer(kFit, share(stored, of_.flash_bytes) > 1 ? Bad : Plain,
                     fmt::format("Needs {} of SRAM", size_text(use.sram)),

@@ -196,7 +196,7 @@ class TensorFinder {
     found.erase(std::unique(found.begin(), found.end()), found.end());
     // Bytes that the program has not written were there before it.
     const std::string_view given =
-        use.ranges[0].region == region::kConstants ? "constant" : "input";
+        call_.program.is_constant(use.ranges[0].region) ? "constant" : "input";
     if (found.empty()) found = {extend_or_add(use, given)};
     if (Buffer& only = buffers_[found[0]]; found.size() == 1 && only.kind == given) {
       only.range = hull(only.range, hull(use.ranges));

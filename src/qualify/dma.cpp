@@ -20,9 +20,8 @@ Peak peak_of(const Profile& profile, const Bandwidth& bandwidth, size_t memory,
 /// Makes one memory `factor` times as fast relative to the NPU, by speeding it up or by slowing the
 /// NPU.
 Target with_faster(Target target, const std::string& memory, double factor, bool slows_npu) {
-  for (Memory* one :
-       {&target.constants, &target.arena, target.fast_scratch ? &*target.fast_scratch : nullptr}) {
-    if (!one || one->name != memory) continue;
+  for (Memory* one : target.memories()) {
+    if (one->name != memory) continue;
     one->bytes_per_cycle *= factor;
     if (slows_npu) one->read_latency_cycles /= factor, one->write_latency_cycles /= factor;
   }
@@ -69,7 +68,7 @@ std::string remedy_for_peak(const Profile& profile, size_t memory, const Peak& p
         if (time.streams[stream].memory != static_cast<int>(memory)) continue;
         const auto kind = static_cast<timing::Stream>(stream);
         const bool is_weights = kind == timing::Stream::Weights || kind == timing::Stream::Scales ||
-                                (transfer && transfer->from.region == region::kConstants);
+                                (transfer && call.program.is_constant(transfer->from.region));
         all += time.streams[stream].traffic.bytes;
         weights += is_weights ? time.streams[stream].traffic.bytes : 0;
       }

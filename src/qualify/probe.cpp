@@ -80,9 +80,13 @@ Probe::Probe(const profile::Profile& profile, const profile::Call& call, ThreadP
                 ->payload_of(*graph.values[node.inputs[ops::Delegate::kProgram]].data);
   commands_ = map({payload.commands.begin(), payload.commands.end()});
   const RegionSizes sizes = region_sizes(graph, node);
-  const Value& constants = graph.values[npu_input(node, ops::npu_operand::kConstants)];
-  for (int i = 0; i < region::kBindable; ++i)
-    bases_[i] = map(i == region::kConstants && constants.data ? *constants.data : Bytes(sizes[i]));
+  for (int i = 0; i < region::kBindable; ++i) {
+    const Bytes* given =
+        call.program.is_constant(i)
+            ? graph.values[node.inputs[ops::npu_operand::kConstants + i]].data.get()
+            : nullptr;
+    bases_[i] = map(given ? *given : Bytes(sizes[i]));
+  }
 }
 
 uint64_t Probe::map(Bytes contents) {

@@ -47,6 +47,7 @@ void add_memory(Json& json, const MemoryUse& memory) {
   json["fast_scratch_bytes"] = memory.fast_scratch;
   json["sram_bytes"] = memory.sram;
   json["constant_bytes"] = memory.constants;
+  if (memory.fast_constants > 0) json["fast_constant_bytes"] = memory.fast_constants;
   json["command_bytes"] = memory.commands;
   if (memory.file) json["flash_bytes"] = *memory.file;
 }

@@ -38,8 +38,8 @@ ByteSet final_bytes(const Program& program, const ByteRange& tensor, const Tenso
       unread.erase(transfer->from);
       viewed.erase(transfer->to);
       // Weights and tables come from the constants.
-      transfer->from.region == region::kConstants ? unread.erase(transfer->to)
-                                                  : unread.insert(transfer->to);
+      program.is_constant(transfer->from.region) ? unread.erase(transfer->to)
+                                                 : unread.insert(transfer->to);
     } else if (const Kernel* kernel = instruction.kernel()) {
       for (const FeatureMap* map : input_maps(instruction)) {
         for (const ByteRange& run : runs_of(*map)) unread.erase(run);
@@ -99,7 +99,9 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   define_inputs(position, regions);
   Obligations owed = obligations(position, regions, program);
   follow_parts(position, program, owed);
-  sim::check_strictly(program, npu, constants.data ? *constants.data : ByteSpan(), owed, defined_);
+  const Value* fast = fast_constants_of(graph_, call);
+  sim::check_strictly(program, npu, constants.data ? *constants.data : ByteSpan(), owed, defined_,
+                      fast ? *fast->data : ByteSpan());
 }
 
 /// Whether another call comes after `position`, and nothing reads the value before that call.

@@ -71,6 +71,7 @@ Program decode_call(const Graph& graph, const Node& call, const Target& target) 
   if (!stream.is_constant()) bad_input("its NPU program is not a constant");
   Program program =
       make_instruction_set(*target.npu)->decode(*stream.data, LayerTable(op.layer_table));
+  program.has_fast_constants = fast_constants_of(graph, call) != nullptr;
   RegionSizes sizes = region_sizes(graph, call);
   sizes[region::kLocal] = target.npu->local_memory.bytes();
   verify(program, sizes);

@@ -185,12 +185,22 @@ struct Target {
   Memory constants;
   Memory arena;
   std::optional<Memory> fast_scratch;
+  /// It has a size, and takes a copy of the weights that the NPU would wait for most.
+  std::optional<Memory> fast_constants;
   std::shared_ptr<const Firmware> firmware;  ///< Set if there is an NPU.
   /// A target file that gives this target without referring to another.
   std::string text;
 
   /// The clock that a profile counts in.
   double clock_hz() const { return npu ? npu->rates.clock_hz : host.clock_hz; }
+  /// The memory of each region. One memory may come several times.
+  std::vector<Memory*> memories() {
+    std::vector all{&constants, &arena};
+    for (std::optional<Memory>* memory : {&fast_scratch, &fast_constants}) {
+      if (*memory) all.push_back(&**memory);
+    }
+    return all;
+  }
   /// The memory that `--sram` caps.
   const Memory& sram() const { return fast_scratch ? *fast_scratch : arena; }
   /// The cap that holds if the user asks for `wanted`. The size of a shared SRAM is only a default,

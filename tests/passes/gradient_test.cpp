@@ -37,15 +37,18 @@ void expect_right_gradient(const Formula& formula, const Shape& shape = {2, 7, 6
   backward.outputs = {add_gradients(backward, {{y, seed}}).of_values[x].value()};
   verify(backward);
 
-  const std::vector inputs{random_floats(shape, random), random_floats(forward.type(y).shape, random)};
+  const std::vector inputs{random_floats(shape, random),
+                           random_floats(forward.type(y).shape, random)};
   const std::vector<float> found = evaluate(backward, inputs)[0].reals();
   ASSERT_EQ(std::ssize(found), element_count(shape));
   const auto weighed = [&](size_t index, float change) {
     std::vector<float> numbers = inputs[0].reals();
     numbers[index] += change;
-    const std::vector<float> results = evaluate(forward, std::vector{Tensor::from_floats(shape, numbers)})[0].reals();
+    const std::vector<float> results =
+        evaluate(forward, std::vector{Tensor::from_floats(shape, numbers)})[0].reals();
     double sum = 0;
-    for (size_t i = 0; i < results.size(); ++i) sum += double{results[i]} * inputs[1].as<float>()[i];
+    for (size_t i = 0; i < results.size(); ++i)
+      sum += double{results[i]} * inputs[1].as<float>()[i];
     return sum;
   };
   size_t wrong = 0;
@@ -65,7 +68,8 @@ Term random_constant(Term beside, const Shape& shape) {
 }
 
 std::vector<ops::Window> windows() {
-  return {{}, {{1, 1, 1, 1}, {2, 1, 0, 1}}, {{3, 1, 1, 0}, {1, 2, 2, 1}}, {{2, 2, 1, 1}, {2, 1, 1, 0}}};
+  return {
+      {}, {{1, 1, 1, 1}, {2, 1, 0, 1}}, {{3, 1, 1, 0}, {1, 2, 2, 1}}, {{2, 2, 1, 1}, {2, 1, 1, 0}}};
 }
 
 TEST(Gradient, OfConvolutions) {
@@ -75,12 +79,14 @@ TEST(Gradient, OfConvolutions) {
       conv.window = window;
       conv.groups = groups;
       conv.bounds = {-0.5F, 1};
-      expect_right_gradient([&](Term x) { return x.apply(conv, {random_constant(x, {8, 3, 2, 4 / groups})}); });
+      expect_right_gradient(
+          [&](Term x) { return x.apply(conv, {random_constant(x, {8, 3, 2, 4 / groups})}); });
     }
     ops::ConvTranspose transposed;
     transposed.window = window;
     transposed.window.y.pad_after = -1;
-    expect_right_gradient([&](Term x) { return x.apply(transposed, {random_constant(x, {3, 3, 2, 4})}); });
+    expect_right_gradient(
+        [&](Term x) { return x.apply(transposed, {random_constant(x, {3, 3, 2, 4})}); });
   }
 }
 
@@ -99,9 +105,11 @@ TEST(Gradient, OfPools) {
 }
 
 TEST(Gradient, OfProducts) {
-  expect_right_gradient([](Term x) { return x.apply(ops::FullyConnected(), {random_constant(x, {5, 4})}); });
+  expect_right_gradient(
+      [](Term x) { return x.apply(ops::FullyConnected(), {random_constant(x, {5, 4})}); });
   expect_right_gradient([](Term x) {
-    return x.apply(ops::MatMul(), {x.sliced({1, 0, 0, 0}, {1, 7, 6, 4}, {1, 1, 1, 1}).transposed({0, 1, 3, 2})});
+    return x.apply(ops::MatMul(),
+                   {x.sliced({1, 0, 0, 0}, {1, 7, 6, 4}, {1, 1, 1, 1}).transposed({0, 1, 3, 2})});
   });
 }
 
@@ -115,7 +123,8 @@ TEST(Gradient, OfFunctions) {
     function.alpha = 0.3F;
     function.beta = 0.4F;
     const bool needs_positive = kind == Log || kind == Sqrt || kind == Rsqrt;
-    expect_right_gradient([&](Term x) { return (needs_positive ? x + 1.5F : x * 4).apply(function); });
+    expect_right_gradient(
+        [&](Term x) { return (needs_positive ? x + 1.5F : x * 4).apply(function); });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/error.hpp"
 #include "target/section.hpp"
 
 namespace tg::ethos_u {
@@ -53,6 +54,14 @@ void read_memories(Section& top, Target& target) {
     const std::string name = placement.choice("fast_scratch", names);
     if (name != target.arena.name) target.fast_scratch = by_name[name];
   }
+  if (placement.has("fast_constants")) {
+    // Likewise, naming the constants' memory takes it back.
+    const Memory& memory = by_name[placement.choice("fast_constants", names)];
+    if (memory.name != target.constants.name) target.fast_constants = memory;
+  }
+  if (const auto& fast = target.fast_constants;
+      fast && (!fast->size_bytes || fast->name == arena || fast->name == target.sram().name))
+    bad_input("placement.fast_constants needs a memory that has size_bytes and holds no tensors");
   placement.finish();
 }
 

@@ -25,8 +25,10 @@ bool writes_over_its_input(const Instruction& kernel) {
 /// Knows which bytes are constants, or copies that transfers have made of them.
 class ConstantBytes {
  public:
+  explicit ConstantBytes(const Program& program) : program_(program) {}
+
   bool hold(const ByteRange& range) const {
-    return range.size == 0 || range.region == region::kConstants || !copies_.first_outside(range);
+    return range.size == 0 || program_.is_constant(range.region) || !copies_.first_outside(range);
   }
 
   void follow(const Instruction& instruction) {
@@ -36,6 +38,7 @@ class ConstantBytes {
   }
 
  private:
+  const Program& program_;
   ByteSet copies_;
 };
 
@@ -50,7 +53,7 @@ std::vector<Unproven> find_unproven(const Program& program, const Precedent& pre
                  "A convolution of few input channels goes depth first"};
   Unproven types{"unusual_types",
                  "A kernel has input and output types that Vela pairs in no ordinary model"};
-  ConstantBytes constants;
+  ConstantBytes constants(program);
   bool does_work = false;
   for (size_t index = 0; index < program.instructions.size(); ++index) {
     const Instruction& instruction = program.instructions[index];

@@ -8,6 +8,8 @@
 #include "compiler/lower/operators.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/conv.hpp"
+#include "graph/ops/fully_connected.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
@@ -16,7 +18,17 @@ namespace tg::compiler {
 
 namespace {
 
-void look_up(Emitter& e, const TableNode& table) {
+/// Whether a table's kernel will be folded into the kernel of a layer with weights, and so be free.
+bool is_foldable(const Lowering& lowering, const std::set<int>& own, ValueId source) {
+  const int producer = lowering.uses.producer[source];
+  if (!own.contains(producer) || lowering.uses.is_output[source] ||
+      lowering.uses.readers[source].size() != 1)
+    return false;
+  const Node& node = lowering.graph.nodes[producer];
+  return node.as<ops::Conv>() || node.as<ops::FullyConnected>();
+}
+
+void look_up(Emitter& e, const TableNode& table, bool is_folded) {
   const auto by_table = [&] {
     const View out = e.output().raw();
     e.copy(e.view(table.source).raw().reshaped(out.shape), out, e.table(out.type, table.entries));
@@ -30,7 +42,7 @@ void look_up(Emitter& e, const TableNode& table) {
   const bool is_alone = std::ranges::all_of(e.node.inputs, [&](ValueId id) {
     return id == table.source || e.graph.values[id].is_constant();
   });
-  if (!has_arithmetic || !is_alone || !e.output_type().quant) return by_table();
+  if (!has_arithmetic || !is_alone || is_folded || !e.output_type().quant) return by_table();
   e.cheapest({by_table, [&] { e.lowerer.lower(e); }});
 }
 
@@ -98,7 +110,7 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
     } else if (table == tables.end()) {
       in_context([&] { return describe(node); }, [&] { e.lowerer.lower(e); });
     } else if (table->second.is_needed) {
-      look_up(e, table->second);
+      look_up(e, table->second, is_foldable(lowering, own, table->second.source));
     } else {
       e.method = "as part of a later layer's table";
     }

@@ -8,10 +8,13 @@
 
 namespace tg::compiler {
 
-ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& allocation) {
+ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& allocation,
+                                      const Target& target) {
   // Graphs may hold the old contents.
-  Bytes grown = *contents_;
-  grown.reserve(grown.size() + allocation.bytes(buffers, region::kConstants));
+  std::map<int, Bytes> grown;
+  for (const auto& [number, contents] : contents_) grown[number] = *contents;
+  grown[region::kConstants].reserve(grown[region::kConstants].size() +
+                                    allocation.bytes(buffers, region::kConstants));
   Moves moves;
   for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
     if (!allocation.time_steps.lifetimes[id] || buffers[id].region != region::kConstants) continue;
@@ -19,27 +22,38 @@ ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& 
     const size_t hash = std::hash<std::string_view>()(as_text(piece));
     const auto [first, end] = by_hash_.equal_range(hash);
     auto known = std::find_if(first, end, [&](const auto& entry) {
-      return std::ranges::equal(piece,
-                                ByteSpan(grown).subspan(entry.second.offset, entry.second.size));
+      const auto [number, offset, size] = entry.second;
+      return std::ranges::equal(piece, ByteSpan(grown[number]).subspan(offset, size));
     });
     if (known == end) {
-      known = by_hash_.insert({hash, {region::kConstants, std::ssize(grown), std::ssize(piece)}});
-      append_bytes(grown, piece);
-      grown.resize(round_up(std::ssize(grown), allocation.alignment));
+      const int64_t padded = round_up(std::ssize(piece), allocation.alignment);
+      const bool is_fast =
+          allocation.fast_constants.contains(id) &&
+          std::ssize(grown[region::kFastConstants]) + padded <= target.fast_constants->size_bytes;
+      const int number = is_fast ? region::kFastConstants : region::kConstants;
+      Bytes& bytes = grown[number];
+      known = by_hash_.insert({hash, {number, std::ssize(bytes), std::ssize(piece)}});
+      append_bytes(bytes, piece);
+      bytes.resize(round_up(std::ssize(bytes), allocation.alignment));
     }
-    moves[allocation.offsets[id]] = known->second.offset;
+    moves[allocation.offsets[id]] = known->second;
   }
-  // The interpreter takes a constant without contents for a tensor that it has to allocate.
-  grown.resize(std::max<size_t>(grown.size(), kAlignment));
-  if (grown.size() > contents_->size()) contents_ = std::make_shared<Bytes>(std::move(grown));
+  for (auto& [number, bytes] : grown) {
+    // The interpreter takes a constant without contents for a tensor that it has to allocate.
+    bytes.resize(std::max<size_t>(bytes.size(), kAlignment));
+    if (bytes.size() > contents_[number]->size())
+      contents_[number] = std::make_shared<Bytes>(std::move(bytes));
+  }
   return moves;
 }
 
 void ConstantPool::relocate(Program& program, const Moves& moves) {
-  const auto move = [&](int region, int64_t& offset) {
+  const auto move = [&](int& number, int64_t& offset) {
     const auto next = moves.upper_bound(offset);
-    if (region != region::kConstants || next == moves.begin()) return;
-    offset += std::prev(next)->second - std::prev(next)->first;
+    if (number != region::kConstants || next == moves.begin()) return;
+    const auto& [from, to] = *std::prev(next);
+    number = to.region;
+    offset += to.offset - from;
   };
   for (Instruction& instruction : program.instructions) {
     for (FeatureMap* map : maps_of(instruction)) move(map->region, map->base[0]);
@@ -54,9 +68,13 @@ void ConstantPool::bind(Graph& graph) const {
   change_each_graph(graph, [&](Graph& own) {
     for (const Node& node : own.nodes) {
       if (!node.as<ops::Delegate>()) continue;
-      Value& constants = own.values[npu_input(node, ops::npu_operand::kConstants)];
-      constants.type.shape = {std::ssize(*contents_)};
-      constants.data = contents_;
+      const auto give = [&](ValueId id, int number) {
+        own.values[id].data = contents_.at(number);
+        own.values[id].type.shape = {std::ssize(*own.values[id].data)};
+      };
+      give(npu_input(node, ops::npu_operand::kConstants), region::kConstants);
+      if (fast_constants_of(own, node))
+        give(npu_input(node, ops::npu_operand::kFirstData), region::kFastConstants);
     }
   });
 }

@@ -6,22 +6,26 @@
 
 namespace tg::compiler {
 
-/// One region of constants for the programs of several shapes, plans and branches of a model. It
-/// only grows, so a program stays valid whatever comes after it.
+/// The constants for the programs of several shapes, plans and branches of a model. The pool only
+/// grows, so a program stays valid whatever comes after it. The fast memory goes to those that ask
+/// first.
 class ConstantPool {
  public:
   /// Where the constants of one plan have gone, by the offsets that they had.
-  using Moves = std::map<int64_t, int64_t>;
+  using Moves = std::map<int64_t, ByteRange>;
 
   /// Adds those of a plan's constants that it lacks.
-  Moves add(const Buffers& buffers, const Allocation& allocation);
+  Moves add(const Buffers& buffers, const Allocation& allocation, const Target& target);
   /// Makes a program of that plan read them there.
   static void relocate(Program& program, const Moves& moves);
   /// Gives the pool as it is now to all NPU calls of a graph, nested ones too.
   void bind(Graph& graph) const;
 
  private:
-  std::shared_ptr<Bytes> contents_ = std::make_shared<Bytes>();
+  /// By region.
+  std::map<int, std::shared_ptr<Bytes>> contents_{
+      {region::kConstants, std::make_shared<Bytes>()},
+      {region::kFastConstants, std::make_shared<Bytes>()}};
   std::unordered_multimap<size_t, ByteRange> by_hash_;
 };
 

@@ -17,6 +17,8 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
       use.commands += graph.type(node.inputs[ops::Delegate::kProgram]).bytes();
       const Value& weights = graph.values[npu_input(node, ops::npu_operand::kConstants)];
       if (constants.insert(weights.data.get()).second) use.constants += weights.type.bytes();
+      if (const Value* fast = fast_constants_of(graph, node))
+        use.fast_constants = std::max(use.fast_constants, fast->type.bytes());
       if (target.fast_scratch)
         use.fast_scratch = std::max(
             use.fast_scratch, graph.type(npu_input(node, ops::npu_operand::kFastScratch)).bytes());
@@ -26,6 +28,7 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
         use.arena = std::max(use.arena, *value.arena_offset + value.type.bytes());
     }
   });
+  use.constants += use.fast_constants;
   if (target.deployment && target.deployment->has_interpreter()) {
     const int64_t own = target.deployment->interpreter_bytes(compiler::board_part(whole));
     use.interpreter_estimate = target.deployment->arena_bytes(use.arena, own) - use.arena;

@@ -14,6 +14,7 @@ struct MemoryUse {
   int64_t sram = 0;
   int64_t commands = 0;
   int64_t constants = 0;
+  int64_t fast_constants = 0;  ///< The part of `constants` that a faster memory has a copy of.
   /// What the firmware reserves for its interpreter on top of `arena`; 0 if it has none.
   int64_t interpreter_estimate = 0;
   std::optional<int64_t> file;

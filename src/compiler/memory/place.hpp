@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "compiler/schedule/cut.hpp"
 
 namespace tg::compiler {
@@ -9,7 +11,8 @@ struct Allocation {
   TimeSteps time_steps;
   std::vector<int64_t> offsets;  ///< By buffer.
   int64_t alignment = kAlignment;
-  ByteRange reserved;  ///< Its region is at least this large, whatever lies in it.
+  ByteRange reserved;                 ///< Its region is at least this large, whatever lies in it.
+  std::set<BufferId> fast_constants;  ///< The constants that should go to the faster memory.
 
   /// The size that a region needs.
   int64_t bytes(const Buffers& buffers, int region) const;

@@ -82,9 +82,14 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
   auto& [graph, buffers, steps] = lowered.workload;
   const Uses uses(board);
   auto part = partitions.begin();
-  for (const Node& node : graph.nodes) {
+  std::optional<ValueId> fast_constants;
+  if (costs.target().fast_constants)
+    fast_constants = graph.add_constant("fast_constants", Tensor::zeros({DType::U8, {kAlignment}}));
+  for (Node& node : graph.nodes) {
     Step& step = steps.emplace_back();
     if (!node.as<Delegate>()) continue;
+    if (fast_constants)
+      node.inputs.insert(node.inputs.begin() + ops::npu_operand::kFirstData, *fast_constants);
     while (!part->is_delegated()) ++part;
     step.core = part->core;
     const std::vector<int>& nodes = part++->nodes;

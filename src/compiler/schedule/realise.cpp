@@ -5,6 +5,7 @@
 
 #include "base/poll.hpp"
 #include "compiler/memory/banks.hpp"
+#include "compiler/memory/fast_constants.hpp"
 #include "compiler/memory/tensor_pins.hpp"
 #include "compiler/schedule/cores.hpp"
 #include "compiler/schedule/prefetch.hpp"
@@ -42,8 +43,13 @@ std::vector<double> simulate(ScheduledModel& plan, const Costs& costs) {
       figures.cycles += timing::host_cost(graph, node, costs.target()).cycles;
       continue;
     }
+    std::optional<Program> moved;
+    if (!plan.allocation.fast_constants.empty()) {
+      ConstantPool::relocate(moved.emplace(plan.workload.steps[index].program),
+                             fast_constant_moves(plan.workload.buffers, plan.allocation));
+    }
     // Only a decoded program knows how long its commands are.
-    const Bytes stream = costs.isa().encode(plan.workload.steps[index].program);
+    const Bytes stream = costs.isa().encode(moved ? *moved : plan.workload.steps[index].program);
     const Program program = costs.isa().decode(stream, LayerTable());
     const timing::Timeline timeline = costs.model().run(program);
     for (size_t i = 0; i < program.instructions.size(); ++i) {
@@ -113,6 +119,7 @@ ScheduledModel realise(const Variant& variant, const Schedule& schedule, const T
   verify(tiled.workload);
   std::string text = finishing.keeps_text ? to_text(tiled.workload) : "";
   write_programs(tiled, allocation, costs);
+  if (costs.target().fast_constants) choose_fast_constants(tiled.workload, allocation, costs);
   ScheduledModel plan{.workload = std::move(tiled.workload),
                       .allocation = std::move(allocation),
                       .style = variant.style,

@@ -10,7 +10,9 @@
 #include "deploy/tflite_micro/micro.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/nested.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
+#include "npu/program/feature_map.hpp"
 #include "runtime/sections.hpp"
 
 namespace tg::tflite {
@@ -39,7 +41,7 @@ constexpr const char* kHeader =
    driver refuses the model, for a base address that is not aligned. */
 #define {P}_FAST_MEMORY_BYTES {fast_scratch}
 
-/* Unless this is 0, give the interpreter a tflite::MicroResourceVariables for as many. */
+{fast_data}/* Unless this is 0, give the interpreter a tflite::MicroResourceVariables for as many. */
 #define {P}_VARIABLE_COUNT {variables}
 
 /* For a tflite::MicroMutableOpResolver<{P}_OPERATOR_COUNT>; true if all were added. */
@@ -100,6 +102,39 @@ constexpr const char* kSourceStart = R"(/* Written by `tensorglass compile`. */
 #endif
 
 __attribute__((aligned({P}_ARENA_ALIGNMENT))) {P}_DATA_ATTRIBUTES
+)";
+
+constexpr const char* kFastDataHeader =
+    R"(/* A copy of the weights that the NPU would wait for most. Define {P}_FAST_DATA_ATTRIBUTES to put
+   it in the faster memory, and build the driver with NPU_REGIONCFG_3 set for that memory's port.
+   model.c defines the driver's ethosu_address_remap(). If the firmware has its own, define
+   {P}_OWN_REMAP and start it with address = {p}_remap(address, index). */
+#define {P}_FAST_DATA_BYTES {bytes}
+#ifdef __cplusplus
+extern "C"
+#endif
+uint64_t {p}_remap(uint64_t address, int index);
+
+)";
+
+constexpr const char* kFastDataStart = R"(
+#ifndef {P}_FAST_DATA_ATTRIBUTES
+#define {P}_FAST_DATA_ATTRIBUTES
+#endif
+
+__attribute__((aligned({P}_ARENA_ALIGNMENT))) {P}_FAST_DATA_ATTRIBUTES
+)";
+
+constexpr const char* kRemap = R"(
+uint64_t {p}_remap(uint64_t address, int index) {{
+  const int is_own = address - (uintptr_t){p}_data < {P}_DATA_BYTES;
+  return index == {region} && is_own ? (uintptr_t){p}_fast_data : address;
+}}
+
+#ifndef {P}_OWN_REMAP
+uint64_t ethosu_address_remap(uint64_t address, int index);
+uint64_t ethosu_address_remap(uint64_t address, int index) {{ return {p}_remap(address, index); }}
+#endif
 )";
 
 /// Octal escapes leave no quote, trigraph or line end that could break out of the literal.
@@ -163,6 +198,18 @@ int64_t count_float_arithmetic(const Graph& board) {
   return count;
 }
 
+/// All calls of a compiled model share them. It is null if the target has no memory for them.
+const Bytes* fast_data_of(const Graph& board) {
+  const Bytes* data = nullptr;
+  for_each_graph(board, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (const Value* fast = node.as<ops::Delegate>() ? fast_constants_of(graph, node) : nullptr)
+        data = fast->data.get();
+    }
+  });
+  return data;
+}
+
 void add_test_tensors(std::string& source, const std::string& prefix, std::string_view role,
                       const std::vector<Tensor>& tensors) {
   std::vector<std::string> names;
@@ -202,11 +249,18 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
       additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
   }
   const compiler::MemoryUse memory = compiler::memory_use(board, target);
+  const Bytes* fast_data = target.fast_constants ? fast_data_of(board) : nullptr;
+  const auto with_fast_data = [&, &lower = prefix](const char* text) {
+    return fast_data
+               ? fmt::format(fmt::runtime(text), arg("P", upper), arg("p", lower),
+                             arg("bytes", fast_data->size()), arg("region", region::kFastConstants))
+               : "";
+  };
   const std::string header = fmt::format(
       fmt::runtime(kHeader), arg("P", upper), arg("p", prefix),
       arg("target", c_string(target.name)), arg("data_bytes", model.size()),
       arg("arena", memory.arena), arg("interpreter", memory.interpreter_estimate),
-      arg("fast_scratch", memory.fast_scratch),
+      arg("fast_scratch", memory.fast_scratch), arg("fast_data", with_fast_data(kFastDataHeader)),
       arg("operator_count", std::max<size_t>(operators.size(), 1)),
       arg("additions", additions.empty() ? "true" : join(additions, " && \\\n   ")),
       arg("missing", operators.size() - additions.size()),
@@ -219,6 +273,11 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
 
   std::string source = fmt::format(fmt::runtime(kSourceStart), arg("P", upper));
   add_array(source, fmt::format("const uint8_t {}_data", prefix), model);
+  if (fast_data) {
+    source += with_fast_data(kFastDataStart);
+    add_array(source, fmt::format("static const uint8_t {}_fast_data", prefix), *fast_data);
+    source += with_fast_data(kRemap);
+  }
   source += tensor_table(prefix, "inputs", inputs, input_layouts) +
             tensor_table(prefix, "outputs", outputs, output_layouts);
 

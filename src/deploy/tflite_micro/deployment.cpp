@@ -31,6 +31,8 @@ class FileDeployment final : public Deployment {
 
   std::vector<legalise::Applied> legalise(Graph& graph, const Target& target,
                                           const HostOptions& options) const override {
+    if (target.fast_constants && runtime_ != Runtime::Micro)
+      unsupported("this runtime keeps all weights in one memory; remove placement.fast_constants");
     return legalise::legalise_for_host(graph, target, runtime_, options);
   }
 

@@ -78,6 +78,7 @@ void DeviceMemory::release(Slot& slot) { std::erase(slots_, &slot); }
 
 uint64_t DeviceMemory::address(const Job& job, int region) const {
   if (region == region::kConstants) return job.constants;
+  if (region == region::kFastConstants && job.fast_constants != 0) return job.fast_constants;
   const auto [index, offset] = job.regions[region];
   if (index == Job::Region::kNone) return 0;
   const Block& block = job.blocks[index];

@@ -72,7 +72,8 @@ struct Job {
   uint64_t commands = 0;  ///< A bus address, as is `constants`.
   uint32_t command_bytes = 0;
   uint64_t constants = 0;
-  double cycles = 0;  ///< The cycles that it should take.
+  uint64_t fast_constants = 0;  ///< It is 0 if there are none.
+  double cycles = 0;            ///< The cycles that it should take.
   std::vector<Block> blocks;
   std::array<Region, region::kBindable> regions;  ///< But for the constants.
   Nanoseconds deadline = kNever;

@@ -59,6 +59,7 @@ Layout lay_out(const Graph& graph, const Node& call, const Target& target) {
   for (int number = region::kArena; number < std::ssize(ids); ++number) {
     const Value& value = graph.values[ids[number]];
     const auto same = std::find(ids.begin() + region::kArena, ids.end(), ids[number]) - ids.begin();
+    if (number == region::kFastConstants && value.is_constant()) continue;
     if (same < number) {
       layout.regions[number] = layout.regions[same];
     } else if (is_placed(value)) {
@@ -139,6 +140,8 @@ class NpuClient::NpuChannel final : public Channel {
     const auto call = std::make_shared<Call>();
     call->commands = commands_of(graph, node);
     if (constants.is_constant()) call->constants = owner_.expose(constants.data, *constants.data);
+    if (const Value* fast = fast_constants_of(graph, node))
+      call->fast_constants = owner_.expose(fast->data, *fast->data);
     call->homes = std::move(layout.homes);
     call->call_overhead = call_overhead(graph, node, board_.target());
     call->job = {&owner_.client_,
@@ -146,6 +149,7 @@ class NpuClient::NpuChannel final : public Channel {
                  call->commands->address,
                  static_cast<uint32_t>(call->commands->bytes),
                  call->constants ? call->constants->address : 0,
+                 call->fast_constants ? call->fast_constants->address : 0,
                  cost_of(*call->commands).cycles,
                  std::move(layout.blocks),
                  layout.regions};
@@ -190,6 +194,7 @@ class NpuClient::NpuChannel final : public Channel {
   struct Call {
     std::shared_ptr<const Exposed> commands;
     std::shared_ptr<const Exposed> constants;
+    std::shared_ptr<const Exposed> fast_constants;
     std::vector<Layout::Home> homes;
     Nanoseconds call_overhead = 0;
     Job job;

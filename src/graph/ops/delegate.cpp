@@ -32,3 +32,11 @@ tg::ValueId tg::npu_input(const Node& delegate, int position) {
     bad_input("{} lacks the operands of an NPU's program", describe(delegate));
   return delegate.inputs[position];
 }
+
+const tg::Value* tg::fast_constants_of(const Graph& graph, const Node& delegate) {
+  constexpr size_t kFirst = ops::npu_operand::kFirstData;
+  if (delegate.as<ops::Delegate>()->first_data() != kFirst || delegate.inputs.size() == kFirst)
+    return nullptr;
+  const Value& first = graph.values[delegate.inputs[kFirst]];
+  return first.is_constant() ? &first : nullptr;
+}

@@ -41,4 +41,8 @@ namespace tg {
 /// One of the ops::npu_operand of a delegate. It is bad input if that has other operands.
 ValueId npu_input(const Node& delegate, int position);
 
+/// The weights that a call reads from a faster memory, or null. They are its first data operand,
+/// since TFLite Micro's kernel knows no other kind.
+const Value* fast_constants_of(const Graph& graph, const Node& delegate);
+
 }  // namespace tg

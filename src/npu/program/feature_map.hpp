@@ -16,6 +16,8 @@ namespace region {
 inline constexpr int kConstants = 0;
 inline constexpr int kArena = 1;
 inline constexpr int kFastScratch = 2;
+/// The call's first data operand. If that is a constant, it has the weights for a faster memory.
+inline constexpr int kFastConstants = 3;
 inline constexpr int kBindable = 8;  ///< How many the caller can bind.
 inline constexpr int kLocal = 8;     ///< The NPU's own memory: tables, input blocks, accumulators.
 }  // namespace region

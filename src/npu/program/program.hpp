@@ -345,7 +345,11 @@ struct Program {
   /// Nothing else orders the two queues but waits.
   int kernels_in_flight = 1;
   int transfers_in_flight = 1;
+  bool has_fast_constants = false;  ///< Whether region::kFastConstants is bound to a constant.
 
+  bool is_constant(int number) const {
+    return number == region::kConstants || (has_fast_constants && number == region::kFastConstants);
+  }
   /// Names an instruction for messages, as in "instruction 12 (conv, layer 'stem')".
   std::string describe(size_t index) const;
 };

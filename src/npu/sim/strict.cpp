@@ -1,5 +1,6 @@
 #include "npu/sim/strict.hpp"
 
+#include <bit>
 #include <map>
 #include <set>
 
@@ -11,12 +12,13 @@ namespace {
 /// Follows constants through transfers, so that staged weights can be decoded without running.
 class ConstantTracker {
  public:
-  explicit ConstantTracker(ByteSpan constants) : constants_(constants) {}
+  ConstantTracker(ByteSpan constants, ByteSpan fast_constants)
+      : copies_{{{region::kConstants, 0}, constants}} {
+    if (!fast_constants.empty()) copies_[{region::kFastConstants, 0}] = fast_constants;
+  }
 
   /// Nothing unless all of `range` is the constants, or came from them in one transfer.
   std::optional<ByteSpan> contents(const ByteRange& range) const {
-    if (range.region == region::kConstants && range.size > 0)
-      return constants_.subspan(range.offset, range.size);
     auto copy = copies_.upper_bound({range.region, range.offset});
     if (copy == copies_.begin() || (--copy)->first.first != range.region) return std::nullopt;
     const int64_t skipped = range.offset - copy->first.second;
@@ -40,15 +42,14 @@ class ConstantTracker {
   }
 
  private:
-  ByteSpan constants_;
   std::map<std::pair<int, int64_t>, ByteSpan> copies_;  ///< By region and offset; none overlap.
 };
 
 /// Decodes each distinct use of a weight stream. The simulator meets those that cannot be traced.
 class WeightChecker {
  public:
-  WeightChecker(const InstructionSet& isa, ByteSpan constants)
-      : isa_(isa), constants_(constants), tracker_(constants) {}
+  WeightChecker(const InstructionSet& isa, ConstantTracker tracker)
+      : isa_(isa), tracker_(std::move(tracker)) {}
 
   void visit(const Instruction& instruction) {
     if (const auto* transfer = instruction.as<Transfer>()) tracker_.follow(*transfer);
@@ -68,10 +69,10 @@ class WeightChecker {
     for (const auto* ranges : {&matrix.weights, &matrix.channel_scales}) {
       for (const ByteRange& range : *ranges) {
         const std::optional<ByteSpan> stream =
-            range.size == 0 ? constants_.first(0) : tracker_.contents(range);
+            range.size == 0 ? ByteSpan() : tracker_.contents(range);
         if (!stream) return;
         streams.push_back(*stream);
-        use.insert(use.end(), {stream->data() - constants_.data(), range.size});
+        use.insert(use.end(), {std::bit_cast<intptr_t>(stream->data()), range.size});
       }
     }
     const size_t count = matrix.weights.size();
@@ -81,7 +82,6 @@ class WeightChecker {
   }
 
   const InstructionSet& isa_;
-  ByteSpan constants_;
   ConstantTracker tracker_;
   std::set<std::vector<int64_t>> seen_;
 };
@@ -89,7 +89,7 @@ class WeightChecker {
 }  // namespace
 
 void check_strictly(const Program& program, const Npu& npu, ByteSpan constants,
-                    const Obligations& obligations, ByteSet& defined) {
+                    const Obligations& obligations, ByteSet& defined, ByteSpan fast_constants) {
   const std::unique_ptr<InstructionSet> isa = make_instruction_set(npu);
   const auto for_each_instruction = [&](const auto& check) {
     for (size_t index = 0; index < program.instructions.size(); ++index) {
@@ -99,7 +99,7 @@ void check_strictly(const Program& program, const Npu& npu, ByteSpan constants,
   };
   for_each_instruction([&](const Instruction& instruction) { isa->check(instruction); });
   check_hazards(program, obligations, defined);
-  WeightChecker weights(*isa, constants);
+  WeightChecker weights(*isa, {constants, fast_constants});
   for_each_instruction([&](const Instruction& instruction) { weights.visit(instruction); });
 }
 

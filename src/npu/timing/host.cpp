@@ -194,7 +194,7 @@ double call_overhead_cycles(int64_t arena_bytes, int64_t tensor_bytes, const Tar
 int64_t tensor_bytes(const Graph& graph, const Node& call) {
   int64_t bytes = 0;
   for (const ValueId id : std::span(call.inputs).subspan(call.as<ops::Delegate>()->first_data()))
-    bytes += graph.type(id).bytes();
+    bytes += graph.values[id].is_constant() ? 0 : graph.type(id).bytes();
   for (const ValueId id : call.outputs) bytes += graph.type(id).bytes();
   return bytes;
 }

@@ -49,6 +49,7 @@ MemorySystem::MemorySystem(const Target& target)
   by_region_[region::kFastScratch] = index_of(target.sram());
   by_region_[region::kArena] = index_of(target.arena);
   by_region_[region::kConstants] = index_of(target.constants);
+  by_region_[region::kFastConstants] = index_of(target.fast_constants.value_or(target.arena));
 }
 
 int MemorySystem::memory_of(int region) const {

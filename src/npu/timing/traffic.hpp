@@ -9,7 +9,7 @@
 namespace tg::timing {
 
 /// One for each of the constants, the arena and the fast scratch, unless they share.
-inline constexpr int kMaxMemories = 3;
+inline constexpr int kMaxMemories = 4;
 
 /// Counts are means over the alignments that strides produce, so they need not be whole.
 struct Traffic {

@@ -40,13 +40,14 @@ Footprint CompressionSearch::add_to_curve(const Judged& build) {
   using Point = QuantisationSummary::CurvePoint;
   const auto known = std::ranges::find(curve_, setting_of(build), &Point::weight_sqnr_db);
   if (known != curve_.end()) return known->footprint;
-  Point point{setting_of(build), worst_of(build.second), std::nullopt, consumer_.measure(build.first)};
+  Point point{setting_of(build), worst_of(build.second), std::nullopt,
+              consumer_.measure(build.first)};
   if (build.second.score) point.score = build.second.score->after;
   return curve_.emplace_back(point).footprint;
 }
 
-std::optional<double> CompressionSearch::bisect(Compression::Goal goal,
-                                                const std::function<bool(const Judged&)>& has_room) {
+std::optional<double> CompressionSearch::bisect(
+    Compression::Goal goal, const std::function<bool(const Judged&)>& has_room) {
   std::optional<double> least;
   double db = (Compression::kLeastDb + Compression::kMostDb) / 2;
   for (double step = db - Compression::kLeastDb; step >= kFinestStepDb; step /= 2) {
@@ -67,7 +68,8 @@ void CompressionSearch::spend(const Outlook& outlook, std::optional<double> min_
     scored.outputs_db.clear();
     return has_outlook && !referee_.shortfall(scored);
   });
-  for (double more = kFinestStepDb; least && *least + more < setting_of(best_).value_or(Compression::kMostDb); more *= 2) {
+  for (double more = kFinestStepDb;
+       least && *least + more < setting_of(best_).value_or(Compression::kMostDb); more *= 2) {
     Judged tried = build({*least + more, Compression::Goal::Speed});
     if (!referee_.shortfall(tried.second)) best_ = std::move(tried);
   }
@@ -83,13 +85,17 @@ void CompressionSearch::fit() {
     return !footprint.fits;
   });
   if (!setting_of(best_)) {
-    fault("even with the most compression the board's file takes {} bytes. Allow more with --flash or in the target file, or make the model smaller", fewest_bytes);
+    fault(
+        "even with the most compression the board's file takes {} bytes. Allow more with --flash "
+        "or in the target file, or make the model smaller",
+        fewest_bytes);
   }
 }
 
 Judged CompressionSearch::finish() && {
   add_to_curve(best_);
-  std::ranges::sort(curve_, {}, [](const auto& point) { return -point.weight_sqnr_db.value_or(INFINITY); });
+  std::ranges::sort(curve_, {},
+                    [](const auto& point) { return -point.weight_sqnr_db.value_or(INFINITY); });
   best_.second.curve = std::move(curve_);
   return std::move(best_);
 }

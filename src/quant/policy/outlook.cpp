@@ -22,7 +22,8 @@ const Node* final_softmax(const Graph& graph) {
     const Node& node = graph.nodes[uses.producer[id]];
     const TensorType& type = graph.type(id);
     if (node.as<ops::Softmax>())
-      return type.elements() == type.shape.back() && type.elements() <= kMostClasses ? &node : nullptr;
+      return type.elements() == type.shape.back() && type.elements() <= kMostClasses ? &node
+                                                                                     : nullptr;
     if (!node.traits().converts && !node.traits().rearranges) break;
     id = node.inputs[0];
   }
@@ -33,10 +34,14 @@ const Node* final_softmax(const Graph& graph) {
 Rows logits_of(Graph graph, const Samples& samples, const Machine& machine) {
   const Node softmax = *final_softmax(graph);
   graph.outputs = softmax.inputs;
-  const std::vector<Batch> found = Runner(std::move(graph), machine).run(samples.count(), [&](int64_t sample) { return samples.at(sample); });
+  const std::vector<Batch> found =
+      Runner(std::move(graph), machine).run(samples.count(), [&](int64_t sample) {
+        return samples.at(sample);
+      });
   Rows rows;
   for (const Tensor& logits : found[0]) {
-    for (float& logit : rows.emplace_back(logits.reals())) logit *= softmax.as<ops::Softmax>()->beta;
+    for (float& logit : rows.emplace_back(logits.reals()))
+      logit *= softmax.as<ops::Softmax>()->beta;
   }
   return rows;
 }
@@ -80,7 +85,8 @@ double Outlook::sqnr_db(const Graph& build) const {
     machine_.pool.parallel_for(std::ssize(found), [&](int64_t sample, int) {
       for (size_t base = 0; base < bases.size(); ++base) {
         std::vector<float> moved = bases[base];
-        for (size_t i = 0; i < moved.size(); ++i) moved[i] += found[sample][i] - logits_[set][sample][i];
+        for (size_t i = 0; i < moved.size(); ++i)
+          moved[i] += found[sample][i] - logits_[set][sample][i];
         parts[sample] += Noise::of(wanted[base], probabilities(std::move(moved), own_type));
       }
     });

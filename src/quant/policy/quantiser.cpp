@@ -264,7 +264,9 @@ std::shared_ptr<const Engine> Quantiser::compress(Judged& judged,
                                                   const Referee& referee) {
   const Compressor compressor(*engine, consumer_.costs(engine->exact()));
   if (!compressor.has_work()) {
-    notes.emplace_back("no weights are compressed: that needs a model without state, with layers whose weights are their own");
+    notes.emplace_back(
+        "no weights are compressed: that needs a model without state, with layers whose weights "
+        "are their own");
     return engine;
   }
   CompressionSearch search(std::move(judged), compressor, referee, consumer_);
@@ -276,8 +278,9 @@ std::shared_ptr<const Engine> Quantiser::compress(Judged& judged,
   judged = std::move(search).finish();
   if (const auto& compression = judged.second.recipe.compression)
     return std::make_shared<const Engine>(compressor.engine_for(*compression));
-  notes.emplace_back(budget_.is_set() ? "no weights are compressed, as the budget leaves no accuracy to spend"
-                                      : "no weights are compressed, as the model fits without");
+  notes.emplace_back(budget_.is_set()
+                         ? "no weights are compressed, as the budget leaves no accuracy to spend"
+                         : "no weights are compressed, as the model fits without");
   return engine;
 }
 

@@ -84,7 +84,9 @@ def test_bands_work_in_place(save):
     case = bottleneck(shape)
     path = save(case)
     least = least_size(path, "--sram")
-    assert least < 1.7 * math.prod(shape) and least < 0.8 * least_size(path, "--sram", "--no-in-place")
+    assert least < 1.7 * math.prod(shape) and least < 0.8 * least_size(
+        path, "--sram", "--no-in-place"
+    )
     build(case, path, "--sram", least)
     assert has_bands(path)
 

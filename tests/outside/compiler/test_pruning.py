@@ -56,11 +56,25 @@ def test_a_classifier_with_holes_loses_their_work(save, monkeypatch):
 def test_a_clamp_that_cannot_act_takes_no_kernel(save):
     def layers(b):
         x = ops.conv(b, activation=ops.RELU)
-        y = b.add("MAX_POOL_2D", [x], b.like(x), "Pool2D", filterHeight=2, filterWidth=2, strideH=1, strideW=1)
-        return b.add("CONCATENATION", [b.add("RELU", [y], b.like(y)), y], b.like(y), "Concatenation", axis=3)
+        y = b.add(
+            "MAX_POOL_2D",
+            [x],
+            b.like(x),
+            "Pool2D",
+            filterHeight=2,
+            filterWidth=2,
+            strideH=1,
+            strideW=1,
+        )
+        return b.add(
+            "CONCATENATION", [b.add("RELU", [y], b.like(y)), y], b.like(y), "Concatenation", axis=3
+        )
 
     case = network(layers)
-    assert any("cannot act" in layer.get("lowering", "") for layer in build(case, save(case), *ALL_ON_NPU)["layers"])
+    assert any(
+        "cannot act" in layer.get("lowering", "")
+        for layer in build(case, save(case), *ALL_ON_NPU)["layers"]
+    )
 
 
 def test_sorting_channels_keeps_two_in_four_sparsity(save):
@@ -69,7 +83,9 @@ def test_sorting_channels_keeps_two_in_four_sparsity(save):
             numbers = super().random(shape, dtype, span)
             if tuple(shape) == (128, 3, 3, 128):
                 fours = numbers.reshape(-1, 4)
-                fours[self.rng.permuted(np.tile([True, True, False, False], (len(fours), 1)), axis=1)] = 0
+                fours[
+                    self.rng.permuted(np.tile([True, True, False, False], (len(fours), 1)), axis=1)
+                ] = 0
             return numbers
 
     b = Sparse("int8", 1)

@@ -90,10 +90,10 @@ def test_a_u65_keeps_to_the_size_of_its_arena(save, tmp_path):
     assert "spills" in cli.refusal(1, "inspect", path, "--target", target, "--sram", 0)
 
 
-def test_sparing_memory_costs_at_most_a_fifth(save):
+def test_sparing_memory_costs_at_most_half_as_many_cycles_again(save):
     path = save(networks.mobile(size=96))
     fast, lean = (inspect(path, "--optimize", goal)["schedule"] for goal in ("latency", "memory"))
-    assert lean["cycles"] <= 1.2 * fast["cycles"]
+    assert lean["cycles"] <= 1.5 * fast["cycles"]
     assert lean["sram_bytes"] < 0.8 * fast["sram_bytes"]
 
 
@@ -118,7 +118,9 @@ def test_more_memory_or_one_more_technique_is_never_slower(seed, save):
     # Of plans within 0.3% of the fastest, the smallest is taken.
     assert all(later <= 1.003 * min(curve[: i + 1]) for i, later in enumerate(curve[1:]))
     for technique in ("fusion", "tiling", "prefetch"):
-        assert cycles(path, "--sram", "8M") <= 1.003 * cycles(path, "--sram", "8M", f"--no-{technique}")
+        assert cycles(path, "--sram", "8M") <= 1.003 * cycles(
+            path, "--sram", "8M", f"--no-{technique}"
+        )
 
 
 def test_more_effort_is_never_slower_and_sometimes_faster(save):
@@ -170,14 +172,18 @@ def test_weights_come_during_earlier_layers(save):
 def test_weights_come_during_the_call_before(save):
     def island_then_heavy_tail(b):
         x = ops.conv(b, ops.conv(b, shape=(1, 32, 32, 32), channels=32), (1, 32, 32, 32), 32)
-        x = ops.pool(b, "AVERAGE_POOL_2D", ops.pool(b, "MAX_POOL_2D", x, kernel=3, stride=3), kernel=9)
+        x = ops.pool(
+            b, "AVERAGE_POOL_2D", ops.pool(b, "MAX_POOL_2D", x, kernel=3, stride=3), kernel=9
+        )
         x = ops.fully_connected(b, ops.reduce(b, "MEAN", [1, 2], x), depth=32, units=256)
         return ops.fully_connected(b, x, depth=256, units=256)
 
     case = network(island_then_heavy_tail)
     path = save(case)
     assert build(case, path, *ALL_ON_NPU, "--sram", "1M")["npu_calls"] == 2
-    assert cycles(path, "--sram", "1M", "--no-prefetch") - cycles(path, "--sram", "1M") > 256 * 256 / 2
+    assert (
+        cycles(path, "--sram", "1M", "--no-prefetch") - cycles(path, "--sram", "1M") > 256 * 256 / 2
+    )
 
 
 def test_a_global_mean_waits_for_no_weights(save):

@@ -71,7 +71,9 @@ def test_a_cap_on_flash_is_filled_and_kept(trial):
     assert Compressed(trial, "--compress", "--flash", whole).report["warnings"] == [
         "no weights are compressed, as the model fits without"
     ]
-    assert 0.48 * whole < len(Compressed(trial, "--compress", "--flash", whole // 2).file) <= whole / 2
+    assert (
+        0.48 * whole < len(Compressed(trial, "--compress", "--flash", whole // 2).file) <= whole / 2
+    )
     command = trial.command("inspect", "--target", U55, "--compress", "--flash", 1000)
     assert "even with the most compression" in cli.refusal(1, *command)
 

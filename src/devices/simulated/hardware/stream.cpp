@@ -17,9 +17,8 @@ Program decode(ByteSpan commands, const Npu& npu) {
 
 /// A banked SRAM is the NPU's own. All else is on the system's bus.
 Target with_bus_share(Target target, double share) {
-  for (Memory* memory :
-       {&target.constants, &target.arena, target.fast_scratch ? &*target.fast_scratch : nullptr}) {
-    if (memory && memory->banks == 0) memory->bytes_per_cycle *= share;
+  for (Memory* memory : target.memories()) {
+    if (memory->banks == 0) memory->bytes_per_cycle *= share;
   }
   return target;
 }
