@@ -211,7 +211,7 @@ std::optional<Patch> sink_transpose(const View& view, const Node& node) {
     // Trading for a twin must remove a Transpose, or the next rewrite could trade back.
     const bool removes_one = view.use_count(transpose->outputs[0]) == 1;
     const Node* twin = removes_one ? earlier_transpose(view, id, undo) : nullptr;
-    is_free &= twin != nullptr;
+    is_free &= twin != nullptr && twin != transpose;
     return twin ? twin->outputs[0] : id;
   });
   if (!is_free) return std::nullopt;
