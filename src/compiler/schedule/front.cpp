@@ -20,6 +20,8 @@ constexpr double kResolution = 0.004;
 /// How far the estimates of two plans, and the gains from refining them, are trusted to differ.
 constexpr double kEstimateMargin = 0.03;
 constexpr double kRefiningMargin = 0.01;
+/// Of the points whose simulated cycles agree to within this share, only the smallest is refined.
+constexpr double kRefiningStep = 0.005;
 
 /// With all techniques there are also the families that lack one, so that none makes a plan slower.
 std::vector<Techniques> subsets_of(const Techniques& techniques) {
@@ -28,6 +30,22 @@ std::vector<Techniques> subsets_of(const Techniques& techniques) {
   for (const auto one : {&Techniques::fusion, &Techniques::tiling, &Techniques::prefetch})
     subsets.emplace_back(techniques).*one = false;
   return subsets;
+}
+
+/// For each step of the simulated cycles, the smallest point that reaches it. The steps are fixed,
+/// so a cap only cuts off the end of this list.
+std::vector<FrontPoint*> staircase(std::vector<FrontPoint*> points) {
+  std::ranges::stable_sort(points, {}, [](const FrontPoint* point) {
+    return std::pair(point->found.figures.sram_bytes, point->found.cost);
+  });
+  const auto step = [](const FrontPoint* point) {
+    return std::floor(std::log(point->found.cost + 1) / kRefiningStep);
+  };
+  std::vector<FrontPoint*> steps;
+  for (FrontPoint* point : points) {
+    if (steps.empty() || step(point) < step(steps.back())) steps.push_back(point);
+  }
+  return steps;
 }
 
 }  // namespace
@@ -82,7 +100,8 @@ class Front::Search {
     }
   }
 
-  std::vector<FrontPoint*> run() && {
+  /// The points that meet the goal, by the techniques that found them.
+  std::map<Techniques, std::vector<FrontPoint*>> run() && {
     const double margin = kEstimateMargin + std::log(goal_.slack);
     while (!open_.empty() && open_.begin()->first <= best_estimate_ + margin)
       open_.extract(open_.begin()).mapped()();
@@ -134,10 +153,10 @@ class Front::Search {
                                                .keeps_weights = keeps_weights,
                                                .cycles_per_command_byte = goal_.price});
       const int64_t first = std::max(family.least, round_up(least, kAlignment));
-      add_point(family, first - 1, first);
+      add_point(techniques, family, first - 1, first);
       if (first < family.most) {
-        add_range(family, first, family.most);
-        add_point(family, family.most - 1, family.most);
+        add_range(techniques, family, first, family.most);
+        add_point(techniques, family, family.most - 1, family.most);
       }
       fastest = std::min(fastest, family.at(kUnlimitedBytes).cycles);
     }
@@ -145,20 +164,20 @@ class Front::Search {
   }
 
   /// Queues the points with budgets over `above`, up to `budget`.
-  void add_range(Family& family, int64_t above, int64_t budget) {
+  void add_range(const Techniques& techniques, Family& family, int64_t above, int64_t budget) {
     if (above >= goal_.cap || family.level(above) >= family.level(budget)) return;
     if (real(budget - above) <= std::max<double>(kAlignment, kResolution * real(budget)))
-      return add_point(family, above, budget);
+      return add_point(techniques, family, above, budget);
     open(above, family.at(budget).cycles, [=, this, &family] {
       const auto mean = static_cast<int64_t>(std::sqrt(real(above + 1) * real(budget)));
       const int64_t middle =
           std::clamp(round_up(mean, kAlignment), above + kAlignment, budget - kAlignment);
-      add_range(family, above, middle);
-      add_range(family, middle, budget);
+      add_range(techniques, family, above, middle);
+      add_range(techniques, family, middle, budget);
     });
   }
 
-  void add_point(Family& family, int64_t above, int64_t budget) {
+  void add_point(const Techniques& techniques, Family& family, int64_t above, int64_t budget) {
     // A step of the estimate mostly comes with a schedule that has just begun to fit.
     const Schedule& schedule = family.at(budget);
     const int64_t bytes = schedule.sram_bytes > above ? schedule.sram_bytes : budget;
@@ -170,7 +189,7 @@ class Front::Search {
       const Figures& figures = point.found.figures;
       if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
       if (goal_.accepts && !goal_.accepts(point)) return void(refused_[&family] = bytes);
-      if (std::ranges::count(accepted_, &point) == 0) accepted_.push_back(&point);
+      accepted_[techniques].push_back(&point);
       best_estimate_ = std::min(
           best_estimate_, goal_.score(figures.sram_bytes, with_overhead(point.estimate, bytes)));
     });
@@ -180,7 +199,7 @@ class Front::Search {
   const Goal& goal_;
   std::multimap<double, std::function<void()>> open_;  ///< By the least score that each may give.
   double best_estimate_ = std::numeric_limits<double>::infinity();
-  std::vector<FrontPoint*> accepted_;
+  std::map<Techniques, std::vector<FrontPoint*>> accepted_;
   /// The last budget that the goal's condition has refused. Those just below it are passed over.
   std::map<const Family*, int64_t> refused_;
 };
@@ -221,7 +240,13 @@ void Front::refine_once(FrontPoint& point) {
 }
 
 std::vector<const FrontPoint*> Front::best_points(const Goal& goal) {
-  std::vector<FrontPoint*> points = Search(*this, goal).run();
+  std::vector<FrontPoint*> points;
+  // Each subset has its own staircase, as it has if it is asked for alone.
+  for (auto& [techniques, accepted] : Search(*this, goal).run()) {
+    for (FrontPoint* point : staircase(std::move(accepted))) {
+      if (std::ranges::count(points, point) == 0) points.push_back(point);
+    }
+  }
   const auto keep_within = [&](double margin, const auto& trial_of) {
     const auto score = [&](const FrontPoint* point) {
       const Trial& trial = std::invoke(trial_of, *point);
