@@ -18,7 +18,19 @@ using enum Matrix::Traversal;
 /// Time on the SRAM is never quite hidden: it slows the kernel's other units, and transfers.
 constexpr double kContention = 0.2;
 
-/// All that a located kernel's tunings depend on.
+/// Leaves of the kernel's addresses only their alignment, so that it can stand for all like it.
+Instruction typical(Instruction kernel) {
+  for (FeatureMap* map : maps_of(kernel)) {
+    map->base.fill(map->base[0] % kAlignment);
+    if (const int64_t height = map->stored().shape.height; map->left_top_height < height)
+      map->left_top_height = map->right_top_height = ceil_div(height, 2);
+  }
+  for (ByteRange* range : ranges_of(kernel)) range->offset %= kAlignment;
+  return kernel;
+}
+
+/// All that the tunings of a typical() kernel depend on. If anything is left out, the plan depends
+/// on which thread came first.
 std::string signature(const Instruction& kernel, Split split) {
   std::string key;
   const auto add = [&](auto... numbers) {
@@ -28,7 +40,13 @@ std::string signature(const Instruction& kernel, Split split) {
   const auto add_map = [&](const FeatureMap& map) {
     add(map.region, is_float(map.type) ? -1 - static_cast<int>(map.type) : byte_width(map.type),
         map.layout, map.shape.height, map.shape.width, map.shape.channels, map.stride_y,
-        map.stride_x, map.left_top_height < map.shape.height, map.order);
+        map.stride_x, map.stride_brick, map.base[0] % kAlignment,
+        map.left_top_height < map.stored().shape.height, map.order);
+  };
+  const auto add_operation = [&](const Elementwise& operation) {
+    add(operation.kind, operation.function);
+    for (const Elementwise::Operand& operand : operation.operands)
+      add(operand.is_in_memory(), byte_width(operand.map.type));
   };
   for (const FeatureMap* map : input_maps(kernel)) add_map(*map);
   add_map(kernel.kernel()->output);
@@ -36,15 +54,25 @@ std::string signature(const Instruction& kernel, Split split) {
       split);
   if (const auto* matrix = kernel.as<Matrix>()) {
     add(matrix->kind, matrix->upscale, matrix->blocking.block.channels, matrix->weight_bits,
-        matrix->shares_scale, matrix->factor_is_transposed, matrix->is_sparse);
-    if (matrix->resizes()) add(matrix->resampling_x.numerator, matrix->resampling_x.denominator);
+        matrix->shares_scale, matrix->factor_is_transposed, matrix->is_sparse,
+        matrix->keeps_accumulators, matrix->resumes_accumulators,
+        matrix->blocking.block.channels > 0 && matrix->traversal == TapsFirst);
+    if (matrix->resizes()) {
+      for (const Resampling& along : {matrix->resampling_y, matrix->resampling_x})
+        add(along.numerator, along.denominator, along.offset);
+    }
     for (const KernelAxis& axis : {matrix->y, matrix->x})
       add(axis.taps, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
-    for (const ByteRange& range : matrix->weights) add(range.region, range.size);
+    for (const auto* streams : {&matrix->weights, &matrix->channel_scales}) {
+      for (const ByteRange& range : *streams) add(range.region, range.size);
+    }
   } else {
-    add(kernel.as<Vector>()->kind);
+    add_operation(*kernel.as<Vector>());
   }
-  for (const Link& link : kernel.kernel()->chain) add(link.kind, link.prior_type);
+  for (const Link& link : kernel.kernel()->chain) {
+    add_operation(link);
+    add(link.prior_type);
+  }
   return key;
 }
 
@@ -151,14 +179,16 @@ Costs::Costs(const Target& target, Units units)
   const timing::MemorySystem& memories = model_.memories();
   const int constants = memories.memory_of(region::kConstants);
   const int sram = memories.memory_of(sram_region());
-  constant_rate_ = memories.peak_bytes_per_cycle(constants, timing::Direction::Read);
+  const double constant_rate = memories.peak_bytes_per_cycle(constants, timing::Direction::Read);
+  constant_byte_cycles_ = 1 / constant_rate;
   const timing::Access burst = memories.through(
       memories.access(ByteRange{region::kConstants, 0, target.constants.max_burst_bytes},
                       timing::Direction::Read),
       model_.npu().rates.read_buffers.transfers);
   transfer_rate_ = burst.traffic.bytes / std::max(burst.traffic.cycles, burst.buffer_cycles());
+  transfer_byte_cycles_ = 1 / transfer_rate_;
   constants_are_slow_ =
-      constant_rate_ < memories.peak_bytes_per_cycle(sram, timing::Direction::Read);
+      constant_rate < memories.peak_bytes_per_cycle(sram, timing::Direction::Read);
 }
 
 Instruction Costs::located(const Task& task, const Buffers& buffers, bool staged) {
@@ -180,9 +210,8 @@ Instruction Costs::located(const Task& task, const Buffers& buffers, bool staged
 }
 
 const std::vector<Tuning>& Costs::tunings(const Instruction& located, Split split) {
-  std::string key = signature(located, split);
-  if (const auto known = tunings_.find(key); known != tunings_.end()) return known->second;
-  return tunings_.emplace(std::move(key), find_tunings(located, split)).first->second;
+  return tunings_.get(signature(located, split),
+                      [&] { return find_tunings(typical(located), split); });
 }
 
 void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,

@@ -34,6 +34,7 @@ Instruction tuned(const Instruction& kernel, const Tuning& tuning);
 void tune(Task& task, const Tuning& tuning);
 
 /// What the searches know of a target. Its answers are kept, and stay valid as long as it does.
+/// Threads may ask at once.
 class Costs {
  public:
   /// About what a kernel adds to a stream when it follows a different one, and a transfer.
@@ -68,11 +69,11 @@ class Costs {
   bool fetches_across_calls() const { return !target_.fast_scratch && model_.npu().cores == 1; }
   /// For how long reading this much keeps the constants' memory busy.
   double constant_cycles(int64_t bytes) const {
-    return static_cast<double>(bytes) / constant_rate_;
+    return static_cast<double>(bytes) * constant_byte_cycles_;
   }
   /// A transfer of constants can be slower than their memory, because of its read buffer.
   double transfer_cycles(int64_t bytes) const {
-    return static_cast<double>(bytes) / transfer_rate_;
+    return static_cast<double>(bytes) * transfer_byte_cycles_;
   }
   int64_t transfer_bytes_in(double cycles) const {
     return static_cast<int64_t>(std::min(cycles * transfer_rate_, 1e15));
@@ -107,10 +108,11 @@ class Costs {
   timing::Model model_;
   std::unique_ptr<Lowerer> lowerer_;
   WeightStore weights_;
-  double constant_rate_;
+  double constant_byte_cycles_;
+  double transfer_byte_cycles_;
   double transfer_rate_;
   bool constants_are_slow_;
-  std::unordered_map<std::string, std::vector<Tuning>> tunings_;
+  Memo<std::unordered_map<std::string, std::vector<Tuning>>> tunings_;
 };
 
 }  // namespace tg::compiler

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.hpp"
 #include "npu/program/program.hpp"
 
 // What the compiler is asked for, and how its plans are measured.
@@ -74,6 +75,8 @@ struct Options {
   Techniques techniques;
   std::vector<TensorPin> tensors;
 
+  /// The threads that search. Their number changes no plan.
+  std::shared_ptr<ThreadPool> pool = std::make_shared<ThreadPool>(1);
   bool keeps_texts = false;  ///< Fills in Texts.
 
   // Each of these takes further searches.

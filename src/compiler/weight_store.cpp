@@ -36,7 +36,10 @@ WeightStore::Source WeightStore::intern(Source weights) {
 }
 
 WeightStore::Size WeightStore::estimate(const Matrix& matrix, const Source& weights) {
-  if (const auto known = estimates_.find(weights); known != estimates_.end()) return known->second;
+  return estimates_.get(weights, [&] { return sampled_size(matrix, weights); });
+}
+
+WeightStore::Size WeightStore::sampled_size(const Matrix& matrix, const Source& weights) const {
   constexpr int64_t kSampledWeights = 32 << 10;
   const int64_t channels = std::ssize(weights->bias);
   const int64_t per_channel = std::max<int64_t>(std::ssize(weights->values) / channels, 1);
@@ -54,8 +57,8 @@ WeightStore::Size WeightStore::estimate(const Matrix& matrix, const Source& weig
       part.traversal = Matrix::Traversal::ChannelsFirst;
   }
   const EncodedWeights encoded = isa_.encode_weights(part, sample);
-  return estimates_[weights] = {total_size(encoded.weights) * channels / count,
-                                total_size(encoded.channel_scales) * channels / count};
+  return {total_size(encoded.weights) * channels / count,
+          total_size(encoded.channel_scales) * channels / count};
 }
 
 const WeightStore::Streams& WeightStore::encode(const Matrix& slice, const Source& weights,
@@ -76,13 +79,13 @@ const WeightStore::Streams& WeightStore::encode(const Matrix& slice, const Sourc
                              short_side.stride});
     }
   }
-  Streams& streams = encoded_[{weights, key}];
-  if (streams.bytes) return streams;
-  Weights part;
-  append_channels(*weights, first, count, part);
-  EncodedWeights encoded = isa_.encode_weights(slice, part);
-  return streams = {std::make_shared<const Bytes>(std::move(encoded.bytes)),
-                    std::move(encoded.weights), std::move(encoded.channel_scales)};
+  return encoded_.get({weights, std::move(key)}, [&] {
+    Weights part;
+    append_channels(*weights, first, count, part);
+    EncodedWeights encoded = isa_.encode_weights(slice, part);
+    return Streams{std::make_shared<const Bytes>(std::move(encoded.bytes)),
+                   std::move(encoded.weights), std::move(encoded.channel_scales)};
+  });
 }
 
 }  // namespace tg::compiler

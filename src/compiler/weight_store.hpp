@@ -3,11 +3,13 @@
 #include <map>
 #include <memory>
 
+#include "base/memo.hpp"
 #include "npu/instruction_set.hpp"
 
 namespace tg::compiler {
 
-/// Encodes weights, each part of them once for each order, however many plans ask.
+/// Encodes weights, each part of them once for each order, however many plans ask. Threads may
+/// estimate and encode at once.
 class WeightStore {
  public:
   using Source = std::shared_ptr<const Weights>;
@@ -32,17 +34,20 @@ class WeightStore {
 
   /// The first source that had these contents. Only such ones are recognised below.
   Source intern(Source weights);
-  /// About what all of the weights take encoded, from a sample of their channels.
+  /// About what all of the weights take encoded, from a sample of their channels. The first matrix
+  /// that asks decides it.
   Size estimate(const Matrix& matrix, const Source& weights);
   /// For `slice`, which is tuned and gives the channels from `first` on.
   const Streams& encode(const Matrix& slice, const Source& weights, int64_t first);
 
  private:
+  Size sampled_size(const Matrix& matrix, const Source& weights) const;
+
   const InstructionSet& isa_;
   bool has_one_order_;
   std::multimap<size_t, Source> by_hash_;
-  std::map<Source, Size> estimates_;
-  std::map<std::pair<Source, std::vector<int64_t>>, Streams> encoded_;
+  Memo<std::map<Source, Size>> estimates_;
+  Memo<std::map<std::pair<Source, std::vector<int64_t>>, Streams>> encoded_;
 };
 
 }  // namespace tg::compiler

@@ -95,6 +95,7 @@ Built compile(LoadedModel loaded, const Compiling& how) {
   loaded.naming_file([&] {
     compiler::Options planning = compiler_options(options, target);
     planning.finds_gains = how.finds_gains;
+    planning.pool = loaded.context.pool;
     stages = graph_stages(loaded, target.has_accelerator());
     stages.quantise.may_use_random_inputs = how.may_use_random_inputs;
     if (!target.npu) return;

@@ -453,11 +453,17 @@ class Finder {
 }  // namespace
 
 Candidates find_candidates(const Workload& workload, const TimeSteps& time_steps, Costs& costs,
-                           const Techniques& techniques) {
-  Finder finder(workload, time_steps, costs, techniques);
-  Candidates candidates;
-  for (int64_t time_step = 0; time_step < time_steps.count(); ++time_step)
-    candidates.push_back(finder.starting_at(time_step));
+                           const Techniques& techniques, ThreadPool& pool) {
+  // The first to ask decides an estimate, so that is not left to the threads.
+  for (const Task* task : time_steps.tasks) {
+    if (task && task->weights)
+      costs.weights().estimate(*task->instruction.as<Matrix>(), task->weights);
+  }
+  std::vector finders(pool.size(), Finder(workload, time_steps, costs, techniques));
+  Candidates candidates(time_steps.count());
+  pool.parallel_for(time_steps.count(), [&](int64_t time_step, int worker) {
+    candidates[time_step] = finders[worker].starting_at(time_step);
+  });
   return candidates;
 }
 

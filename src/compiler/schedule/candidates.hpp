@@ -42,6 +42,6 @@ struct Candidate {
 using Candidates = std::vector<std::vector<Candidate>>;
 
 Candidates find_candidates(const Workload& workload, const TimeSteps& time_steps, Costs& costs,
-                           const Techniques& techniques);
+                           const Techniques& techniques, ThreadPool& pool);
 
 }  // namespace tg::compiler

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/math.hpp"
 #include "npu/timing/host.hpp"
@@ -88,6 +89,14 @@ struct Front::Family {
   std::map<int64_t, Schedule> schedules;
 };
 
+/// A place on a family's curve.
+struct Front::Budget {
+  Techniques techniques;
+  Family* family;
+  const Schedule* schedule;
+  int64_t bytes;  ///< The SRAM that the point gets.
+};
+
 /// Branch and bound for one goal.
 class Front::Search {
  public:
@@ -103,8 +112,12 @@ class Front::Search {
   /// The points that meet the goal, by the techniques that found them.
   std::map<Techniques, std::vector<FrontPoint*>> run() && {
     const double margin = kEstimateMargin + std::log(goal_.slack);
-    while (!open_.empty() && open_.begin()->first <= best_estimate_ + margin)
+    while (!open_.empty() && open_.begin()->first <= best_estimate_ + margin) {
       open_.extract(open_.begin()).mapped()();
+      // The first point that meets the goal sets the bound, so the others can run side by side.
+      if (accepted_.empty()) judge_waiting();
+    }
+    judge_waiting();
     return std::move(accepted_);
   }
 
@@ -181,32 +194,40 @@ class Front::Search {
     // A step of the estimate mostly comes with a schedule that has just begun to fit.
     const Schedule& schedule = family.at(budget);
     const int64_t bytes = schedule.sram_bytes > above ? schedule.sram_bytes : budget;
-    open(bytes, schedule.cycles, [=, this, &family] {
+    open(bytes, schedule.cycles, [=, this, &family, &schedule] {
       if (const auto refused = refused_.find(&family);
-          refused != refused_.end() && bytes <= refused->second && 10 * bytes > 9 * refused->second)
-        return;
-      FrontPoint& point = front_.point(family, budget, bytes);
-      const Figures& figures = point.found.figures;
-      if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
-      if (goal_.accepts && !goal_.accepts(point)) return void(refused_[&family] = bytes);
-      accepted_[techniques].push_back(&point);
-      best_estimate_ = std::min(
-          best_estimate_, goal_.score(figures.sram_bytes, with_overhead(point.estimate, bytes)));
+          refused == refused_.end() || bytes > refused->second || 10 * bytes <= 9 * refused->second)
+        waiting_.push_back({techniques, &family, &schedule, bytes});
     });
+  }
+
+  void judge_waiting() {
+    const std::vector<Budget> budgets = std::exchange(waiting_, {});
+    const std::vector<FrontPoint*> points = front_.points_at(budgets);
+    for (size_t i = 0; i < points.size(); ++i) judge(budgets[i], *points[i]);
+  }
+
+  void judge(const Budget& budget, FrontPoint& point) {
+    const Figures& figures = point.found.figures;
+    if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
+    if (goal_.accepts && !goal_.accepts(point)) return void(refused_[budget.family] = budget.bytes);
+    accepted_[budget.techniques].push_back(&point);
+    const double estimate = with_overhead(point.estimate, budget.bytes);
+    best_estimate_ = std::min(best_estimate_, goal_.score(figures.sram_bytes, estimate));
   }
 
   Front& front_;
   const Goal& goal_;
   std::multimap<double, std::function<void()>> open_;  ///< By the least score that each may give.
+  std::vector<Budget> waiting_;
   double best_estimate_ = std::numeric_limits<double>::infinity();
   std::map<Techniques, std::vector<FrontPoint*>> accepted_;
   /// The last budget that the goal's condition has refused. Those just below it are passed over.
   std::map<const Family*, int64_t> refused_;
 };
 
-Front::Front(Variants::Lower lower, Costs& costs, const Techniques& techniques,
-             std::span<const TensorPin> pins, int effort)
-    : costs_(costs), variants_(std::move(lower), costs, techniques, pins), effort_(effort) {}
+Front::Front(Variants::Lower lower, Costs& costs, const Options& options)
+    : costs_(costs), variants_(std::move(lower), costs, options), options_(options) {}
 
 Front::~Front() = default;
 
@@ -216,25 +237,38 @@ Front::Family& Front::family(const Variant& variant, const Terms& terms) {
   return *known;
 }
 
-FrontPoint& Front::point(Family& family, int64_t budget, int64_t bytes) {
-  const Schedule& schedule = family.at(budget);
-  // Families that find the same schedule share its point, so refining adds no technique to it.
-  Terms terms = family.terms;
-  terms.sram_bytes = bytes;
-  terms.may_fuse = std::ranges::any_of(schedule.candidates, &Candidate::is_fused);
-  terms.may_tile = std::ranges::any_of(schedule.candidates, &Candidate::is_tiled);
-  const std::tuple key(&family.variant, terms, schedule.candidates);
-  if (const auto known = points_.find(key); known != points_.end()) return known->second;
-  Trial trial(schedule, realise(family.variant, schedule, terms, costs_), costs_.target());
-  return points_.emplace(key, FrontPoint{&family.variant, terms, schedule.cycles, std::move(trial)})
-      .first->second;
+std::vector<FrontPoint*> Front::points_at(std::span<const Budget> budgets) {
+  std::vector<Key> keys;
+  std::vector<size_t> fresh;
+  for (const auto& [techniques, family, schedule, bytes] : budgets) {
+    // Families that find the same schedule share its point, so refining adds no technique to it.
+    Terms terms = family->terms;
+    terms.sram_bytes = bytes;
+    terms.may_fuse = std::ranges::any_of(schedule->candidates, &Candidate::is_fused);
+    terms.may_tile = std::ranges::any_of(schedule->candidates, &Candidate::is_tiled);
+    Key key(&family->variant, terms, schedule->candidates);
+    if (!points_.contains(key) && std::ranges::count(keys, key) == 0) fresh.push_back(keys.size());
+    keys.push_back(std::move(key));
+  }
+  std::vector<std::optional<FrontPoint>> made(fresh.size());
+  options_.pool->parallel_for(std::ssize(fresh), [&](int64_t i, int) {
+    const auto& [variant, terms, candidates] = keys[fresh[i]];
+    const Schedule& schedule = *budgets[fresh[i]].schedule;
+    made[i] = {variant, terms, schedule.cycles,
+               Trial(schedule, realise(*variant, schedule, terms, costs_), costs_.target())};
+  });
+  for (size_t i = 0; i < fresh.size(); ++i) points_.emplace(keys[fresh[i]], std::move(*made[i]));
+  std::vector<FrontPoint*> points;
+  points.reserve(keys.size());
+  for (const Key& key : keys) points.push_back(&points_.at(key));
+  return points;
 }
 
-void Front::refine_once(FrontPoint& point) {
+void Front::refine_once(FrontPoint& point) const {
   if (point.refined) return;
   constexpr double kWork = 120'000;
   constexpr double kMostRounds = 8;
-  const double rounds = effort_ * std::min(kWork / real(point.found.work + 1), kMostRounds);
+  const double rounds = options_.effort * std::min(kWork / real(point.found.work + 1), kMostRounds);
   point.refined = refine(*point.variant, point.terms, point.found, static_cast<int64_t>(rounds),
                          costs_, point.made);
 }
@@ -256,7 +290,7 @@ std::vector<const FrontPoint*> Front::best_points(const Goal& goal) {
     while (!points.empty() && score(points.back()) > score(points[0]) + margin) points.pop_back();
   };
   keep_within(std::log(goal.slack) + kRefiningMargin, &FrontPoint::found);
-  for (FrontPoint* point : points) refine_once(*point);
+  options_.pool->parallel_for(std::ssize(points), [&](int64_t i, int) { refine_once(*points[i]); });
   keep_within(std::log(goal.slack), &FrontPoint::best);
   return {points.begin(), points.end()};
 }

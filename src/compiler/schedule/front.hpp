@@ -42,9 +42,8 @@ struct Goal {
 
 class Front {
  public:
-  /// `effort` multiplies the work that refines each point.
-  Front(Variants::Lower lower, Costs& costs, const Techniques& techniques,
-        std::span<const TensorPin> pins, int effort);
+  /// `options` outlive this.
+  Front(Variants::Lower lower, Costs& costs, const Options& options);
   ~Front();
 
   /// The points that meet the goal and are within its slack of the best, which comes first.
@@ -52,18 +51,20 @@ class Front {
 
  private:
   struct Family;
+  struct Budget;
   class Search;
+  using Key = std::tuple<const Variant*, Terms, std::vector<const Candidate*>>;
 
   Family& family(const Variant& variant, const Terms& terms);
-  /// The point that a family has between two budgets that are close to each other.
-  FrontPoint& point(Family& family, int64_t above, int64_t budget);
-  void refine_once(FrontPoint& point);
+  /// Gives the point that each family has at its budget, and simulates those that are new.
+  std::vector<FrontPoint*> points_at(std::span<const Budget> budgets);
+  void refine_once(FrontPoint& point) const;
 
   Costs& costs_;
   Variants variants_;
-  int effort_;
+  const Options& options_;
   std::map<std::pair<const Variant*, Terms>, std::unique_ptr<Family>> families_;
-  std::map<std::tuple<const Variant*, Terms, std::vector<const Candidate*>>, FrontPoint> points_;
+  std::map<Key, FrontPoint> points_;
 };
 
 }  // namespace tg::compiler

@@ -17,9 +17,7 @@ constexpr double kSmallestExponent = 1e9;
 }  // namespace
 
 Planner::Planner(Variants::Lower lower, Costs& costs, const Options& options)
-    : costs_(costs),
-      options_(options),
-      front_(std::move(lower), costs, options.techniques, options.tensors, options.effort) {}
+    : costs_(costs), options_(options), front_(std::move(lower), costs, options_) {}
 
 ScheduledModel Planner::plan_of(const FrontPoint& point, std::optional<int64_t> cap,
                                 bool assigns_banks) {

@@ -32,15 +32,15 @@ std::vector<int64_t> outline(Workload& workload) {
 
 }  // namespace
 
-Variant::Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques)
+Variant::Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques,
+                 ThreadPool& pool)
     : style(lowered_in),
       workload(std::move(prepared)),
       time_steps(workload),
-      candidates(find_candidates(workload, time_steps, costs, techniques)) {}
+      candidates(find_candidates(workload, time_steps, costs, techniques, pool)) {}
 
-Variants::Variants(Lower lower, Costs& costs, const Techniques& techniques,
-                   std::span<const TensorPin> pins)
-    : lower_(std::move(lower)), costs_(costs), techniques_(techniques), pins_(pins) {}
+Variants::Variants(Lower lower, Costs& costs, const Options& options)
+    : lower_(std::move(lower)), costs_(costs), options_(options) {}
 
 bool Variants::has_batches() const { return compiler::has_batches(lower_({})); }
 
@@ -88,13 +88,15 @@ const Variant& Variants::get(Style style, int64_t largest_in_sram, const Techniq
   const Variant*& known = by_choices_[{style, largest_in_sram, techniques}];
   if (known) return *known;
   Workload workload = prepared(style, largest_in_sram, techniques);
-  choose_layouts(workload, costs_, !style.is_frugal, pins_);
-  std::unique_ptr<Variant>& alike = by_contents_[{techniques.in_place, outline(workload)}];
-  if (!alike) {
-    Techniques widest = techniques_;
-    widest.in_place = techniques.in_place;
-    alike = std::make_unique<Variant>(style, std::move(workload), costs_, widest);
-  }
+  choose_layouts(workload, costs_, !style.is_frugal, options_.tensors);
+  std::tuple key(options_.techniques, outline(workload));
+  Techniques& widest = std::get<Techniques>(key);
+  widest.in_place = techniques.in_place;
+  // Cascades take most of the time, so they are found only for those who may use them.
+  if (!by_contents_.contains(key)) widest.fusion = techniques.fusion;
+  std::unique_ptr<Variant>& alike = by_contents_[key];
+  if (!alike)
+    alike = std::make_unique<Variant>(style, std::move(workload), costs_, widest, *options_.pool);
   return *(known = alike.get());
 }
 

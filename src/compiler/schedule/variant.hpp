@@ -10,7 +10,8 @@ inline constexpr int64_t kUnlimitedBytes = int64_t{1} << 40;
 
 /// A workload with its layouts and memories chosen, and the candidates for running it.
 struct Variant {
-  Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques);
+  Variant(Style lowered_in, Workload prepared, Costs& costs, const Techniques& techniques,
+          ThreadPool& pool);
 
   Style style;
   Workload workload;
@@ -24,9 +25,9 @@ class Variants {
   /// Gives the model's tasks.
   using Lower = std::function<const Workload&(Style)>;
 
-  /// Candidates are found with all of `techniques`. Searches may then use fewer.
-  Variants(Lower lower, Costs& costs, const Techniques& techniques,
-           std::span<const TensorPin> pins);
+  /// Candidates are found with all techniques of `options`, which outlive this. Searches may then
+  /// use fewer.
+  Variants(Lower lower, Costs& costs, const Options& options);
 
   bool has_batches() const;
   /// Where the SRAM is a fast scratch, the values of `largest_in_sram` that are worth a search.
@@ -42,10 +43,9 @@ class Variants {
 
   Lower lower_;
   Costs& costs_;
-  Techniques techniques_;
-  std::span<const TensorPin> pins_;
+  const Options& options_;
   std::map<std::tuple<Style, int64_t, Techniques>, const Variant*> by_choices_;
-  std::map<std::pair<bool, std::vector<int64_t>>, std::unique_ptr<Variant>> by_contents_;
+  std::map<std::tuple<Techniques, std::vector<int64_t>>, std::unique_ptr<Variant>> by_contents_;
 };
 
 }  // namespace tg::compiler
