@@ -7,7 +7,7 @@
 namespace tg::compiler {
 namespace {
 
-constexpr int64_t kFillingRounds = 8;
+constexpr int64_t kFillingRounds = 4;
 
 struct Waits {
   double cycles = 0;                    ///< Of all programs.
@@ -69,12 +69,27 @@ void choose_fast_constants(const Workload& workload, Allocation& allocation, con
   };
   const int64_t room = costs.target().fast_constants.value().size_bytes.value();
   std::vector<BufferId> slow = constants_in(workload.buffers, allocation);
+  std::erase_if(slow, [&](BufferId id) { return size_of(id) > room; });
+  if (slow.empty()) return;
   Waits waits = simulate_waits(workload, allocation, costs);
   std::pair best(waits.cycles, allocation.fast_constants);
+  const auto try_choice = [&] {
+    Waits found = simulate_waits(workload, allocation, costs);
+    if (found.cycles < best.first) best = {found.cycles, allocation.fast_constants};
+    return found;
+  };
+  const auto waited_for = [&](BufferId id) { return waits.by_offset[allocation.offsets[id]]; };
+  // Smaller constants could crowd out one that fills most of the memory.
+  if (const BufferId costliest = std::ranges::max(slow, {}, waited_for);
+      2 * size_of(costliest) > room) {
+    allocation.fast_constants = {costliest};
+    try_choice();
+    allocation.fast_constants.clear();
+  }
   int64_t used = 0;
   for (int64_t round = 1; round <= kFillingRounds && !slow.empty(); ++round) {
     std::ranges::stable_sort(slow, std::greater(), [&](BufferId id) {
-      return waits.by_offset[allocation.offsets[id]] / static_cast<double>(size_of(id));
+      return waited_for(id) / static_cast<double>(size_of(id));
     });
     for (const BufferId id : slow) {
       if (used * kFillingRounds >= room * round || used + size_of(id) > room) continue;
@@ -82,8 +97,7 @@ void choose_fast_constants(const Workload& workload, Allocation& allocation, con
       used += size_of(id);
     }
     std::erase_if(slow, [&](BufferId id) { return allocation.fast_constants.contains(id); });
-    waits = simulate_waits(workload, allocation, costs);
-    if (waits.cycles < best.first) best = {waits.cycles, allocation.fast_constants};
+    waits = try_choice();
   }
   allocation.fast_constants = std::move(best.second);
 }

@@ -30,6 +30,7 @@ constexpr int64_t kNextStripeCommandBytes = 32;
 /// A tiled candidate beats no whole one, so that a search without tiling finds all of its own.
 bool beats(const Candidate& a, const Candidate& b) {
   return a.cycles <= b.cycles && a.tensor_bytes <= b.tensor_bytes && a.held_bytes <= b.held_bytes &&
+         a.opening_bytes <= b.opening_bytes &&
          a.direct_bytes + a.staged_bytes <= b.direct_bytes + b.staged_bytes &&
          (a.staged != 0) == (b.staged != 0) && (b.is_tiled() || !a.is_tiled());
 }

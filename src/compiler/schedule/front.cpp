@@ -208,7 +208,10 @@ class Front::Search {
   }
 
   void judge(const Budget& budget, FrontPoint& point) {
-    const Figures& figures = point.found.figures;
+    // Its buffers have not packed into its budget, but those of the refined schedule may.
+    const bool is_over = point.found.figures.sram_bytes > goal_.cap;
+    if (is_over) front_.refine_once(point);
+    const Figures& figures = (is_over ? point.best() : point.found).figures;
     if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
     if (goal_.accepts && !goal_.accepts(point)) return void(refused_[budget.family] = budget.bytes);
     accepted_[budget.techniques].push_back(&point);

@@ -24,7 +24,9 @@ def compiled(request, save, tmp_path):
     if maker == "vela":
         path = compile_with_vela(save(case), target, tmp_path)
     else:
-        cli.compile_model(save(case), target, tmp_path, "--on-npu", "all", "--optimize", "memory")
+        # The leanest plan for a dedicated SRAM would use none of it, and so have no transfers.
+        tight = ("--optimize", "memory") if "u55" in target else ("--sram", "16K")
+        cli.compile_model(save(case), target, tmp_path, "--on-npu", "all", *tight)
         path = tmp_path / "model.tflite"
     return path, case.inputs, reference(case.model, case.inputs)
 

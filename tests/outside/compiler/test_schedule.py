@@ -115,6 +115,8 @@ def test_more_memory_or_one_more_technique_is_never_slower(seed, save):
     caps = [int(least * 1.25**step) for step in range(9)]
     curve = [cycles(path, "--sram", cap) for cap in caps]
     assert curve[-1] < curve[0]
+    lean = inspect(path, *ALL_ON_NPU, "--optimize", "memory")["schedule"]
+    assert cycles(path, "--sram", lean["sram_bytes"]) <= 1.003 * lean["cycles"]
     # Of plans within 0.3% of the fastest, the smallest is taken.
     assert all(later <= 1.003 * min(curve[: i + 1]) for i, later in enumerate(curve[1:]))
     for technique in ("fusion", "tiling", "prefetch"):
@@ -184,6 +186,12 @@ def test_weights_come_during_the_call_before(save):
     assert (
         cycles(path, "--sram", "1M", "--no-prefetch") - cycles(path, "--sram", "1M") > 256 * 256 / 2
     )
+
+
+def test_a_lone_layer_starts_on_half_of_its_weights(save, tmp_path):
+    case = network(lambda b: ops.conv(b, shape=(1, 32, 32, 16), channels=32, stride=2))
+    build(case, save(case), *ALL_ON_NPU)
+    assert len(kernels(tmp_path / "out/model.tflite")) == 2
 
 
 def test_a_global_mean_waits_for_no_weights(save):
