@@ -62,20 +62,24 @@ def setting(target: str, *keys: str) -> Any:
     return value
 
 
-def lower_bound(model: Path, target: str, constant_bytes: int) -> float:
+def lower_bound(model: Path, target: str, constant_bytes: int, ours: dict[str, Any]) -> float:
     """The hand-over, and the most that one unit needs if it never waits or pads: the array for the
-    model's products, the output unit for its results, or the port for the constants."""
+    model's products, the output unit for its results, or the port for the constants. Where our
+    profile has fewer MACs than the model, the dropped channels do not count."""
+    kept = {layer["name"]: layer.get("macs") for layer in ours["layers"]}
     products = results = 0.0
     for layer in report("profile", model)["layers"]:
+        share = min((kept.get(layer["name"]) or math.inf) / max(layer["macs"], 1), 1)
         is_depthwise = layer["op"] == "Conv depthwise"
         is_slower = is_depthwise and target not in U85_SYSTEMS
         slowdown = setting(target, "npu", "rates", "depthwise_slowdown") if is_slower else 1
-        products += layer["macs"] * slowdown * (2 if layer["output"].startswith("int16") else 1)
+        slowdown *= 2 if layer["output"].startswith("int16") else 1
+        products += share * layer["macs"] * slowdown
         kind = "scale" if layer["macs"] else "add" if layer["op"] == "Binary add" else None
         if kind:
             kind = "to_8" if target in U85_SYSTEMS else kind
             elements = math.prod(map(int, re.findall(r"\d+", layer["output"].split("[")[1])))
-            results += elements * setting(target, "npu", "output_cycles_per_element", kind)
+            results += share * elements * setting(target, "npu", "output_cycles_per_element", kind)
     memory = setting(target, "placement", "constants")
     array = products / setting(target, "npu", "macs" if target in U85_SYSTEMS else "macs_per_array")
     port = constant_bytes / setting(target, "memory", memory, "bytes_per_cycle")
@@ -116,7 +120,7 @@ def race(vela: Path, model: Path, target: str, goal: str) -> tuple[float, float]
         values = [side[keys[0]][keys[1]] if keys[1:] else side[keys[0]] for side in (ours, theirs)]
         return " / ".join(f"{value / unit:,.{int(value < 10 * unit)}f}" for value in values)
 
-    bound = lower_bound(model, target, min(ours["constant_bytes"], theirs["constant_bytes"]))
+    bound = lower_bound(model, target, min(ours["constant_bytes"], theirs["constant_bytes"]), ours)
     speed = theirs["cycles"] / ours["cycles"]
     cells = [model.stem, pair("cycles", unit=1000), f"{bound / 1000:,.0f}", f"{speed:.2f}"]
     cells += [pair(sram), pair("traffic_bytes", "sram"), pair("external_traffic_bytes")]

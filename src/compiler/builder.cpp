@@ -77,7 +77,8 @@ std::string flash_message(const ScheduledModel& plan, int64_t least, const Memor
   std::ranges::sort(sizes, {}, [](const auto& one) { return std::pair(-one.second, one.first); });
   return fmt::format(
       "the board's file takes at least {} bytes, but {} has {}.{} Allow more with --flash or in "
-      "the target file, or make the model smaller",
+      "the target file, or make the model smaller, as --compress does if its budget is loose "
+      "enough",
       least, quote(memory.name), cap,
       sizes.empty() ? "" : fmt::format(" Its largest constants are {}.", sizes_text(sizes)));
 }

@@ -62,10 +62,11 @@ Build build(Package model, const quant::SampleSets& samples, BuildOptions option
     accuracy =
         judge(source, legalised, quantised, result, target, samples, options.quantise, context);
 
-  const bool may_differ = quantised.summary || !legalised.changes.empty() ||
-                          !quantised.changes.empty() || result.host_differs ||
-                          (options.quantises && has_own_arithmetic(quantised.graph, target,
-                                                                   options.compile.has_value()));
+  const bool may_differ =
+      quantised.summary || options.quantise.policy.compresses || !legalised.changes.empty() ||
+      !quantised.changes.empty() || result.host_differs ||
+      (options.quantises &&
+       has_own_arithmetic(quantised.graph, target, options.compile.has_value()));
   return {
       .model = {std::move(result.graph), target},
       .compiled = std::move(result.compiled),

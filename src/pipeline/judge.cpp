@@ -10,8 +10,8 @@ namespace {
 
 std::string loss_text(const quant::QuantisationSummary& summary) {
   return worst_of(summary) >= quant::decibels(0)
-             ? fmt::format("On {} its results are the same", summary.judged_on)
-             : fmt::format("On {} its worst output keeps an SQNR of {:.1f} dB", summary.judged_on,
+             ? fmt::format("On {}, its results are the same", summary.judged_on)
+             : fmt::format("On {}, its worst output keeps an SQNR of {:.1f} dB", summary.judged_on,
                            worst_of(summary));
 }
 

@@ -22,6 +22,15 @@ void retarget(Package& package, Target target) {
     const int64_t dram = std::max(use.arena, use.constants);
     if (dram > target.arena.size_bytes.value_or(dram)) refuse("more DRAM");
   }
+  if (package.has_npu_calls()) {
+    // Without room for their copy, the NPU reads the fast constants from the file.
+    const Bytes* fast = compiler::fast_constants_in(package.graph);
+    if (!fast) {
+      target.fast_constants.reset();
+    } else if (!target.fast_constants || target.fast_constants->size_bytes < std::ssize(*fast)) {
+      target.fast_constants = target.constants;
+    }
+  }
   package.target = std::move(target);
 }
 

@@ -132,7 +132,8 @@ class Answerer {
                             size_text(use.interpreter_estimate));
     detail += fmt::format(". Weights and commands take {}.",
                           part(stored, of_.flash_bytes, of_.target.constants.name));
-    if (const auto& fast = of_.target.fast_constants) {
+    if (const auto& fast = of_.target.fast_constants;
+        fast && fast->name != of_.target.constants.name) {
       detail += fmt::format(" A copy of the weights that matter most takes {}.",
                             part(use.fast_constants, fast->size_bytes, fast->name));
     }

@@ -132,7 +132,8 @@ Table compression_table(const QuantisationSummary& summary) {
     const std::string setting =
         point.weight_sqnr_db ? fmt::format("{}", *point.weight_sqnr_db) : "none";
     table.rows.push_back({setting + (is_chosen(point, summary.recipe) ? " (chosen)" : ""),
-                          db(point.worst_db), std::to_string(point.footprint.flash_bytes),
+                          point.worst_db >= quant::decibels(0) ? "exact" : db(point.worst_db),
+                          std::to_string(point.footprint.flash_bytes),
                           fmt::format("{:.0f}", point.footprint.cycles)});
     if (point.score) table.rows.back().push_back(fmt::format("{:.2f}", *point.score));
   }

@@ -55,6 +55,8 @@ Table verdict(const Summary& summary, std::string title) {
     table.rows.push_back(
         {"NPU constants", fmt::format("{}, and {} of commands", size_text(memory->constants),
                                       size_text(memory->commands))});
+    if (memory->fast_constants > 0)
+      table.rows.push_back({"fast constants", size_text(memory->fast_constants)});
     if (memory->file)
       table.rows.push_back({std::string(summary.deployment.model_file), size_text(*memory->file)});
   }

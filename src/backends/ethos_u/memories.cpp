@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "base/error.hpp"
 #include "target/section.hpp"
 
 namespace tg::ethos_u {
@@ -59,9 +58,12 @@ void read_memories(Section& top, Target& target) {
     const Memory& memory = by_name[placement.choice("fast_constants", names)];
     if (memory.name != target.constants.name) target.fast_constants = memory;
   }
-  if (const auto& fast = target.fast_constants;
-      fast && (!fast->size_bytes || fast->name == arena || fast->name == target.sram().name))
-    bad_input("placement.fast_constants needs a memory that has size_bytes and holds no tensors");
+  if (const auto& fast = target.fast_constants) {
+    if (fast->name == arena || fast->name == target.sram().name)
+      placement.reject("fast_constants", "must name a memory that holds no tensors");
+    if (!fast->size_bytes)
+      placement.reject("fast_constants", "must name a memory that has size_bytes");
+  }
   placement.finish();
 }
 

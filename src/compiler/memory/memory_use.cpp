@@ -8,6 +8,18 @@
 
 namespace tg::compiler {
 
+const Bytes* fast_constants_in(const Graph& whole) {
+  const Bytes* data = nullptr;
+  for_each_graph(whole, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      const Value* fast = node.as<ops::Delegate>() ? fast_constants_of(graph, node) : nullptr;
+      // An operand without weights is padded to one unit.
+      if (fast && fast->type.bytes() > kAlignment) data = fast->data.get();
+    }
+  });
+  return data;
+}
+
 MemoryUse memory_use(const Graph& whole, const Target& target) {
   MemoryUse use;
   std::set<const Bytes*> constants;
@@ -17,8 +29,6 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
       use.commands += graph.type(node.inputs[ops::Delegate::kProgram]).bytes();
       const Value& weights = graph.values[npu_input(node, ops::npu_operand::kConstants)];
       if (constants.insert(weights.data.get()).second) use.constants += weights.type.bytes();
-      if (const Value* fast = fast_constants_of(graph, node))
-        use.fast_constants = std::max(use.fast_constants, fast->type.bytes());
       if (target.fast_scratch)
         use.fast_scratch = std::max(
             use.fast_scratch, graph.type(npu_input(node, ops::npu_operand::kFastScratch)).bytes());
@@ -28,6 +38,7 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
         use.arena = std::max(use.arena, *value.arena_offset + value.type.bytes());
     }
   });
+  if (const Bytes* fast = fast_constants_in(whole)) use.fast_constants = std::ssize(*fast);
   use.constants += use.fast_constants;
   if (target.deployment && target.deployment->has_interpreter()) {
     const int64_t own = target.deployment->interpreter_bytes(compiler::board_part(whole));

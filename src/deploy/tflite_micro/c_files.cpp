@@ -10,7 +10,6 @@
 #include "deploy/tflite_micro/micro.hpp"
 #include "deploy/tflite_micro/micro_memory.hpp"
 #include "graph/nested.hpp"
-#include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
 #include "npu/program/feature_map.hpp"
 #include "runtime/sections.hpp"
@@ -107,8 +106,8 @@ __attribute__((aligned({P}_ARENA_ALIGNMENT))) {P}_DATA_ATTRIBUTES
 constexpr const char* kFastDataHeader =
     R"(/* A copy of the weights that the NPU would wait for most. Define {P}_FAST_DATA_ATTRIBUTES to put
    it in the faster memory, and build the driver with NPU_REGIONCFG_3 set for that memory's port.
-   model.c defines the driver's ethosu_address_remap(). If the firmware has its own, define
-   {P}_OWN_REMAP and start it with address = {p}_remap(address, index). */
+   model.c defines the driver's ethosu_address_remap(). If the firmware or another model has one,
+   define {P}_OWN_REMAP and start that one with address = {p}_remap(address, index). */
 #define {P}_FAST_DATA_BYTES {bytes}
 #ifdef __cplusplus
 extern "C"
@@ -198,18 +197,6 @@ int64_t count_float_arithmetic(const Graph& board) {
   return count;
 }
 
-/// All calls of a compiled model share them. It is null if the target has no memory for them.
-const Bytes* fast_data_of(const Graph& board) {
-  const Bytes* data = nullptr;
-  for_each_graph(board, [&](const Graph& graph) {
-    for (const Node& node : graph.nodes) {
-      if (const Value* fast = node.as<ops::Delegate>() ? fast_constants_of(graph, node) : nullptr)
-        data = fast->data.get();
-    }
-  });
-  return data;
-}
-
 void add_test_tensors(std::string& source, const std::string& prefix, std::string_view role,
                       const std::vector<Tensor>& tensors) {
   std::vector<std::string> names;
@@ -249,7 +236,7 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
       additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
   }
   const compiler::MemoryUse memory = compiler::memory_use(board, target);
-  const Bytes* fast_data = target.fast_constants ? fast_data_of(board) : nullptr;
+  const Bytes* fast_data = target.fast_constants ? compiler::fast_constants_in(board) : nullptr;
   const auto with_fast_data = [&, &lower = prefix](const char* text) {
     return fast_data
                ? fmt::format(fmt::runtime(text), arg("P", upper), arg("p", lower),

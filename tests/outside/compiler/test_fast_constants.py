@@ -73,6 +73,13 @@ def test_more_room_is_faster(board, save, tmp_path):
     assert all(later < 0.92 * earlier for earlier, later in zip(curve, curve[1:], strict=False))
     profile = cli.call("profile", tmp_path / "out/model.tflite", "--target", target, "--json")
     assert json.loads(profile)["cycles"] == pytest.approx(curve[-1], abs=1)
+    alone = json.loads(cli.call("profile", tmp_path / "out/model.tflite", "--json"))
+    assert alone["cycles"] > 0.95 * curve[0]
+
+
+def test_a_memory_without_room_gets_nothing(board, save, tmp_path):
+    assert "fast_constant_bytes" not in cli.compile_model(save(network(dense)), board(0), tmp_path)
+    assert "remap" not in (tmp_path / "model.c").read_text()
 
 
 def test_weights_that_are_hidden_behind_work_leave_the_room_to_others(board, save):
