@@ -282,6 +282,7 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
     if (value.arena_offset) *value.arena_offset += arena_start;
   }
   const ConstantPool::Moves moves = constants.add(plan.workload.buffers, plan.allocation, target_);
+  constants.slicings.insert(plan.slicings.begin(), plan.slicings.end());
   constants.bind(graph);
   const int64_t arena_bytes = arena_start + plan.bytes(region::kArena);
   const int64_t fast_scratch_bytes = plan.bytes(region::kFastScratch) * costs_.stages();

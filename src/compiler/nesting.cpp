@@ -9,8 +9,7 @@
 #include "base/text.hpp"
 #include "compiler/builder.hpp"
 #include "compiler/partition/assign.hpp"
-#include "compiler/prune/channels.hpp"
-#include "compiler/prune/ranges.hpp"
+#include "compiler/prune/prune.hpp"
 #include "compiler/workload_text.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/scratch.hpp"
@@ -129,15 +128,6 @@ std::vector<ByteRange> gaps_between(std::vector<ByteRange> taken, int64_t size, 
   return gaps;
 }
 
-/// The same results with less work, in a graph whose nodes have the same indices. Sums that can
-/// saturate depend on the order of their terms, and so stay as they are.
-Graph pruned(Graph graph, const Target& target) {
-  if (target.numbers.arithmetic.can_saturate()) return graph;
-  simplify_by_ranges(graph);
-  drop_unread_channels(graph);
-  return graph;
-}
-
 /// Says what pruning has made of a node, if anything.
 std::string savings_of(const Graph& board, const Graph& lean, int index) {
   const Node& node = board.nodes[index];
@@ -214,8 +204,11 @@ class Nester {
 
  private:
   Built attempt(const Graph& source, Options options, std::vector<ByteRange> taken) {
-    const Graph graph = pruned(source, target_);
+    // Pruning removes activations, which the lower levels of fusion are meant to keep apart.
+    const Graph graph =
+        options.techniques.fuse >= Fuse::Activation ? pruned(source, target_) : source;
     Costs costs(target_, options.units);
+    costs.weights().follow(constants_.slicings);
     const bool is_sram = !target_.fast_scratch;
     std::optional<int64_t> size =
         is_sram && options_.sram_bytes ? options_.sram_bytes : target_.arena.size_bytes;

@@ -25,10 +25,19 @@ int64_t total_size(const std::vector<ByteRange>& ranges) {
 
 }  // namespace
 
-WeightStore::Source WeightStore::intern(Source weights) {
-  const std::vector<int16_t>& values = weights->values;
-  const size_t hash = std::hash<std::string_view>()(
+size_t hash_of(const Weights& weights) {
+  const std::vector<int16_t>& values = weights.values;
+  return std::hash<std::string_view>()(
       {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int16_t)});
+}
+
+std::optional<int64_t> WeightStore::earlier_slicing(const Weights& weights) const {
+  const auto known = earlier_.empty() ? earlier_.end() : earlier_.find(hash_of(weights));
+  return known == earlier_.end() ? std::nullopt : std::optional(known->second);
+}
+
+WeightStore::Source WeightStore::intern(Source weights) {
+  const size_t hash = hash_of(*weights);
   for (auto [known, end] = by_hash_.equal_range(hash); known != end; ++known) {
     if (*known->second == *weights) return known->second;
   }

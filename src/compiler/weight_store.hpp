@@ -8,6 +8,12 @@
 
 namespace tg::compiler {
 
+/// By the hash of a layer's weights, the channels in each of the slices in which they are stored.
+/// It is 0 for whole ones.
+using Slicings = std::map<size_t, int64_t>;
+
+size_t hash_of(const Weights& weights);
+
 /// Encodes weights, each part of them once for each order, however many plans ask. Threads may
 /// estimate and encode at once.
 class WeightStore {
@@ -32,6 +38,10 @@ class WeightStore {
 
   bool has_one_order() const { return has_one_order_; }
 
+  /// Plans should cut these weights as earlier programs did, and so share their encoding.
+  void follow(Slicings earlier) { earlier_ = std::move(earlier); }
+  std::optional<int64_t> earlier_slicing(const Weights& weights) const;
+
   /// The first source that had these contents. Only such ones are recognised below.
   Source intern(Source weights);
   /// About what all of the weights take encoded, from a sample of their channels. The first matrix
@@ -45,6 +55,7 @@ class WeightStore {
 
   const InstructionSet& isa_;
   bool has_one_order_;
+  Slicings earlier_;
   std::multimap<size_t, Source> by_hash_;
   Memo<std::map<Source, Size>> estimates_;
   Memo<std::map<std::pair<Source, std::vector<int64_t>>, Streams>> encoded_;

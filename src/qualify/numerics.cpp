@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "compiler/prune/prune.hpp"
 #include "devices/simulated/executor.hpp"
 #include "npu/sim/narrow_sums.hpp"
 #include "runtime/npu_call.hpp"
@@ -76,7 +77,8 @@ class LayerFinder {
   }
 
   void expect(ValueId id, const Tensor& tensor) {
-    results_[id] = Tensor::from_bytes(tensor.type, *tensor.storage);
+    if (!is_float(tensor.type.dtype))
+      results_[id] = Tensor::from_bytes(tensor.type, *tensor.storage);
   }
 
   void see(const Program& program, const Instruction& kernel, ByteSpan tile) {
@@ -119,19 +121,29 @@ quant::Difference difference_of(const Tensor& wanted, const Tensor& found) {
 
 Numerics compare_numerically(const Package& package, const Graph& reference,
                              const std::vector<std::vector<Tensor>>& samples, ThreadPool& pool) {
+  // Our streams have the inner results of the pruned graph. Outputs are held against the reference.
+  const Graph lean = compiler::pruned(reference, package.target);
   LayerFinder finder(reference);
+  LayerFinder lean_finder(lean);
   Numerics result;
   const auto watch = [&](const Program& program, const Instruction& kernel, ByteSpan tile) {
-    if (result.samples == 0) finder.see(program, kernel, tile);
+    if (result.samples > 0) return;
+    finder.see(program, kernel, tile);
+    lean_finder.see(program, kernel, tile);
   };
   cpu::Executor simulated = make_executor(package, pool, {Checks::BoundsOnly, {}, watch});
-  cpu::Executor plain(reference, pool, sim::steps_for(package.target.numbers.arithmetic),
-                      cpu::Fusion::Off);
+  const auto executor_of = [&](const Graph& graph) {
+    return cpu::Executor(graph, pool, sim::steps_for(package.target.numbers.arithmetic),
+                         cpu::Fusion::Off);
+  };
+  cpu::Executor plain = executor_of(reference);
+  executor_of(lean).run(samples.at(0),
+                        [&](ValueId id, const Tensor& tensor) { lean_finder.expect(id, tensor); });
   for (const ValueId id : package.graph.outputs)
     result.outputs.push_back({package.graph.values[id].name, {.sqnr_db = INFINITY}});
   for (const std::vector<Tensor>& inputs : samples) {
     const std::vector<Tensor> wanted = plain.run(inputs, [&](ValueId id, const Tensor& tensor) {
-      if (result.samples == 0 && !is_float(tensor.type.dtype)) finder.expect(id, tensor);
+      if (result.samples == 0) finder.expect(id, tensor);
     });
     const std::vector<Tensor> found = simulated.run(inputs);
     for (size_t i = 0; i < found.size(); ++i) {
@@ -142,6 +154,7 @@ Numerics compare_numerically(const Package& package, const Graph& reference,
     ++result.samples;
   }
   result.is_found = finder.verdicts();
+  for (const auto& [layer, is_found] : lean_finder.verdicts()) result.is_found[layer] |= is_found;
   return result;
 }
 

@@ -21,6 +21,8 @@ class ConstantPool {
   /// Gives the pool as it is now to all NPU calls of a graph, nested ones too.
   void bind(Graph& graph) const;
 
+  Slicings slicings;  ///< Of the weights that it holds.
+
  private:
   /// By region.
   std::map<int, std::shared_ptr<Bytes>> contents_{

@@ -97,6 +97,7 @@ class Finder {
       plain.staged = 1;
       add_single(*task, plain, candidates);
     }
+    if (task->weights && !costs_.weights().has_one_order()) keep_earlier_slicing(*task, candidates);
     if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
     if (techniques_.fusion && techniques_.tiling) add_cascades(time_step, candidates);
@@ -186,6 +187,15 @@ class Finder {
       count_overlaps(candidate);
       add_unless_beaten(std::move(candidate), candidates);
     }
+  }
+
+  /// Of the candidates that stage the weights, those stay that need no second copy of them in the
+  /// constants, if there are any.
+  void keep_earlier_slicing(const Task& task, std::vector<Candidate>& candidates) const {
+    const std::optional<int64_t> slice = costs_.weights().earlier_slicing(*task.weights);
+    const auto shares = [&](const Candidate& one) { return one.slice_channels == slice; };
+    if (std::ranges::any_of(candidates, shares))
+      std::erase_if(candidates, [&](const Candidate& one) { return one.staged && !shares(one); });
   }
 
   /// While one slice of the channels is computed, the weights of the next arrive.

@@ -18,9 +18,11 @@ constexpr double kCyclesStep = 0.01;
 constexpr double kBytesStep = 0.25;
 /// Budgets that differ by less than this share are not told apart.
 constexpr double kResolution = 0.004;
+/// An estimate may also be off by so many cycles, which matters for the smallest models.
+constexpr double kEstimateCycles = 3000;
 /// How far the estimates of two plans, and the gains from refining them, are trusted to differ.
-constexpr double kEstimateMargin = 0.03;
-constexpr double kRefiningMargin = 0.01;
+constexpr double kEstimateMargin = 0.05;
+constexpr double kRefiningMargin = 0.03;
 /// Of the points whose simulated cycles agree to within this share, only the smallest is refined.
 constexpr double kRefiningStep = 0.005;
 
@@ -111,17 +113,23 @@ class Front::Search {
 
   /// The points that meet the goal, by the techniques that found them.
   std::map<Techniques, std::vector<FrontPoint*>> run() && {
-    const double margin = kEstimateMargin + std::log(goal_.slack);
-    while (!open_.empty() && open_.begin()->first <= best_estimate_ + margin) {
+    constexpr size_t kBatch = 8;
+    while (!open_.empty() && open_.begin()->first <= bound()) {
       open_.extract(open_.begin()).mapped()();
-      // The first point that meets the goal sets the bound, so the others can run side by side.
-      if (accepted_.empty()) judge_waiting();
+      // The first point that meets the goal sets a bound, so the others can run side by side.
+      if (accepted_.empty() || waiting_.size() == kBatch) judge_waiting();
     }
     judge_waiting();
     return std::move(accepted_);
   }
 
  private:
+  /// Plans whose estimate lies above this are not simulated. Small models' estimates can be far too
+  /// low.
+  double bound() const {
+    return std::max(best_estimate_, best_simulated_) + kEstimateMargin + std::log(goal_.slack);
+  }
+
   double with_overhead(double cycles, int64_t bytes) const {
     const Target& target = front_.costs_.target();
     return cycles + timing::call_overhead_cycles(target.fast_scratch ? 0 : bytes, 0, target);
@@ -215,14 +223,18 @@ class Front::Search {
     if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
     if (goal_.accepts && !goal_.accepts(point)) return void(refused_[budget.family] = budget.bytes);
     accepted_[budget.techniques].push_back(&point);
-    const double estimate = with_overhead(point.estimate, budget.bytes);
+    const double estimate = with_overhead(point.estimate + kEstimateCycles, budget.bytes);
     best_estimate_ = std::min(best_estimate_, goal_.score(figures.sram_bytes, estimate));
+    const double simulated =
+        with_overhead(point.found.cost - point.found.host_cycles, budget.bytes);
+    best_simulated_ = std::min(best_simulated_, goal_.score(figures.sram_bytes, simulated));
   }
 
   Front& front_;
   const Goal& goal_;
   std::multimap<double, std::function<void()>> open_;  ///< By the least score that each may give.
   std::vector<Budget> waiting_;
+  double best_simulated_ = std::numeric_limits<double>::infinity();
   double best_estimate_ = std::numeric_limits<double>::infinity();
   std::map<Techniques, std::vector<FrontPoint*>> accepted_;
   /// The last budget that the goal's condition has refused. Those just below it are passed over.
@@ -292,7 +304,7 @@ std::vector<const FrontPoint*> Front::best_points(const Goal& goal) {
     std::ranges::stable_sort(points, {}, score);
     while (!points.empty() && score(points.back()) > score(points[0]) + margin) points.pop_back();
   };
-  keep_within(std::log(goal.slack) + kRefiningMargin, &FrontPoint::found);
+  keep_within(std::max(std::log(goal.slack), kRefiningMargin), &FrontPoint::found);
   options_.pool->parallel_for(std::ssize(points), [&](int64_t i, int) { refine_once(*points[i]); });
   keep_within(std::log(goal.slack), &FrontPoint::best);
   return {points.begin(), points.end()};

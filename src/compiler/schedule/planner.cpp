@@ -24,6 +24,13 @@ ScheduledModel Planner::plan_of(const FrontPoint& point, std::optional<int64_t> 
   ScheduledModel plan = realise(*point.variant, point.best().schedule, point.terms, costs_,
                                 {options_.tensors, cap, assigns_banks, options_.keeps_texts});
   plan.estimate = point.estimate;
+  for (const Candidate* candidate : point.best().schedule.candidates) {
+    for (int64_t time_step = candidate->first; time_step < candidate->end; ++time_step) {
+      const Task* task = point.variant->time_steps.tasks[time_step];
+      if (task && task->weights && !task->weights->values.empty())
+        plan.slicings.emplace(hash_of(*task->weights), candidate->slice_channels);
+    }
+  }
   return plan;
 }
 

@@ -61,6 +61,7 @@ std::vector<double> simulate(ScheduledModel& plan, const Costs& costs) {
     figures.cycles += timing::call_overhead_cycles(arena_bytes, timing::tensor_bytes(graph, node),
                                                    costs.target()) +
                       timeline.cycles;
+    plan.npu_cycles += timeline.cycles;
     plan.command_bytes += std::ssize(stream);
     count_traffic(timeline, costs, figures);
   }

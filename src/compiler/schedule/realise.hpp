@@ -13,6 +13,8 @@ struct ScheduledModel {
   double price = 0;     ///< The price of commands that it was searched with.
   double estimate = 0;  ///< The cycles that the search expected.
   Figures figures;
+  Slicings slicings;  ///< Only a plan that is handed out has them.
+  double npu_cycles = 0;
   int64_t command_bytes = 0;
   /// For each candidate of its schedule, the simulated cycles from the end of the one before to its
   /// own. It is empty where cores work side by side.

@@ -61,6 +61,7 @@ Trial::Trial(Schedule tried, const ScheduledModel& plan, const Target& target)
     : schedule(std::move(tried)),
       figures(plan.figures),
       cost(plan.figures.cycles + plan.price * static_cast<double>(plan.command_bytes)),
+      host_cycles(plan.figures.cycles - plan.npu_cycles),
       arena_excess(plan.arena_excess(target)),
       durations(plan.durations) {
   constexpr int64_t kPassesPerInstruction = 40;

@@ -12,7 +12,8 @@ struct Trial {
 
   Schedule schedule;
   Figures figures;
-  double cost;  ///< Its cycles, with the price of its commands.
+  double cost;             ///< Its cycles, with the price of its commands.
+  double host_cycles = 0;  ///< The part of the cost that is not the NPU's.
   int64_t arena_excess;
   std::vector<double> durations;
   int64_t work = 0;  ///< A measure of the time that one such trial takes.

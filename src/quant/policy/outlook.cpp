@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "graph/ops/softmax.hpp"
 #include "quant/scheme.hpp"
@@ -53,16 +54,34 @@ Tensor probabilities(std::vector<float> logits, const TensorType& type) {
   return type.quant ? round_trip(real, {type.dtype, *type.quant}) : real;
 }
 
+/// The indices of a row, from its largest number down.
+std::vector<size_t> ranking(const std::vector<float>& row) {
+  std::vector<size_t> order(row.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return row[i]; });
+  return order;
+}
+
+/// The logits that the softmax's input can hold.
+Range logit_limits(const Graph& graph) {
+  const Node& softmax = *final_softmax(graph);
+  const TensorType& type = graph.type(softmax.inputs[0]);
+  return type.quant ? Range::held_by(type).times(softmax.as<ops::Softmax>()->beta)
+                    : Range::everything();
+}
+
 double cautious_ratio(const Noise& noise) { return noise.ratio() + noise.doubt() / 2; }
 
 }  // namespace
 
-Outlook::Outlook(const Graph& model, std::vector<Samples> sets, const Machine& machine)
+Outlook::Outlook(const Graph& model, const Graph& plain, std::vector<Samples> sets,
+                 const Machine& machine)
     : model_(model), sets_(std::move(sets)), machine_(machine) {
-  for (Samples& samples : sets_) {
-    samples = spread(samples, kMostSamples);
-    if (final_softmax(model)) logits_.push_back(logits_of(model, samples, {machine.pool}));
-  }
+  for (Samples& samples : sets_) samples = spread(samples, kMostSamples);
+  if (!final_softmax(model) || !final_softmax(plain)) return;
+  for (const Samples& samples : sets_) logits_.push_back(logits_of(plain, samples, machine));
+  bases_ = logits_of(model, *std::ranges::max_element(sets_, {}, &Samples::count), {machine.pool});
+  for (std::vector<float>& base : bases_) std::ranges::sort(base, std::greater());
 }
 
 double Outlook::sqnr_db(const Graph& build) const {
@@ -76,17 +95,20 @@ double Outlook::sqnr_db(const Graph& build) const {
   }
   const TensorType& exact_type = model_.type(final_softmax(model_)->outputs[0]);
   const TensorType& own_type = build.type(final_softmax(build)->outputs[0]);
-  const Rows& bases = *std::ranges::max_element(logits_, {}, &Rows::size);
+  const Range limits = logit_limits(build);
   Batch wanted;
-  for (const std::vector<float>& base : bases) wanted.push_back(probabilities(base, exact_type));
+  for (const std::vector<float>& base : bases_) wanted.push_back(probabilities(base, exact_type));
   for (size_t set = 0; set < sets_.size(); ++set) {
     const Rows found = logits_of(build, sets_[set], machine_);
     std::vector<Noise> parts(found.size());
     machine_.pool.parallel_for(std::ssize(found), [&](int64_t sample, int) {
-      for (size_t base = 0; base < bases.size(); ++base) {
-        std::vector<float> moved = bases[base];
-        for (size_t i = 0; i < moved.size(); ++i)
-          moved[i] += found[sample][i] - logits_[set][sample][i];
+      const std::vector<float>& plain = logits_[set][sample];
+      std::vector<float> errors;
+      for (const size_t i : ranking(plain))
+        errors.push_back(found[sample][i] - limits.clamp(plain[i]));
+      for (size_t base = 0; base < bases_.size(); ++base) {
+        std::vector<float> moved = bases_[base];
+        for (size_t i = 0; i < moved.size(); ++i) moved[i] = limits.clamp(moved[i] + errors[i]);
         parts[sample] += Noise::of(wanted[base], probabilities(std::move(moved), own_type));
       }
     });

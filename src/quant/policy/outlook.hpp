@@ -8,11 +8,14 @@ namespace tg::quant {
 /// error. A search that went by the measured SQNR alone would end on the luckiest build.
 ///
 /// A classifier's noise comes from the few samples that lie near a tie. So for a model that gives
-/// one softmax, the errors in each sample's logits are tried on the logits of all samples.
+/// one softmax, the errors in each sample's logits are tried on the logits of all samples, rank by
+/// rank. They are counted from the uncompressed build, whose own errors are mostly harmless cuts in
+/// samples that are far from a tie.
 class Outlook {
  public:
   /// A build must do well on each of `sets`. The model and the machine must outlive this.
-  Outlook(const Graph& model, std::vector<Samples> sets, const Machine& machine);
+  Outlook(const Graph& model, const Graph& plain, std::vector<Samples> sets,
+          const Machine& machine);
 
   double sqnr_db(const Graph& build) const;
 
@@ -20,7 +23,9 @@ class Outlook {
   const Graph& model_;
   std::vector<Samples> sets_;
   const Machine& machine_;
-  std::vector<std::vector<std::vector<float>>> logits_;  ///< By set and sample, for a classifier.
+  // These two are for a classifier.
+  std::vector<std::vector<float>> bases_;  ///< The model's logits, each row from its largest down.
+  std::vector<std::vector<std::vector<float>>> logits_;  ///< The plain build's, by set and sample.
 };
 
 }  // namespace tg::quant

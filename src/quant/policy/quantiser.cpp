@@ -269,9 +269,10 @@ std::shared_ptr<const Engine> Quantiser::compress(Judged& judged,
         "are their own");
     return engine;
   }
-  CompressionSearch search(std::move(judged), compressor, referee, consumer_);
+  CompressionSearch search(judged, compressor, referee, consumer_);
   if (budget_.is_set()) {
-    search.spend({model_, {judging_samples(), *data_.calibration}, machine_}, budget_.min_sqnr_db);
+    search.spend({model_, judged.first, {judging_samples(), *data_.calibration}, machine_},
+                 budget_.min_sqnr_db);
   } else {
     search.fit();
   }

@@ -1,10 +1,12 @@
 """Channels that are constant or unread go, and no result changes."""
 
+import json
+
 import networks
 import numpy as np
 import pytest
 import tflite_layers as ops
-from plans import ALL_ON_NPU, build, build_under_random_cap, cycles, inspect, kernels, network
+from plans import ALL_ON_NPU, build, build_under_random_cap, cycles, kernels, network
 from tflite_builder import Builder
 
 
@@ -30,7 +32,7 @@ class Holed(Builder):
 
 
 def narrowed(report):
-    return sum("channels, as the rest" in layer.get("lowering", "") for layer in report["layers"])
+    return sum("channels, as the rest" in str(layer.get("rewrites")) for layer in report["layers"])
 
 
 @pytest.mark.parametrize("make", [networks.random_network, networks.random_backbone])
@@ -40,8 +42,8 @@ def test_random_networks_with_holes_are_exact(make, save, monkeypatch):
     for seed in range(24):
         case = make(seed)
         path = save(case)
-        target = build_under_random_cap(case, path, seed)
-        pruned += narrowed(inspect(path, *ALL_ON_NPU, target=target)) > 0
+        build_under_random_cap(case, path, seed)
+        pruned += narrowed(json.loads((path.parent / "out/report.json").read_text())) > 0
     assert pruned >= 3
 
 
@@ -65,6 +67,7 @@ def test_a_clamp_that_cannot_act_takes_no_kernel(save):
             filterWidth=2,
             strideH=1,
             strideW=1,
+            padding=ops.VALID,
         )
         return b.add(
             "CONCATENATION", [b.add("RELU", [y], b.like(y)), y], b.like(y), "Concatenation", axis=3
@@ -72,7 +75,7 @@ def test_a_clamp_that_cannot_act_takes_no_kernel(save):
 
     case = network(layers)
     assert any(
-        "cannot act" in layer.get("lowering", "")
+        "cannot act" in str(layer.get("rewrites"))
         for layer in build(case, save(case), *ALL_ON_NPU)["layers"]
     )
 

@@ -13,8 +13,7 @@ def heavy(idle=0, size=8):
     net = Net((1, 3, size, size))
     x = net.conv(net.conv(net.x, 3, 32), 32, 64)
     x = net.conv(net.conv(x, 64, 64, groups=64), 64, 96, kernel=1)
-    net.conv(x, 96, 32, relu=False, columns=[1e-3] * idle + [1] * (96 - idle))
-    return net
+    return net.output(net.conv(x, 96, 32, relu=False, columns=[1e-3] * idle + [1] * (96 - idle)))
 
 
 class Compressed:
@@ -81,13 +80,12 @@ def test_a_cap_on_flash_is_filled_and_kept(trial):
 def test_channels_that_hardly_matter_go_with_all_that_computes_them(tmp_path):
     trial = Trial(heavy(idle=48), tmp_path)
     build = Compressed(trial, "--compress", "--min-sqnr", 25)
-    lowerings = " ".join(layer.get("lowering", "") for layer in build.report["layers"])
-    assert "with 48 of its 96 channels" in lowerings and build.sqnr > 24.5
+    assert "with 48 of its 96 channels" in str(build.report["layers"]) and build.sqnr > 24.5
 
 
 def test_sparsity_is_used_where_the_array_gains_by_it(tmp_path):
     net = Net((1, 64, 16, 16))
-    net.conv(net.conv(net.x, 64, 64), 64, 64, relu=False)
+    net.output(net.conv(net.conv(net.x, 64, 64), 64, 64, relu=False))
 
     def weaken_half(weights):
         weights[:, ::2] *= 0.1
