@@ -79,7 +79,10 @@ Outlook::Outlook(const Graph& model, const Graph& plain, std::vector<Samples> se
     : model_(model), sets_(std::move(sets)), machine_(machine) {
   for (Samples& samples : sets_) samples = spread(samples, kMostSamples);
   if (!final_softmax(model) || !final_softmax(plain)) return;
-  for (const Samples& samples : sets_) logits_.push_back(logits_of(plain, samples, machine));
+  for (const Samples& samples : sets_) {
+    logits_.push_back(logits_of(plain, samples, machine));
+    plain_ratios_.push_back(compare(model, plain, samples, machine).at(0).ratio());
+  }
   bases_ = logits_of(model, *std::ranges::max_element(sets_, {}, &Samples::count), {machine.pool});
   for (std::vector<float>& base : bases_) std::ranges::sort(base, std::greater());
 }
@@ -114,7 +117,7 @@ double Outlook::sqnr_db(const Graph& build) const {
     });
     Noise all;
     for (const Noise& part : parts) all += {part.signal, part.error, part.error * part.error, 1};
-    worst = std::max(worst, cautious_ratio(all));
+    worst = std::max(worst, plain_ratios_[set] + cautious_ratio(all));
   }
   return decibels(worst);
 }

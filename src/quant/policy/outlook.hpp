@@ -10,7 +10,7 @@ namespace tg::quant {
 /// A classifier's noise comes from the few samples that lie near a tie. So for a model that gives
 /// one softmax, the errors in each sample's logits are tried on the logits of all samples, rank by
 /// rank. They are counted from the uncompressed build, whose own errors are mostly harmless cuts in
-/// samples that are far from a tie.
+/// samples that are far from a tie. Its noise is added as it is measured.
 class Outlook {
  public:
   /// A build must do well on each of `sets`. The model and the machine must outlive this.
@@ -23,9 +23,10 @@ class Outlook {
   const Graph& model_;
   std::vector<Samples> sets_;
   const Machine& machine_;
-  // These two are for a classifier.
+  // The rest is for a classifier.
   std::vector<std::vector<float>> bases_;  ///< The model's logits, each row from its largest down.
   std::vector<std::vector<std::vector<float>>> logits_;  ///< The plain build's, by set and sample.
+  std::vector<double> plain_ratios_;                     ///< Its noise over the signal, by set.
 };
 
 }  // namespace tg::quant
