@@ -201,7 +201,8 @@ class Front::Search {
   void add_point(const Techniques& techniques, Family& family, int64_t above, int64_t budget) {
     // A step of the estimate mostly comes with a schedule that has just begun to fit.
     const Schedule& schedule = family.at(budget);
-    const int64_t bytes = schedule.sram_bytes > above ? schedule.sram_bytes : budget;
+    const bool uses_spare = family.terms.may_prefetch || family.terms.keeps_weights;
+    const int64_t bytes = schedule.sram_bytes > above || !uses_spare ? schedule.sram_bytes : budget;
     open(bytes, schedule.cycles, [=, this, &family, &schedule] {
       if (const auto refused = refused_.find(&family);
           refused == refused_.end() || bytes > refused->second || 10 * bytes <= 9 * refused->second)
