@@ -17,6 +17,7 @@ from common import PROGRAM, ROOT, processor
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 SECTION = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
+MOST_NAMED_MODELS = 3
 
 
 def output_of(*command: str | Path) -> str:
@@ -25,7 +26,11 @@ def output_of(*command: str | Path) -> str:
 
 def heading(section: str, arguments: list[str]) -> str:
     """Says how the figures were made. Paths are cut to their names, which hold on any machine."""
-    command = " ".join([f"bench/{section}.py", *(Path(word).name for word in arguments)])
+    words = [Path(word).name for word in arguments]
+    models = [word for word in words if word.endswith((".tflite", ".onnx"))]
+    if len(models) > MOST_NAMED_MODELS:
+        words = [word for word in words if word not in models] + ["MODEL..."]
+    command = " ".join([f"bench/{section}.py", *words])
     version = output_of(PROGRAM, "--version").split()[-1]
     commit = output_of("git", "-C", ROOT, "rev-parse", "--short", "HEAD")
     return f"From `{command}`, run with version {version} at commit {commit} on {processor()}."
