@@ -82,7 +82,7 @@ std::string remedy_for_peak(const Profile& profile, size_t memory, const Peak& p
                 100 * ratio(weights, all))
           : "feature maps make most of that traffic, which more SRAM may keep off the bus";
   if (profile.memories()[memory].banks > 0) return "raise bank_width_bytes or banks in the target";
-  return fmt::format("{}. Simulated: {}; {}", cause,
+  return fmt::format("{}. Simulated for this program, as a new plan may draw more: {}; {}", cause,
                      change_that_helps(profile, memory, false, limits),
                      change_that_helps(profile, memory, true, limits));
 }

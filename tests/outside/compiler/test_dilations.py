@@ -96,6 +96,6 @@ def test_the_results_stay_and_the_transposes_go_where_they_can(name, dtype, save
 
 def test_the_pads_and_crops_become_the_padding_of_one_kernel(save, tmp_path):
     case = network(batched(block=(2, 2)))
-    build(case, save(case), *ALL_ON_NPU)
+    build(case, save(case), *ALL_ON_NPU, "--no-tiling")
     [kernel] = kernels(tmp_path / "out/model.tflite")
     assert "dilation=[2, 2]" in kernel

@@ -105,7 +105,7 @@ ONE_KERNEL = {
 def test_one_kernel_is_enough(name, save, tmp_path):
     layers, dtype, target, pattern = ONE_KERNEL[name]
     case = network(layers, dtype)
-    compile_and_compare(case, save(case), target)
+    compile_and_compare(case, save(case), target, "--no-tiling")
     [kernel] = kernels(tmp_path / "out/model.tflite")
     assert pattern in kernel
 

@@ -343,7 +343,7 @@ def test_velas_file_is_held_against_its_source(qualify, models, tmp_path):
     )
 
 
-def test_a_weight_bound_model_is_told_the_bandwidth_that_would_do(qualify, save):
+def test_a_weight_bound_model_is_told_the_bandwidth_that_would_do(qualify, save, tmp_path):
     b = Builder("int8", 1)
     path = save(b.finish(ops.fully_connected(b, b.input((1, 1024)), depth=1024, units=512)))
     flags = ("--target", U55, "--on-npu", "all", "--set", "memory.flash.reads_in_flight=8")
@@ -352,7 +352,11 @@ def test_a_weight_bound_model_is_told_the_bandwidth_that_would_do(qualify, save)
     message = qualify(*flags, file=path).failure("dma.csv", "peak")
     assert "'flash'" in message and "weight-bound" in message and "NPU clock of" in message
     rate = re.search(r"MB/s \(([\d.]+) bytes a cycle\)", message)[1]
-    faster = qualify(*flags, "--set", f"memory.flash.bytes_per_cycle={rate}", file=path)
+    assert "for this program" in message
+    cli.call("compile", path, *flags, "-o", tmp_path / "out")
+    program = tmp_path / "out/model.tgx"
+    assert qualify(file=program).failure("dma.csv", "peak")
+    faster = qualify("--set", f"memory.flash.bytes_per_cycle={rate}", file=program)
     assert not [file for file, _ in faster.having("fail") if file == "dma.csv"]
 
 
