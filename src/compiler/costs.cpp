@@ -17,6 +17,8 @@ using enum Matrix::Traversal;
 
 /// Time on the SRAM is never quite hidden: it slows the kernel's other units, and transfers.
 constexpr double kContention = 0.2;
+/// An elementwise kernel loses about this much with each block, as its reads and writes collide.
+constexpr double kElementwiseBlockCycles = 8;
 
 /// Leaves of the kernel's addresses only their alignment, so that it can stand for all like it.
 Instruction typical(Instruction kernel) {
@@ -245,6 +247,9 @@ void Costs::add_tunings(Instruction part, int64_t parts, const Tuning& plain,
       tuning.cycles = model_.cycles_alone(part, parts) +
                       kContention * (tuning.sram_cycles + rivals * busy.map_beats) +
                       (parts > 1 ? npu.rates.barrier_cycles : 0);
+      if (!matrix)
+        tuning.cycles +=
+            kElementwiseBlockCycles * static_cast<double>(Blocks(*part.kernel()).count());
       tuning.weight_reads = weight_reads(*part.kernel()) * (plain.cut == Cut::Channels ? 1 : parts);
     }
   }
@@ -274,10 +279,16 @@ std::vector<Tuning> Costs::find_tunings(const Instruction& located, Split split)
   return found;
 }
 
-double Costs::cycles_at_best(const Task& task, const Buffers& buffers) {
+double Costs::cycles_at_best(const Task& task, const Buffers& buffers,
+                             std::span<const BufferId> in_arena) {
   Instruction kernel = located(task, buffers, constants_are_slow_);
-  for (FeatureMap* map : maps_of(kernel)) {
-    if (map->region != region::kConstants) map->region = sram_region();
+  Instruction unplaced = task.instruction;
+  const std::vector<FeatureMap*> given = maps_of(unplaced);
+  const std::vector<FeatureMap*> placed = maps_of(kernel);
+  for (size_t i = 0; i < placed.size(); ++i) {
+    if (placed[i]->region != region::kConstants &&
+        std::ranges::count(in_arena, given[i]->region) == 0)
+      placed[i]->region = sram_region();
   }
   for (ByteRange* stream : streams_of(kernel)) {
     if (stream->region != region::kConstants) stream->region = sram_region();

@@ -94,8 +94,10 @@ class Costs {
   /// Faults if no block fits.
   const std::vector<Tuning>& tunings(const Instruction& located, Split split);
 
-  /// A task at its fastest: its tensors in SRAM, and its weights and table fetched already.
-  double cycles_at_best(const Task& task, const Buffers& buffers);
+  /// A task at its fastest: its tensors in SRAM but for those `in_arena`, and its weights and table
+  /// fetched already.
+  double cycles_at_best(const Task& task, const Buffers& buffers,
+                        std::span<const BufferId> in_arena = {});
 
  private:
   std::vector<Tuning> find_tunings(const Instruction& located, Split split) const;

@@ -20,7 +20,7 @@ Violation modest_product(const NodeOnNpu& s) {
 }  // namespace
 
 Constraints make_constraints() {
-  return compiler::with_lowering_constraints(
+  Constraints all = compiler::with_lowering_constraints(
       {
           {{},
            "tensors must be int8, uint8 or int16",
@@ -36,6 +36,8 @@ Constraints make_constraints() {
            "split the layer",
            modest_product},
       });
+  compiler::add_int32(all);
+  return all;
 }
 
 }  // namespace tg::ethos_u::u55

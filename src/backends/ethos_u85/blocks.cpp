@@ -78,7 +78,9 @@ void add_blocks(Instruction& kernel, const Configuration& size, std::vector<Bloc
   const Extent& shape = output.shape;
   const Extent& micro = blocking.micro_block;
   const Extent most{kMaxBlock.height, kMaxBlock.width,
-                    output.order == Order::Hwc ? kMaxBlock.channels : kMaxBlock.width};
+                    output.order == Order::Hwc         ? kMaxBlock.channels
+                    : output.order == Order::ReversedC ? kBrickChannels
+                                                       : kMaxBlock.width};
   const auto sizes = [&](int64_t Extent::* axis, int64_t step) {
     std::vector<int64_t> promising;
     for (int64_t one = step; one <= std::min(round_up(shape.*axis, step), most.*axis);

@@ -17,6 +17,8 @@ class ChainingLowerer final : public compiler::Lowerer {
     abilities.products = Products::OfOneTransposedFactor;
     abilities.has_wide_scalars = true;
     abilities.transposes_outputs = true;
+    abilities.reverses_outputs = true;
+    abilities.loads_accumulators = true;
     abilities.indexes_transfers = true;
     abilities.resizes = true;
     abilities.has_arg_max = true;

@@ -8,11 +8,13 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
+#include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/requantisation.hpp"
 #include "graph/ops/resize.hpp"
 #include "graph/ops/softmax.hpp"
+#include "graph/ops/unary.hpp"
 #include "graph/text.hpp"
 
 namespace tg::compiler {
@@ -202,16 +204,33 @@ Violation short_last_axis(const NodeOnNpu& s) {
                 list_text(shape));
 }
 
-/// What an NPU makes of a zero divisor is not known.
-bool has_no_zero(const Value& value) {
-  return value.is_constant() && std::ranges::count(value.constant().ints(), 0) == 0;
+bool is_plain_int32(const NodeOnNpu& s) {
+  return std::ranges::all_of(s.activations(), [](const TensorType& type) {
+    return type.dtype == DType::I32 && !type.quant;
+  });
+}
+
+/// Whether the node moves int32, or computes with it as every NPU can that has an integer softmax.
+bool is_basic_int32(const NodeOnNpu& s) {
+  using enum ops::Binary::Kind;
+  if (!is_plain_int32(s)) return false;
+  if (const auto* binary = s.node.as<ops::Binary>())
+    return (binary->kind == Add || binary->kind == Sub || binary->kind == Mul) &&
+           binary->bounds.is_open();
+  if (const auto* unary = s.node.as<ops::Unary>()) return unary->kind == ops::Unary::Kind::Neg;
+  if (const auto* reduce = s.node.as<ops::Reduce>()) return reduce->kind == ops::Reduce::Kind::Sum;
+  // A constant pad is made by the clamp, which has 16 bits.
+  if (const auto* pad = s.node.as<ops::Pad>()) return pad->mode != ops::Pad::Mode::Constant;
+  static const OperatorNames kMoves = {"Concat", "Gather", "Reshape", "Slice", "Transpose"};
+  return std::ranges::count(kMoves, s.node.op->name()) > 0;
 }
 
 /// Whether the node only compares, selects, casts, divides or moves stored numbers, in types for
-/// which that is lowered.
+/// which that is lowered, or is_basic_int32().
 bool is_logic(const NodeOnNpu& s) {
   using enum DType;
   using Kind = ops::Binary::Kind;
+  if (is_basic_int32(s)) return true;
   std::vector<TensorType> types = s.graph.types(s.node.inputs);
   types.push_back(s.out());
   const auto all_are = [&](std::initializer_list<DType> known) {
@@ -219,20 +238,41 @@ bool is_logic(const NodeOnNpu& s) {
         types, [&](const TensorType& type) { return std::ranges::count(known, type.dtype) > 0; });
   };
   if (const auto* binary = s.node.as<ops::Binary>()) {
-    const bool is_bitwise = binary->kind >= Kind::And && binary->kind <= Kind::Xor;
-    return binary->bounds.is_open() && !s.out().quant &&
-           (is_bitwise ? all_are({Bool})
-                       : binary->kind == Kind::Div && all_are({I32}) && has_no_zero(s.input(1)));
+    if (binary->kind >= Kind::And && binary->kind <= Kind::Xor)
+      return binary->bounds.is_open() && all_are({Bool});
+    // What an NPU makes of a zero divisor is not known.
+    const Value& right = s.input(1);
+    if (binary->kind == Kind::Div && right.is_constant() &&
+        std::ranges::count(right.constant().ints(), 0) > 0)
+      return false;
+    return binary->kind <= Kind::Max && is_plain_int32(s);
   }
-  if (s.node.as<ops::Reduce>()) return s.node.traits().selects_stored_numbers && all_are({Bool});
+  if (const auto* unary = s.node.as<ops::Unary>())
+    return unary->kind == ops::Unary::Kind::Abs && is_plain_int32(s);
+  if (s.node.as<ops::Reduce>())
+    return s.node.traits().selects_stored_numbers && (all_are({Bool}) || is_plain_int32(s));
   static const OperatorNames kOthers = {"Cast",   "Compare", "Concat",   "Reshape",
                                         "Select", "Slice",   "Transpose"};
   return std::ranges::count(kOthers, s.node.op->name()) > 0 && all_are({Bool, I8, U8, I16, I32});
 }
 
-template <Violation (*kCheck)(const NodeOnNpu&)>
-Violation unless_logic(const NodeOnNpu& s) {
-  return is_logic(s) ? std::nullopt : kCheck(s);
+template <bool (*kIsExempt)(const NodeOnNpu&), Violation (*kCheck)(const NodeOnNpu&)>
+Violation exempting(const NodeOnNpu& s) {
+  return kIsExempt(s) ? std::nullopt : kCheck(s);
+}
+
+/// Frees some nodes from the rules on types and scales. `types` is the new sentence on types.
+template <bool (*kIsExempt)(const NodeOnNpu&)>
+void exempt_from_types(Constraints& all, const char* types) {
+  for (Constraint& rule : all.rules) {
+    if (rule.check == narrow_integers) {
+      rule.sentence = types;
+      rule.check = exempting<kIsExempt, narrow_integers>;
+    } else if (rule.check == one_scale) {
+      rule.sentence = "each 8-bit or int16 tensor must have one scale, and int16 a zero point of 0";
+      rule.check = exempting<kIsExempt, one_scale>;
+    }
+  }
 }
 
 Violation comparable_numbers(const NodeOnNpu& s) {
@@ -251,20 +291,24 @@ bool is_table_lookup(const Graph& graph, const Node& gather) {
          !graph.values[gather.inputs[1]].is_constant();
 }
 
+void add_int32(Constraints& all) {
+  exempt_from_types<is_basic_int32>(
+      all,
+      "tensors must be int8, uint8 or int16; or also int32 for copies, negation, sums, and "
+      "addition, subtraction and multiplication without an activation");
+}
+
 void add_logic(Constraints& all) {
   all.operators.insert(all.operators.end(), {"Compare", "Select"});
+  exempt_from_types<is_logic>(
+      all,
+      "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, selections, "
+      "casts, copies, maxima and minima; bool for logic; and int32 for the four basic operations, "
+      "negation, magnitudes and sums");
   for (Constraint& rule : all.rules) {
-    if (rule.check == narrow_integers) {
-      rule.sentence =
-          "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, "
-          "selections, casts and copies; bool for logic; and int32 for division by a constant";
-      rule.check = unless_logic<narrow_integers>;
-    } else if (rule.check == one_scale) {
-      rule.sentence = "each 8-bit or int16 tensor must have one scale, and int16 a zero point of 0";
-      rule.check = unless_logic<one_scale>;
-    } else if (rule.check == known_binary) {
+    if (rule.check == known_binary) {
       rule.sentence = "quantised division and power need 8 bits and a constant scalar";
-      rule.check = unless_logic<known_binary>;
+      rule.check = exempting<is_logic, known_binary>;
     } else if (rule.check == one_type) {
       std::erase(rule.operators, "Cast");
     }

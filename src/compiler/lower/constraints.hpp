@@ -12,7 +12,9 @@ inline OperatorNames weighted_operators() { return {"Conv", "ConvTranspose", "Fu
 Constraints with_lowering_constraints(std::vector<Constraint> first,
                                       const std::vector<Constraint>& last);
 
-/// Adds comparisons, selections, logic, casts and int32 copies to the result of that function. The
+/// Adds int32 copies, sums and products to the result of that function.
+void add_int32(Constraints& all);
+/// Adds those, and also comparisons, selections, logic, casts and the rest of int32 arithmetic. The
 /// NPU must have the elementwise kernels for them, and take int32 scalars.
 void add_logic(Constraints& all);
 

@@ -41,6 +41,24 @@ void fit_clamp(OutputStage& stage) {
     *bound = static_cast<int32_t>(std::clamp<int64_t>(*bound, lowest(clamped), highest(clamped)));
 }
 
+/// Two views of int32 as narrower numbers, which a pool can copy. Channels that are adjacent in
+/// both stay together. Otherwise an element's bytes become the channels.
+std::vector<View> in_narrow_parts(std::vector<View> views) {
+  const bool are_dense = std::ranges::all_of(
+      views, [](const View& view) { return !view.shape.empty() && view.strides.back() == 4; });
+  for (View& view : views) {
+    view.type = are_dense ? DType::I16 : DType::I8;
+    if (are_dense) {
+      view.shape.back() *= 2;
+      view.strides.back() = 2;
+    } else {
+      view.shape.push_back(4);
+      view.strides.push_back(1);
+    }
+  }
+  return views;
+}
+
 }  // namespace
 
 Finish Finish::scaled(Scale scale, Rounding rounding) {
@@ -105,20 +123,23 @@ void Emitter::check_engine() const {
 }
 
 double Emitter::estimate_cycles(size_t first) {
+  std::vector<BufferId> in_arena;
+  if (input_is_from_outside) in_arena.push_back(buffers_.holding(node.inputs[0]));
+  if (output_goes_outside) in_arena.push_back(buffers_.holding(node.outputs[0]));
   double cycles = 0;
   for (Task task : std::span(step_.tasks).subspan(first)) {
     // Layouts are chosen later. Buffers that can be NHCWB16 mostly will be.
     for (FeatureMap* map : maps_of(task.instruction)) {
       const Buffer& buffer = buffers_[map->region];
       if (costs_.has_use_for_nhcwb16() && !buffer.contents &&
-          buffer.frame.channels >= kBrickChannels)
+          std::ranges::count(in_arena, map->region) == 0 && buffer.frame.channels >= kBrickChannels)
         *map = as_nhcwb16(*map, buffer, map == &task.output()).value_or(*map);
     }
     int64_t fetched = task.table ? buffers_[*task.table].bytes : 0;
     if (task.weights)
       fetched += costs_.weights().estimate(*task.instruction.as<Matrix>(), task.weights).total();
     // About half of the time that constants take to come can be hidden.
-    cycles += costs_.cycles_at_best(task, buffers_) + costs_.constant_cycles(fetched) / 2;
+    cycles += costs_.cycles_at_best(task, buffers_, in_arena) + costs_.constant_cycles(fetched) / 2;
   }
   return cycles;
 }
@@ -296,16 +317,12 @@ void Emitter::copy(const View& in, const View& out, Finish finish) {
   // Where nothing is rounded, the mode is the one that vendors' streams have there.
   if (finish.stage.scale == Scale{}) finish.stage.rounding = Rounding::HalfUp;
   const auto emit_box = [&](const FeatureMap& output, const View& input) {
-    if (input.type == DType::I32) {  // Pooling cannot copy it.
-      Vector sum;
-      sum.output = output;
-      sum.operands = {{input.map()}, operand(number(0).broadcast(input.shape), {}, true)};
-      return add({std::move(sum)}, Finish::scaled({}));
-    }
     Matrix matrix;
-    matrix.kind = Matrix::Kind::Sum;
+    // Pooling cannot copy int32.
+    matrix.loads_accumulators = input.type == DType::I32;
+    matrix.kind = matrix.loads_accumulators ? Matrix::Kind::Load : Matrix::Kind::Sum;
     matrix.output = output;
-    matrix.input = input.map();
+    (matrix.loads_accumulators ? matrix.addend : matrix.input) = input.map();
     emit(std::move(matrix), finish);
   };
   const auto transposing = [&](const std::vector<View>& boxes) {
@@ -317,7 +334,8 @@ void Emitter::copy(const View& in, const View& out, Finish finish) {
   if (lowerer.abilities.transposes_outputs &&
       for_each_transposing_box({out, in}, limits.extent, transposing))
     return;
-  for_each_kernel({out, in},
+  const bool is_in_parts = in.type == DType::I32 && !lowerer.abilities.loads_accumulators;
+  for_each_kernel(is_in_parts ? in_narrow_parts({out, in}) : std::vector{out, in},
                   [&](const std::vector<View>& boxes) { emit_box(boxes[0].map(), boxes[1]); });
 }
 

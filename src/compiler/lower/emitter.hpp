@@ -44,6 +44,8 @@ class Emitter {
   std::string method;
   /// The node's first input was there before this call, and so lies in the arena.
   bool input_is_from_outside = false;
+  /// Its output is needed after this call, and so lies there too.
+  bool output_goes_outside = false;
 
   const TensorType& input_type(size_t index = 0) const { return graph.type(node.inputs[index]); }
   const TensorType& output_type() const { return graph.type(node.outputs[0]); }

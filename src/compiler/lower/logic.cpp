@@ -1,12 +1,14 @@
 #include "compiler/lower/logic.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/compare.hpp"
 #include "graph/ops/rules.hpp"
 #include "graph/ops/select.hpp"
+#include "graph/ops/unary.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -49,6 +51,19 @@ void change_type(Emitter& e, const View& in, const View& out) {
   if (lowest(in.type) < lowest(out.type) || highest(in.type) > highest(out.type))
     finish.stage.clipping = OutputStage::Clipping::Never;
   e.binary(Add, in, e.constant(in.type, {}, 0), out, finish);
+}
+
+/// The clamp has only 16 bits, so each bound takes a kernel.
+void bounded_arithmetic(Emitter& e, Vector::Kind kind, ops::IntRange range) {
+  View a = e.input(0);
+  View b = e.input(1);
+  const auto then = [&](Vector::Kind next, int64_t bound) {
+    a = e.wide(std::exchange(kind, next), a, b);
+    b = e.number(bound);
+  };
+  if (range.min > INT32_MIN) then(Max, range.min);
+  if (range.max < INT32_MAX) then(Min, range.max);
+  e.binary(kind, a, b, e.output());
 }
 
 }  // namespace
@@ -117,11 +132,21 @@ void lower_select(Emitter& e) {
 void lower_plain_binary(Emitter& e) {
   using Kind = ops::Binary::Kind;
   static const std::map<Kind, Vector::Kind> kKernels = {
-      {Kind::And, And}, {Kind::Or, Or}, {Kind::Xor, Xor}, {Kind::Div, Quotient}};
-  const Vector::Kind kind = kKernels.at(e.node.as<ops::Binary>()->kind);
+      {Kind::Add, Add}, {Kind::Sub, Sub}, {Kind::Mul, Mul}, {Kind::Div, Quotient}, {Kind::Min, Min},
+      {Kind::Max, Max}, {Kind::And, And}, {Kind::Or, Or},   {Kind::Xor, Xor}};
+  const auto& op = *e.node.as<ops::Binary>();
+  const Vector::Kind kind = kKernels.at(op.kind);
+  if (e.output_type().dtype == DType::I32)
+    return bounded_arithmetic(e, kind, op.bounds.stored(e.output_type()));
   if (!reads_mask(e)) return e.binary(kind, e.input(0), e.input(1), e.output());
   const View a = input_mask(e, 0);
   write_condition(e, kind, a, input_mask(e, 1));
+}
+
+void lower_plain_unary(Emitter& e) {
+  if (e.node.as<ops::Unary>()->kind == ops::Unary::Kind::Abs)
+    return e.unary(Abs, e.input(), e.output());
+  e.binary(Sub, e.number(0), e.input(), e.output());
 }
 
 }  // namespace tg::compiler

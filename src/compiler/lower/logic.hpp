@@ -15,7 +15,9 @@ bool gives_mask(const Lowering& lowering, const Emitter& e, const std::set<int>&
 void lower_cast(Emitter& e);
 void lower_compare(Emitter& e);
 void lower_select(Emitter& e);
-/// Takes the logic of Bool, and the division of int32.
+/// Takes the logic of Bool, and the arithmetic of int32, whose overflow has no defined result.
 void lower_plain_binary(Emitter& e);
+/// Takes the negation and the magnitude of int32.
+void lower_plain_unary(Emitter& e);
 
 }  // namespace tg::compiler

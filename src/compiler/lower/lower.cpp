@@ -101,6 +101,9 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
     const Node& node = lowering.graph.nodes[index];
     Emitter e(lowering, node, unmade);
     e.input_is_from_outside = !own.contains(lowering.uses.producer[node.inputs[0]]);
+    e.output_goes_outside = lowering.uses.is_output[node.outputs[0]] ||
+                            !std::ranges::all_of(lowering.uses.readers[node.outputs[0]],
+                                                 [&](int reader) { return own.contains(reader); });
     if (gives_mask(lowering, e, own))
       unmade[node.outputs[0]] = e.temporary(DType::I8, e.output_type().shape);
     const auto table = tables.find(index);

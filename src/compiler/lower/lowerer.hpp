@@ -38,6 +38,8 @@ class Lowerer {
     Products products = Products::None;
     bool has_wide_scalars = false;    ///< An int32 operand may lie in a register.
     bool transposes_outputs = false;  ///< A kernel can swap its output's width and channels.
+    bool reverses_outputs = false;    ///< A pool can write its columns or channels backwards.
+    bool loads_accumulators = false;  ///< It has Matrix::Kind::Load, which can copy int32.
     bool indexes_transfers = false;   ///< Its DMA can gather and scatter rows.
     bool resizes = false;
     bool has_arg_max = false;

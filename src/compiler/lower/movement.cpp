@@ -9,6 +9,38 @@
 #include "graph/ops/slice.hpp"
 
 namespace tg::compiler {
+namespace {
+
+/// Whether a pool that writes its output backwards can take `part`: it must run backwards along
+/// just one of the last two axes, and have adjacent channels.
+bool is_reversed_image(const Emitter& e, const View& part) {
+  constexpr int64_t kMostImages = 256;
+  const Shape& strides = part.strides;
+  const auto runs_backwards = [](int64_t stride) { return stride < 0; };
+  return e.lowerer.abilities.reverses_outputs && byte_width(part.type) <= 2 &&
+         strides.size() >= 3 && std::ranges::count_if(strides, runs_backwards) == 1 &&
+         std::any_of(strides.end() - 2, strides.end(), runs_backwards) &&
+         std::abs(strides.back()) == byte_width(part.type) &&
+         std::ranges::max(part.shape) <= e.limits.extent &&
+         element_count({part.shape.begin(), part.shape.end() - 3}) <= kMostImages;
+}
+
+void copy_reversed_image(Emitter& e, const View& part, const View& out) {
+  const std::vector<View> inputs = part.boxes(3);
+  const std::vector<View> outputs = out.boxes(3);
+  const size_t axis = part.strides.back() < 0 ? 2 : 1;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t extent = inputs[i].shape[axis];
+    Matrix copy;
+    copy.kind = Matrix::Kind::Sum;
+    copy.input = inputs[i].slice(axis, extent - 1, extent, -1).map();
+    copy.output = outputs[i].map();
+    copy.output.order = axis == 2 ? Order::ReversedC : Order::ReversedW;
+    e.emit(copy, kHalfUp);
+  }
+}
+
+}  // namespace
 
 void pad_with(Emitter& e, const View& in, const Shape& before, double value, const View& out) {
   // The part that is written, once the axes from `padded` on have their padding.
@@ -53,11 +85,13 @@ Shape moved_indices(const Op& op, const Shape& shape) {
 void lower_slice(Emitter& e) {
   const auto& slice = *e.node.as<ops::Slice>();
   const View in = e.input();
+  const View out = e.output().raw();
+  View part = in.raw();
+  for (size_t axis = 0; axis < slice.start.size(); ++axis)
+    part = part.slice(axis, slice.start[axis], slice.size[axis], slice.step[axis]);
   const auto copy = [&] {
-    View part = in.raw();
-    for (size_t axis = 0; axis < slice.start.size(); ++axis)
-      part = part.slice(axis, slice.start[axis], slice.size[axis], slice.step[axis]);
-    e.copy(part, e.output().raw());
+    if (!is_reversed_image(e, part)) return e.copy(part, out);
+    e.cheapest({[&] { copy_reversed_image(e, part, out); }, [&] { e.copy(part, out); }});
   };
   bool only_skips_channels = !slice.step.empty() && slice.step.back() != 1;
   for (size_t axis = 0; axis + 1 < in.shape.size(); ++axis)

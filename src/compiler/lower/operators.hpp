@@ -47,6 +47,10 @@ struct Sliding {
   std::shared_ptr<const Weights> weights;
 };
 void slide(Emitter& e, const Sliding& sliding, const View& in, const View& out);
+/// For Emitter::cheapest(): slide(), and for a long stride also shorter ones, which take fewer
+/// kernels.
+std::vector<std::function<void()>> sliding_alternatives(Emitter& e, const Sliding& sliding,
+                                                        const View& in, const View& out);
 
 /// As slide() for a convolution, but with its tensors' pixels folded into channels where that fills
 /// the array better.

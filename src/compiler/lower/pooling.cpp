@@ -47,7 +47,7 @@ void lower_pool(Emitter& e) {
   e.for_each_image(e.input_type().shape[0], [&](int64_t image) {
     const View in = e.input().raw().at(image);
     const View out = e.output().raw().at(image);
-    std::vector<std::function<void()>> alternatives{[&] { slide(e, sliding, in, out); }};
+    std::vector<std::function<void()>> alternatives = sliding_alternatives(e, sliding, in, out);
     const bool has_exact_sums = in.type == DType::I8 && !pool.window.is_padded() &&
                                 pool.kernel_height <= -INT16_MIN / -INT8_MIN;
     if (std::min(y.stride, x.stride) > e.limits.stride &&

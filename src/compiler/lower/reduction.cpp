@@ -234,6 +234,19 @@ void lower_integer_sums(Emitter& e, const ops::Reduce& reduce, const View& parts
   e.cheapest(alternatives);
 }
 
+/// Only a sum over channels takes int32, so the reduced axes go there first.
+void lower_int32_sums(Emitter& e, const View& parts, const View& out) {
+  const int64_t outer = parts.shape[0];
+  const int64_t inner = parts.shape[2];
+  View in = parts;
+  if (inner > 1) {
+    in = e.temporary(DType::I32, {outer, inner, parts.shape[1], parts.shape[3]});
+    e.copy(parts.transposed({0, 2, 1, 3}), in);
+  }
+  slide(e, {Matrix::Kind::ChannelSum}, in.reshaped({outer, inner, parts.shape[1] * parts.shape[3]}),
+        out.reshaped({outer, inner, 1}));
+}
+
 void lower_real_sums(Emitter& e, const ops::Reduce& reduce, const View& parts, const View& out) {
   const Matrix::Kind kind =
       reduce.kind == ops::Reduce::Kind::Mean ? Matrix::Kind::Average : Matrix::Kind::Sum;
@@ -270,6 +283,7 @@ void lower_reduce(Emitter& e) {
   const View out = e.output().reshaped({in.shape[0], 1, in.shape[2]});
   if (reduce.kind == Max) return lower_extremes(e, Matrix::Kind::Max, in.raw(), out.raw());
   if (reduce.kind == Min) return lower_extremes(e, Matrix::Kind::Min, in.raw(), out.raw());
+  if (in.type == DType::I32) return lower_int32_sums(e, in, out);
   (is_float(in.type) ? lower_real_sums : lower_integer_sums)(e, reduce, in, out);
 }
 

@@ -75,7 +75,37 @@ void slide_and_rescale(Emitter& e, Sliding sliding, const View& in, const View& 
          std::make_shared<const Weights>(Weights{{}, std::vector<int64_t>(scales.size()), scales}));
 }
 
+/// Along the axes from `first_axis` on, computes the outputs of a stride that the NPU has, and
+/// keeps those that are wanted.
+void slide_densely(Emitter& e, Sliding sliding, size_t first_axis, const View& in,
+                   const View& out) {
+  Shape shape = out.shape;
+  Shape steps{1, 1};
+  for (size_t index = first_axis; index < steps.size(); ++index) {
+    int64_t& stride = (index == 0 ? sliding.y : sliding.x).stride;
+    int64_t shorter = std::min(stride, e.limits.stride);
+    while (stride % shorter != 0) --shorter;
+    steps[index] = std::exchange(stride, shorter) / shorter;
+    shape[index] = (shape[index] - 1) * steps[index] + 1;
+  }
+  const View all = e.temporary(out.type, shape, out.zero_point);
+  slide(e, sliding, in, all);
+  e.copy(all.raw().slice(0, 0, out.shape[0], steps[0]).slice(1, 0, out.shape[1], steps[1]),
+         out.raw());
+  e.method = "with a shorter stride, and a slice";
+}
+
 }  // namespace
+
+std::vector<std::function<void()>> sliding_alternatives(Emitter& e, const Sliding& sliding,
+                                                        const View& in, const View& out) {
+  std::vector<std::function<void()>> alternatives{[=, &e] { slide(e, sliding, in, out); }};
+  for (const size_t axis : {0, 1}) {
+    if ((axis == 0 ? sliding.y : sliding.x).stride > e.limits.stride && out.shape[axis] > 1)
+      alternatives.emplace_back([=, &e] { slide_densely(e, sliding, axis, in, out); });
+  }
+  return alternatives;
+}
 
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
                                                Scale scale) {

@@ -104,9 +104,11 @@ Weights merged_groups(const Filter& filter, int64_t outputs_per_group, int64_t f
 }
 
 void slide_over_batch(Emitter& e, const Sliding& sliding, const View& in, const View& out) {
-  const auto emit = sliding.kind == Matrix::Kind::Conv ? convolve : slide;
-  e.for_each_image(in.shape[0],
-                   [&](int64_t image) { emit(e, sliding, in.at(image), out.at(image)); });
+  e.for_each_image(in.shape[0], [&](int64_t image) {
+    if (sliding.kind == Matrix::Kind::Conv)
+      return convolve(e, sliding, in.at(image), out.at(image));
+    e.cheapest(sliding_alternatives(e, sliding, in.at(image), out.at(image)));
+  });
 }
 
 /// The window of one phase of a transposed convolution, and the source of each of its taps.

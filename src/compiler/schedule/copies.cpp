@@ -187,7 +187,8 @@ const Matrix* as_copy(const Task& task) {
                              stage.scale == Scale{} && !stage.clamps(in.type);
   const bool may_move = stage.function == Function::None ||
                         (stage.function == Function::Table && byte_width(in.type) == 1);
-  const bool goes_forwards = std::min({in.stride_y, in.stride_x, out.stride_y, out.stride_x}) > 0;
+  const bool goes_forwards = std::min({in.stride_y, in.stride_x, out.stride_y, out.stride_x}) > 0 &&
+                             out.order < Order::ReversedH;
   return keeps_numbers && may_move && goes_forwards && in.region != out.region ? matrix : nullptr;
 }
 

@@ -13,7 +13,7 @@ constexpr int64_t kLongestAxis = 1 << 16;
 bool is_plain(const FeatureMap& map) {
   return map.order == Order::Hwc && map.layout == Layout::Linear &&
          map.left_width >= map.shape.width && map.left_top_height >= map.shape.height &&
-         map.stride_x > 0 && map.stride_y > 0;
+         map.stride_x > 0 && map.stride_y != 0;
 }
 
 bool has_no_window(const Instruction& kernel) {

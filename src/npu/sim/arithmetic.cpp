@@ -233,7 +233,7 @@ void apply_operation(const Vector& vector, Numbers& a, Numbers& b, Numbers& resu
       });
     case Quotient:
       return binary([](int64_t x, int64_t y) {
-        if (y == 0) fault("it divides by zero");
+        if (y == 0) bad_input("it divides an integer by zero");
         return x / y;
       });
     case Equal:
