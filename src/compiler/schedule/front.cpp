@@ -23,6 +23,11 @@ constexpr double kEstimateCycles = 3000;
 /// How far the estimates of two plans, and the gains from refining them, are trusted to differ.
 constexpr double kEstimateMargin = 0.05;
 constexpr double kRefiningMargin = 0.03;
+/// Estimates round a layer's weights up by as much as this share. That evens out only over many
+/// layers, so it is the margin for plans of so little Trial::work that simulating them costs
+/// nothing.
+constexpr double kWideEstimateMargin = 0.25;
+constexpr int64_t kLittleWork = 3000;
 /// Of the points whose simulated cycles agree to within this share, only the smallest is refined.
 constexpr double kRefiningStep = 0.005;
 
@@ -127,7 +132,7 @@ class Front::Search {
   /// Plans whose estimate lies above this are not simulated. Small models' estimates can be far too
   /// low.
   double bound() const {
-    return std::max(best_estimate_, best_simulated_) + kEstimateMargin + std::log(goal_.slack);
+    return std::max(best_estimate_, best_simulated_) + margin_ + std::log(goal_.slack);
   }
 
   double with_overhead(double cycles, int64_t bytes) const {
@@ -223,6 +228,7 @@ class Front::Search {
     const Figures& figures = (is_over ? point.best() : point.found).figures;
     if (figures.sram_bytes > goal_.cap || figures.cycles > goal_.most_cycles) return;
     if (goal_.accepts && !goal_.accepts(point)) return void(refused_[budget.family] = budget.bytes);
+    if (accepted_.empty() && point.found.work < kLittleWork) margin_ = kWideEstimateMargin;
     accepted_[budget.techniques].push_back(&point);
     const double estimate = with_overhead(point.estimate + kEstimateCycles, budget.bytes);
     best_estimate_ = std::min(best_estimate_, goal_.score(figures.sram_bytes, estimate));
@@ -235,6 +241,7 @@ class Front::Search {
   const Goal& goal_;
   std::multimap<double, std::function<void()>> open_;  ///< By the least score that each may give.
   std::vector<Budget> waiting_;
+  double margin_ = kEstimateMargin;
   double best_simulated_ = std::numeric_limits<double>::infinity();
   double best_estimate_ = std::numeric_limits<double>::infinity();
   std::map<Techniques, std::vector<FrontPoint*>> accepted_;

@@ -6,7 +6,7 @@ import networks
 import numpy as np
 import pytest
 import tflite_layers as ops
-from plans import assert_proven, kernels, network
+from plans import assert_proven, cycles, kernels, network
 from tflite_builder import Builder, assert_same, operator_names, reference
 from tflite_cases import CASES
 
@@ -88,6 +88,10 @@ def padded_colours(b):
     return ops.move(b, "PAD", [[[0, 0], [0, 0], [0, 0], [2, 11]]], (1, 16, 16, 3))
 
 
+def reversal(axis, shape):
+    return lambda b: ops.move(b, "REVERSE_V2", [[axis]], shape)
+
+
 # By name: the layers, their type, the target, and a pattern that the only kernel has.
 ONE_KERNEL = {
     "leaky_relu": (leaky_relu(0.1, True), "int16", "ethos-u55-128", "leaky_relu "),
@@ -98,6 +102,14 @@ ONE_KERNEL = {
     "doubling": (doubling([16, 18]), "int8", "ethos-u55-128", "upscale="),
     "corners": (doubling([15, 17], alignCorners=True), "int16", "ethos-u55-128", "upscale="),
     "padded_colours": (padded_colours, "int8", "ethos-u55-128", "conv "),
+    "upside_down": (reversal(1, (1, 32, 32, 3)), "int8", "ethos-u85-256", "[32, 6, 16]"),
+    "mirrored": (reversal(2, (1, 32, 31, 3)), "int8", "ethos-u85-256", "order=reversed_w"),
+    "reversed_channels": (
+        reversal(3, (1, 2, 3, 600)),
+        "int16",
+        "ethos-u85-512",
+        "order=reversed_c",
+    ),
 }
 
 
@@ -108,6 +120,37 @@ def test_one_kernel_is_enough(name, save, tmp_path):
     compile_and_compare(case, save(case), target, "--no-tiling")
     [kernel] = kernels(tmp_path / "out/model.tflite")
     assert pattern in kernel
+
+
+WIDE = (1, 45, 47, 24)
+LONG_STRIDES = {
+    "depthwise": lambda b: ops.depthwise(b, shape=WIDE, stride=4),
+    "depthwise_uneven": lambda b: ops.depthwise(b, shape=WIDE, kernel=5, stride=(6, 5)),
+    "padded_average": lambda b: ops.pool(b, "AVERAGE_POOL_2D", shape=WIDE, kernel=5, stride=4),
+}
+
+
+@pytest.mark.parametrize("target", ["ethos-u65-256", "ethos-u85-256"])
+@pytest.mark.parametrize("name", LONG_STRIDES)
+def test_a_long_stride_takes_no_kernel_for_each_pixel(name, target, save, tmp_path):
+    case = network(LONG_STRIDES[name])
+    compile_and_compare(case, save(case), target, "--no-tiling")
+    assert len(kernels(tmp_path / "out/model.tflite")) <= 13
+
+
+def test_a_reversal_between_other_layers(save):
+    def layers(b):
+        x = ops.conv(b, shape=(2, 12, 13, 8), channels=3)
+        y = b.add("REVERSE_V2", [x, [2]], b.like(x))
+        return ops.conv(b, b.add("TANH", [y], b.result((2**-7, 0))), (2, 12, 13, 3))
+
+    case = network(layers)
+    assert compile_and_compare(case, save(case), "ethos-u85-128")["cpu_ops"] == 0
+
+
+def test_one_layer_is_no_slower_for_being_free_to_tile(save):
+    path = save(network(lambda b: ops.fully_connected(b, shape=(1, 256), units=256)))
+    assert cycles(path) <= cycles(path, "--no-tiling")
 
 
 @pytest.mark.parametrize(("steps", "count"), [(108, 0), (109, 1)])
