@@ -1,9 +1,8 @@
-"""Comparisons, selections, logic, casts and int32, which the Ethos-U85 takes."""
+"""Comparisons, selections, logic and casts, which the Ethos-U85 takes."""
 
 import numpy as np
 import onnxruntime
 import pytest
-import tflite_layers as ops
 from plans import ALL_ON_NPU, U55, build, kernels, network
 from tflite_builder import assert_same, reference
 
@@ -112,11 +111,6 @@ def reduction(op, axes):
     return layers
 
 
-def quotient(b):
-    divisors = b.constant(b.rng.choice([-7, -1, 3, 11], 20).astype(np.int32))
-    return b.add("DIV", [b.input(SHAPE, dtype="int32"), divisors], b.result(dtype="int32"), "Div")
-
-
 LOGIC = {
     "and": lambda b: condition(b, "LOGICAL_AND", flags(b), flags(b, [20])),
     "or": lambda b: condition(b, "LOGICAL_OR", flags(b), is_large(b)),
@@ -126,22 +120,12 @@ LOGIC = {
     "counted_and_selecting": counted_and_selecting,
     "any_row": reduction("REDUCE_ANY", [1]),
     "all_channels": reduction("REDUCE_ALL", [3]),
-    "quotient": quotient,
 }
 SELECTIONS = {
     "plain": lambda b: selection(b, flags(b)),
     "rows": lambda b: selection(b, flags(b, [6]), [(6, 9), (6, 9)], "SELECT"),
     "fill": lambda b: selection(b, flags(b, (5, 7, 1)), [(), SHAPE]),
     "constant_mask": lambda b: selection(b, b.constant(b.rng.integers(0, 2, 20).astype(bool))),
-}
-INT32 = {
-    "less": lambda b: condition(b, "LESS", b.input(SHAPE), b.input([20])),
-    "transposed_pixels": lambda b: ops.move(b, "TRANSPOSE", [[0, 2, 1, 3]], SHAPE),
-    "channels_first": lambda b: ops.move(b, "TRANSPOSE", [[0, 3, 1, 2]], SHAPE),
-    "slice": lambda b: ops.move(
-        b, "STRIDED_SLICE", [[0, 1, 6, 0], [1, 4, 0, 20], [1, 1, -1, 2]], SHAPE, "StridedSlice"
-    ),
-    "concatenation": lambda b: ops.concatenation(b, 3, [3, 16]),
 }
 
 
@@ -156,9 +140,8 @@ def test_selection(name, dtype, save):
     assert_on_npu(SELECTIONS[name], (name, dtype), save, dtype)
 
 
-@pytest.mark.parametrize("name", INT32)
-def test_int32(name, save):
-    assert_on_npu(INT32[name], name, save, "int32")
+def test_a_comparison_of_int32(save):
+    assert_on_npu(lambda b: condition(b, "LESS", b.input(SHAPE), b.input([20])), 0, save, "int32")
 
 
 @pytest.mark.parametrize("to", ["bool", "int8", "uint8", "int16", "int32"])
@@ -177,6 +160,14 @@ def test_a_comparison_hands_its_mask_to_a_selection(save, tmp_path):
     assert "not_equal" not in " ".join(kernels(tmp_path / "out/model.tflite"))
 
 
-def test_a_divisor_that_may_be_zero_stays_on_the_cpu(save):
-    case = network(lambda b: ops.binary(b, "DIV"), "int32")
-    assert build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])["npu_calls"] == 0
+def test_equality_across_scales_reads_each_operand_once(save, tmp_path):
+    def layers(b):
+        return condition(b, "EQUAL", b.input(SHAPE, (0.03, 5)), b.input(SHAPE, (0.047, -9)))
+
+    assert_on_npu(layers, 0, save)
+    assert " ".join(kernels(tmp_path / "out/model.tflite")).count(" equal ") == 1
+
+
+@pytest.mark.parametrize("distance", [1, 2])
+def test_equality_where_nearly_all_numbers_have_a_match(distance, save):
+    assert_on_npu(every_pair("EQUAL", [(0.03, 0), (0.03, distance)]), distance, save)

@@ -114,6 +114,24 @@ StoredComparison by_thresholds(Importer& in, Relation relation, ValueId x, Value
   return by_thresholds(in, mirrored(relation), y, x);
 }
 
+/// For each stored number of two types, a code that is equal where the keys are. Each key that they
+/// share takes a code, and each type one for its other keys. It gives nothing if codes run out.
+std::optional<std::array<std::vector<int64_t>, 2>> equality_codes(const TensorType& left,
+                                                                  const TensorType& right) {
+  std::array codes{comparison_keys(left), comparison_keys(right)};
+  std::vector<int64_t> shared;
+  std::ranges::set_intersection(codes[0], codes[1], std::back_inserter(shared));
+  shared.erase(std::unique(shared.begin(), shared.end()), shared.end());
+  if (std::ssize(shared) + 2 > kByteValues) return std::nullopt;
+  for (const int side : {0, 1}) {
+    for (int64_t& key : codes[side]) {
+      const auto found = std::ranges::find(shared, key);
+      key = lowest(left.dtype) + (found - shared.begin()) + (found == shared.end() ? side : 0);
+    }
+  }
+  return codes;
+}
+
 void finish_quantised_comparison(Importer& in, Relation relation, ValueId x, ValueId y) {
   using enum Relation;
   if (relation != Equal && relation != NotEqual) {
@@ -124,6 +142,11 @@ void finish_quantised_comparison(Importer& in, Relation relation, ValueId x, Val
   if (first == each_less_one(least_above(in, x, y, false)))  // Each equals exactly one.
     return in.finish(of_kind<ops::Compare>(relation),
                      {without_scale(in, x), renumbered(in, y, first)});
+  const bool are_variables =
+      !in.graph().values[x].is_constant() && !in.graph().values[y].is_constant();
+  if (const auto codes = are_variables ? equality_codes(in.type(x), in.type(y)) : std::nullopt)
+    return in.finish(of_kind<ops::Compare>(relation),
+                     {renumbered(in, x, (*codes)[0]), renumbered(in, y, (*codes)[1])});
   const auto add = [&](Relation part) {
     const StoredComparison stored = by_thresholds(in, part, x, y);
     return in.add(of_kind<ops::Compare>(stored.relation), {stored.left, stored.right});
