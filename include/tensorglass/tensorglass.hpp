@@ -34,7 +34,7 @@ struct Options {
   /// Which of a TFLite model's entry points to take. The default is the first.
   std::string signature;
   /// Whether a model's state carries over from each inference to the next. Unless it is set, a
-  /// Session's does, and run() starts each sample afresh.
+  /// Session's does; run()'s does within sequences, and with `state` or `stream`.
   std::optional<bool> keep_state;
   /// Samples from which a float model is quantised.
   std::string calibration_path;
@@ -155,6 +155,10 @@ struct Options {
   bool lists_layers = false;
   /// Let profile(), diagnose() and compare() make their web page even without a `report_path`.
   bool return_page = false;
+  /// For each input that is state, the output that feeds it in the next inference.
+  std::map<std::string, std::string> state;
+  /// For each input that is a sliding window, the shape of the frames that are new in an inference.
+  std::map<std::string, std::vector<int64_t>> stream;
 
   bool wants_page() const { return return_page || !report_path.empty(); }
 };

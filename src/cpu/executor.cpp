@@ -8,17 +8,13 @@
 #include "base/text.hpp"
 #include "cpu/stages.hpp"
 #include "graph/ops/rules.hpp"
-#include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg::cpu {
 namespace {
 
 /// A board's memory does not start out as zeros either.
 constexpr uint8_t kUnwritten = 0xA5;
-
-bool is_state(const Node& node) {
-  return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
-}
 
 /// Gives the last stage that touches each value. For outputs and state that is past the end.
 std::vector<int64_t> last_uses(const Graph& graph, const std::vector<Stage>& stages) {

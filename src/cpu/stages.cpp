@@ -13,6 +13,7 @@
 #include "graph/ops/hybrid.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 #include "graph/text.hpp"
 
 namespace tg::cpu {
@@ -92,15 +93,6 @@ int64_t macs_of(const Graph& graph, const Node& node) {
   if (!node.as<ops::Attention>() || outputs() == 0) return 0;
   return outputs() / in(2).shape.back() * in(1).shape.back() *
          (in(0).shape.back() + in(2).shape.back());
-}
-
-std::vector<bool> state_values(const Graph& graph) {
-  std::vector<bool> is_state(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    if (const auto* scratch = node.as<ops::Scratch>())
-      is_state[node.outputs[0]] = scratch->is_state;
-  }
-  return is_state;
 }
 
 std::vector<Stage> plan_stages(Graph& graph, Fusion plan, const StepProvider& provider,

@@ -11,7 +11,4 @@ std::vector<Stage> plan_stages(Graph& graph, Fusion plan, const StepProvider& pr
                                kernels::Workers& workers, const kernels::KernelTable& table,
                                Watcher* watcher);
 
-/// Says for each value whether it is state, which operators change in place.
-std::vector<bool> state_values(const Graph& graph);
-
 }  // namespace tg::cpu

@@ -1,5 +1,5 @@
 # libzip's own CMake package insists on its command-line tools, which Debian ships apart.
-foreach(name csv exif jpeg spng utf8proc webp webpdemux zip)
+foreach(name csv exif jpeg sndfile spng utf8proc webp webpdemux zip)
   find_library(LIB_${name} ${name} REQUIRED)
   target_link_libraries(tensorglass_data PRIVATE ${LIB_${name}})
 endforeach()

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg {
 namespace {
@@ -39,10 +40,7 @@ void cut(Graph& graph, const std::vector<std::string>& inputs,
   std::vector<bool> is_start(graph.values.size());
   for (const ValueId id : graph.outputs) is_needed[id] = true;
   for (const ValueId id : starts) is_start[id] = true;
-  std::vector<bool> is_state(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    if (node.as<ops::Scratch>()) is_state[node.outputs[0]] = node.as<ops::Scratch>()->is_state;
-  }
+  const std::vector<bool> is_state = state_values(graph);
   // A node that takes state may change it for the next inference, so it stays if the state does.
   const auto stays = [&](const Node& node) {
     return std::any_of(node.outputs.begin(), node.outputs.end(),

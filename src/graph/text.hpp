@@ -27,6 +27,9 @@ std::vector<std::string> short_names(const std::string& name);
 /// Whether two operators are of one kind and have equal attributes.
 bool same_operator(const Op& one, const Op& other);
 
+/// The name and the attributes that differ from their defaults.
+std::string to_text(const Op& op);
+
 /// For people: constants of more than 16 elements show as `...`.
 std::string to_text(const Graph& graph);
 

@@ -196,6 +196,10 @@ bool same_operator(const Op& one, const Op& other) {
          FieldLister::of(*one.clone()) == FieldLister::of(*other.clone());
 }
 
+std::string to_text(const Op& op) {
+  return fmt::format("{} {}", op.name(), join(FieldLister::of(*op.clone()), " "));
+}
+
 std::string short_name(const Op& op) {
   for (const std::string& field : FieldLister::of(*op.clone())) {
     if (field.starts_with(kKind))

@@ -42,6 +42,13 @@ std::optional<Patch> fold_pad_into_pool(const View& view, const Node& node);
 std::optional<Patch> fold_scale_and_shift_forwards(const View& view, const Node& node);
 std::optional<Patch> fold_into_layer_norm(const View& view, const Node& node);
 
+// loops.cpp
+
+/// Writes out a Loop whose body has a fully connected layer, if its count of iterations is known.
+std::optional<Patch> unroll_recurrent_loop(const View& view, const Node& node);
+/// Keras adds an LSTM's bias to the sum of both products. This moves it to where it can be folded.
+std::optional<Patch> move_bias_above_sum(const View& view, const Node& node);
+
 // recognise.cpp
 
 /// GELU, SiLU and HardSwish.

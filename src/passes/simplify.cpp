@@ -15,6 +15,8 @@ Pass with_cleanup(std::string_view name, std::initializer_list<Rewrite> own) {
 
 std::span<const Pass> simplifying_passes() {
   static const Pass kPasses[] = {
+      // The driver has simplified the bodies already.
+      {"unroll loops", {TG_REWRITE(unroll_recurrent_loop)}},
       // Before any cleanup, which would merge or drop parts of the pattern.
       {"recognise dilations", {TG_REWRITE(recognise_dilation)}},
       // Early, while formulas still have the form in which they were exported.
@@ -33,7 +35,7 @@ std::span<const Pass> simplifying_passes() {
            TG_REWRITE(move_towards_layer), TG_REWRITE(fold_clamp), TG_REWRITE(fold_pad_into_conv),
            TG_REWRITE(fold_pad_into_pool), TG_REWRITE(fold_shuffle_into_previous_conv),
            TG_REWRITE(fold_shuffle_into_next_conv), TG_REWRITE(fold_scale_and_shift_forwards),
-           TG_REWRITE(pad_input_of_transposed_conv)}),
+           TG_REWRITE(pad_input_of_transposed_conv), TG_REWRITE(move_bias_above_sum)}),
   };
   return kPasses;
 }

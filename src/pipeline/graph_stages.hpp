@@ -3,6 +3,7 @@
 #include <map>
 #include "legalise/legalise.hpp"
 #include "passes/ports.hpp"
+#include "passes/state_pairs.hpp"
 #include "pipeline/context.hpp"
 #include "quant/recipe.hpp"
 #include "runtime/package.hpp"
@@ -11,15 +12,18 @@
 namespace tg::pipeline {
 
 struct LoadOptions {
+  passes::StatePairs state;
   /// Tensors at which to cut the model; they become its inputs and outputs.
   std::vector<std::string> cut_inputs;
   std::vector<std::string> cut_outputs;
+  /// The new shapes of the inputs that are sliding windows.
+  std::map<std::string, Shape> stream;
   /// If set, image inputs take a camera's pixels, and the model normalises them.
   std::optional<passes::Normalisation> camera;
 };
 
 /// Gives an opened model the inputs and outputs that the options ask for.
-Opened load(Opened file, const LoadOptions& options, const Context& context);
+Opened load(Opened file, const LoadOptions& options, Context& context);
 
 Graph simplify(Graph graph, const passes::DriverOptions& options, const Context& context);
 

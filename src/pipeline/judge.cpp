@@ -41,10 +41,7 @@ Accuracy judge(const Graph& source, const Legalised& legalised, const Quantised&
     if (is_simulated) {
       cpu::Executor simulator =
           make_executor(result.compiled->package, *context.pool, {Checks::BoundsOnly});
-      const quant::RunModel run = [&](const std::vector<Tensor>& inputs) {
-        return simulator.run(inputs);
-      };
-      summary = quantiser.judge(result.graph, run, quantised.summary);
+      summary = quantiser.judge(result.graph, &simulator, quantised.summary);
     } else if (!quantised.summary || result.host_differs) {
       summary = quantiser.judge(result.graph, {}, quantised.summary);
     }

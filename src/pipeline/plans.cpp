@@ -74,7 +74,7 @@ class Trial {
       const std::vector<Tensor> inputs =
           samples_ ? samples_->at(0) : quant::random_inputs(build_.package().graph);
       const auto results_of = [&](const Plan& plan) {
-        return attempt(plan, [&](const quant::RunModel& run) { return run(inputs); });
+        return attempt(plan, [&](cpu::Executor& executor) { return executor.run(inputs); });
       };
       const auto main = results_of(plans[0]);
       for (Plan& plan : std::span(plans).subspan(1)) {
@@ -93,8 +93,8 @@ class Trial {
  private:
   /// Gives nothing if the model refuses the inputs, or has an operator that only the board can run.
   template <class Body>
-  std::optional<std::invoke_result_t<Body, quant::RunModel>> attempt(const Plan& plan,
-                                                                     const Body& body) const {
+  std::optional<std::invoke_result_t<Body, cpu::Executor&>> attempt(const Plan& plan,
+                                                                    const Body& body) const {
     const Target& target = build_.package().target;
     const CpuSetup setup = cpu_setup(plan, target);
     try {
@@ -102,7 +102,7 @@ class Trial {
           has_npu_calls(plan.graph)
               ? make_executor({plan.graph, target}, pool_, {Checks::BoundsOnly})
               : cpu::Executor(plan.graph, pool_, setup.steps, setup.plan);
-      return body([&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
+      return body(executor);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Internal || error.kind() == ErrorKind::Fault) throw;
       return std::nullopt;
@@ -117,9 +117,8 @@ class Trial {
   }
 
   std::optional<double> sqnr_of(const Plan& plan) const {
-    return attempt(plan, [&](const quant::RunModel& run) {
-      return quant::worst_decibels(
-          quant::compare_with_run(*build_.source, run, *samples_, {pool_}));
+    return attempt(plan, [&](cpu::Executor& executor) {
+      return quant::worst_decibels(quant::compare(*build_.source, executor, *samples_, {pool_}));
     });
   }
 

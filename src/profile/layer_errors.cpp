@@ -8,6 +8,7 @@
 #include "graph/ops/rules.hpp"
 #include "graph/taps.hpp"
 #include "npu/sim/narrow_sums.hpp"
+#include "quant/calibrate/playback.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/diagnose/twin.hpp"
 
@@ -76,8 +77,9 @@ void collect(cpu::Executor executor, const Samples& samples, std::vector<Pair>& 
   for (Pair& pair : pairs) by_id.emplace(pair.*id, &pair);
   const int64_t most =
       std::min(kMostNumbers, kMostNumbersInAll / std::max<int64_t>(std::ssize(pairs), 1));
+  Playback playback(executor, samples);
   for (int64_t sample = 0; sample < samples.count(); ++sample) {
-    executor.run(samples.at(sample), [&](ValueId seen, const Tensor& tensor) {
+    playback.run(sample, [&](ValueId seen, const Tensor& tensor) {
       for (auto [one, end] = by_id.equal_range(seen); one != end; ++one) {
         const Reals reals(tensor);
         const int64_t channels = one->second->channels;

@@ -137,6 +137,8 @@ Numerics compare_numerically(const Package& package, const Graph& reference,
                          cpu::Fusion::Off);
   };
   cpu::Executor plain = executor_of(reference);
+  simulated.keep_state(true);
+  plain.keep_state(true);
   executor_of(lean).run(samples.at(0),
                         [&](ValueId id, const Tensor& tensor) { lean_finder.expect(id, tensor); });
   for (const ValueId id : package.graph.outputs)

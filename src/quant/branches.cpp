@@ -112,10 +112,7 @@ std::array<Rows, 2> arguments_at(const Graph& graph, size_t index, const Samples
   int64_t bytes = 1;
   for (const ValueId id : before.outputs) bytes += graph.type(id).bytes();
   const Samples samples = spread(all, std::max<int64_t>(kMostSampleBytes / bytes, 1));
-  const std::vector<Batch> operands =
-      Runner(std::move(before), machine).run(samples.count(), [&](int64_t sample) {
-        return samples.at(sample);
-      });
+  const std::vector<Batch> operands = Runner(std::move(before), machine).run(samples);
   std::array<Rows, 2> sides;
   for (int64_t sample = 0; sample < samples.count(); ++sample) {
     std::vector<Tensor>& row = sides[operands[0][sample].ints()[0] ? 0 : 1].emplace_back();

@@ -10,10 +10,13 @@
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/resize.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/ops/scratch.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/state.hpp"
 #include "graph/taps.hpp"
 #include "quant/recurrent.hpp"
+#include "quant/steps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -70,6 +73,10 @@ Sets find_groups(const Graph& graph, const Choices& choices, DType dtype) {
   Sets groups(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
+    if (accesses_variable(node)) {
+      const ValueId contents = node.outputs.empty() ? node.inputs[1] : node.outputs[0];
+      if (!graph.values[contents].is_constant()) groups.join(node.inputs[0], contents);
+    }
     if (!choices.is_in(index, dtype) || !shares_encoding(treatment_of(graph, node))) continue;
     for (const ValueId id : node.inputs) {
       if (is_quantisable(graph.type(id)) && !graph.values[id].is_constant()) {
@@ -77,6 +84,7 @@ Sets find_groups(const Graph& graph, const Choices& choices, DType dtype) {
       }
     }
   }
+  join_steps(graph, groups);
   return groups;
 }
 
@@ -165,6 +173,8 @@ std::vector<std::optional<Encoding>> choose_encodings(const Graph& graph, const 
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const Treatment treatment = treatment_of(graph, node);
+    // A variable holds what is written to it, and its first contents.
+    if (node.as<ReadState>() || (is_variable(node) && starts_by_default(graph, node))) continue;
     if (dtype != DType::I16 && treatment == Treatment::Quantise &&
         uses.readers[node.inputs[0]].size() == 1 && !uses.is_output[node.inputs[0]]) {
       group_of(node.inputs[0]).stated = as_bytes_of(graph.type(node.outputs[0]), dtype);

@@ -60,7 +60,7 @@ struct Choices {
 };
 
 /// The values that share an encoding in `dtype`: those that Selecting, Moving and Alias nodes of
-/// that type join.
+/// that type join, both sides of a variable, and the steps of an unrolled layer.
 Sets find_groups(const Graph& graph, const Choices& choices, DType dtype);
 
 /// The int8 or uint8 encoding of the type's real numbers, with one scale or several.

@@ -12,11 +12,13 @@
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/state.hpp"
 #include "graph/taps.hpp"
 #include "passes/decompose.hpp"
 #include "passes/driver.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/recurrent.hpp"
+#include "quant/variables.hpp"
 
 namespace tg::quant {
 namespace {
@@ -107,6 +109,8 @@ class Quantiser {
   void translate(const Node& node) {
     const Treatment treatment = treatment_of(source_, node);
     const Precision precision = choices_.format(index_).activations;
+    if (is_variable(node)) return add_variable(node);
+    if (accesses_variable(node)) return add_access(node);
     if (is_float_recurrence(source_, node)) return add_recurrence(node, precision);
     if (precision == Precision::Float16) return add_in_float16(node, treatment);
     if (precision == Precision::BFloat16) return add_in_bfloat16(node, treatment);
@@ -136,6 +140,26 @@ class Quantiser {
       case Treatment::Quantise:
         return add_quantise(node);
     }
+  }
+
+  void add_variable(Node node) {
+    const ValueId id = node.outputs[0];
+    const std::optional<DType> dtype = variable_type(source_, id, choices_);
+    if (dtype) dtype_ = *dtype;
+    if (!dtype || !encoding_of(id)) return keep(node);
+    const Encoding encoding = encoding_of(id).value();
+    for (ValueId& first : node.inputs) first = integer(first, encoding);
+    node.outputs = forms_[id].stored = {add_integer_value(id, encoding)};
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  void add_access(const Node& node) {
+    if (forms_[node.inputs[0]].stored.empty()) return keep(node);
+    const ValueId variable = forms_[node.inputs[0]].stored[0];
+    const Encoding encoding{graph_.type(variable).dtype, *graph_.type(variable).quant};
+    if (!node.outputs.empty()) return add_result(node, node.op, {variable}, encoding);
+    const ValueId contents = integer(node.inputs[1], encoding);
+    graph_.nodes.push_back({node.op, {variable, contents}, {}, node.sources});
   }
 
   void add_recurrence(const Node& node, Precision precision) {

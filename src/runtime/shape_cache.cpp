@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 #include "runtime/shapes.hpp"
 
 namespace tg::runtime {
@@ -25,10 +25,6 @@ std::optional<size_t> fallback_of(const Variant& variant) {
     if (!found || (plan.is_exact && !variant.plans[*found].is_exact)) found = i;
   }
   return found;
-}
-
-bool is_state(const Graph&, const Node& node) {
-  return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
 }
 
 bool is_outdated(const Loaded& loaded) {
@@ -101,7 +97,7 @@ std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
   auto loaded = std::make_shared<Loaded>(
       Loaded{offer.bundle->input_shapes(offer.variant), graph.types(graph.inputs),
              std::move(signature), setup_.loads_fallback ? fallback_of(variant) : std::nullopt,
-             any_node(graph, is_state), offer.successor});
+             has_state(graph), offer.successor});
   loaded->parts.resize(loaded->parts_missing = setup_.lanes);
   loaded->variant = std::make_shared<Variant>(std::move(variant));
 

@@ -7,7 +7,7 @@
 #include "api/options/user_call.hpp"
 #include "backends/vendor/fitting.hpp"
 #include "compiler/deployment.hpp"
-#include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 #include "pipeline/retarget.hpp"
 #include "quant/quantise.hpp"
 #include "target/backend.hpp"
@@ -19,7 +19,7 @@ namespace {
 /// Lets the reader take the model's dynamic axes from the arrays, or from the first image.
 void show_to_reader(const Data& data, const Options& options, ReadOptions& reading) {
   // Data for other inputs than the model's own says nothing of their shapes.
-  if (!options.cut_inputs.empty()) return;
+  if (!options.cut_inputs.empty() || !options.stream.empty()) return;
   if (data.images.count() > 0) {
     const ImageSize size = read_image_size(data.images.path(0));
     reading.image_size = {size.height, size.width};
@@ -47,6 +47,9 @@ Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<
                       .outputs = options.cut_outputs,
                       .signature = options.signature,
                       .keeps_builtins = passes_builtins_on(target, inputs.purpose, options)};
+  if (!reading.outputs.empty()) {
+    for (const auto& [input, output] : options.state) reading.outputs.push_back(output);
+  }
   show_to_reader(data, options, reading);
   return open_file(inputs.path, reading, options.pad_to_bucket);
 }
@@ -59,14 +62,22 @@ bool is_built_without_calls(const Opened& file) {
 }
 
 void refuse_idle_options_for(const LoadedModel& loaded) {
-  const auto is_state = [](const Graph&, const Node& node) {
-    return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
-  };
   UserCall::has_opened(Lacks()
                            .unless(!loaded.came_compiled, fact::kUncompiled)
                            .unless(!loaded.bundle, fact::kUnpackaged)
-                           .unless(any_node(loaded.model.graph, is_state), fact::kState),
+                           .unless(has_state(loaded.model.graph), fact::kState),
                        loaded.model.target);
+}
+
+void suggest_state(LoadedModel& loaded) {
+  std::vector<std::string> flags;
+  for (const auto& [input, output] : passes::evident_state_pairs(loaded.model.graph))
+    flags.push_back(fmt::format("--state {}={}", printable(input), printable(output)));
+  if (flags.empty() || loaded.came_compiled) return;
+  loaded.context.warn(fmt::format(
+      "the model seems to pass state from outputs to inputs, whose scales need not agree. To keep "
+      "it within the model, at one scale, give {}",
+      join(flags, " ")));
 }
 
 }  // namespace
@@ -106,6 +117,7 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
     pipeline::retarget(loaded.model, std::move(wanted));
     refuse_idle_options_for(loaded);
   });
+  if (purpose.writes != Purpose::Writes::Nothing) suggest_state(loaded);
   if (const auto doubt = loaded.model.target.npu
                              ? loaded.model.target.npu->backend->doubt(loaded.model.target)
                              : std::nullopt)

@@ -6,6 +6,7 @@
 
 #include "api/building/build.hpp"
 #include "data/samples/warnings.hpp"
+#include "graph/state.hpp"
 #include "runtime/shapes.hpp"
 
 namespace tg::api {
@@ -75,12 +76,15 @@ void pad(const LoadedModel& loaded, Data& data) {
 }
 
 std::optional<Samples> samples_for(const LoadedModel& loaded, const std::string& path, Data data,
-                                   int64_t cache_bytes) {
+                                   int64_t cache_bytes, bool may_be_stream) {
   if (path.empty()) return std::nullopt;
+  const Succession succession = !has_state(loaded.model.graph) ? Succession::None
+                                : may_be_stream                ? Succession::Stream
+                                                               : Succession::Sequences;
   return in_context([&] { return printable(path); },
                     [&] {
                       return Samples(std::move(data), input_specs(loaded.model.graph),
-                                     sample_preprocessing(loaded.options), cache_bytes);
+                                     sample_preprocessing(loaded.options), cache_bytes, succession);
                     });
 }
 
@@ -95,7 +99,7 @@ bool calibrate_at_their_shape(LoadedModel& loaded, const Data& calibration) {
   LoadedModel reference;
   try {
     reference = load(loaded.path, theirs, purpose);
-    samples_for(reference, theirs.calibration_path, calibration, 0);
+    samples_for(reference, theirs.calibration_path, calibration, 0, false);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Internal) throw;
     return false;
@@ -139,6 +143,11 @@ void check_preprocessing(LoadedModel& loaded) {
 
 void survey(LoadedModel& loaded, const std::optional<Samples>& samples, const std::string& path) {
   if (!samples) return;
+  if (samples->sound_rate() > 0) {
+    loaded.context.note(fmt::format("{}: taking {} at {} Hz, which must be the model's rate",
+                                    printable(path), count_text(samples->count(), "frame"),
+                                    samples->sound_rate()));
+  }
   const auto progress = std::bind_front(loaded.context.progress, "Reading samples");
   for (const std::string& text :
        sample_warnings(*samples, input_specs(loaded.model.graph), progress))
@@ -153,7 +162,11 @@ Data read_samples(const std::string& path, const Inputs& inputs) {
 
 void take_input(LoadedModel& loaded, Data data) {
   if (loaded.options.pad_to_bucket) loaded.naming_file([&] { pad(loaded, data); });
-  loaded.samples.input = samples_for(loaded, loaded.purpose.input_path, std::move(data), 0);
+  const Options& options = loaded.options;
+  const bool is_stream =
+      options.keep_state.value_or(!options.state.empty() || !options.stream.empty());
+  loaded.samples.input =
+      samples_for(loaded, loaded.purpose.input_path, std::move(data), 0, is_stream);
 }
 
 void take_samples(LoadedModel& loaded, bool may_refit) {
@@ -170,7 +183,8 @@ void take_samples(LoadedModel& loaded, bool may_refit) {
   std::exception_ptr refusal;
   const auto attempt = [&](const std::string& path, Data data) -> std::optional<Samples> {
     try {
-      return samples_for(loaded, path, std::move(data), kImageCacheBytes);
+      return samples_for(loaded, path, std::move(data), kImageCacheBytes,
+                         is_streaming(loaded.model.graph));
     } catch (const Error& error) {
       if (!may_differ || error.kind() != ErrorKind::BadInput) throw;
       if (!refusal) refusal = std::current_exception();

@@ -121,6 +121,8 @@ Options without_quantising(Options options) {
   options.quantising = {};
   options.cut_inputs.clear();
   options.cut_outputs.clear();
+  options.state.clear();
+  options.stream.clear();
   return options;
 }
 

@@ -3,6 +3,8 @@
 #include "api/options/user_call.hpp"
 #include "api/options/validation.hpp"
 #include "base/file.hpp"
+#include "graph/state.hpp"
+#include "quant/calibrate/playback.hpp"
 #include "report/reports.hpp"
 
 namespace tensorglass {
@@ -25,6 +27,7 @@ std::unique_ptr<metrics::Metric> agreement_metric(const std::string& path,
   }
   const Options plain{.shapes = options.shapes,
                       .signature = options.signature,
+                      .keep_state = options.keep_state,
                       .threads = options.threads,
                       .cut_inputs = options.cut_inputs,
                       .cut_outputs = options.cut_outputs,
@@ -34,15 +37,14 @@ std::unique_ptr<metrics::Metric> agreement_metric(const std::string& path,
                                            : Preprocessing(),
                       .custom_operators = options.custom_operators,
                       .pad_to_bucket = options.pad_to_bucket,
-                      .arrays = options.arrays};
+                      .arrays = options.arrays,
+                      .state = options.state,
+                      .stream = options.stream};
   Built source =
       api::compile(api::load(path, plain, {.input_path = input_path, .expands_builtins = true}));
   cpu::Executor executor = api::take_executor(source);
-  executor.keep_state(options.keep_state.value_or(false));
   return source.naming_file([&] {
-    return api::make_metric(
-        options, source.package().graph, *source.samples.input,
-        [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); });
+    return api::make_metric(options, source.package().graph, *source.samples.input, executor);
   });
 }
 
@@ -51,7 +53,8 @@ void expect_no_inputs(const std::string& path, const Options& options) {
                         .signature = options.signature,
                         .cut_inputs = options.cut_inputs,
                         .cut_outputs = options.cut_outputs,
-                        .custom_operators = options.custom_operators};
+                        .custom_operators = options.custom_operators,
+                        .state = options.state};
   const std::shared_ptr<InputFiles> files = api::input_files(options, InputFiles::Mode::Watch);
   const InputFiles::Scope scope(*files);
   const Graph graph = api::load(path, reading).model.graph;
@@ -77,18 +80,20 @@ Report run(const std::string& path, const std::string& input_path, const std::st
   const Samples& samples = built.samples.input ? *built.samples.input : none;
   cpu::Executor executor = built.naming_file([&] { return api::take_executor(built); });
   const Graph& graph = built.package().graph;
-  const auto run_model = [&](const std::vector<Tensor>& inputs) {
-    return built.naming_file([&] { return executor.run(inputs); });
-  };
   const std::unique_ptr<metrics::Metric> metric =
-      has_truth                ? api::make_metric(options, graph, samples, run_model)
+      has_truth                ? api::make_metric(options, graph, samples, executor)
       : options.metric.empty() ? nullptr
                                : agreement_metric(path, input_path, built, options);
 
   std::vector<std::vector<Tensor>> by_sample;
+  executor.keep_state(false);
+  quant::Playback playback(executor, samples);
+  if (!options.keep_state && !samples.are_steps() && samples.count() > 1 && is_streaming(graph))
+    built.context.note("each sample starts from the initial state; --keep-state carries it on");
   for (int64_t i = 0; i < samples.count(); ++i) {
-    executor.keep_state(options.keep_state.value_or(false) && i > 0);
-    std::vector<Tensor> outputs = run_model(samples.at(i));
+    std::vector<Tensor> outputs = built.naming_file([&] {
+      return options.keep_state == false ? executor.run(samples.at(i)) : playback.run(i);
+    });
     if (metric) metric->add(i, outputs);
     if (keeps) by_sample.push_back(std::move(outputs));
     if (options.progress) options.progress("Running", i + 1, samples.count());

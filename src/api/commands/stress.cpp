@@ -16,8 +16,8 @@ class Scorer {
   Scorer(const Built& built, const Options& options, const Results& samples)
       : executor_(make_executor(built.package(), built.pool(), {Checks::BoundsOnly})) {
     if (!built.samples.input) bad_input("labels are for samples; give --input");
-    metric_ = make_metric(options, built.package().graph, *built.samples.input,
-                          [&](const std::vector<Tensor>& inputs) { return executor_.run(inputs); });
+    metric_ = make_metric(options, built.package().graph, *built.samples.input, executor_);
+    executor_.keep_state(false);
     for (const std::vector<Tensor>& inputs : samples) undisturbed_.push_back(executor_.run(inputs));
   }
 

@@ -94,6 +94,12 @@ Rows model_rows() {
           "Cuts the model so that it starts at this tensor.", cuts, Keyed::AsChange),
       row("outputs", "cut_outputs", FIELD(cut_outputs), {Kind::List, "NAME"},
           "Cuts the model so that it ends at this tensor.", cuts, Keyed::AsChange),
+      row("state", "state", FIELD(state), {Kind::Entry, "INPUT=OUTPUT", read_state},
+          "Makes state of an input, which this output then feeds in the next inference.", cuts,
+          Keyed::AsChange),
+      row("stream", "stream", FIELD(stream), {Kind::Entry, "NAME=1x1x40", read_stream},
+          "Makes a model over a sliding window take only the new frames, which have this shape.",
+          cuts, Keyed::AsChange),
       row("camera", "camera", FIELD(camera), {Kind::Switch},
           "Makes the model take uint8 pixels, channels last, and apply `--mean` and `--std` "
           "itself.",
@@ -115,7 +121,8 @@ Rows sample_rows() {
   };
   return {
       row("calib", "calib", FIELD(calibration_path), {Kind::Data, "DATA"},
-          "Gives typical inputs (.npy, .npz or images) from which a float model is quantised.",
+          "Gives typical inputs (.npy, .npz, images or WAV files) from which a float model is "
+          "quantised.",
           samples, Keyed::AsChange),
       row("validate", "validate", FIELD(validation_path), {Kind::Data, "DATA"},
           "Gives other inputs than those of `--calib`, on which the quantised model is judged.",

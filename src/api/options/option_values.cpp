@@ -24,7 +24,7 @@ std::pair<std::string, std::vector<int64_t>> parse_shape(const std::string& text
     if (*rest != 'x' && *rest != 'X' && *rest != ',') break;
     at = rest;
   }
-  bad_input("{} is no shape; write it as in --shape image=1x3x48x192", quote(text));
+  bad_input("{} is no shape; write it as in image=1x3x48x192", quote(text));
 }
 
 int64_t parse_size(const std::string& text) {
@@ -114,6 +114,18 @@ void read_shape(Options& options, const std::string& text) {
   if (options.shapes.insert(named).second) return;
   const auto has_room = [&](auto& shapes) { return shapes.insert(named).second; };
   if (std::ranges::none_of(options.more_shapes, has_room)) options.more_shapes.push_back({named});
+}
+
+void read_stream(Options& options, const std::string& text) {
+  if (!options.stream.insert(parse_shape(text)).second) bad_input("it names an input twice");
+}
+
+void read_state(Options& options, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos)
+    bad_input("it needs an input and an output, as in --state h=h_out");
+  if (!options.state.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
+    bad_input("it names an input twice");
 }
 
 void read_cores(Options& options, const std::string& text) {

@@ -129,7 +129,8 @@ pipeline::Context context_for(const Options& options) {
 }
 
 pipeline::LoadOptions load_options(const Options& options) {
-  pipeline::LoadOptions load{options.cut_inputs, options.cut_outputs};
+  pipeline::LoadOptions load{options.state, options.cut_inputs, options.cut_outputs,
+                             options.stream};
   const tensorglass::Preprocessing& given = options.preprocessing;
   if (options.camera) {
     load.camera = {given.mean.empty() ? std::vector{0.0} : given.mean,

@@ -10,6 +10,7 @@
 #include "data/labels/classes.hpp"
 #include "data/metrics/classes.hpp"
 #include "data/metrics/map.hpp"
+#include "quant/calibrate/playback.hpp"
 
 namespace tg::api {
 namespace {
@@ -53,14 +54,43 @@ class Callback final : public Metric {
   Samples samples_;
 };
 
+/// Scores each of several sequences, which has one label, by its last step.
+class LastSteps final : public Metric {
+ public:
+  LastSteps(const Samples& samples,
+            const std::function<std::unique_ptr<Metric>(const Samples&)>& make) {
+    std::vector<int64_t> sequences;
+    for (int64_t index = 0; index < samples.count(); ++index) {
+      if (!samples.ends_sequence(index)) continue;
+      places_[index] = std::ssize(sequences);
+      sequences.push_back(samples.sequence_of(index));
+    }
+    if (sequences.empty())
+      bad_input("each sequence has one label, and too few are left to score; give --validate");
+    ends_ = samples.last_steps().subset(sequences);
+    metric_ = make(*ends_);
+  }
+
+  std::string name() const override { return metric_->name(); }
+  void add(int64_t sample, std::span<const Tensor> outputs) override {
+    if (places_.contains(sample)) metric_->add(places_.at(sample), outputs);
+  }
+  double finish() override { return metric_->finish(); }
+
+ private:
+  std::map<int64_t, int64_t> places_;  ///< From an index among all steps to one among the last.
+  std::optional<Samples> ends_;
+  std::unique_ptr<Metric> metric_;
+};
+
 class MetricMaker {
  public:
   MetricMaker(const Options& options, const Graph& graph, const Samples& samples,
-              const RunModel& run_float)
+              cpu::Executor& source)
       : options_(options),
         graph_(graph),
         samples_(samples),
-        run_float_(run_float),
+        source_(source),
         note_(options.note ? options.note : [](const std::string&) {}),
         names_(options.classes_path.empty() ? labels::ClassNames()
                                             : labels::ClassNames(options.classes_path)),
@@ -126,8 +156,9 @@ class MetricMaker {
   template <class Truth, class Take>
   std::vector<Truth> float_answers(const Take& take) const {
     std::vector<Truth> answers;
+    quant::Playback playback(source_, samples_);
     for (int64_t i = 0; i < samples_.count(); ++i) {
-      answers.push_back(take(run_float_(samples_.at(i))));
+      answers.push_back(take(playback.run(i)));
       if (options_.progress) options_.progress("Running the float model", i + 1, samples_.count());
     }
     return answers;
@@ -181,7 +212,7 @@ class MetricMaker {
           "or a callback",
           outputs_text());
     }
-    detector->learn(run_float_(samples_.at(0)), names_.count());
+    detector->learn(quant::Playback(source_, samples_).run(0), names_.count());
     note_("taking the outputs as " + detector->describe());
     const auto to_objects = [&](Tensors outputs) {
       Objects objects;
@@ -205,7 +236,7 @@ class MetricMaker {
   const Options& options_;
   const Graph& graph_;
   const Samples& samples_;
-  const RunModel& run_float_;
+  cpu::Executor& source_;
   Note note_;
   labels::ClassNames names_;
   labels::Anchors anchors_;
@@ -214,12 +245,16 @@ class MetricMaker {
 }  // namespace
 
 std::unique_ptr<Metric> make_metric(const Options& options, const Graph& graph,
-                                    const Samples& samples, const RunModel& run_float) {
+                                    const Samples& samples, cpu::Executor& source) {
   if (options.custom_metric)
     return std::make_unique<Callback>(*options.custom_metric, graph, samples);
   if (!options.classes_path.empty() && options.labels_path.empty() && !asks_for_map(options))
     bad_input("--classes names the classes of --labels, so give that too");
-  return MetricMaker(options, graph, samples, run_float).make();
+  if (options.labels_path.empty() || !samples.has_labels_by_sequence())
+    return MetricMaker(options, graph, samples, source).make();
+  return std::make_unique<LastSteps>(samples, [&](const Samples& ends) {
+    return MetricMaker(options, graph, ends, source).make();
+  });
 }
 
 tensorglass::Options without_scoring(tensorglass::Options options) {

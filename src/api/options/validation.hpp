@@ -7,16 +7,14 @@
 
 namespace tg::api {
 
-using quant::RunModel;
-
 /// The metric that `options` ask for, on `samples` of the model `graph`. They may be a subset of
 /// the data that the labels are for. Without labels the float model's own answers are the truth:
-/// `run_float` is then called once for each sample. For a detector it also runs on the first
-/// sample, to show the form of the outputs. All calls are on this thread, and before this returns.
+/// `source` then runs on each sample. For a detector it also runs on the first
+/// sample, to show the form of the outputs. All that is done before this returns.
 /// The result refers to none of the arguments.
 std::unique_ptr<metrics::Metric> make_metric(const tensorglass::Options& options,
                                              const Graph& graph, const Samples& samples,
-                                             const RunModel& run_float);
+                                             cpu::Executor& source);
 
 /// The options for a command whose labels and metric are for its input, and not for the calibration
 /// samples.

@@ -55,7 +55,8 @@ std::vector<std::string> keys_of(std::string path) {
   constexpr size_t kMostKeys = 16;
   std::replace(path.begin(), path.end(), '\\', '/');
   const std::string ending = ending_of(path);
-  const bool is_known = has_image_ending(path) || ending == ".txt" || ending == ".npy";
+  const bool is_known =
+      has_image_ending(path) || ending == ".txt" || ending == ".npy" || ending == ".wav";
   const size_t end = path.size() - (is_known ? ending.size() : 0);
   std::vector<std::string> keys;
   for (size_t start = end; start-- > 0 && keys.size() < kMostKeys;) {

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "data/samples/audio.hpp"
 #include "data/samples/image_set.hpp"
 
 namespace tg {
@@ -95,6 +96,22 @@ Image interleaved(const Tensor& pixels, const ImageLayout& layout) {
   return image;
 }
 
+bool have_one_shape(std::span<const Tensor> parts) {
+  return std::ranges::all_of(
+      parts, [&](const Tensor& part) { return part.type.shape == parts[0].type.shape; });
+}
+
+/// Joins tensors of one shape along a new first axis or, if allowed, along a first axis of 1.
+Tensor stacked(std::span<const Tensor> parts, bool may_use_first_axis) {
+  TensorType type{parts[0].type.dtype, parts[0].type.shape};
+  if (!may_use_first_axis || type.shape[0] != 1) type.shape.insert(type.shape.begin(), 1);
+  type.shape[0] = std::ssize(parts);
+  Bytes bytes;
+  bytes.reserve(type.bytes());
+  for (const Tensor& part : parts) append_bytes(bytes, part.bytes());
+  return Tensor::from_bytes(std::move(type), std::move(bytes));
+}
+
 }  // namespace
 
 std::vector<TensorSpec> input_specs(const Graph& graph) { return ports(graph, graph.inputs); }
@@ -112,21 +129,31 @@ Tensor Samples::Feed::sample(int64_t index) const {
   return array.part(type.shape, layout == Layout::Shared ? 0 : index);
 }
 
-Samples::Feed Samples::make_feed(const ArrayView& array, const TensorType& type) {
+Samples::Feed Samples::make_feed(const ArrayView& array, const TensorType& type,
+                                 bool takes_sequences) {
   const Shape& found = array.type.shape;
   Feed feed{type, array, Layout::Shared};
   if (found != type.shape) {
     const bool leading_one = type.rank() > 0 && type.shape[0] == 1;
-    if (!found.empty() && without_first(found) == type.shape) {
-      feed.layout = Layout::ExtraAxis;
-    } else if (!found.empty() && leading_one && without_first(found) == without_first(type.shape)) {
-      feed.layout = Layout::LeadingAxis;
-    } else {
+    const auto layout_after = [&](size_t axes) {
+      if (found.size() < axes) return Layout::Shared;
+      const Shape rest(found.begin() + static_cast<int64_t>(axes), found.end());
+      if (rest == type.shape) return Layout::ExtraAxis;
+      return leading_one && rest == without_first(type.shape) ? Layout::LeadingAxis
+                                                              : Layout::Shared;
+    };
+    feed.layout = layout_after(1);
+    if (feed.layout == Layout::Shared && takes_sequences && found.size() > 1) {
+      feed.layout = layout_after(2);
+      feed.steps = found[1];
+    }
+    if (feed.layout == Layout::Shared) {
       bad_input("has shape {}, but the data has shape {}{}", list_text(type.shape),
                 list_text(found), layout_hint(found, type.shape));
     }
   }
-  if (feed.count() == 0) bad_input("the data has shape {}, so no samples", list_text(found));
+  if (feed.count() == 0 || (type.elements() > 0 && array.type.elements() == 0))
+    bad_input("the data has shape {}, so no samples", list_text(found));
   if (array.type.dtype == type.dtype) return feed;
   if (type.quant && is_float(array.type.dtype)) {
     bad_input("takes {}, but the data is {}{}", dtype_name(type.dtype),
@@ -163,12 +190,56 @@ Samples::Samples(std::vector<NamedArray> arrays, const std::vector<TensorSpec>& 
     : Samples(Data{std::move(arrays)}, inputs, {}, 0) {}
 
 Samples::Samples(Data data, const std::vector<TensorSpec>& inputs,
-                 const Preprocessing& preprocessing, int64_t cache_bytes)
+                 const Preprocessing& preprocessing, int64_t cache_bytes, Succession succession)
     : normalises_(preprocessing.normalises()) {
-  if (data.images.count() == 0) {
-    take_arrays(data.arrays, inputs, preprocessing);
-    return;
+  if (data.sounds.count() > 0) {
+    take_sounds(std::move(data), inputs);
+    if (succession == Succession::None && sequence_count() == count_) starts_.reset();
+  } else if (data.images.count() > 0) {
+    take_images(std::move(data), inputs, preprocessing, cache_bytes);
+  } else {
+    take_arrays(data.arrays, inputs, preprocessing, succession != Succession::None);
   }
+  if (!starts_ && succession == Succession::Stream)
+    starts_ = std::make_shared<std::vector<int64_t>>(1, 0);
+}
+
+void Samples::take_sounds(Data data, const std::vector<TensorSpec>& inputs) {
+  const auto takes_rate = [](const TensorSpec& input) {
+    return input.type.elements() == 1 && byte_width(input.type.dtype) >= 4 &&
+           (input.name == "sr" || input.name.ends_with("rate"));
+  };
+  if (std::ssize(inputs) - std::ranges::count_if(inputs, takes_rate) != 1) {
+    bad_input(
+        "WAV files serve a model with one input, but this has {}. Pair any state with --state, or "
+        "save an .npz keyed by input name",
+        inputs.size());
+  }
+  const TensorSpec& input = *std::ranges::find_if_not(inputs, takes_rate);
+  if (!takes_sound(input.type)) {
+    bad_input(
+        "input {} is {}, which is not one channel of sound. If the model takes features such as "
+        "MFCCs, compute them as was done in training, and save them as an .npy",
+        quote(input.name), describe(input.type));
+  }
+  Recordings recordings = read_recordings(data.sounds, input.type);
+  for (const TensorSpec& one : inputs) {
+    feeds_.push_back(takes_rate(one) ? make_feed(Tensor::from_ints({DType::I64, one.type.shape},
+                                                                   Shape{recordings.rate}),
+                                                 one.type)
+                                     : make_feed(recordings.frames, one.type));
+  }
+  count_ = recordings.frames.type.shape[0];
+  if (data.is_folder || count_ > 1)
+    layout_ = input.type.shape[0] == 1 ? Layout::LeadingAxis : Layout::ExtraAxis;
+  has_sequence_axis_ = data.is_folder;
+  sound_rate_ = recordings.rate;
+  starts_ = std::make_shared<std::vector<int64_t>>(std::move(recordings.starts));
+  sounds_ = std::make_shared<FileList>(std::move(data.sounds));
+}
+
+void Samples::take_images(Data data, const std::vector<TensorSpec>& inputs,
+                          const Preprocessing& preprocessing, int64_t cache_bytes) {
   if (inputs.size() != 1) {
     bad_input(
         "images serve a model with one input, but this has {}; save an .npz keyed by input name",
@@ -186,9 +257,10 @@ Samples::Samples(Data data, const std::vector<TensorSpec>& inputs,
 }
 
 void Samples::take_arrays(const std::vector<NamedArray>& arrays,
-                          const std::vector<TensorSpec>& inputs,
-                          const Preprocessing& preprocessing) {
+                          const std::vector<TensorSpec>& inputs, const Preprocessing& preprocessing,
+                          bool takes_sequences) {
   const TensorSpec* counted = nullptr;
+  int64_t steps = 0;
   for (const TensorSpec& input : inputs) {
     const ArrayView* array = find_array(arrays, input.name, inputs.size());
     if (!array) refuse_missing(arrays, inputs);
@@ -198,24 +270,35 @@ void Samples::take_arrays(const std::vector<NamedArray>& arrays,
         in_context([&] { return "input " + quote(input.name); },
                    [&] {
                      return is_pixels ? make_pixel_feed(*array, input.type, preprocessing)
-                                      : make_feed(*array, input.type);
+                                      : make_feed(*array, input.type, takes_sequences);
                    }));
     if (feed.layout == Layout::Shared) continue;
     if (counted && feed.count() != count_) {
       bad_input("the data has {} samples for input {}, but {} for input {}", count_,
                 quote(counted->name), feed.count(), quote(input.name));
     }
+    if (counted && feed.steps != steps) {
+      bad_input("the data has other sequences for input {} than for input {}", quote(input.name),
+                quote(counted->name));
+    }
     counted = &input;
+    steps = feed.steps;
     count_ = feed.count();
     layout_ = std::max(layout_, feed.layout);
   }
+  if (steps == 0) return;
+  std::vector<int64_t> starts;
+  for (int64_t start = 0; start < count_; start += steps) starts.push_back(start);
+  starts_ = std::make_shared<std::vector<int64_t>>(std::move(starts));
+  has_sequence_axis_ = true;
 }
 
-std::vector<Tensor> Samples::at(int64_t index) const {
-  if (images_) return {images_->at(row(index))};
+std::vector<Tensor> Samples::at_row(int64_t row) const {
+  if (last_rows_) row = (*last_rows_)[row];
+  if (images_) return {images_->at(row)};
   std::vector<Tensor> tensors;
   for (const Feed& feed : feeds_) {
-    const Tensor stored = feed.sample(row(index));
+    const Tensor stored = feed.sample(row);
     tensors.push_back(feed.pixels ? feed.pixels->convert(interleaved(stored, feed.pixels->layout()))
                                   : converted(stored, feed.type));
   }
@@ -235,12 +318,40 @@ int64_t Samples::row(int64_t index) const {
   return chosen_.empty() ? index : chosen_[index];
 }
 
-std::string Samples::name(int64_t index) const {
-  return images_ ? quote(files()->names[row(index)])
-                 : fmt::format("the sample at index {}", row(index));
+int64_t Samples::start_of(int64_t sequence) const {
+  return !starts_ || sequence == 0     ? sequence
+         : sequence < sequence_count() ? (*starts_)[sequence]
+                                       : count_;
 }
 
-const FileList* Samples::files() const { return images_ ? &images_->files() : nullptr; }
+int64_t Samples::sequence_of(int64_t index) const {
+  return starts_ ? std::ranges::upper_bound(*starts_, row(index)) - starts_->begin() - 1
+                 : row(index);
+}
+
+bool Samples::ends_sequence(int64_t index) const {
+  return row(index) + 1 == start_of(sequence_of(index) + 1);
+}
+
+Samples Samples::last_steps() const {
+  std::vector<int64_t> rows;
+  for (int64_t next = 1; next <= sequence_count(); ++next) rows.push_back(start_of(next) - 1);
+  Samples ends = *this;
+  ends.count_ = sequence_count();
+  ends.last_rows_ = std::make_shared<std::vector<int64_t>>(std::move(rows));
+  ends.starts_.reset();
+  ends.chosen_.clear();
+  return ends;
+}
+
+std::string Samples::name(int64_t index) const {
+  if (images_) return quote(files()->names[row(index)]);
+  if (!sounds_) return fmt::format("the sample at index {}", row(index));
+  return fmt::format("frame {} of {}", row(index) - first_row(index),
+                     quote(sounds_->names[sequence_of(index)]));
+}
+
+const FileList* Samples::files() const { return images_ ? &images_->files() : sounds_.get(); }
 
 std::optional<Framing> Samples::placement(int64_t index) const {
   return images_ ? std::optional(images_->placement(row(index))) : std::nullopt;
@@ -257,29 +368,29 @@ std::vector<NamedArray> Samples::collect(
   TG_ASSERT(std::ssize(results_by_sample) == count());
   std::vector<NamedArray> arrays;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    TensorType type{outputs[i].type.dtype, results_by_sample[0][i].type.shape};
-    const auto differs = [&](const std::vector<Tensor>& results) {
-      return results[i].type.shape != type.shape;
-    };
-    if (std::any_of(results_by_sample.begin(), results_by_sample.end(), differs)) {
-      for (int64_t sample = 0; sample < count(); ++sample) {
-        arrays.push_back(
-            {fmt::format("{}/{}", outputs[i].name, sample), results_by_sample[sample][i]});
+    std::vector<Tensor> parts;
+    for (const std::vector<Tensor>& results : results_by_sample) parts.push_back(results[i]);
+    const Shape& declared = outputs[i].type.shape;
+    bool is_leading = layout_ == Layout::LeadingAxis && !declared.empty() && declared[0] == 1;
+    if (starts_ && has_sequence_axis_ && have_one_shape(parts)) {
+      std::vector<Tensor> sequences;
+      for (int64_t one = 0; one < sequence_count(); ++one) {
+        sequences.push_back(
+            stacked(std::span(parts).subspan(start_of(one), start_of(one + 1) - start_of(one)),
+                    is_leading));
       }
+      parts = std::move(sequences);
+      is_leading = false;
+    }
+    if (have_one_shape(parts)) {
+      arrays.push_back({outputs[i].name,
+                        layout_ == Layout::Shared
+                            ? Tensor{{parts[0].type.dtype, parts[0].type.shape}, parts[0].storage}
+                            : stacked(parts, is_leading)});
       continue;
     }
-    if (layout_ == Layout::LeadingAxis && type.rank() > 0 && type.shape[0] == 1 &&
-        outputs[i].type.shape[0] == 1) {
-      type.shape[0] = count();
-    } else if (layout_ != Layout::Shared) {
-      type.shape.insert(type.shape.begin(), count());
-    }
-    Bytes bytes;
-    bytes.reserve(type.bytes());
-    for (const std::vector<Tensor>& results : results_by_sample) {
-      append_bytes(bytes, results[i].bytes());
-    }
-    arrays.push_back({outputs[i].name, Tensor::from_bytes(std::move(type), std::move(bytes))});
+    for (size_t part = 0; part < parts.size(); ++part)
+      arrays.push_back({fmt::format("{}/{}", outputs[i].name, part), parts[part]});
   }
   return arrays;
 }

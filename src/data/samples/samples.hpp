@@ -24,6 +24,16 @@ const ArrayView* find_array(const std::vector<NamedArray>& arrays, const std::st
 
 class ImageSet;
 
+/// How a model's samples follow each other.
+enum class Succession : uint8_t {
+  /// The model has no state.
+  None,
+  /// Arrays may have an axis of sequences before that of their steps.
+  Sequences,
+  /// As Sequences, and samples without that axis are the steps of one.
+  Stream,
+};
+
 /// The user's arrays or images as samples of a model's inputs. An array has its input's shape, and
 /// is then shared by all samples; or one more leading axis; or N where the input has a leading 1.
 /// Arrays that match no input, such as labels, are ignored. Copies share the data.
@@ -35,16 +45,17 @@ class Samples {
 
   /// This overload also takes images. `preprocessing` applies to those and, if it normalises, to
   /// uint8 arrays in either layout for an image input of another type. Images are decoded when they
-  /// are asked for; up to `cache_bytes` of them are kept.
+  /// are asked for; up to `cache_bytes` of them are kept. Each sound file is a sequence of frames.
   Samples(Data data, const std::vector<TensorSpec>& inputs, const Preprocessing& preprocessing,
-          int64_t cache_bytes);
+          int64_t cache_bytes, Succession succession = Succession::None);
 
   /// At least 1.
   int64_t count() const { return chosen_.empty() ? count_ : std::ssize(chosen_); }
 
   /// One sample, with exactly the inputs' types. Safe to call from several threads. A damaged
   /// image is bad input.
-  std::vector<Tensor> at(int64_t index) const;
+  std::vector<Tensor> at(int64_t index) const { return at_row(row(index)); }
+  std::vector<Tensor> at_row(int64_t row) const;
 
   /// The samples at `indices`, of which there is at least one, in that order. It shares the data.
   Samples subset(std::span<const int64_t> indices) const;
@@ -53,10 +64,25 @@ class Samples {
   int64_t row(int64_t index) const;
   int64_t rows() const { return count_; }
 
+  /// Whether the samples are the steps of sequences, through which a model's state is carried.
+  bool are_steps() const { return starts_ != nullptr; }
+  /// The next four are of the user's data too. A sample that is no step is a sequence by itself.
+  int64_t sequence_count() const { return starts_ ? std::ssize(*starts_) : count_; }
+  int64_t sequence_of(int64_t index) const;
+  int64_t first_row(int64_t index) const { return start_of(sequence_of(index)); }
+  bool ends_sequence(int64_t index) const;
+  /// Labels are for single steps only where the data are one plain row of those.
+  bool has_labels_by_sequence() const { return starts_ && (has_sequence_axis_ || sounds_); }
+  /// The last step of each sequence, as if the data had only those.
+  Samples last_steps() const;
+
+  /// The rate of sound files, or 0.
+  int64_t sound_rate() const { return sound_rate_; }
+
   /// For messages: an image's quoted file name, or "the sample at index N" with its row.
   std::string name(int64_t index) const;
 
-  /// The images by row, or null for arrays.
+  /// The file of each sequence, or null for arrays.
   const FileList* files() const;
 
   /// Where an image lies in the input. Nothing for arrays.
@@ -71,6 +97,7 @@ class Samples {
 
   /// The results of all samples as arrays, with a sample axis like the one that the data had.
   /// An output whose size differs between samples gives an array for each, as NAME/0, NAME/1...
+  /// The same holds for sequences, if there are several.
   std::vector<NamedArray> collect(const std::vector<TensorSpec>& outputs,
                                   const std::vector<std::vector<Tensor>>& results_by_sample) const;
 
@@ -85,20 +112,36 @@ class Samples {
     /// Set if the array holds pixels; `type` then has the shape that they are stored in.
     std::optional<PixelInput> pixels;
 
-    int64_t count() const { return layout == Layout::Shared ? 1 : array.type.shape[0]; }
+    int64_t steps = 0;  ///< In each sequence, if the array has an axis of those.
+
+    int64_t count() const {
+      return layout == Layout::Shared ? 1 : array.type.shape[0] * std::max<int64_t>(steps, 1);
+    }
     /// In the array's own element type.
     Tensor sample(int64_t index) const;
   };
 
-  static Feed make_feed(const ArrayView& array, const TensorType& type);
+  static Feed make_feed(const ArrayView& array, const TensorType& type,
+                        bool takes_sequences = false);
   static Feed make_pixel_feed(const ArrayView& array, const TensorType& type,
                               const Preprocessing& preprocessing);
   void take_arrays(const std::vector<NamedArray>& arrays, const std::vector<TensorSpec>& inputs,
-                   const Preprocessing& preprocessing);
+                   const Preprocessing& preprocessing, bool takes_sequences);
+  void take_images(Data data, const std::vector<TensorSpec>& inputs,
+                   const Preprocessing& preprocessing, int64_t cache_bytes);
+  void take_sounds(Data data, const std::vector<TensorSpec>& inputs);
+  int64_t start_of(int64_t sequence) const;
 
   // One or the other.
   std::vector<Feed> feeds_;
   std::shared_ptr<const ImageSet> images_;
+  std::shared_ptr<const FileList> sounds_;
+  int64_t sound_rate_ = 0;
+  /// The first row of each sequence, if the samples are steps.
+  std::shared_ptr<const std::vector<int64_t>> starts_;
+  bool has_sequence_axis_ = false;
+  /// For last_steps(): where each row is in the feeds.
+  std::shared_ptr<const std::vector<int64_t>> last_rows_;
   bool normalises_ = false;
   Layout layout_ = Layout::Shared;
   int64_t count_ = 1;

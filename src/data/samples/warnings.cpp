@@ -38,7 +38,8 @@ class Survey {
     if (are_identical_ && reaches_.size() > 1)
       return fmt::format("all {} samples are the same; calibration needs varied inputs",
                          reaches_.size());
-    if (constant_.empty()) return std::nullopt;
+    // A recording may well have silence in it.
+    if (constant_.empty() || samples.are_steps()) return std::nullopt;
     return fmt::format("one value fills {} of the {} samples, the first being {}", constant_.size(),
                        reaches_.size(), samples.name(constant_[0]));
   }
@@ -53,7 +54,7 @@ class Survey {
   }
 
   std::optional<std::string> outlier(const Samples& samples) const {
-    if (reaches_.size() < 4) return std::nullopt;
+    if (reaches_.size() < 4 || samples.are_steps()) return std::nullopt;
     std::vector<float> sorted = reaches_;
     std::sort(sorted.begin(), sorted.end());
     const float usual = sorted[(sorted.size() - 1) * 9 / 10];

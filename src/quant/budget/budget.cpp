@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/scratch.hpp"
 #include "graph/taps.hpp"
 #include "quant/calibrate/walk.hpp"
 
@@ -150,7 +151,7 @@ class Search {
         prices_(engine, ladder_, layers_, costs),
         ceilings_(layers_.size(), ladder_.size() - 1) {
     if (!can_walk(first)) {
-      // State ties the errors of all layers together, so they rise together.
+      // The errors of the layers cannot be told apart, so they rise together.
       std::vector<std::string> all;
       for (const auto& layer : layers_) all.push_back(layer.first);
       add_source(all, 1, false);
@@ -387,7 +388,10 @@ std::vector<std::string> layers_around(const Graph& graph, const Uses& uses,
     for (const int reader : uses.readers[reached[i]]) {
       const Node& node = graph.nodes[reader];
       if (!node.as<ops::Convert>()) names.insert(recipe_name(node));
-      if (hands_on(graph, node) && std::ranges::count(reached, node.outputs[0]) == 0)
+      if (node.as<ops::WriteState>() && std::ranges::count(reached, node.inputs[0]) == 0)
+        reached.push_back(node.inputs[0]);
+      if ((hands_on(graph, node) || node.as<ops::ReadState>()) &&
+          std::ranges::count(reached, node.outputs[0]) == 0)
         reached.push_back(node.outputs[0]);
     }
   }

@@ -164,6 +164,7 @@ Jury::Jury(const Graph& model, const Samples& calibration, const std::optional<S
                       apart ? std::optional(spread(*apart, most)) : std::nullopt});
     return;
   }
+  const std::vector<int64_t> units = units_of(calibration, kFolds);
   // A large model gets one fold, since each is a whole quantisation.
   const double work = work_of(model) * static_cast<double>(calibration.count()) +
                       kWorkPerNode * static_cast<double>(model.nodes.size());
@@ -171,7 +172,7 @@ Jury::Jury(const Graph& model, const Samples& calibration, const std::optional<S
     std::vector<int64_t> kept;
     std::vector<int64_t> withheld;
     for (int64_t i = 0; i < calibration.count(); ++i)
-      (i % kFolds == kFolds - 1 - fold ? withheld : kept).push_back(i);
+      (units[i] % kFolds == kFolds - 1 - fold ? withheld : kept).push_back(i);
     const Samples given = spread(calibration.subset(kept), std::max(most, kLeastGiven));
     folds_.push_back({given, spread(given, most), spread(calibration.subset(withheld), most)});
   }

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "graph/ops/binary.hpp"
+#include "graph/state.hpp"
 #include "quant/calibrate/histogram.hpp"
 #include "quant/calibrate/useful.hpp"
 #include "quant/calibrate/walk.hpp"
@@ -94,6 +95,11 @@ class Chooser {
       // Float sums are for models that depend on their rare, huge numbers.
       group.may_be_cut &= !uses.is_output[id] && !choices.has_float_sums;
       group.is_fixed |= node && fixed_encoding(graph, *node, dtype, scales());
+    }
+    // What is cut from state is lost to all later steps, which no probe would see.
+    for (const Node& node : graph.nodes) {
+      if (RangeGroup* group = is_variable(node) ? group_of(node.outputs[0]) : nullptr)
+        group->may_be_cut = false;
     }
     std::erase_if(groups_, [](const auto& entry) { return entry.second.is_fixed; });
   }

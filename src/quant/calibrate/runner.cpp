@@ -1,12 +1,13 @@
 #include "quant/calibrate/runner.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
-#include "cpu/executor.hpp"
 #include "graph/ops/convert.hpp"
-#include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 #include "npu/sim/narrow_sums.hpp"
+#include "quant/calibrate/playback.hpp"
 
 namespace tg::quant {
 namespace {
@@ -14,11 +15,11 @@ namespace {
 /// Each executor packs its own weights. Past this in all, the threads share one.
 constexpr int64_t kMostPackedBytes = int64_t{512} << 20;
 
-/// State is carried through this many samples. That lets a filter settle, and bounds a counter.
+/// An LSTM over whole sequences also sees the state that so many of them leave.
 constexpr int64_t kStreamLength = 32;
 
-bool holds_state(const Node& node) {
-  return node.as<ops::Scratch>() && node.as<ops::Scratch>()->is_state;
+bool runs_in_order(const Graph& graph, const Samples& samples) {
+  return samples.are_steps() && has_state(graph);
 }
 
 /// Executors of one graph for a pool's workers.
@@ -31,7 +32,8 @@ class Executors {
         plan_(plan),
         workers_(pool_.size()) {}
 
-  size_t outputs() const { return graph_.outputs.size(); }
+  const Graph& graph() const { return graph_; }
+  cpu::Executor& only_executor() { return executor(0, pool_); }
 
   void for_each(int64_t count, const std::function<void(int64_t, cpu::Executor&)>& body) {
     int64_t bytes = 0;
@@ -123,23 +125,32 @@ double decibels(double ratio) { return -10 * std::log10(std::clamp(ratio, 1e-20,
 void watch(const Graph& graph, const Samples& samples, const Machine& machine,
            const std::string& step,
            const std::function<void(int lane, ValueId, const Tensor&)>& see) {
-  const auto show = [&](cpu::Executor& executor, int64_t index) {
-    executor.run(samples.at(index), [&](ValueId id, const Tensor& tensor) {
+  const auto observer = [&](int64_t index) -> cpu::Observer {
+    return [&see, index](ValueId id, const Tensor& tensor) {
       if (is_float(tensor.type.dtype)) see(static_cast<int>(index % kLanes), id, tensor);
-    });
+    };
   };
   Executors executors(graph, machine, cpu::Fusion::Off);
+  if (runs_in_order(graph, samples)) {
+    Playback playback(executors.only_executor(), samples);
+    for (int64_t index = 0; index < samples.count(); ++index) {
+      playback.run(index, observer(index));
+      machine.report(step, index + 1, samples.count());
+    }
+    return;
+  }
   for (int64_t first = 0; first < samples.count(); first += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, samples.count() - first);
-    executors.for_each(
-        count, [&](int64_t lane, cpu::Executor& executor) { show(executor, first + lane); });
+    executors.for_each(count, [&](int64_t lane, cpu::Executor& executor) {
+      executor.run(samples.at(first + lane), observer(lane));
+    });
     machine.report(step, first + count, samples.count());
   }
-  if (std::ranges::none_of(graph.nodes, holds_state)) return;
-  cpu::Executor executor(graph, machine.pool, sim::steps_for(machine.arithmetic), cpu::Fusion::Off);
+  if (!has_state(graph)) return;
+  cpu::Executor& executor = executors.only_executor();
   for (int64_t index = 0; index < samples.count(); ++index) {
     executor.keep_state(index % kStreamLength != 0);
-    show(executor, index);
+    executor.run(samples.at(index), observer(index));
     machine.report(step, index + 1, samples.count());
   }
 }
@@ -155,7 +166,7 @@ Runner::Runner(Graph graph, const Machine& machine)
 Runner::~Runner() = default;
 
 std::vector<Batch> Runner::run(int64_t count, const Feed& feed) {
-  std::vector<Batch> results(state_->outputs(), Batch(count));
+  std::vector<Batch> results(state_->graph().outputs.size(), Batch(count));
   state_->for_each(count, [&](int64_t sample, cpu::Executor& executor) {
     std::vector<Tensor> outputs = executor.run(feed(sample));
     for (size_t i = 0; i < outputs.size(); ++i) results[i][sample] = std::move(outputs[i]);
@@ -163,8 +174,40 @@ std::vector<Batch> Runner::run(int64_t count, const Feed& feed) {
   return results;
 }
 
+std::vector<Batch> Runner::run(const Samples& samples) {
+  if (!runs_in_order(state_->graph(), samples))
+    return run(samples.count(), [&](int64_t sample) { return samples.at(sample); });
+  std::vector<Batch> results(state_->graph().outputs.size());
+  Playback playback(state_->only_executor(), samples);
+  for (int64_t sample = 0; sample < samples.count(); ++sample) {
+    std::vector<Tensor> outputs = playback.run(sample);
+    for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(std::move(outputs[i]));
+  }
+  return results;
+}
+
+std::vector<Noise> compare(const Graph& wanted, cpu::Executor& found, const Samples& samples,
+                           const Machine& machine, const Judge& judge) {
+  cpu::Executor model(wanted, machine.pool);
+  Playback first_model(model, samples);
+  Playback second_model(found, samples);
+  std::vector<Noise> noises(wanted.outputs.size());
+  for (int64_t sample = 0; sample < samples.count(); ++sample) {
+    const std::vector<Tensor> a = first_model.run(sample);
+    const std::vector<Tensor> b = second_model.run(sample);
+    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(a[i], b[i]);
+    if (judge) judge(sample, b);
+    machine.report("Comparing", sample + 1, samples.count());
+  }
+  return noises;
+}
+
 std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
                            const Machine& machine, const Judge& judge) {
+  if (runs_in_order(wanted, samples)) {
+    Executors second(with_halves_stored(found), machine, cpu::Fusion::On);
+    return compare(with_halves_stored(wanted), second.only_executor(), samples, machine, judge);
+  }
   Runner first_model(wanted, {machine.pool});
   Runner second_model(found, machine);
   std::vector<Noise> noises(wanted.outputs.size());
@@ -195,6 +238,14 @@ Samples spread(const Samples& samples, int64_t count) {
   for (int64_t i = 0; i < std::ssize(indices); ++i)
     indices[i] = i * samples.count() / std::ssize(indices);
   return samples.subset(indices);
+}
+
+std::vector<int64_t> units_of(const Samples& samples, int64_t least) {
+  std::vector<int64_t> units(samples.count());
+  for (int64_t i = 1; i < samples.count(); ++i)
+    units[i] = units[i - 1] + (samples.first_row(i) != samples.first_row(i - 1));
+  if (units.back() + 1 < least) std::iota(units.begin(), units.end(), 0);
+  return units;
 }
 
 }  // namespace tg::quant

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/thread_pool.hpp"
+#include "cpu/executor.hpp"
 #include "data/samples/samples.hpp"
 #include "quant/calibrate/range.hpp"
 #include "target/numbers.hpp"
@@ -54,8 +55,8 @@ double decibels(double ratio);
 /// time, so that what it adds up does not depend on the number of threads.
 inline constexpr int kLanes = 16;
 
-/// Shows each float value on each sample to `see`. A graph with state sees each sample twice: from
-/// its initial state, and from the state that the samples before it left.
+/// Shows each float value on each sample to `see`. Unless the samples are steps, a graph with state
+/// sees each twice: from its initial state, and from the state that the samples before it left.
 void watch(const Graph& graph, const Samples& samples, const Machine& machine,
            const std::string& step,
            const std::function<void(int lane, ValueId, const Tensor&)>& see);
@@ -71,6 +72,8 @@ class Runner {
 
   /// By output.
   std::vector<Batch> run(int64_t count, const Feed& feed);
+  /// Steps start from the state that their sequence gives them.
+  std::vector<Batch> run(const Samples& samples);
 
  private:
   struct State;
@@ -83,11 +86,17 @@ using Judge = std::function<void(int64_t sample, const std::vector<Tensor>& outp
 /// By output, how far `found` is from `wanted` on all samples. `judge` is shown those of `found`.
 std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
                            const Machine& machine, const Judge& judge = {});
+std::vector<Noise> compare(const Graph& wanted, cpu::Executor& found, const Samples& samples,
+                           const Machine& machine, const Judge& judge = {});
 
 /// The SQNR of the worst.
 double worst_decibels(const std::vector<Noise>& outputs);
 
 /// At most `count` of the samples, spread evenly.
 Samples spread(const Samples& samples, int64_t count);
+
+/// For each sample, the number of the unit with which it is held out. Neighbouring steps are alike,
+/// so units are whole sequences if there are at least `least` of those, and else single samples.
+std::vector<int64_t> units_of(const Samples& samples, int64_t least);
 
 }  // namespace tg::quant

@@ -5,6 +5,7 @@
 #include "cpu/steps.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg::quant {
 namespace {
@@ -15,11 +16,16 @@ constexpr size_t kShortestProbe = 32;
 /// What writing a number costs beside a multiply-accumulate.
 constexpr double kWorkPerElement = 40;
 
-/// By value, the index after that of its last reader; past the end for outputs.
+bool handles_variable(const Node& node) { return is_variable(node) || accesses_variable(node); }
+
+/// By value, the index after that of its last reader; past the end for outputs and new state.
 std::vector<size_t> needed_until(const Graph& graph) {
   std::vector<size_t> until(graph.values.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     for (const ValueId id : graph.nodes[index].inputs) until[id] = index + 1;
+  }
+  for (const Node& node : graph.nodes) {
+    if (node.as<ops::WriteState>()) until[node.inputs[1]] = graph.nodes.size() + 1;
   }
   for (const ValueId id : graph.outputs) until[id] = graph.nodes.size() + 1;
   return until;
@@ -49,6 +55,7 @@ Excerpt::Excerpt(const Graph& whole, std::span<const Node> nodes,
     return own[id] = static_cast<ValueId>(graph.values.size() - 1);
   };
   for (Node node : nodes) {
+    if (handles_variable(node)) continue;
     for (ValueId& id : node.inputs) {
       if (!own.contains(id)) {
         adopt(id);
@@ -63,8 +70,8 @@ Excerpt::Excerpt(const Graph& whole, std::span<const Node> nodes,
 }
 
 bool can_walk(const Graph& graph) {
-  return std::ranges::none_of(graph.nodes,
-                              [](const Node& node) { return node.as<ops::Scratch>(); });
+  return std::ranges::none_of(
+      graph.nodes, [](const Node& node) { return node.as<ops::Scratch>() && !is_variable(node); });
 }
 
 int64_t Walk::width(const Graph& graph) {
@@ -93,6 +100,14 @@ Walk::Walk(const Graph& graph, const Samples& samples, const Machine& machine)
     const std::vector<Tensor> inputs = samples.at(index);
     for (size_t i = 0; i < inputs.size(); ++i) live_[graph.inputs[i]].push_back(inputs[i]);
   }
+  if (!has_state(graph)) return;
+  Graph reading = graph;
+  reading.outputs.clear();
+  for (const Node& node : graph.nodes) {
+    if (node.as<ops::ReadState>()) reading.outputs.push_back(node.outputs[0]);
+  }
+  std::vector<Batch> read = Runner(reading, machine).run(samples);
+  for (size_t i = 0; i < read.size(); ++i) live_[reading.outputs[i]] = std::move(read[i]);
 }
 
 void Walk::advance_to(size_t node) {
@@ -100,6 +115,7 @@ void Walk::advance_to(size_t node) {
   const auto nodes = std::span(graph_.nodes).subspan(position_, node - position_);
   std::vector<ValueId> results;
   for (const Node& passed : nodes) {
+    if (handles_variable(passed)) continue;
     std::ranges::copy_if(passed.outputs, std::back_inserter(results),
                          [&](ValueId id) { return is_needed_from(id, node); });
   }

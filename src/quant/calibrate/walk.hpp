@@ -13,7 +13,8 @@ double work_of(const Graph& graph, const Node& node);
 /// The work of all nodes of the graph.
 double work_of(const Graph& graph);
 
-/// Some nodes of a graph as a graph of their own.
+/// Some nodes of a graph as a graph of their own. What they read from variables becomes an input,
+/// and they write none.
 struct Excerpt {
   Excerpt(const Graph& whole, std::span<const Node> nodes, std::span<const ValueId> outputs);
 
@@ -21,11 +22,11 @@ struct Excerpt {
   std::vector<ValueId> inputs;  ///< What its inputs are in the whole.
 };
 
-/// Whether a Walk can take the graph. State ties a graph's nodes together.
+/// Whether a Walk can take the graph. It cannot take state that a layer changes in place.
 bool can_walk(const Graph& graph);
 
 /// Goes through a graph's nodes with many samples abreast. It keeps only the values that later
-/// nodes read.
+/// nodes read. What a step reads from variables is found first, by running its sequence.
 class Walk {
  public:
   /// How many samples a walk through this float graph has memory for.
@@ -62,9 +63,9 @@ class Probe {
   using Change = std::function<Tensor(int64_t sample)>;
 
   /// `id` is one that `walk` holds, and `walk` must stay where it is. The probe follows the value
-  /// to the graph's outputs, but stops where floats become decisions, and once it is past a layer
-  /// with weights and has spent `most_work` on a sample. It also stops after `most_nodes`, or a few
-  /// dozen if that is more, so that probing every value takes time linear in the graph.
+  /// to the graph's outputs, but stops where floats become decisions or state, and once it is past
+  /// a layer with weights and has spent `most_work` on a sample. It also stops after `most_nodes`,
+  /// or a few dozen if that is more, so that probing every value takes time linear in the graph.
   Probe(const Walk& walk, ValueId id, double most_work, size_t most_nodes);
 
   /// The sum of Noise::ratio() over the values at which the probe stops.

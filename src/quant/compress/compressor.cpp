@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "graph/state.hpp"
 #include "passes/channel_groups.hpp"
 #include "quant/calibrate/walk.hpp"
 
@@ -224,7 +225,7 @@ class Compressor::Allocation {
 Compressor::Compressor(Engine engine, const CostModel& costs)
     : engine_(std::move(engine)), cycles_per_bit_(costs.per_weight_byte / 8) {
   const Graph& graph = engine_.exact();
-  if (!can_walk(graph)) return;
+  if (has_state(graph)) return;
   layers_ = measure_sensitivities(graph, engine_.samples(), engine_.machine());
   orders_ = find_drop_orders(graph, layers_, engine_.machine().pool);
   find_sparse_forms(costs);

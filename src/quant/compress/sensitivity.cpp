@@ -60,8 +60,7 @@ void measure_energies(Graph graph, const Samples& samples, const Machine& machin
   graph.outputs.clear();
   for (const auto& sink : sinks) graph.outputs.push_back(sink.first);
   const Samples few = spread(samples, kLanes);
-  const std::vector<Batch> found =
-      Runner(graph, machine).run(few.count(), [&](int64_t sample) { return few.at(sample); });
+  const std::vector<Batch> found = Runner(graph, machine).run(few);
   for (size_t i = 0; i < found.size(); ++i) {
     Sink& sink = sinks.at(graph.outputs[i]);
     sink.energy = sink.has_logits ? static_cast<double>(found[i][0].type.elements())

@@ -19,8 +19,8 @@ struct Sensitivity {
   std::vector<std::vector<System>> systems;
 };
 
-/// By node, for those with weights of their own that reach an output. The graph must pass
-/// can_walk().
+/// By node, for those with weights of their own that reach an output. The graph must have
+/// no state.
 std::map<size_t, Sensitivity> measure_sensitivities(const Graph& graph, const Samples& samples,
                                                     const Machine& machine);
 

@@ -8,6 +8,7 @@
 #include "graph/ops/convert.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/state.hpp"
 #include "graph/taps.hpp"
 #include "graph/text.hpp"
 #include "npu/sim/narrow_sums.hpp"
@@ -154,7 +155,7 @@ Comparison::Comparison(Graph quantised, const Graph& model, const Samples& sampl
       stored_(with_signature_of(float_twin(quantised_), model)),
       samples_(spread(samples, affordable_samples(stored_))) {
   if (!can_walk(quantised_))
-    unsupported("the errors of a model with state cannot be told apart by layer");
+    unsupported("the errors of a model with a fused LSTM or an SVDF cannot be told apart by layer");
   exact_ = restore_constants(stored_, model, unfolded);
   measure(machine);
 }
@@ -169,7 +170,9 @@ void Comparison::measure(const Machine& machine) {
   for (size_t index = 0; index < quantised_.nodes.size(); ++index) {
     machine.report("Measuring layers", static_cast<int64_t>(index), std::ssize(quantised_.nodes));
     const Node& node = quantised_.nodes[index];
-    if (node.outputs.size() != 1 || node.inputs.empty()) continue;
+    if (node.outputs.size() != 1 || node.inputs.empty() || is_state(node) ||
+        accesses_variable(node))
+      continue;
     const ValueId id = node.outputs[0];
     const auto place = static_cast<size_t>(uses.producer[id]);
     const TensorType& type = quantised_.type(id);

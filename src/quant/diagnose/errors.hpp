@@ -35,8 +35,8 @@ struct NodeError {
 /// outputs.
 class Comparison {
  public:
-  /// Takes as many of the samples as a fixed amount of work allows. A graph with state is
-  /// unsupported. `unfolded` is for restore_constants().
+  /// Takes as many of the samples as a fixed amount of work allows. A graph that a Walk
+  /// cannot take is unsupported. `unfolded` is for restore_constants().
   Comparison(Graph quantised, const Graph& model, const Samples& samples, const Machine& machine,
              const Graph& unfolded = {});
 

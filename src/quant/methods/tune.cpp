@@ -7,6 +7,7 @@
 #include "quant/calibrate/walk.hpp"
 #include "quant/methods/patches.hpp"
 #include "quant/methods/system.hpp"
+#include "quant/steps.hpp"
 
 namespace tg::quant {
 namespace {
@@ -182,13 +183,19 @@ void tune(Draft& draft, const Graph& source, const Choices& choices, const Recip
   Walk exact(source, taken, machine);
   Walk rounded(graph, taken, machine);
   const Coarsening unchanged;
+  // The steps of an unrolled layer keep one set of weights and biases.
+  std::vector<bool> is_step(source.nodes.size());
+  for (const std::vector<int>& nodes : repeated_layers(source)) {
+    for (const int index : nodes) is_step[index] = true;
+  }
   int64_t done = 0;
   for (const Draft::Layer& indices : draft.layers) {
     machine.report("Rounding weights", done++, std::ssize(draft.layers));
     const Node& original = source.nodes[indices.source];
     Node& node = graph.nodes[indices.integer];
     if (source.values[original.inputs[0]].is_constant() ||
-        graph.type(node.outputs[0]).elements() == 0)
+        graph.type(node.outputs[0]).elements() == 0 ||
+        (is_step[indices.source] && !machine.arithmetic.can_saturate()))
       continue;
     exact.advance_to(indices.source);
     const bool weight_only = choices.format(indices.source).weight_only;

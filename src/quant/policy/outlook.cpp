@@ -35,10 +35,7 @@ const Node* final_softmax(const Graph& graph) {
 Rows logits_of(Graph graph, const Samples& samples, const Machine& machine) {
   const Node softmax = *final_softmax(graph);
   graph.outputs = softmax.inputs;
-  const std::vector<Batch> found =
-      Runner(std::move(graph), machine).run(samples.count(), [&](int64_t sample) {
-        return samples.at(sample);
-      });
+  const std::vector<Batch> found = Runner(std::move(graph), machine).run(samples);
   Rows rows;
   for (const Tensor& logits : found[0]) {
     for (float& logit : rows.emplace_back(logits.reals()))

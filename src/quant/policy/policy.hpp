@@ -1,13 +1,11 @@
 #pragma once
 
+#include "cpu/executor.hpp"
 #include "data/metrics/metric.hpp"
 #include "quant/budget/budget.hpp"
 #include "quant/policy/summary.hpp"
 
 namespace tg::quant {
-
-/// Gives a model's outputs for one sample's inputs.
-using RunModel = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
 
 /// The samples that come with a model. Any set may be absent.
 struct SampleSets {
@@ -23,7 +21,7 @@ struct Budget {
   std::optional<double> min_sqnr_db;
   std::optional<double> max_drop;
   /// Makes the metric for a model on some samples. It is empty if only the SQNR counts.
-  std::function<std::unique_ptr<metrics::Metric>(const Graph&, const Samples&, const RunModel&)>
+  std::function<std::unique_ptr<metrics::Metric>(const Graph&, const Samples&, cpu::Executor&)>
       make_metric;
   /// The metric has labels, so it is scored on every sample.
   bool has_labels = false;

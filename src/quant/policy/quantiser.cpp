@@ -7,6 +7,7 @@
 #include "passes/simplify.hpp"
 #include "quant/branches.hpp"
 #include "quant/budget/budget.hpp"
+#include "quant/calibrate/playback.hpp"
 #include "quant/diagnose/twin.hpp"
 #include "quant/hybrid.hpp"
 #include "quant/policy/compression.hpp"
@@ -20,7 +21,7 @@ constexpr int64_t kHeldOutEvery = 4;
 constexpr int64_t kMostSamplesToJudgeOn = 64;
 constexpr double kNotableLossDb = 3;
 
-/// Every fourth sample, or all the others.
+/// Every fourth sample or sequence, or all the others.
 Samples part_of(const Samples& samples, bool held_out) {
   if (samples.count() < kHeldOutEvery) {
     bad_input(
@@ -29,8 +30,9 @@ Samples part_of(const Samples& samples, bool held_out) {
         kHeldOutEvery);
   }
   std::vector<int64_t> indices;
+  const std::vector<int64_t> units = units_of(samples, kHeldOutEvery);
   for (int64_t i = 0; i < samples.count(); ++i) {
-    if ((i % kHeldOutEvery == kHeldOutEvery - 1) == held_out) indices.push_back(i);
+    if ((units[i] % kHeldOutEvery == kHeldOutEvery - 1) == held_out) indices.push_back(i);
   }
   return samples.subset(indices);
 }
@@ -201,8 +203,10 @@ Engine Quantiser::make_engine(const Graph& graph, Recipe recipe, const Samples& 
 Samples Quantiser::judging_samples() const {
   if (data_.validation) return *data_.validation;
   if (recipe_.holds_out) return part_of(*data_.calibration, true);
-  return !budget_.has_labels ? spread(*data_.calibration, kMostSamplesToJudgeOn)
-                             : *data_.calibration;
+  if (budget_.has_labels) return *data_.calibration;
+  // The steps between the chosen ones would have to be run anyway.
+  return spread(*data_.calibration,
+                data_.calibration->are_steps() ? Playback::kLeastLead : kMostSamplesToJudgeOn);
 }
 
 std::string Quantiser::judging_samples_name() const {
@@ -423,10 +427,10 @@ void Quantiser::keep() const {
   }
 }
 
-QuantisationSummary Quantiser::judge(const Graph& graph, const RunModel& run,
+QuantisationSummary Quantiser::judge(const Graph& graph, cpu::Executor* executor,
                                      const std::optional<QuantisationSummary>& done) const {
   const Referee referee = make_referee();
-  QuantisationSummary found = run ? referee.judge(run) : referee.judge(graph);
+  QuantisationSummary found = executor ? referee.judge(*executor) : referee.judge(graph);
   if (const auto missed = referee.shortfall(found))
     fault("the budget is not met on {}: {}", printable(consumer_.name), *missed);
   QuantisationSummary summary = done.value_or(QuantisationSummary{.keeps_numbers = true});

@@ -37,9 +37,9 @@ class Quantiser {
   std::optional<QuantisationSummary> convert(Graph& graph);
   /// For an integer graph that stays as it is: refuses a recipe for its layers.
   void keep() const;
-  /// Measures the graph, or what `run` gives unless that is empty. The result has the scheme of
+  /// Measures the graph, or what `executor` gives unless that is null. The result has the scheme of
   /// `done`, if that was done to the graph. A budget that it misses is a Fault.
-  QuantisationSummary judge(const Graph& graph, const RunModel& run,
+  QuantisationSummary judge(const Graph& graph, cpu::Executor* executor,
                             const std::optional<QuantisationSummary>& done) const;
 
   /// The next two call the free functions of their names. Both need calibration samples.

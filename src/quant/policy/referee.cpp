@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "cpu/executor.hpp"
+#include "quant/calibrate/playback.hpp"
 
 namespace tg::quant {
 
@@ -17,10 +17,10 @@ Referee::Referee(const Graph& model, Samples samples, const Budget& budget, cons
       as_written_(as_written) {
   if (!budget.make_metric) return;
   cpu::Executor executor(model, machine.pool);
-  const RunModel run = [&](const std::vector<Tensor>& inputs) { return executor.run(inputs); };
-  metric_ = budget.make_metric(model, samples_, run);
+  metric_ = budget.make_metric(model, samples_, executor);
+  Playback playback(executor, samples_);
   for (int64_t i = 0; i < samples_.count(); ++i) {
-    metric_->add(i, run(samples_.at(i)));
+    metric_->add(i, playback.run(i));
     machine.report("Scoring the model", i + 1, samples_.count());
   }
   before_ = metric_->finish();
@@ -31,8 +31,8 @@ QuantisationSummary Referee::judge(const Graph& graph) const {
       compare(model_, as_written_ ? as_written_(graph) : graph, samples_, machine_, scorer()));
 }
 
-QuantisationSummary Referee::judge(const RunModel& run) const {
-  return summary_of(compare_with_run(model_, run, samples_, machine_, scorer()));
+QuantisationSummary Referee::judge(cpu::Executor& executor) const {
+  return summary_of(compare(model_, executor, samples_, machine_, scorer()));
 }
 
 Judge Referee::scorer() const {
@@ -60,21 +60,6 @@ std::optional<std::string> Referee::shortfall(const QuantisationSummary& summary
     return std::nullopt;
   return fmt::format("{} falls from {:.2f} to {:.2f}", summary.score->metric, before_,
                      summary.score->after);
-}
-
-std::vector<Noise> compare_with_run(const Graph& model, const RunModel& run, const Samples& samples,
-                                    const Machine& machine, const Judge& see) {
-  cpu::Executor executor(model, machine.pool);
-  std::vector<Noise> noises(model.outputs.size());
-  for (int64_t sample = 0; sample < samples.count(); ++sample) {
-    const std::vector<Tensor> inputs = samples.at(sample);
-    const std::vector<Tensor> wanted = executor.run(inputs);
-    const std::vector<Tensor> found = run(inputs);
-    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(wanted[i], found[i]);
-    if (see) see(sample, found);
-    machine.report("Comparing", sample + 1, samples.count());
-  }
-  return noises;
 }
 
 double worst_of(const QuantisationSummary& summary) {

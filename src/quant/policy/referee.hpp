@@ -19,7 +19,7 @@ class Referee {
 
   /// Both overloads give the SQNR of each output, and the score if a metric is asked for.
   QuantisationSummary judge(const Graph& graph) const;
-  QuantisationSummary judge(const RunModel& run) const;
+  QuantisationSummary judge(cpu::Executor& executor) const;
 
   /// Says how the results miss the budget, or gives nothing.
   std::optional<std::string> shortfall(const QuantisationSummary& summary) const;
@@ -36,10 +36,6 @@ class Referee {
   std::unique_ptr<metrics::Metric> metric_;
   double before_ = 0;
 };
-
-/// By output, how far what `run` gives is from the model's results. `see` is shown the former.
-std::vector<Noise> compare_with_run(const Graph& model, const RunModel& run, const Samples& samples,
-                                    const Machine& machine, const Judge& see = {});
 
 /// The SQNR of the worst output.
 double worst_of(const QuantisationSummary& summary);

@@ -1,5 +1,6 @@
 #include "formats/tflite/import/importer.hpp"
 #include "formats/tflite/import/survey.hpp"
+#include "formats/tflite/import/tensor_lists.hpp"
 #include "graph/ops/if.hpp"
 #include "graph/ops/loop.hpp"
 #include "graph/ops/reshape.hpp"
@@ -82,6 +83,7 @@ void loop(Importer& in, const std::vector<int64_t>& subgraphs) {
   }
   ops::Loop op;
   op.carried = std::ssize(operands) - 2;
+  recover_list_writes(body);
   op.body = finished(std::move(body));
   const std::vector<ValueId> results = in.add_many(op, operands);
   auto result = results.begin();
