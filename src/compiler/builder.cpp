@@ -29,7 +29,7 @@ std::string sizes_text(const std::vector<std::pair<std::string, int64_t>>& large
 
 /// Names a buffer as a profile does: by the layer that writes it, unless the CPU touches it too.
 std::string shown_name(const Buffer& buffer, const Workload& lowered) {
-  if (buffer.role == Buffer::Role::Shared) return buffer.name;
+  if (buffer.role == Buffer::Role::Shared || buffer.role == Buffer::Role::State) return buffer.name;
   for (const Step& step : lowered.steps) {
     for (const Task& task : step.tasks) {
       if (lowered.buffers[task.output().region].name == buffer.name)

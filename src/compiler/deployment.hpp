@@ -14,12 +14,14 @@ struct HostOptions {
   std::vector<std::string> on_cpu;
   /// Operators that the firmware brings kernels for, and that therefore stay as they are.
   std::vector<std::string> own_kernels;
+  /// Integer LSTMs on the NPU may have the host's arithmetic too, whose functions are built in.
+  bool approximates_lstms = false;
   /// The operators of nodes that the application computes, told apart by their owners.
   std::set<std::shared_ptr<const Op>, std::owner_less<>> off_board;
 };
 
-/// One input for the board's file, and the output that it must give.
-struct SelfTest {
+/// The inputs of one inference of the board's file, and the outputs that it must give.
+struct TestStep {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
 };
@@ -31,7 +33,8 @@ struct FirmwareSources {
   const Graph& board;
   ByteSpan file;
   std::span<const std::string> own_kernels;
-  std::optional<SelfTest> self_test;
+  /// The first inferences after a reset. It is empty if there is no self-test.
+  std::vector<TestStep> self_test;
   /// Both lists of layouts are those of port_layouts().
   std::span<const std::string> input_layouts;
   std::span<const std::string> output_layouts;
@@ -50,6 +53,8 @@ class Deployment {
     int64_t arena_alignment = 1;
     /// The fast scratch lies over the arena until the driver moves it to its own memory.
     bool overlays_fast_scratch = false;
+    /// The arena lasts from one inference to the next, so the NPU can keep state in it.
+    bool keeps_arena = true;
     bool widens_halves = false;  ///< It computes float16 in float32.
   };
 

@@ -2,6 +2,7 @@
 
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg::compiler {
 
@@ -10,11 +11,15 @@ BufferId Buffers::push(Buffer buffer) {
   return end() - 1;
 }
 
-BufferId Buffers::add(std::string name, const TensorType& type) {
+Buffer Buffer::for_tensor(std::string name, const TensorType& type) {
   const Shape& shape = type.shape;
   Extent frame{1, shape.size() > 1 ? shape[shape.size() - 2] : 1, shape.empty() ? 1 : shape.back()};
   if (type.elements() > 0) frame.height = type.elements() / frame.elements();
-  return push({std::move(name), Buffer::Role::Internal, type.bytes(), type.dtype, frame});
+  return {std::move(name), Role::Internal, type.bytes(), type.dtype, frame};
+}
+
+BufferId Buffers::add(std::string name, const TensorType& type) {
+  return push(Buffer::for_tensor(std::move(name), type));
 }
 
 BufferId Buffers::add_constant(std::string name, Bytes contents) {
@@ -54,6 +59,25 @@ BufferId Buffers::of(const Graph& graph, ValueId id) {
 void Task::read_weights_from(BufferId buffer) {
   if (buffer != encoded) staging = buffer;
   for (ByteRange* stream : streams_of(instruction)) stream->region = buffer;
+}
+
+void count_repetitions(Workload& workload) {
+  for (Step& step : workload.steps) {
+    std::map<const Weights*, int64_t> counts;
+    for (Task& task : step.tasks) {
+      if (task.weights) task.repetition.index = counts[task.weights.get()]++;
+    }
+    for (Task& task : step.tasks) {
+      if (task.weights) task.repetition.count = counts[task.weights.get()];
+    }
+  }
+}
+
+bool repeats_weights(const Workload& workload) {
+  return std::ranges::any_of(workload.steps, [](const Step& step) {
+    return std::ranges::any_of(step.tasks,
+                               [](const Task& task) { return task.repetition.count > 1; });
+  });
 }
 
 bool may_join(Fuse fuse, const Task& first, const Task& last, int64_t distance) {
@@ -120,6 +144,7 @@ std::vector<bool> arena_values(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) planned[id] = !node.as<ops::Scratch>();
   }
+  for (const ValueId id : delegated_states(graph)) planned[id] = true;
   return planned;
 }
 
@@ -137,7 +162,9 @@ TimeSteps::TimeSteps(const Workload& workload) : lifetimes(workload.buffers.end(
     }
   };
   tasks.push_back(nullptr);
+  const std::vector<ValueId> states = delegated_states(graph);
   touch_values(graph.inputs);
+  touch_values(states);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     tasks.push_back(nullptr);
     if (!graph.nodes[index].as<ops::Delegate>()) {
@@ -161,6 +188,7 @@ TimeSteps::TimeSteps(const Workload& workload) : lifetimes(workload.buffers.end(
   }
   tasks.push_back(nullptr);
   touch_values(graph.outputs);
+  touch_values(states);
 }
 
 }  // namespace tg::compiler

@@ -26,6 +26,7 @@ struct Buffer {
     Weights,   ///< Kernels write it, and convolutions read it as their encoded weights.
     Staging,   ///< A fast copy of constants.
     Constant,
+    State,  ///< It lasts from one inference to the next, and is written after it has been read.
   };
 
   std::string name;
@@ -36,6 +37,8 @@ struct Buffer {
   std::shared_ptr<const Bytes> contents;  ///< Only a constant has contents.
   int region = region::kArena;            ///< Where it will lie.
   bool is_fetched = false;                ///< A copy of an input, which is of use only in SRAM.
+
+  static Buffer for_tensor(std::string name, const TensorType& type);
 
   bool may_lie_anywhere() const { return role == Role::Internal || role == Role::Weights; }
   int64_t row_bytes() const { return bytes / std::max<int64_t>(frame.height, 1); }
@@ -78,6 +81,13 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
+/// Which of the tasks that apply the same weights a task is, or is a part of. They are those of a
+/// batch's images, or of a recurrent layer's steps.
+struct Repetition {
+  int64_t index = 0;
+  int64_t count = 1;
+};
+
 /// Along what a kernel is dealt out to the cores.
 enum class Cut : uint8_t { None, Rows, Columns, Channels };
 
@@ -88,6 +98,7 @@ struct Task {
   std::optional<BufferId> table;
   Image image;  ///< The image that it works on, if it works on only one of several.
   Split split = Split::Auto;
+  Repetition repetition;
 
   // Set by scheduling.
   Cut cut = Cut::None;
@@ -124,6 +135,10 @@ struct Workload {
   std::vector<Step> steps;  ///< By node.
 };
 
+/// Sets each task's repetition.
+void count_repetitions(Workload& workload);
+bool repeats_weights(const Workload& workload);
+
 /// Refuses a task that reaches outside its buffers, writes a constant, reads what nothing has
 /// written, or lacks its weights.
 void verify(const Workload& workload);
@@ -145,8 +160,8 @@ std::vector<ByteRange*> ranges_of(Instruction& instruction);
 /// Where `map` starts, if it is a box within a dense tensor of shape `frame` and of its own type.
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame);
 
-/// By value: whether it lies in the arena. Scratch memory does not: the NPU's is the arena, and the
-/// interpreter keeps state elsewhere.
+/// By value: whether it lies in the arena. The NPU's scratch memory is the arena, and the
+/// interpreter keeps state elsewhere unless the NPU takes it.
 std::vector<bool> arena_values(const Graph& graph);
 
 /// A workload's time. Each task is a time step; so are the start, the end and, before its tasks,

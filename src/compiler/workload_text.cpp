@@ -10,7 +10,8 @@
 namespace tg::compiler {
 namespace {
 
-constexpr const char* kRoleNames[] = {"internal", "shared", "weights", "staging", "constant"};
+constexpr const char* kRoleNames[] = {"internal", "shared",   "weights",
+                                      "staging",  "constant", "state"};
 constexpr const char* kCutNames[] = {"none", "rows", "columns", "channels"};
 constexpr std::string_view kWorkloadHeading = "\nworkload\n";
 

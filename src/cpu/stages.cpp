@@ -53,10 +53,16 @@ Stage single_stage(const Context& context, const Work& work, const std::vector<b
   Stage stage{work, {}, work.table ? "table" : short_name(*work.op), macs_of(context.graph, work)};
   const auto is_empty = [&](ValueId id) { return context.graph.type(id).elements() == 0; };
   stage.step = control_step(context, work);
+  if (accesses_variable(work)) {
+    stage.step = [](Buffers inputs, Buffers outputs) {
+      std::ranges::copy(inputs.back(), (outputs.empty() ? inputs : outputs)[0].begin());
+    };
+    return stage;
+  }
   if (!work.inputs.empty() && work.outputs.size() == 1 && !is_empty(work.outputs[0]) &&
       std::ranges::none_of(work.inputs, is_empty)) {
     for (const auto make : {moving_step, picking_step, elementwise_step, row_step, window_step,
-                            product_step, hybrid_step, half_step}) {
+                            product_step, hybrid_step, recurrent_step, half_step}) {
       if (!stage.step) stage.step = make(context, work);
     }
     stage.is_view = keeps_bytes(context, work);

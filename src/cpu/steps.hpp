@@ -55,6 +55,9 @@ Step row_step(const Context& context, const Work& work);
 /// attention.
 Step product_step(const Context& context, const Work& work);
 
+/// Covers plain LSTMs and SVDFs, on integers or in float32, whose weights are constant.
+Step recurrent_step(const Context& context, const Work& work);
+
 /// Covers a float16 node in a graph that runs without fusion. One of the steps above computes it in
 /// float32.
 Step half_step(const Context& context, const Work& work);

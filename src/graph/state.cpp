@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "graph/nested.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/ops/svdf.hpp"
 
 namespace tg {
 
@@ -20,6 +22,10 @@ bool accesses_variable(const Node& node) {
   return node.as<ops::ReadState>() || node.as<ops::WriteState>();
 }
 
+bool takes_state(const Node& node) {
+  return accesses_variable(node) || node.as<ops::Lstm>() || node.as<ops::Svdf>();
+}
+
 bool has_state(const Graph& graph) {
   return any_node(graph, [](const Graph&, const Node& node) { return is_state(node); });
 }
@@ -30,6 +36,19 @@ std::vector<bool> state_values(const Graph& graph) {
     if (is_state(node)) found[node.outputs[0]] = true;
   }
   return found;
+}
+
+std::vector<ValueId> delegated_states(const Graph& graph) {
+  std::vector<bool> is_unlisted = state_values(graph);
+  std::vector<ValueId> states;
+  for (const Node& node : graph.nodes) {
+    if (!node.as<ops::Delegate>()) continue;
+    for (const ValueId id : node.inputs) {
+      if (is_unlisted[id]) states.push_back(id);
+      is_unlisted[id] = false;
+    }
+  }
+  return states;
 }
 
 bool is_streaming(const Graph& graph) {

@@ -12,11 +12,15 @@ bool is_state(const Node& node);
 bool is_variable(const Node& node);
 /// Whether the node is a ReadState or a WriteState.
 bool accesses_variable(const Node& node);
+/// Whether it is one of those, an Lstm or an Svdf.
+bool takes_state(const Node& node);
 
 /// At any depth of the graph.
 bool has_state(const Graph& graph);
 /// By value.
 std::vector<bool> state_values(const Graph& graph);
+/// The state that compiled parts take, each once.
+std::vector<ValueId> delegated_states(const Graph& graph);
 
 /// Whether each inference is one step of a stream. That is so unless all state belongs to LSTMs
 /// that take several steps at once, whose samples are usually whole sequences by themselves.

@@ -165,11 +165,16 @@ class NodeStreamer {
     const int64_t before = element_count(Shape(input().begin(), input().begin() + in_.axis));
     int64_t passed = 1;
     for (int64_t axis = 0; axis < std::ssize(output()); passed *= output()[axis++]) {
-      if (passed != before || output()[axis] != input()[in_.axis]) continue;
-      op.shape = with_extent(output(), axis, in_.computed());
-      return along(op.clone(), axis);
+      if (passed != before || output()[axis] == 1) continue;
+      // Both axes span the window, so they need only agree on where the new frames start.
+      const int64_t from = input()[in_.axis];
+      const int64_t to = output()[axis];
+      const Frames result{axis, in_.hop * to / from, ceil_div(in_.unsettled * to, from)};
+      if (in_.hop * to % from != 0 || result.computed() * from % to != 0) break;
+      op.shape = with_extent(output(), axis, result.computed());
+      return StreamedNode{op.clone(), result, result.computed() * from / to};
     }
-    return "it merges the frames with another axis, or splits them";
+    return "it regroups the frames across the border of the new ones";
   }
 
   Verdict reduce(const ops::Reduce& op) const {

@@ -5,6 +5,7 @@
 #include "graph/text.hpp"
 #include "quant/branches.hpp"
 #include "quant/quantise.hpp"
+#include "quant/recurrent.hpp"
 
 namespace tg::pipeline {
 namespace {
@@ -45,6 +46,11 @@ Build build(Package model, const quant::SampleSets& samples, BuildOptions option
 
   Graph source = simplify(std::move(model.graph), options.legalise.rewriting, context);
   Legalised legalised = legalise(source, target, options.legalise, context);
+  // An LSTM that is quantised here has no integer results yet that it would have to keep.
+  if (options.compile) {
+    options.compile->approximates_lstms =
+        options.legalise.may_approximate || quant::has_float_recurrence(legalised.graph);
+  }
   const Quantised quantised = options.quantises
                                   ? quantise(legalised.graph, source, target, samples,
                                              options.quantise, family.decisions, context)

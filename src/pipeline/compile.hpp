@@ -21,8 +21,9 @@ struct CompileOptions {
   bool rounds_once = false;
   /// A model that the compiler does not support gives a warning and no program.
   bool may_fail = false;
+  bool approximates_lstms = false;  ///< See HostOptions.
 
-  HostOptions host() const { return {planning.pins.on_cpu, own_kernels}; }
+  HostOptions host() const { return {planning.pins.on_cpu, own_kernels, approximates_lstms}; }
 };
 
 struct Compilation {

@@ -29,7 +29,7 @@ Accuracy judge(const Graph& source, const Legalised& legalised, const Quantised&
   const bool is_simulated = !is_blind && result.compiled && !result.compiled->equals_cpu;
   if (is_simulated || (!is_blind && target.numbers.arithmetic != Arithmetic{}))
     changes.push_back(fmt::format("the arithmetic of {}", printable(target.name)));
-  if (result.host_differs && !is_blind) changes.emplace_back("the kernels of the board's CPU");
+  if (result.host_differs && !is_blind) changes.emplace_back("the board's own kernels");
   if (!quantised.summary && changes.empty()) return {.fidelity = {!is_blind}};
   const std::string cause = "the model is changed by " + join(changes, " and by ");
   std::optional<quant::QuantisationSummary> summary = quantised.summary;

@@ -167,12 +167,9 @@ bool has_float_recurrence(const Graph& graph) {
 }
 
 bool has_fused_int8_form(const Graph& graph, const Node& node) {
-  // The input, three operands for each gate, and the two states.
-  constexpr size_t kPlainOperands = 1 + 3 * Lstm::kGates + 2;
   const auto* lstm = node.as<Lstm>();
   return is_float_recurrence(graph, node) &&
-         (!lstm || (lstm->activation == Lstm::Activation::Tanh &&
-                    lstm->roles.size() == kPlainOperands && lstm->roles[1] == Lstm::kWeights));
+         (!lstm || (lstm->activation == Lstm::Activation::Tanh && lstm->is_plain()));
 }
 
 LstmForm lstm_form_for(Precision activations) {

@@ -16,7 +16,10 @@ struct NodeOnNpu {
 
   const Value& input(size_t index) const { return graph.values[node.inputs[index]]; }
   const TensorType& in() const { return input(0).type; }
-  const TensorType& out() const { return graph.type(node.outputs[0]); }
+  /// For a node without outputs, this is the state that it writes.
+  const TensorType& out() const {
+    return node.outputs.empty() ? in() : graph.type(node.outputs[0]);
+  }
   /// The first input, and further inputs and the output unless they are weights or indices.
   std::vector<TensorType> activations() const;
 };

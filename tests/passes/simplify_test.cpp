@@ -185,9 +185,9 @@ TEST(Simplify, KeepsTheResultsOfRandomGraphs) {
   }
   for (const Pass& pass : simplifying_passes()) {
     for (const Rewrite& rewrite : pass.rewrites) {
-      // The graphs hold no Cast, and no ConvTranspose that reaches past its result.
+      // The graphs hold no Cast, no Loop, and no ConvTranspose that reaches past its result.
       if (rewrite.name == "merge_casts" || rewrite.name == "hoist_cast" ||
-          rewrite.name == "pad_input_of_transposed_conv")
+          rewrite.name == "unroll_recurrent_loop" || rewrite.name == "pad_input_of_transposed_conv")
         continue;
       EXPECT_TRUE(applied.contains(std::string(rewrite.name))) << rewrite.name;
     }

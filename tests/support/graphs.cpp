@@ -277,7 +277,14 @@ class RandomGraph {
   ValueId dense(ValueId x) {
     const int64_t rows = below(2) ? shape(x)[0] : shape(x)[0] * shape(x)[1];
     const int64_t depth = element_count(shape(x)) / rows;
-    const ValueId result = add(FullyConnected{}, {reshape(x, {rows, depth}), constant({3, depth})});
+    const auto layer = [&] {
+      return add(FullyConnected{}, {reshape(x, {rows, depth}), constant({3, depth})});
+    };
+    ValueId result = layer();
+    if (depth % 4 == 0) {
+      const ValueId sum = binary(Binary::Kind::Add, result, layer());
+      result = binary(Binary::Kind::Add, sum, constant({3}));
+    }
     return reshape(result, below(2) ? Shape{rows, 3, 1, 1} : Shape{1, 1, rows, 3});
   }
 

@@ -1,6 +1,9 @@
 #include "api/files/board_files.hpp"
 
+#include <utility>
+
 #include "devices/simulated/executor.hpp"
+#include "graph/state.hpp"
 #include "npu/sim/narrow_sums.hpp"
 #include "pipeline/host.hpp"
 #include "quant/policy/random_inputs.hpp"
@@ -16,61 +19,75 @@ int64_t differing_integers(const std::vector<Tensor>& wanted, const std::vector<
   return count;
 }
 
-/// Gives the first calibration sample or a random one, with the outputs of the reference
+/// A model with state runs several steps, so that the test sees what each leaves to the next.
+int64_t test_steps(const Graph& board) {
+  constexpr int64_t kMostSteps = 16;
+  constexpr int64_t kMostBytes = 32 << 10;
+  if (!has_state(board)) return 1;
+  int64_t bytes = 1;
+  for (const auto* ports : {&board.inputs, &board.outputs}) {
+    for (const ValueId id : *ports) bytes += board.type(id).bytes();
+  }
+  return std::clamp<int64_t>(kMostBytes / bytes, 2, kMostSteps);
+}
+
+/// Gives the first calibration samples or random ones, with the outputs of the reference
 /// evaluation.
-std::optional<SelfTest> reference_test(const Built& built, std::vector<std::string>& warnings) {
+std::vector<TestStep> reference_test(const Built& built, std::vector<std::string>& warnings) try {
   const compiler::Compiled& compiled = *built.compiled;
   const Target& target = compiled.package.target;
-  SelfTest test;
-  try {
-    test.inputs =
-        built.samples.calibration
-            ? cpu::Executor(compiled.to_board, built.pool()).run(built.samples.calibration->at(0))
-            : quant::random_inputs(compiled.board);
-    test.outputs = cpu::Executor(compiled.board_source, built.pool(),
-                                 sim::steps_for(target.numbers.arithmetic),
-                                 target.computes_floats() ? cpu::Fusion::Off : cpu::Fusion::On)
-                       .run(test.inputs);
-  } catch (const Error& error) {
-    // There is no reference for an operator that only the board has, or for an input that the model
-    // refuses.
-    if (error.kind() == ErrorKind::Internal) throw;
-    warnings.push_back(fmt::format("there is no self-test: {}", error.what()));
-    return std::nullopt;
+  const std::optional<Samples>& samples = built.samples.calibration;
+  cpu::Executor reference(compiled.board_source, built.pool(),
+                          sim::steps_for(target.numbers.arithmetic),
+                          target.computes_floats() ? cpu::Fusion::Off : cpu::Fusion::On);
+  reference.keep_state(true);
+  std::vector<TestStep> steps(test_steps(compiled.board));
+  for (int64_t i = 0; i < std::ssize(steps); ++i) {
+    steps[i].inputs =
+        samples
+            ? cpu::Executor(compiled.to_board, built.pool()).run(samples->at(i % samples->count()))
+            : quant::random_inputs(compiled.board, static_cast<uint32_t>(i));
+    steps[i].outputs = reference.run(steps[i].inputs);
   }
-  return test;
+  return steps;
+} catch (const Error& error) {
+  // There is no reference for an operator that only the board has, or for an input that the model
+  // refuses.
+  if (error.kind() == ErrorKind::Internal) throw;
+  warnings.push_back(fmt::format("there is no self-test: {}", error.what()));
+  return {};
 }
 
-/// Simulates the board's file, read back from its bytes, and holds it against the reference.
-std::optional<SelfTest> self_test(const Built& built, ByteSpan file,
-                                  std::vector<std::string>& warnings) {
-  const compiler::Compiled& compiled = *built.compiled;
-  std::optional<SelfTest> test = reference_test(built, warnings);
-  if (!test) return std::nullopt;
-  const std::vector<Tensor> reference = test->outputs;
-  test->outputs =
-      make_executor({compiled.package.target.deployment->read_model(file), compiled.package.target},
-                    built.pool())
-          .run(test->inputs);
-  const bool simulation_equals_reference = differing_integers(test->outputs, reference) == 0;
-  TG_ASSERT(simulation_equals_reference);
-  return test;
+/// Gives the steps with the simulated outputs, which it holds against the reference's. The NPU sums
+/// floats in an order of its own.
+std::vector<TestStep> simulated(std::vector<TestStep> steps, Graph board, const Built& built) {
+  cpu::Executor executor = make_executor({std::move(board), built.package().target}, built.pool());
+  executor.keep_state(true);
+  for (TestStep& step : steps) {
+    const std::vector<Tensor> reference = std::exchange(step.outputs, executor.run(step.inputs));
+    const bool simulation_equals_reference =
+        differing_integers(step.outputs, reference) == 0 || built.compiled->has_npu_floats();
+    TG_ASSERT(simulation_equals_reference);
+  }
+  return steps;
 }
 
-/// Without a board's file, only the package can be tested. Float results are only reported, since
-/// the NPU sums in an order of its own.
+/// Simulates the board's file, read back from its bytes.
+std::vector<TestStep> self_test(const Built& built, ByteSpan file,
+                                std::vector<std::string>& warnings) {
+  const std::vector<TestStep> steps = reference_test(built, warnings);
+  if (steps.empty()) return {};
+  return simulated(steps, built.package().target.deployment->read_model(file), built);
+}
+
+/// Without a board's file, only the package can be tested.
 void test_package(const Built& built, profile::Summary& summary) {
-  const compiler::Compiled& compiled = *built.compiled;
-  const std::optional<SelfTest> test = reference_test(built, summary.warnings);
-  if (!test) return;
-  const std::vector<Tensor> outputs =
-      make_executor({compiled.board, compiled.package.target}, built.pool()).run(test->inputs);
+  const std::vector<TestStep> steps = reference_test(built, summary.warnings);
+  if (steps.empty()) return;
+  const std::vector<Tensor> outputs = simulated(steps, built.compiled->board, built).back().outputs;
   for (size_t i = 0; i < outputs.size(); ++i)
     summary.self_test.push_back(
-        {summary.board_outputs[i].name, quant::difference(test->outputs[i], outputs[i])});
-  const bool simulation_equals_reference =
-      differing_integers(outputs, test->outputs) == 0 || compiled.has_npu_floats();
-  TG_ASSERT(simulation_equals_reference);
+        {summary.board_outputs[i].name, quant::difference(steps.back().outputs[i], outputs[i])});
 }
 
 }  // namespace

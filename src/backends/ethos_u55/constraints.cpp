@@ -1,6 +1,7 @@
 #include "compiler/lower/constraints.hpp"
 
 #include "backends/ethos_u55/parts.hpp"
+#include "compiler/lower/recurrent.hpp"
 #include "graph/text.hpp"
 
 namespace tg::ethos_u::u55 {
@@ -37,6 +38,7 @@ Constraints make_constraints() {
            modest_product},
       });
   compiler::add_int32(all);
+  compiler::add_recurrent_layers(all);
   return all;
 }
 

@@ -10,7 +10,7 @@ bool has_usual_types(const Instruction& kernel) {
   const auto is = [&](DType input, DType output) { return from == input && to == output; };
   if (from == to) return true;
   if (!matrix) return from == I32 || to == I32 || is(I16, I8);
-  if (matrix->kind == Matrix::Kind::Conv) return is(I8, I16);
+  if (matrix->kind == Matrix::Kind::Conv) return is(I8, I16) || is(I8, I32);
   if (matrix->kind == Matrix::Kind::Depthwise) return to == I32 || to == I16;
   return from == I8 || to == I8 || is(I16, I32);
 }

@@ -2,6 +2,7 @@
 #include "backends/ethos_u85/parts.hpp"
 #include "base/text.hpp"
 #include "compiler/lower/operators.hpp"
+#include "compiler/lower/recurrent.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/scatter.hpp"
@@ -79,6 +80,7 @@ Constraints make_constraints() {
                        "start from the float model, or use nearest-neighbour resizing",
                        [](const NodeOnNpu& s) { return compiler::exact_resize(s, 128); }});
   compiler::add_logic(all);
+  compiler::add_recurrent_layers(all);
   all.operators.push_back("Scatter");
   all.rules.push_back({{"Scatter"},
                        "a scatter must replace rows, and have some",

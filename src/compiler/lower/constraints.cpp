@@ -454,9 +454,10 @@ Constraints with_lowering_constraints(std::vector<Constraint> first,
   };
   first.insert(first.end(), std::begin(kRules), std::end(kRules));
   first.insert(first.end(), last.begin(), last.end());
-  return {{"Conv",    "ConvTranspose", "FullyConnected", "MatMul",  "Binary", "Unary", "Clamp",
-           "Convert", "Normalise",     "Reduce",         "Softmax", "ArgMax", "Pool",  "Resize",
-           "Cast",    "Reshape",       "Transpose",      "Concat",  "Slice",  "Pad",   "Gather"},
+  return {{"Conv",  "ConvTranspose", "FullyConnected", "MatMul",    "Binary",    "Unary",
+           "Clamp", "Convert",       "Normalise",      "Reduce",    "Softmax",   "ArgMax",
+           "Pool",  "Resize",        "Cast",           "Reshape",   "Transpose", "Concat",
+           "Slice", "Pad",           "Gather",         "ReadState", "WriteState"},
           std::move(first)};
 }
 

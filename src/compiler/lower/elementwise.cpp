@@ -177,6 +177,21 @@ void lower_binary(Emitter& e) {
   }
 }
 
+void squash16(Emitter& e, bool is_tanh, Scale scale, const View& in, const View& out) {
+  // Up to a shift of 31 the two rules agree, and Double is the one that vendors' streams have
+  // here.
+  Finish finish = Finish::scaled(scale, scale.shift <= 31 ? Rounding::Double : Rounding::HalfUp);
+  if (!e.lowerer.abilities.has_built_in_sigmoid) {
+    const std::vector<int16_t> pairs = sigmoid16_table(is_tanh);
+    finish.table = e.table(DType::I16, Tensor::from_ints({DType::I16, {std::ssize(pairs)}},
+                                                         Shape(pairs.begin(), pairs.end())))
+                       .table;
+    finish.stage.index_type = DType::I16;
+  }
+  finish.stage.function = is_tanh ? OutputStage::Function::Tanh : OutputStage::Function::Sigmoid;
+  e.copy(in, out, finish);
+}
+
 void lower_unary(Emitter& e) {
   using Kind = ops::Unary::Kind;
   const auto& unary = *e.node.as<ops::Unary>();
@@ -192,22 +207,8 @@ void lower_unary(Emitter& e) {
     return two_slopes(e, e.input(), scales.positive, e.constant(in.dtype, {}, sign),
                       scales.negative, {sign}, ops::Bounds().stored(out));
   }
-  if (const std::optional<Scale> scale = ops::sigmoid16_input_scale(unary, in, out)) {
-    // Up to a shift of 31 the two rules agree, and Double is the one that vendors' streams have
-    // here.
-    Finish finish =
-        Finish::scaled(*scale, scale->shift <= 31 ? Rounding::Double : Rounding::HalfUp);
-    if (!e.lowerer.abilities.has_built_in_sigmoid) {
-      const std::vector<int16_t> pairs = sigmoid16_table(unary.kind == Kind::Tanh);
-      finish.table = e.table(DType::I16, Tensor::from_ints({DType::I16, {std::ssize(pairs)}},
-                                                           Shape(pairs.begin(), pairs.end())))
-                         .table;
-      finish.stage.index_type = DType::I16;
-    }
-    finish.stage.function =
-        unary.kind == Kind::Tanh ? OutputStage::Function::Tanh : OutputStage::Function::Sigmoid;
-    return e.copy(e.input(), e.output(), finish);
-  }
+  if (const std::optional<Scale> scale = ops::sigmoid16_input_scale(unary, in, out))
+    return squash16(e, unary.kind == Kind::Tanh, *scale, e.input(), e.output());
   e.copy(e.input(), e.output(), e.table16(ops::unary_table16(unary, in, out)));
 }
 

@@ -228,6 +228,12 @@ View Emitter::temporary(DType type, const Shape& shape, int64_t zero_point) {
                      static_cast<int32_t>(zero_point), shape);
 }
 
+View Emitter::restate(size_t index, const TensorType& type) {
+  Buffer& buffer = buffers_[input(index).buffer];
+  buffer = Buffer::for_tensor(buffer.name, type);
+  return View::dense(input(index).buffer, type.dtype, 0, type.shape);
+}
+
 View Emitter::fetched(const View& image) {
   if (style_.is_frugal) return image;
   const View near = temporary(image.type, image.shape, image.zero_point);

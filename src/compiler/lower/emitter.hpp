@@ -58,6 +58,8 @@ class Emitter {
   void alias_output();
 
   View temporary(DType type, const Shape& shape, int64_t zero_point = 0);
+  /// Gives another type to an input that is state, and that only this node uses.
+  View restate(size_t index, const TensorType& type);
   /// A temporary that convolutions can read as their encoded weights.
   View weight_streams(DType type, const Shape& shape);
   /// A copy of a dense image that is removed again unless it can lie in SRAM.

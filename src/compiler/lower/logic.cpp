@@ -75,7 +75,8 @@ bool gives_mask(const Lowering& lowering, const Emitter& e, const std::set<int>&
     return false;
   return std::ranges::all_of(lowering.uses.readers[id], [&](int index) {
     const Node& reader = e.graph.nodes[index];
-    const bool gives_numbers = e.graph.type(reader.outputs[0]).dtype != DType::Bool;
+    const bool gives_numbers =
+        !reader.outputs.empty() && e.graph.type(reader.outputs[0]).dtype != DType::Bool;
     return own.contains(index) &&
            (reader.as<ops::Binary>() ||
             (gives_numbers && (reader.as<ops::Select>() || reader.as<ops::Cast>())));

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "compiler/lower/logic.hpp"
 #include "compiler/lower/operators.hpp"
+#include "compiler/lower/recurrent.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/conv.hpp"
@@ -13,6 +14,7 @@
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
+#include "graph/state.hpp"
 
 namespace tg::compiler {
 
@@ -73,6 +75,7 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Convert", lower_convert},
       {"FullyConnected", lower_fully_connected},
       {"Gather", lower_gather},
+      {"Lstm", lower_lstm},
       {"MatMul", lower_matmul},
       {"Normalise", lower_normalise},
       {"Pad", lower_pad},
@@ -84,6 +87,7 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Select", lower_select},
       {"Slice", lower_slice},
       {"Softmax", lower_softmax},
+      {"Svdf", lower_svdf},
       {"Transpose", lower_transpose},
       {"Unary", lower_unary},
   };
@@ -100,6 +104,11 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
   for (const int index : nodes) {
     const Node& node = lowering.graph.nodes[index];
     Emitter e(lowering, node, unmade);
+    if (accesses_variable(node)) {
+      lower_variable_access(e);
+      methods.emplace_back();
+      continue;
+    }
     e.input_is_from_outside = !own.contains(lowering.uses.producer[node.inputs[0]]);
     e.output_goes_outside = lowering.uses.is_output[node.outputs[0]] ||
                             !std::ranges::all_of(lowering.uses.readers[node.outputs[0]],

@@ -64,6 +64,12 @@ int64_t most_sum_taps(const Limits& limits);
 /// The largest of each pixel's channels, in a new tensor. `in` has three axes and no zero point.
 View channel_maxima(Emitter& e, const View& in);
 
+/// The sum of each pixel's channels, as int32 in a new tensor. `in` has three axes.
+View channel_sums(Emitter& e, const View& in);
+
+/// out = sigmoid16() or tanh16() of the int16 `in`, which is first rescaled with Rounding::HalfUp.
+void squash16(Emitter& e, bool is_tanh, Scale scale, const View& in, const View& out);
+
 /// Depthwise weights that give every channel the same taps and scale, and no bias.
 std::shared_ptr<const Weights> uniform_weights(std::span<const int16_t> taps, int64_t channels,
                                                Scale scale);

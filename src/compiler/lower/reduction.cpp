@@ -270,6 +270,12 @@ void lower_real_sums(Emitter& e, const ops::Reduce& reduce, const View& parts, c
 
 }  // namespace
 
+View channel_sums(Emitter& e, const View& in) {
+  View sums = e.temporary(DType::I32, {in.shape[0], in.shape[1], 1});
+  slide(e, {Matrix::Kind::ChannelSum}, in, sums);
+  return sums;
+}
+
 View channel_maxima(Emitter& e, const View& in) {
   View maxima = e.temporary(in.type, {in.shape[0], in.shape[1], 1});
   channel_extremes(e, Matrix::Kind::Max, in, maxima);

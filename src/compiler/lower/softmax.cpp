@@ -20,12 +20,6 @@ constexpr int64_t kOne = int64_t{1} << 29;
 const int64_t kGuessSlope = divide_half_away(-32 * kOne, 17);
 const int64_t kGuessOffset = divide_half_away(48 * kOne, 17);
 
-View row_sums(Emitter& e, const View& in) {
-  View sums = e.temporary(DType::I32, {1, in.shape[1], 1});
-  slide(e, {Matrix::Kind::ChannelSum}, in, sums);
-  return sums;
-}
-
 View leading_zeros(Emitter& e, const View& in) {
   View zeros = e.temporary(DType::I32, in.shape);
   e.unary(LeadingZeros, in, zeros);
@@ -71,7 +65,7 @@ void softmax8(Emitter& e, float beta, const View& in, const View& out) {
   e.binary(Sub, in, channel_maxima(e, in), exps.with_zero_point(INT8_MAX),
            e.table(DType::I8, entries));
 
-  const View sums = row_sums(e, e.wide(ShiftRight, exps, kSumIntegerBits, kHalfUp));
+  const View sums = channel_sums(e, e.wide(ShiftRight, exps, kSumIntegerBits, kHalfUp));
   const View zeros = leading_zeros(e, sums);
   const View reciprocals = reciprocal_of_double(e, e.wide(ShiftLeft, sums, e.wide(Sub, zeros, 1)));
   const View shifts = e.wide(Sub, e.number(most_shift), zeros);
@@ -124,7 +118,7 @@ void softmax16(Emitter& e, float beta, const View& in, const View& out) {
   e.rescale_wide(e.wide(Sub, in, channel_maxima(e, in)), scale, scaled);
   const View exps = add_and_look_up(scaled, INT16_MAX, ops::softmax_exp_table16());
 
-  const View sums = row_sums(e, exps);
+  const View sums = channel_sums(e, exps);
   const View zeros = leading_zeros(e, sums);
   // From 1 to 2 in Q1.16. Less 1.5, it spans the table's input.
   const View mantissas =

@@ -67,8 +67,9 @@ std::map<int, TableNode> find_tables(const Graph& graph, const Uses& uses,
     const Node& node = graph.nodes[index];
     const bool is_elementwise = node.as<ops::Unary>() || node.as<ops::Binary>() ||
                                 node.as<ops::Clamp>() || node.as<ops::Convert>();
+    if (!is_elementwise) continue;
     const DType type = graph.type(node.outputs[0]).dtype;
-    if (!is_elementwise || (type != DType::I8 && type != DType::U8)) continue;
+    if (type != DType::I8 && type != DType::U8) continue;
     if (std::optional<TableNode> table = as_table(graph, uses, node, tables))
       tables.emplace(index, std::move(*table));
   }

@@ -5,6 +5,7 @@
 #include "compiler/partition/boundary.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/delegate.hpp"
+#include "graph/state.hpp"
 
 namespace tg::compiler {
 
@@ -38,6 +39,7 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
         use.arena = std::max(use.arena, *value.arena_offset + value.type.bytes());
     }
   });
+  for (const ValueId id : delegated_states(whole)) use.state += whole.type(id).bytes();
   if (const Bytes* fast = fast_constants_in(whole)) use.fast_constants = std::ssize(*fast);
   use.constants += use.fast_constants;
   if (target.deployment && target.deployment->has_interpreter()) {

@@ -8,6 +8,7 @@ namespace tg::compiler {
 /// What a model with NPU calls needs on the board, in bytes.
 struct MemoryUse {
   int64_t arena = 0;
+  int64_t state = 0;  ///< The part of `arena` that lasts from one inference to the next.
   int64_t fast_scratch = 0;
   /// All that the firmware reserves in SRAM: the fast scratch, or else the arena and the
   /// interpreter.

@@ -73,16 +73,16 @@ void overlap_transfers(TimeSteps& time_steps, const Items& items, int64_t most) 
   }
 }
 
-/// The indices of the tasks that read each constant's weights, where they are of several images.
+/// The indices of the tasks that read each constant's weights, where they are repeated.
 std::vector<std::vector<int64_t>> shared_weights(const std::vector<Task>& tasks) {
   std::map<BufferId, std::vector<int64_t>> readers;
   for (int64_t index = 0; index < std::ssize(tasks); ++index) {
-    if (tasks[index].encoded && tasks[index].image.count > 1)
+    if (tasks[index].encoded && tasks[index].repetition.count > 1)
       readers[*tasks[index].encoded].push_back(index);
   }
   std::vector<std::vector<int64_t>> shared;
   for (auto& [unused, indices] : readers) {
-    if (tasks[indices[0]].image != tasks[indices.back()].image)
+    if (tasks[indices[0]].repetition.index != tasks[indices.back()].repetition.index)
       shared.push_back(std::move(indices));
   }
   return shared;

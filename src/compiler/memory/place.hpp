@@ -20,8 +20,9 @@ struct Allocation {
   std::vector<BufferId> fullest(const Buffers& buffers, int region) const;
 };
 
-/// Lets the images of a batch share one copy of some weights, which then stays in SRAM, as far as
-/// at most `room` bytes are alive at once. Gives the most that then are, or 0 if nothing is shared.
+/// Lets the tasks that repeat some weights share one copy of them, which then stays in SRAM, as far
+/// as at most `room` bytes are alive at once. Gives the most that then are, or 0 if nothing is
+/// shared.
 int64_t keep_weights(TiledWorkload& schedule, int sram_region, int64_t room);
 
 /// Gives each buffer of a schedule an offset. Weights get their room one kernel early, as far as

@@ -38,6 +38,18 @@ class Assigner {
     double npu_cycles = 0;
   };
 
+  /// A variable lies either in the arena or with the interpreter, so all its accesses run on one
+  /// device. These are indices of nodes.
+  struct Variable {
+    std::vector<int> accesses;
+    std::vector<int> neighbours;  ///< They read or give its contents.
+    bool is_pinned = false;
+  };
+
+  /// Lists those that the NPU can keep, and gives the others' accesses an obstacle.
+  void find_variables(const Uses& uses, bool all_on_npu);
+  /// A variable goes to the NPU if a neighbour does.
+  void settle_variables(std::vector<DeviceId>& devices) const;
   void pin(const char* flag, const std::string& layer, bool on_npu);
   int64_t calls(const std::vector<DeviceId>& devices) const;
   double total_cycles(const std::vector<DeviceId>& devices) const;
@@ -48,6 +60,7 @@ class Assigner {
   std::vector<bool> is_pinned_;
   /// The estimates are by node, as are the obstacles and the pins.
   std::vector<Estimate> estimates_;
+  std::vector<Variable> variables_;
 };
 
 }  // namespace tg::compiler

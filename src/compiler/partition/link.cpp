@@ -8,6 +8,7 @@
 #include "compiler/schedule/batches.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -39,6 +40,8 @@ void add_call(const Graph& board, const Uses& uses, const Partition& part, std::
         node.outputs.push_back(id);
     }
   }
+  // A call may only write state, but as a node it needs an output.
+  if (node.outputs.empty()) node.outputs = {linked.add_value("done", {DType::U8, {1}})};
   linked.nodes.push_back(std::move(node));
 }
 
@@ -69,6 +72,14 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions,
     const auto [own, is_new] = operands.try_emplace(part.device);
     if (is_new && add_operands) own->second = add_operands(linked);
     add_call(board, uses, part, backend, own->second, linked);
+  }
+  // A compiled part changes its variables in place, and only takes those that start by default.
+  const std::vector<ValueId> states = delegated_states(linked);
+  for (Node& node : linked.nodes) {
+    if (!is_variable(node) || std::ranges::count(states, node.outputs[0]) == 0) continue;
+    auto scratch = std::make_shared<ops::Scratch>();
+    scratch->is_state = true;
+    node = {scratch, {}, node.outputs, node.sources};
   }
   return linked;
 }
@@ -103,6 +114,14 @@ Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partiti
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     if (planned[id]) buffers[buffers.of(graph, id)].role = Buffer::Role::Shared;
   }
+  for (const ValueId id : delegated_states(graph)) {
+    Buffer& state = buffers[buffers.of(graph, id)];
+    state.role = Buffer::Role::State;
+    // See Emitter::restate().
+    if (state.bytes != graph.type(id).bytes())
+      graph.values[id].type = {state.type, {state.frame.elements()}};
+  }
+  count_repetitions(lowered.workload);
   if (style.by_image) run_image_by_image(lowered.workload);
   verify(lowered.workload);
   return lowered;

@@ -1,7 +1,9 @@
 #include "compiler/partition/order.hpp"
+#include "graph/state.hpp"
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace tg::compiler {
 namespace {
@@ -12,10 +14,14 @@ class Orderer {
       : graph_(graph), uses_(uses), nodes_(nodes) {
     // Finds the memory that each node needs by itself, with its branches in the order that is best
     // for a tree (Sethi-Ullman).
+    const std::vector<bool> is_state = state_values(graph);
+    std::vector<int> last_writer = uses.producer;
     for (const int index : nodes) {
       std::vector<int> branches;
       for (const ValueId id : graph.nodes[index].inputs) {
-        const int producer = uses.producer[id];
+        // The nodes that take one state keep their order.
+        const int producer =
+            is_state[id] ? std::exchange(last_writer[id], index) : uses.producer[id];
         if (needs_.contains(producer) && std::ranges::count(branches, producer) == 0)
           branches.push_back(producer);
       }
@@ -39,7 +45,7 @@ class Orderer {
     std::vector<int> order;
     std::map<int, size_t> branches_taken;
     for (const int root : nodes_) {
-      if (feeds_partition(root)) continue;
+      if (feeds_partition(root) || branches_taken.contains(root)) continue;
       for (std::vector<int> path{root}; !path.empty();) {
         const std::vector<int>& branches = branches_.at(path.back());
         const size_t taken = branches_taken[path.back()]++;

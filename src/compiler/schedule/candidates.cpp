@@ -101,7 +101,7 @@ class Finder {
     if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
     if (techniques_.fusion && techniques_.tiling) add_cascades(time_step, candidates);
-    for (Candidate& candidate : candidates) candidate.images = task->image.count;
+    for (Candidate& candidate : candidates) candidate.repetitions = task->repetition.count;
     return candidates;
   }
 

@@ -15,7 +15,7 @@ struct Candidate {
   int64_t slice_channels = 0;      ///< If its one task runs in slices, each with its own weights.
   const Tuning* tuning = nullptr;  ///< The tuning of its task, if it has only one.
   uint32_t staged = 0;             ///< A bit for each task whose weights are copied to SRAM.
-  int64_t images = 1;              ///< So many images need the same weights.
+  int64_t repetitions = 1;         ///< So many tasks need the same weights.
   /// If not 0, it picks other blocks for the kernels than those with the best estimate.
   uint32_t block_choice = 0;
   std::vector<Overlap> overlaps;  ///< Between BufferIds.

@@ -95,6 +95,11 @@ void form_chains(Workload& workload, const Lowerer::Abilities& abilities, Fuse f
             !chain.append(tasks[next]) ||
             std::ssize(input_maps(chain.task.instruction)) > abilities.most_chain_inputs)
           break;
+        // State is the only buffer that a chain could both read and write.
+        const BufferId output = chain.task.output().region;
+        if (workload.buffers[output].role == Buffer::Role::State &&
+            std::ranges::count(input_maps(chain.task.instruction), output, &FeatureMap::region) > 0)
+          break;
         if (!chain.is_closed()) continue;
         longest = chain.task;
         end = next + 1;

@@ -63,10 +63,12 @@ class CopyRemover {
         time_steps_(workload),
         accesses_(buffers_.end()),
         live_bytes_(time_steps_.count()) {
-    for (Step& step : workload.steps) {
-      for (Task& task : step.tasks) {
+    for (size_t index = 0; index < workload.steps.size(); ++index) {
+      int64_t time_step = time_steps_.of_step[index];
+      for (Task& task : workload.steps[index].tasks) {
         for (FeatureMap* map : maps_of(task.instruction))
-          accesses_[map->region].push_back({&task, map});
+          accesses_[map->region].push_back({&task, map, time_step});
+        ++time_step;
       }
     }
     for (BufferId id = kFirstBuffer; id < buffers_.end(); ++id) {
@@ -103,6 +105,7 @@ class CopyRemover {
   struct Access {
     Task* task;
     FeatureMap* map;
+    int64_t time_step;
 
     bool writes() const { return map == &task->output(); }
   };
@@ -130,6 +133,23 @@ class CopyRemover {
     return true;
   }
 
+  /// Whether `guest` can lie in `state` for all its life. Nothing else may write the state
+  /// meanwhile, and the contents that the copy replaces must not be read any more.
+  bool leaves_state_intact(const Task& copy, BufferId guest, BufferId state) const {
+    const Lifetime& lifetime = *time_steps_.lifetimes[guest];
+    bool is_before_write = copy.output().region == state;
+    std::vector<Access> accesses = accesses_[state];
+    std::ranges::stable_sort(accesses, {}, &Access::time_step);
+    for (const Access& access : accesses) {
+      is_before_write &= access.task != &copy;
+      if (access.task != &copy && !removed_.contains(access.task) &&
+          access.time_step >= lifetime.first && access.time_step <= lifetime.last &&
+          (access.writes() || is_before_write))
+        return false;
+    }
+    return true;
+  }
+
   /// Moves the buffer of one side of `copy`, if that side is all of it, into the other side.
   bool dissolve(const Task& copy, const FeatureMap& guest, const FeatureMap& host) {
     const Buffer& buffer = buffers_[guest.region];
@@ -137,6 +157,9 @@ class CopyRemover {
         guest.shape.elements() * byte_width(guest.type) != buffer.bytes) {
       return false;
     }
+    if (buffers_[host.region].role == Buffer::Role::State &&
+        !leaves_state_intact(copy, guest.region, host.region))
+      return false;
     std::vector<std::pair<Access, FeatureMap>> moves;
     for (const Access& access : accesses_[guest.region]) {
       if (access.task == &copy || removed_.contains(access.task)) continue;

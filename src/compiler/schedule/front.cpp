@@ -171,7 +171,8 @@ class Front::Search {
     const Variant& variant = front_.variants_.get(style, largest, techniques);
     double fastest = std::numeric_limits<double>::infinity();
     for (const bool keeps_weights : {false, true}) {
-      if (keeps_weights && !(front_.costs_.constants_are_slow() && front_.variants_.has_batches()))
+      if (keeps_weights &&
+          !(front_.costs_.constants_are_slow() && repeats_weights(variant.workload)))
         continue;
       Family& family = front_.family(variant, {.may_fuse = techniques.fusion,
                                                .may_tile = techniques.tiling,

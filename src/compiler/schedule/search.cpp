@@ -29,19 +29,19 @@ double penalties(const Candidate& candidate, const Costs& costs, const Terms& te
 }
 
 bool keeps_weights(const Candidate& candidate, const Terms& terms) {
-  return terms.keeps_weights && candidate.images > 1 && candidate.staged &&
+  return terms.keeps_weights && candidate.repetitions > 1 && candidate.staged &&
          !candidate.slice_channels;
 }
 
 /// The cycles for which a schedule waits for the weights that it would keep: once for those that
-/// fit, and for each image otherwise.
+/// fit, and for each repetition otherwise.
 double cycles_for_kept_weights(const Schedule& schedule, const Costs& costs, const Terms& terms) {
   int64_t copies = 0;
   int64_t distinct = 0;
   for (const Candidate* candidate : schedule.candidates) {
     if (!keeps_weights(*candidate, terms)) continue;
     copies += candidate->staged_bytes;
-    distinct += candidate->staged_bytes / candidate->images;
+    distinct += candidate->staged_bytes / candidate->repetitions;
   }
   if (distinct == 0) return 0;
   const int64_t kept = std::min(terms.sram_bytes - schedule.sram_bytes, distinct);
@@ -60,8 +60,8 @@ double noise(const Candidate& candidate, uint32_t seed) {
 
 Label extended(const Label& label, const Candidate& candidate, const Costs& costs,
                const Terms& terms) {
-  // Weights that stay cost the same for any candidate, so that all images take one candidate, and
-  // one encoding.
+  // Weights that stay cost the same for any candidate, so that all repetitions take one candidate,
+  // and one encoding.
   if (keeps_weights(candidate, terms)) {
     const double price =
         terms.cycles_per_command_byte * static_cast<double>(candidate.command_bytes);

@@ -35,7 +35,7 @@ struct Terms {
   bool may_fuse = true;
   bool may_tile = true;
   bool may_prefetch = true;
-  bool keeps_weights = false;  ///< They stay in SRAM from image to image, as far as they fit.
+  bool keeps_weights = false;  ///< They stay in SRAM between repetitions, as far as they fit.
   double cycles_per_command_byte = 0;  ///< A price, to trade speed for a smaller file.
   Guesses guesses;
 

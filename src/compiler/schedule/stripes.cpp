@@ -133,6 +133,9 @@ std::optional<Cascade> Cascade::of(const TimeSteps& time_steps, const Buffers& b
   std::vector<Written>& tensors = cascade.tensors_;
   for (int64_t time_step = first; time_step < end; ++time_step) {
     const Task& task = *time_steps.tasks[time_step];
+    // Its stripes could overwrite what another member has yet to read.
+    if (end - first > 1 && buffers[task.output().region].role == Buffer::Role::State)
+      return std::nullopt;
     const auto link = [&](const FeatureMap& map) {
       const auto tensor = std::find_if(tensors.begin(), tensors.end(), [&](const Written& known) {
         return known.buffer == map.region;

@@ -40,7 +40,11 @@ constexpr const char* kHeader =
    driver refuses the model, for a base address that is not aligned. */
 #define {P}_FAST_MEMORY_BYTES {fast_scratch}
 
-{fast_data}/* Unless this is 0, give the interpreter a tflite::MicroResourceVariables for as many. */
+{fast_data}/* Unless this is 0, the NPU keeps state among the tensors, which no other interpreter may then
+   share. The interpreter's Reset() clears it. */
+#define {P}_STATE_BYTES {state_bytes}
+
+/* Unless this is 0, give the interpreter a tflite::MicroResourceVariables for as many. */
 #define {P}_VARIABLE_COUNT {variables}
 
 /* For a tflite::MicroMutableOpResolver<{P}_OPERATOR_COUNT>; true if all were added. */
@@ -55,6 +59,7 @@ constexpr const char* kHeader =
 {ports}#define {P}_INPUT_COUNT {inputs}
 #define {P}_OUTPUT_COUNT {outputs}
 #define {P}_HAS_SELF_TEST {has_self_test}
+#define {P}_TEST_STEPS {test_steps}
 
 #ifdef __cplusplus
 extern "C" {{
@@ -79,8 +84,8 @@ extern const struct {p}_tensor {p}_inputs[];
 extern const struct {p}_tensor {p}_outputs[];
 
 #if {P}_HAS_SELF_TEST
-/* In model_self_test.c. Given these inputs, the first inference must give these outputs: byte for
-   byte if no operator is inexact. */
+/* In model_self_test.c. Given these inputs, the first {P}_TEST_STEPS inferences must give these
+   outputs: byte for byte if no operator is inexact. A tensor's steps follow each other. */
 extern const uint8_t* const {p}_test_inputs[];
 extern const uint8_t* const {p}_test_outputs[];
 #endif
@@ -198,12 +203,13 @@ int64_t count_float_arithmetic(const Graph& board) {
 }
 
 void add_test_tensors(std::string& source, const std::string& prefix, std::string_view role,
-                      const std::vector<Tensor>& tensors) {
+                      std::span<const TestStep> steps, std::vector<Tensor> TestStep::* tensors) {
   std::vector<std::string> names;
-  for (const Tensor& tensor : tensors) {
-    names.push_back(fmt::format("{}_{}", role, names.size()));
-    add_array(source, "\n__attribute__((aligned(16))) static const uint8_t " + names.back(),
-              tensor.bytes());
+  for (size_t i = 0; i < (steps[0].*tensors).size(); ++i) {
+    Bytes bytes;
+    for (const TestStep& step : steps) append_bytes(bytes, (step.*tensors)[i].bytes());
+    names.push_back(fmt::format("{}_{}", role, i));
+    add_array(source, "\n__attribute__((aligned(16))) static const uint8_t " + names.back(), bytes);
   }
   source += fmt::format("\nconst uint8_t* const {}_test_{}s[] = {{{}}};\n", prefix, role,
                         names.empty() ? "0" : join(names, ", "));
@@ -256,7 +262,8 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
       arg("ports", port_comments("Input", inputs, input_layouts) +
                        port_comments("Output", outputs, output_layouts)),
       arg("inputs", inputs.size()), arg("outputs", outputs.size()),
-      arg("has_self_test", self_test ? 1 : 0));
+      arg("has_self_test", self_test.empty() ? 0 : 1), arg("test_steps", self_test.size()),
+      arg("state_bytes", memory.state));
 
   std::string source = fmt::format(fmt::runtime(kSourceStart), arg("P", upper));
   add_array(source, fmt::format("const uint8_t {}_data", prefix), model);
@@ -271,9 +278,9 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
   // It is written even if empty, so that the firmware's list of sources is always the same.
   std::string test =
       "/* Written by `tensorglass compile`. The outputs are simulated. */\n#include \"model.h\"\n";
-  if (self_test) {
-    add_test_tensors(test, prefix, "input", self_test->inputs);
-    add_test_tensors(test, prefix, "output", self_test->outputs);
+  if (!self_test.empty()) {
+    add_test_tensors(test, prefix, "input", self_test, &TestStep::inputs);
+    add_test_tensors(test, prefix, "output", self_test, &TestStep::outputs);
   }
   return {text_file("model.h", sealed(header)), text_file("model.c", sealed(source)),
           text_file("model_self_test.c", sealed(test))};

@@ -26,6 +26,7 @@ class FileDeployment final : public Deployment {
                     .interpreter = runtime == Runtime::Micro ? "TFLite Micro" : "",
                     .arena_alignment = kArenaAlignment,
                     .overlays_fast_scratch = true,
+                    .keeps_arena = runtime == Runtime::Micro,
                     .widens_halves = true}),
         runtime_(runtime) {}
 
@@ -76,7 +77,13 @@ class FileDeployment final : public Deployment {
     for (const MicroOperator& needed : micro_operators(board)) names.push_back(needed.name);
     return names;
   }
-  Bytes write_model(const Graph& board) const override { return write(board); }
+  Bytes write_model(const Graph& board) const override {
+    if (has_interpreter() || has_npu_calls(board)) return write(board);
+    // A memory plan would mark the file as one for TFLite Micro, whose arithmetic differs.
+    Graph plain = board;
+    for (Value& value : plain.values) value.arena_offset.reset();
+    return write(std::move(plain));
+  }
   Graph read_model(ByteSpan file) const override { return read(file); }
   std::vector<OutputFile> sources(const FirmwareSources& from) const override {
     return runtime_ == Runtime::Micro ? firmware_files(from) : std::vector<OutputFile>();

@@ -16,6 +16,8 @@
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/loop.hpp"
+#include "graph/ops/lstm.hpp"
+#include "graph/state.hpp"
 #include "legalise/host/rewrites.hpp"
 #include "passes/decompose.hpp"
 #include "target/constraints.hpp"
@@ -67,10 +69,11 @@ Result as_tflite_operators(const View& view, const Node& node, const Limits&) {
 
 constexpr Rule kCountingRule = {"Loop", "with an int32 counter", true, false, count_in_int32};
 
-// The next two rules only record that a node's results have changed.
+// The next three rules only record that a node's results have changed.
 constexpr Rule kTiesRule = {"Convert", "with ties rounded away from zero", false, false, nullptr};
 constexpr Rule kArithmeticRule = {"a layer on the CPU", "in TFLite Micro's arithmetic", false,
                                   false, nullptr};
+constexpr Rule kLstmRule = {"Lstm", "with TFLite Micro's sigmoid and tanh", false, false, nullptr};
 
 // For a node that the host cannot run, in the order in which they are tried.
 constexpr Rule kHostRules[] = {
@@ -133,7 +136,8 @@ class HostLegaliser {
 
   bool is_on_host(const Graph& graph, const Node& node, bool is_in_loop) const {
     if (options_.off_board.contains(node.op)) return false;
-    return is_in_loop || npu_obstacle(graph, node, *target_.npu) ||
+    return is_in_loop || (takes_state(node) && !runs_micro()) ||
+           npu_obstacle(graph, node, *target_.npu) ||
            std::ranges::find_first_of(node.sources, options_.on_cpu) != node.sources.end();
   }
 
@@ -202,6 +206,9 @@ class HostLegaliser {
             with_changed_subgraphs(*node.op, [&](Graph& in) { set_all_arithmetic(in, loops); });
       } else if (is_on_host(graph, node, is_in_loop)) {
         set_arithmetic(graph, node);
+      } else if (options_.approximates_lstms && node.as<ops::Lstm>()) {
+        node.op = tflite::with_micro_arithmetic(graph, node);
+        applied_.push_back({node.layer(), &kLstmRule});
       }
     }
   }

@@ -8,6 +8,7 @@
 #include "formats/tflite/export.hpp"
 #include "formats/tflite/kernels.hpp"
 #include "formats/tflite/micro_rounding.hpp"
+#include "formats/tflite/writer.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
@@ -217,6 +218,7 @@ void add_operators(const Graph& graph, std::vector<MicroOperator>& all) {
     add(op);
     for (const Graph& inner : op.subgraphs) add_operators(inner, all);
   }
+  if (arena_to_hold(graph)) add({Code::SHAPE});
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/ops/table16.hpp"
+#include "graph/state.hpp"
 
 namespace tg::tflite {
 namespace {
@@ -147,10 +148,14 @@ class MemoryCounter {
 
   void add(const Graph& graph) {
     std::set<ValueId> tensors(graph.inputs.begin(), graph.inputs.end());
+    const std::vector<ValueId> planned = delegated_states(graph);
+    if (arena_to_hold(graph)) persistent_ += kOperatorBytes + kTensorBytes + buffer_bytes(1);
     for (const Node& node : graph.nodes) {
       if (const auto* scratch = node.as<ops::Scratch>()) {
+        const bool is_in_arena = std::ranges::count(planned, node.outputs[0]) > 0;
         if (scratch->is_state)
-          persistent_ += kTensorBytes + buffer_bytes(graph.type(node.outputs[0]).bytes());
+          persistent_ +=
+              kTensorBytes + (is_in_arena ? 0 : buffer_bytes(graph.type(node.outputs[0]).bytes()));
         // A variable costs its handle, and the operators that give it its first contents.
         if (!scratch->variable.empty()) persistent_ += 2 * (kOperatorBytes + kTensorBytes);
         continue;

@@ -9,6 +9,7 @@
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg::tflite {
 namespace {
@@ -38,6 +39,10 @@ class Writer {
 
   Bytes run() {
     const Ports ports = add_graph();
+    if (const std::optional<ValueId> arena = arena_to_hold(graph_)) {
+      file_.add_operator({Code::SHAPE}, {index(*arena)},
+                         {file_.add_tensor({"arena/held", {DType::I32, {1}}})});
+    }
     add_layer_tables();
     file_.add_arena_plan();
     return file_.finish(ports.inputs, ports.outputs);
@@ -183,6 +188,13 @@ class Writer {
 };
 
 }  // namespace
+
+std::optional<ValueId> arena_to_hold(const Graph& graph) {
+  if (delegated_states(graph).empty() || graph.nodes.back().as<ops::Delegate>())
+    return std::nullopt;
+  return npu_input(*std::ranges::find_if(graph.nodes, &Node::as<ops::Delegate>),
+                   ops::npu_operand::kArena);
+}
 
 Bytes write(Graph graph, Weights weights) {
   expand(graph);

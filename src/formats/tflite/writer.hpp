@@ -18,6 +18,11 @@ std::vector<std::string> expand_where_possible(Graph& graph);
 /// node that stayed.
 std::string written_operator(const Graph& graph, const Node& node);
 
+/// After the last operator that reads a tensor, TFLite Micro lends its memory to kernels as
+/// scratch, even if it is state. So if state lies in the arena and a CPU operator comes last, the
+/// file ends with a SHAPE of the whole arena. This gives that arena, or else nothing.
+std::optional<ValueId> arena_to_hold(const Graph& graph);
+
 /// Packed writes the weights that fit 4 bits as INT4. TFLite Micro would unpack those into its
 /// arena, so a board's file has none.
 enum class Weights : uint8_t { Int8, Packed };

@@ -5,12 +5,11 @@
 #include <cmath>
 
 #include "base/fixed_point.hpp"
-#include "base/sigmoid16.hpp"
 #include "base/text.hpp"
 #include "graph/ops/elements.hpp"
 #include "graph/ops/hybrid.hpp"
+#include "graph/ops/integer_lstm.hpp"
 #include "graph/ops/products.hpp"
-#include "graph/ops/q15.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -25,14 +24,6 @@ bool is_matrix(int64_t role) {
 }
 
 bool is_peephole(int64_t role) { return role >= Lstm::kPeepholes && role < Lstm::kBiases; }
-
-/// The bits before the point of an integer cell state, if its scale is a power of two that suits.
-std::optional<int> cell_integer_bits(const TensorType& cell) {
-  const float exponent = std::log2(cell.quant->scale());
-  const float whole = std::round(exponent);
-  if (!(std::abs(exponent - whole) < 1e-3F) || whole < -15 || whole > -9) return std::nullopt;
-  return 15 + static_cast<int>(whole);
-}
 
 /// One step of one sequence on floats.
 class FloatCell {
@@ -132,89 +123,52 @@ class FloatCell {
   std::array<Vector, Lstm::kRoles> operands_;
 };
 
-/// One step of one sequence on stored integers. Gates are summed in Q3.12.
+/// One step of one sequence on stored integers.
 class IntegerCell {
  public:
   using Vector = WorkVector<int64_t>;
 
   IntegerCell(const Lstm& op, Tensors inputs, const TensorType& output)
-      : op_(op),
-        inputs_(inputs),
-        cell_bits_(cell_integer_bits(op.find(inputs, Lstm::kCellState)->type).value()),
-        cell_limit_(steps(op.cell_limit, quant(Lstm::kCellState).scale(), INT16_MAX)),
-        projection_limit_(steps(op.projection_limit, output.quant->scale(), INT8_MAX)) {
+      : op_(op), inputs_(inputs), rules_(op, inputs) {
+    if (op.projection_limit > 0)
+      projection_limit_ =
+          static_cast<int64_t>(std::fmin(op.projection_limit / output.quant->scale(), INT8_MAX));
     for (size_t i = 1; i < inputs.size(); ++i) {
       if (!is_matrix(op.roles[i])) operands_[op.roles[i]] = ints(inputs[i]);
     }
   }
 
   void step(const Vector& x, Vector& hidden, Vector& cell) const {
-    if (op_.is_micro) return micro_step(x, hidden, cell);
+    const IntegerLstm::Cell& rule = rules_.cell;
     const Vector forget = gate(Lstm::kForget, x, hidden, cell);
     const Vector update = gate(Lstm::kCell, x, hidden, cell);
     const bool is_coupled = !op_.find(inputs_, Lstm::kWeights);
     const Vector input = is_coupled ? Vector() : gate(Lstm::kInput, x, hidden, cell);
-    for (size_t i = 0; i < cell.size(); ++i) {
-      const int64_t share = is_coupled ? INT16_MAX - forget[i] : input[i];
-      const int64_t added = divide_half_away(share * update[i], int64_t{1} << (15 + cell_bits_));
+    for (size_t i = 0; i < cell.size(); ++i)
       cell[i] =
-          within(kInt16.clamp(divide_half_away(forget[i] * cell[i], 1 << 15) + added), cell_limit_);
-    }
+          rule.next(cell[i], forget[i], is_coupled ? INT16_MAX - forget[i] : input[i], update[i]);
     Vector output = gate(Lstm::kOutput, x, hidden, cell);
-    const bool projects = op_.find(inputs_, Lstm::kProjection) != nullptr;
-    // Before a projection, TFLite negates the zero point.
-    const int64_t zero = projects ? -op_.hidden_zero_point : op_.hidden_zero_point;
-    const Scale scale = to_scale(static_cast<float>(0x1p-30 / op_.hidden_scale));
-    for (size_t i = 0; i < cell.size(); ++i) {
-      const int64_t product = output[i] * q15_tanh(cell[i], cell_bits_);
-      output[i] = kInt8.clamp(rescale(product, scale, Rounding::Double) + zero);
-    }
-    if (!projects) {
+    for (size_t i = 0; i < cell.size(); ++i)
+      output[i] = rule.hidden(output[i], rule.tanh(cell[i], rule.integer_bits));
+    if (!op_.find(inputs_, Lstm::kProjection)) {
       hidden = output;
       return;
     }
     const Quantisation& state = quant(Lstm::kHiddenState);
     const float gain = quant(Lstm::kProjection).scale() * op_.hidden_scale / state.scale();
-    hidden = product(Lstm::kProjection, output, zero, operands_[Lstm::kProjectionBias], gain);
-    for (int64_t& value : hidden)
-      value = within(kInt8.clamp(value + state.zero_point()), projection_limit_);
+    hidden = product(Lstm::kProjection, output, rule.hidden_zero_point,
+                     operands_[Lstm::kProjectionBias], to_scale(gain));
+    for (int64_t& value : hidden) {
+      value = kInt8.clamp(value + state.zero_point());
+      if (projection_limit_ > 0) value = limit(value, -projection_limit_, projection_limit_);
+    }
   }
 
  private:
   static constexpr IntRange kInt8{INT8_MIN, INT8_MAX};
   static constexpr IntRange kInt16{INT16_MIN, INT16_MAX};
-  static constexpr float kGateScale = 0x1p-12F;
 
-  static int64_t steps(float real, float scale, float most) {
-    return real > 0 ? static_cast<int64_t>(std::fmin(real / scale, most)) : 0;
-  }
-  static int64_t within(int64_t value, int64_t most) {
-    return most > 0 ? limit(value, -most, most) : value;
-  }
   const Quantisation& quant(int role) const { return *op_.find(inputs_, role)->type.quant; }
-
-  /// Each product of two gates is a quantised Mul of its own.
-  void micro_step(const Vector& x, Vector& hidden, Vector& cell) const {
-    const Vector forget = gate(Lstm::kForget, x, hidden, cell);
-    const Vector input = gate(Lstm::kInput, x, hidden, cell);
-    const Vector update = gate(Lstm::kCell, x, hidden, cell);
-    const Vector output = gate(Lstm::kOutput, x, hidden, cell);
-    const double cell_scale = quant(Lstm::kCellState).scale();
-    const Quantisation& state = quant(Lstm::kHiddenState);
-    const Scale keeping = to_scale(0x1p-15);
-    const Scale adding = to_scale(0x1p-30 / cell_scale);
-    const Scale giving = to_scale(0x1p-30 / state.scale());
-    const auto most =
-        static_cast<int64_t>(std::fmin(op_.cell_limit / cell_scale, double{INT16_MAX}));
-    for (size_t i = 0; i < cell.size(); ++i) {
-      cell[i] = kInt16.clamp(kInt16.clamp(rescale(forget[i] * cell[i], keeping, Rounding::Double)) +
-                             kInt16.clamp(rescale(input[i] * update[i], adding, Rounding::Double)));
-      if (op_.cell_limit > 0) cell[i] = limit(cell[i], -most, most);
-      const int64_t angle = round_shift(3 * cell[i] * (1 << cell_bits_), 3, Rounding::HalfUp);
-      const int64_t product = output[i] * tanh16(static_cast<int32_t>(angle));
-      hidden[i] = kInt8.clamp(rescale(product, giving, Rounding::Double) + state.zero_point());
-    }
-  }
 
   /// In pieces whose sums fit 32 bits, which compilers vectorise well.
   static int64_t byte_dot(const int8_t* weights, const WorkVector<int16_t>& x) {
@@ -228,12 +182,12 @@ class IntegerCell {
     return total;
   }
 
-  Vector product(int role, const Vector& bytes, int64_t zero_point, Vector sums, float gain) const {
+  Vector product(int role, const Vector& bytes, int64_t zero_point, Vector sums,
+                 Scale scale) const {
     WorkVector<int16_t> x(bytes.size());
     for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<int16_t>(bytes[i] - zero_point);
     const std::span<int8_t> weights = op_.find(inputs_, role)->as<int8_t>();
     sums.resize(weights.size() / x.size());
-    const Scale scale = to_scale(gain);
     for (size_t row = 0; row < sums.size(); ++row) {
       sums[row] += byte_dot(&weights[row * x.size()], x);
       sums[row] = limit<int64_t>(rescale(sums[row], scale, Rounding::Double), INT32_MIN, INT32_MAX);
@@ -244,7 +198,7 @@ class IntegerCell {
   Vector gate(int which, const Vector& x, const Vector& hidden, const Vector& cell) const {
     const auto weigh = [&](int role, const Vector& values, int source, Vector bias) {
       return product(role, values, quant(source).zero_point(), std::move(bias),
-                     quant(role).scale() * quant(source).scale() / kGateScale);
+                     rules_.product_scale(role));
     };
     Vector sums = weigh(Lstm::kWeights + which, x, Lstm::kX, operands_[Lstm::kBiases + which]);
     const Vector fed_back = weigh(Lstm::kRecurrentWeights + which, hidden, Lstm::kHiddenState, {});
@@ -252,26 +206,24 @@ class IntegerCell {
       sums[i] = kInt16.clamp(kInt16.clamp(sums[i]) +
                              (op_.is_micro ? kInt16.clamp(fed_back[i]) : fed_back[i]));
     }
-    if (op_.is_micro) {
-      for (int64_t& sum : sums)
-        sum = (which == Lstm::kCell ? tanh16 : sigmoid16)(static_cast<int32_t>(3 * sum));
-      return sums;
-    }
-    if (const int role = peephole_role(which); which != Lstm::kCell && !operands_[role].empty()) {
-      const Scale scale = to_scale(std::ldexp(quant(role).scale(), cell_bits_ - 15) / kGateScale);
+    if (const int role = peephole_role(which);
+        !op_.is_micro && which != Lstm::kCell && !operands_[role].empty()) {
+      const Scale scale =
+          to_scale(std::ldexp(quant(role).scale(), rules_.cell.integer_bits - 15) / 0x1p-12F);
       for (size_t i = 0; i < sums.size(); ++i)
         sums[i] =
             kInt16.clamp(sums[i] + rescale(operands_[role][i] * cell[i], scale, Rounding::Double));
     }
-    for (int64_t& sum : sums) sum = which == Lstm::kCell ? q15_tanh(sum, 3) : q15_sigmoid(sum, 3);
+    for (int64_t& sum : sums)
+      sum = which == Lstm::kCell ? rules_.cell.tanh(sum, IntegerLstm::kGateIntegerBits)
+                                 : rules_.cell.sigmoid(sum);
     return sums;
   }
 
   const Lstm& op_;
   Tensors inputs_;
-  int cell_bits_;
-  int64_t cell_limit_;
-  int64_t projection_limit_;
+  IntegerLstm rules_;
+  int64_t projection_limit_ = 0;
   std::array<Vector, Lstm::kRoles> operands_;
 };
 
@@ -314,6 +266,11 @@ bool suits_integers(int64_t role, const TensorType& type) {
 }
 
 }  // namespace
+
+bool Lstm::is_plain() const {
+  // The input, three operands for each gate, and the two states.
+  return roles.size() == 1 + 3 * kGates + 2 && roles[1] == kWeights;
+}
 
 void Lstm::fields(FieldVisitor& visitor) {
   visitor.field("roles", roles);

@@ -42,6 +42,10 @@ struct Lstm final : OpBase<Lstm> {
   /// coupled gates, peepholes or projection.
   bool is_micro = false;
 
+  /// Whether it has four gates, and no peepholes, projection or normalisation. Its last two inputs
+  /// are then its states.
+  bool is_plain() const;
+
   /// The input that has `role`, or null.
   template <class T>
   const T* find(std::span<const T> inputs, int role) const {

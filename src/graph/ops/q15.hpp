@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "base/fixed_point.hpp"
 
 namespace tg::ops {
 
@@ -9,5 +9,9 @@ namespace tg::ops {
 
 int64_t q15_sigmoid(int64_t x, int integer_bits);
 int64_t q15_tanh(int64_t x, int integer_bits);
+
+/// Divides a number of under 2^30 in size by 2^shift. Under Rounding::Double, which NPUs have, it
+/// rounds once, and halves away from zero.
+constexpr Scale half_away_scale(int shift) { return {INT32_MAX, 31 + shift}; }
 
 }  // namespace tg::ops

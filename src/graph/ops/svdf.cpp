@@ -58,11 +58,13 @@ WorkVector<double> rounded_rows(const Tensor& x, bool is_symmetric) {
   return numbers;
 }
 
-Scale svdf_scale(const TensorType& a, const TensorType& b, const TensorType& result) {
-  return to_scale(a.quant->scale() * b.quant->scale() / result.quant->scale());
-}
-
 }  // namespace
+
+SvdfScales svdf_scales(Tensors inputs, const TensorType& output) {
+  const auto scale = [&](Svdf::Operand operand) { return inputs[operand].type.quant->scale(); };
+  return {to_scale(scale(Svdf::kX) * scale(Svdf::kFeatureWeights) / scale(Svdf::kState)),
+          to_scale(scale(Svdf::kState) * scale(Svdf::kTimeWeights) / output.quant->scale())};
+}
 
 void Svdf::fields(FieldVisitor& visitor) {
   bounds.fields(visitor);
@@ -120,8 +122,7 @@ void Svdf::evaluate(Tensors inputs, Tensors outputs) const {
     store_bounded(filtered(inputs, float_operand, x, state, std::identity()), outputs[0], bounds);
     return stored.set_doubles(state);
   }
-  const Scale to_state = svdf_scale(inputs[kX].type, inputs[kFeatureWeights].type, stored.type);
-  const Scale to_output = svdf_scale(stored.type, inputs[kTimeWeights].type, outputs[0].type);
+  const SvdfScales scales = svdf_scales(inputs, outputs[0].type);
   const DType dtype = stored.type.dtype;
   const int64_t zero_point = stored.type.quant->zero_point();
   WorkVector<int64_t> state = centred(stored);
@@ -129,12 +130,13 @@ void Svdf::evaluate(Tensors inputs, Tensors outputs) const {
   WorkVector<int64_t> sums =
       filtered(inputs, centred, centred(inputs[kX]), state, [&](int64_t sum) {
         const int64_t feature =
-            std::clamp(rescale(static_cast<int32_t>(sum), to_state, Rounding::Double),
+            std::clamp(rescale(static_cast<int32_t>(sum), scales.to_state, Rounding::Double),
                        lowest(dtype), highest(dtype));
         return ((feature + zero_point - lowest(dtype)) & (highest(dtype) - lowest(dtype))) +
                lowest(dtype) - zero_point;
       });
-  for (int64_t& sum : sums) sum = rescale(static_cast<int32_t>(sum), to_output, Rounding::Double);
+  for (int64_t& sum : sums)
+    sum = rescale(static_cast<int32_t>(sum), scales.to_output, Rounding::Double);
   store_centred(std::move(sums), outputs[0]);
   store_centred(std::move(state), stored);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/fixed_point.hpp"
 #include "graph/op.hpp"
 #include "graph/ops/bounds.hpp"
 
@@ -21,5 +22,13 @@ struct Svdf final : OpBase<Svdf> {
   std::optional<std::string> obstacle(Types inputs, Types outputs) const override;
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
+
+/// On integers: from a feature's sum to the state, and from a unit's sum to the output. Both round
+/// by Rounding::Double.
+struct SvdfScales {
+  Scale to_state;
+  Scale to_output;
+};
+SvdfScales svdf_scales(Tensors inputs, const TensorType& output);
 
 }  // namespace tg::ops

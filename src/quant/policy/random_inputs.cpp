@@ -4,8 +4,8 @@
 
 namespace tg::quant {
 
-std::vector<Tensor> random_inputs(const Graph& graph) {
-  std::mt19937 random(0);
+std::vector<Tensor> random_inputs(const Graph& graph, uint32_t seed) {
+  std::mt19937 random(seed);
   std::vector<Tensor> inputs;
   for (const ValueId id : graph.inputs) {
     const Value& port = graph.values[id];

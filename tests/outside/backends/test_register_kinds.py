@@ -101,6 +101,14 @@ def single(layer, dtype="int8"):
     return b.finish(layer(b))
 
 
+def product_in_int32():
+    b = Builder("int8")
+    x = b.input((1, 32))
+    operands = [x, *b.weights_and_bias(x, (16, 32), per_channel=False)]
+    y = b.add("FULLY_CONNECTED", operands, b.tensor((1, 16), "int32", (1e-3, 0)), "FullyConnected")
+    return Case(b.pack(y), b.inputs)
+
+
 def test_our_kinds_of_kernel_are_among_velas(tmp_path):
     shared = [
         every_layer(False),
@@ -124,9 +132,10 @@ def test_our_kinds_of_kernel_are_among_velas(tmp_path):
         single(lambda b: ops.matmul(b, (2, 40, 64), (2, 32, 64), adjY=True)),
         single(lambda b: ops.softmax(b, shape=(600, 2))),
         single(lambda b: ops.softmax(b, shape=(600, 21))),
+        HOST_CASES["lstm-int8"](),
     ]
     only_for_vela = [
-        HOST_CASES["lstm-int8"](),
+        product_in_int32(),
         single(lambda b: ops.convert(b, "QUANTIZE", "int8"), "int16"),
         *(single(lambda b: ops.binary(b, "MAXIMUM"), dtype) for dtype in ("int8", "int16")),
         single(lambda b: ops.softmax(b), "int16"),

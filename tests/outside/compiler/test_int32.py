@@ -111,3 +111,8 @@ def test_a_zero_divisor_at_run_time_is_bad_input(save, tmp_path):
     np.savez(tmp_path / "in.npz", **case.inputs)
     command = ("run", tmp_path / "model.tflite", "--input", tmp_path / "in.npz")
     assert "by zero" in cli.refusal(2, *command, "-o", tmp_path / "out.npz")
+
+
+def test_products_wrap_around_unless_the_npu_is_asked_for(save):
+    case = network(arithmetic("MUL", (1, 32, 32, 20), (1, 32, 32, 20)), "int32")
+    assert build(case, save(case))["npu_calls"] == 0

@@ -257,7 +257,7 @@ def test_a_layer_that_the_cpu_rounds_its_own_way_passes_qualify(save, tmp_path):
     report = cli.compile_model(save(case), U55, out, "--on-cpu", product.name)
     found, expected = cli.run(out / "model.tgx", case.inputs), reference(case.model, case.inputs)
     assert (found[product.name] != expected[product.name]).any()
-    assert "the kernels of the board's CPU" in " ".join(report["warnings"])
+    assert "the board's own kernels" in " ".join(report["warnings"])
     assert checks(out / "model.tgx", "-o", tmp_path / "q")[1]["numerics"]["status"] == "pass"
 
 

@@ -98,7 +98,7 @@ def test_of_a_layer_that_is_rewritten_for_the_boards_cpu(save, tmp_path):
     [layer] = json.loads(cli.call("inspect", model, "--json"))["layers"]
     flags = ("--on-cpu", layer["name"], "--validate", tmp_path / "x.npy")
     judged = cli.compile_model(model, "ethos-u55-128", tmp_path / "out", *flags)["quantisation"]
-    assert judged["changed_by"] == ["the kernels of the board's CPU"]
+    assert judged["changed_by"] == ["the board's own kernels"]
     [own], [found] = (
         cli.run(path, {"in0": samples}).values() for path in (model, tmp_path / "out/model.tflite")
     )
