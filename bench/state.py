@@ -63,7 +63,8 @@ def equals_litert(ours: Path, model: Path, flags: list[str]) -> bool:
         for port in report("inspect", ours)["inputs"]
     }
     np.savez(folder / "in.npz", allow_pickle=False, **steps)
-    report("run", ours, "--keep-state", "--input", folder / "in.npz", "-o", folder / "out.npz")
+    keep = [] if "STATE_BYTES 0\n" in (folder / "model.h").read_text() else ["--keep-state"]
+    report("run", ours, *keep, "--input", folder / "in.npz", "-o", folder / "out.npz")
     expected = follow(model, flags, steps)
     first = STEPS // 2 if "--stream" in flags else 0
     return all(

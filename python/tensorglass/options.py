@@ -52,6 +52,8 @@ class Options(TypedDict, total=False):
     signature: str
     cut_inputs: str | Sequence[str]
     cut_outputs: str | Sequence[str]
+    state: Mapping[str, str]
+    stream: Mapping[str, Sequence[int]]
     camera: bool
     approximate: bool
     calib: Data

@@ -31,8 +31,9 @@ struct Copier {
   }
 
   std::unique_ptr<metrics::Metric> metric(const Options& options, const Samples& part) const {
-    return make_metric(options, graph, part,
-                       [](const std::vector<Tensor>& inputs) { return inputs; });
+    ThreadPool pool(1);
+    cpu::Executor source(graph, pool);
+    return make_metric(options, graph, part, source);
   }
 
   /// The score of a model that gives sample `answers[i]` for sample i, added last to first.

@@ -6,6 +6,7 @@
 #include "base/file.hpp"
 #include "cpu/cpu_support.hpp"
 #include "cpu/stages.hpp"
+#include "graph/state.hpp"
 #include "graph/text.hpp"
 #include "support/allocations.hpp"
 

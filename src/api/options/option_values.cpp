@@ -117,15 +117,18 @@ void read_shape(Options& options, const std::string& text) {
 }
 
 void read_stream(Options& options, const std::string& text) {
-  if (!options.stream.insert(parse_shape(text)).second) bad_input("it names an input twice");
+  const auto [name, shape] = parse_shape(text);
+  if (options.stream.emplace(name, shape).first->second != shape)
+    bad_input("it gives one input two shapes");
 }
 
 void read_state(Options& options, const std::string& text) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos)
     bad_input("it needs an input and an output, as in --state h=h_out");
-  if (!options.state.emplace(text.substr(0, equals), text.substr(equals + 1)).second)
-    bad_input("it names an input twice");
+  const std::string output = text.substr(equals + 1);
+  if (options.state.emplace(text.substr(0, equals), output).first->second != output)
+    bad_input("it gives one input two outputs");
 }
 
 void read_cores(Options& options, const std::string& text) {

@@ -109,6 +109,8 @@ Assigner::Assigner(const Graph& board, Costs& costs, const Pins& pins)
     } else if (!is_pinned_[index] && !pins.all_on_npu) {
       if (const std::optional<double> cycles = target.deployment->host_cycles(board, node, target))
         estimate = {true, *cycles, cycles_on_npu(board, uses, index, costs)};
+      else if (takes_state(node))
+        estimate.npu_cycles = cycles_on_npu(board, uses, index, costs);
       if (estimate.is_free && may_wrap_around(board, node))
         obstacles_[index] =
             "an overflow wraps here and saturates on the NPU; --on-npu overrides this";
