@@ -59,7 +59,8 @@ void describe_diagnose(CLI::App& sub, Invocation& call) {
 void describe_run(CLI::App& sub, Invocation& call) {
   call.command = [&] { return run(call.file, call.input, call.output, call.options); };
   add_file(sub, call);
-  add(sub, "--input", call.input, "DATA", "Gives one or many samples: .npy, .npz or images.");
+  add(sub, "--input", call.input, "DATA",
+      "Gives one or many samples: .npy, .npz, images or WAV files.");
   add_output(sub, call, "OUT.npz", "Writes the results to this file.");
 }
 

@@ -22,7 +22,9 @@ ValueId port_named(const Graph& graph, const std::vector<ValueId>& ports, const 
     if (graph.values[id].name == name) return id;
     names.push_back(graph.values[id].name);
   }
-  bad_input("--state: it has no {} {}{}", kind, quote(name), suggestion(name, names));
+  for (std::string& one : names) one = quote(one);
+  bad_input("--state takes one INPUT=OUTPUT at a time, and the model has no {} {}, only {}", kind,
+            quote(name), join(names, ", "));
 }
 
 Shape without_ones(Shape shape) {
@@ -113,6 +115,8 @@ void pair_state(Graph& graph, const StatePairs& pairs) {
   for (const auto& [input_name, output_name] : pairs) {
     const ValueId input = port_named(source, source.inputs, input_name, "input");
     const ValueId output = port_named(source, source.outputs, output_name, "output");
+    if (std::ranges::count(graph.outputs, output) == 0)
+      bad_input("--state: output {} is to feed two inputs", quote(output_name));
     const Value& value = source.values[input];
     const int producer = uses.producer[output];
     const bool varies = producer != Uses::kNoProducer && source.nodes[producer].as<ops::Trim>();

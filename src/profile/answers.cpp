@@ -260,7 +260,7 @@ class Answerer {
     add("Change the whole model's quantisation", of_.diagnosis->remedies, {});
     if (of_.diagnosis->needs_retraining) {
       step("Nothing in the target's integers gains 3 dB",
-           "Short of floats, only quantisation-aware retraining will help.");
+           "Short of floats or more samples, only quantisation-aware retraining will help.");
     }
   }
 

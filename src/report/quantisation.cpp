@@ -112,9 +112,10 @@ std::vector<Table> tables(const Diagnosis& diagnosis, const std::string& judged_
         {"with plain rounding", db(*diagnosis.plain_db) + " dB at the worst output"});
   add_remedies(result, diagnosis.remedies);
   if (diagnosis.needs_retraining) {
-    result.rows.push_back({"verdict",
-                           "nothing in the target's integers gains 3 dB: short of floats, only "
-                           "quantisation-aware retraining will help"});
+    result.rows.push_back(
+        {"verdict",
+         "nothing in the target's integers gains 3 dB: short of floats or more samples, only "
+         "quantisation-aware retraining will help"});
   }
   return all;
 }

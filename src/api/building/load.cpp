@@ -111,13 +111,16 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   loaded.nodes_read = std::ssize(file.package.graph.nodes);
   loaded.is_built = is_built_without_calls(file) && !changes_model(options) &&
                     (!target || target->text == file.package.target.text);
+  for (const Value& value : file.package.graph.values) {
+    if (options.stream.contains(value.name)) loaded.windows.emplace(value.name, value.type.shape);
+  }
   Target wanted = with_settings(target.value_or(file.package.target), options.settings);
   loaded.naming_file([&] {
     loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
     pipeline::retarget(loaded.model, std::move(wanted));
     refuse_idle_options_for(loaded);
   });
-  if (purpose.writes != Purpose::Writes::Nothing) suggest_state(loaded);
+  if (purpose.writes != Purpose::Writes::Nothing || !options.state.empty()) suggest_state(loaded);
   if (const auto doubt = loaded.model.target.npu
                              ? loaded.model.target.npu->backend->doubt(loaded.model.target)
                              : std::nullopt)

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "data/samples/samples.hpp"
+#include "data/samples/windows.hpp"
 #include "pipeline/build.hpp"
 #include "runtime/npu_call.hpp"
 #include "tensorglass/tensorglass.hpp"
@@ -59,6 +60,7 @@ struct LoadedModel : Inputs {
   bool is_built = false;
   /// The calibration data, if it has been read for the model's shapes.
   std::optional<Data> calibration;
+  Windows windows;  ///< Of the inputs that --stream has changed.
   /// take_samples() has added the calibration and validation samples.
   bool has_samples = false;
 };

@@ -81,6 +81,7 @@ std::optional<Samples> samples_for(const LoadedModel& loaded, const std::string&
   const Succession succession = !has_state(loaded.model.graph) ? Succession::None
                                 : may_be_stream                ? Succession::Stream
                                                                : Succession::Sequences;
+  cut_windows(data.arrays, input_specs(loaded.model.graph), loaded.windows);
   return in_context([&] { return printable(path); },
                     [&] {
                       return Samples(std::move(data), input_specs(loaded.model.graph),
@@ -141,13 +142,25 @@ void check_preprocessing(LoadedModel& loaded) {
   }
 }
 
+void describe_sound(const LoadedModel& loaded, const Samples& samples, const std::string& path) {
+  if (samples.sound_rate() == 0) return;
+  std::string text =
+      fmt::format("{}: taking {} of {} at {} Hz, which must be the model's rate", printable(path),
+                  count_text(samples.count(), "frame"),
+                  count_text(samples.files()->count(), "file"), samples.sound_rate());
+  if (samples.dropped_sound() > 0) {
+    text += fmt::format(". The {} after the last whole frames are dropped",
+                        count_text(samples.dropped_sound(), "number"));
+  }
+  loaded.context.note(text);
+}
+
 void survey(LoadedModel& loaded, const std::optional<Samples>& samples, const std::string& path) {
   if (!samples) return;
-  if (samples->sound_rate() > 0) {
-    loaded.context.note(fmt::format("{}: taking {} at {} Hz, which must be the model's rate",
-                                    printable(path), count_text(samples->count(), "frame"),
-                                    samples->sound_rate()));
-  }
+  describe_sound(loaded, *samples, path);
+  in_context(
+      [&] { return printable(path); },
+      [&] { require_full_window(*samples, input_specs(loaded.model.graph), loaded.windows); });
   const auto progress = std::bind_front(loaded.context.progress, "Reading samples");
   for (const std::string& text :
        sample_warnings(*samples, input_specs(loaded.model.graph), progress))
@@ -167,6 +180,8 @@ void take_input(LoadedModel& loaded, Data data) {
       options.keep_state.value_or(!options.state.empty() || !options.stream.empty());
   loaded.samples.input =
       samples_for(loaded, loaded.purpose.input_path, std::move(data), 0, is_stream);
+  if (loaded.samples.input)
+    describe_sound(loaded, *loaded.samples.input, loaded.purpose.input_path);
 }
 
 void take_samples(LoadedModel& loaded, bool may_refit) {

@@ -24,7 +24,8 @@ std::pair<std::string, std::vector<int64_t>> parse_shape(const std::string& text
     if (*rest != 'x' && *rest != 'X' && *rest != ',') break;
     at = rest;
   }
-  bad_input("{} is no shape; write it as in image=1x3x48x192", quote(text));
+  bad_input("{} is no shape{}; write it as in image=1x3x48x192", quote(text),
+            equals == std::string::npos ? " with an input's name" : "");
 }
 
 int64_t parse_size(const std::string& text) {

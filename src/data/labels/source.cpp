@@ -27,7 +27,7 @@ ArrayView label_array(const std::vector<NamedArray>& arrays) {
 void require_one_each(int64_t found, std::string_view noun, const Samples& samples) {
   if (found == samples.rows()) return;
   bad_input("has {}, but the data has {}", count_text(found, noun),
-            count_text(samples.rows(), "sample"));
+            count_text(samples.rows(), samples.are_last_steps() ? "sequence" : "sample"));
 }
 
 std::vector<std::optional<std::string>> pair_files(const FileList& files, const Samples& samples,

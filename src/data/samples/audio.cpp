@@ -55,7 +55,7 @@ bool is_wav(ByteSpan start) { return start.size() >= 12 && as_text(start).substr
 
 Sound decode_wav(ByteSpan file, int64_t most) {
   // libsndfile would also try its other decoders on the bytes.
-  if (!is_wav(file)) bad_input("is no WAV file");
+  if (!is_wav(file)) bad_input("is {}", file.empty() ? "empty" : "no WAV file");
   SoundSource source{file};
   SF_VIRTUAL_IO access{SoundSource::size, SoundSource::seek, SoundSource::read, nullptr,
                        SoundSource::tell};
@@ -74,7 +74,9 @@ Sound decode_wav(ByteSpan file, int64_t most) {
       sound.numbers.push_back(std::accumulate(first, first + info.channels, 0.0F) /
                               static_cast<float>(info.channels));
   }
-  if (sound.numbers.empty()) bad_input("holds no sound");
+  if (sound.numbers.empty()) bad_input("holds no sound, or its header was never finished");
+  if (!std::ranges::all_of(sound.numbers, [](float x) { return std::isfinite(x); }))
+    bad_input("holds NaN or infinity");
   return sound;
 }
 
@@ -101,6 +103,7 @@ Recordings read_recordings(const FileList& files, const TensorType& input) {
     }
     all.rate = sound.rate;
     all.starts.push_back(std::ssize(numbers) / length);
+    if (std::ssize(sound.numbers) > length) all.dropped += std::ssize(sound.numbers) % length;
     sound.numbers.resize(std::max<int64_t>(std::ssize(sound.numbers) / length, 1) * length);
     numbers.insert(numbers.end(), sound.numbers.begin(), sound.numbers.end());
   }

@@ -31,6 +31,7 @@ struct Recordings {
   Tensor frames;
   /// The index of each file's first frame.
   std::vector<int64_t> starts;
+  int64_t dropped = 0;  ///< The count of numbers that are in no frame.
 };
 
 /// An incomplete last frame is dropped, unless it is a file's only one, which is filled with

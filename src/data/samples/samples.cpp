@@ -234,6 +234,7 @@ void Samples::take_sounds(Data data, const std::vector<TensorSpec>& inputs) {
     layout_ = input.type.shape[0] == 1 ? Layout::LeadingAxis : Layout::ExtraAxis;
   has_sequence_axis_ = data.is_folder;
   sound_rate_ = recordings.rate;
+  dropped_sound_ = recordings.dropped;
   starts_ = std::make_shared<std::vector<int64_t>>(std::move(recordings.starts));
   sounds_ = std::make_shared<FileList>(std::move(data.sounds));
 }

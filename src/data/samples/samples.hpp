@@ -75,9 +75,11 @@ class Samples {
   bool has_labels_by_sequence() const { return starts_ && (has_sequence_axis_ || sounds_); }
   /// The last step of each sequence, as if the data had only those.
   Samples last_steps() const;
+  bool are_last_steps() const { return last_rows_ != nullptr; }
 
   /// The rate of sound files, or 0.
   int64_t sound_rate() const { return sound_rate_; }
+  int64_t dropped_sound() const { return dropped_sound_; }
 
   /// For messages: an image's quoted file name, or "the sample at index N" with its row.
   std::string name(int64_t index) const;
@@ -137,6 +139,7 @@ class Samples {
   std::shared_ptr<const ImageSet> images_;
   std::shared_ptr<const FileList> sounds_;
   int64_t sound_rate_ = 0;
+  int64_t dropped_sound_ = 0;
   /// The first row of each sequence, if the samples are steps.
   std::shared_ptr<const std::vector<int64_t>> starts_;
   bool has_sequence_axis_ = false;

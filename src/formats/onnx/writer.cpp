@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "formats/onnx/writer_graph.hpp"
 #include "graph/ops/trim.hpp"
+#include "graph/state.hpp"
 
 namespace tg::onnx {
 namespace {
@@ -255,6 +256,7 @@ EncodedGraph GraphWriter::finish() {
 }
 
 Bytes write(const Graph& graph, const Storage& storage) {
+  if (has_state(graph)) unsupported("ONNX cannot hold a model's state; write a .tflite file");
   WrittenModel model{storage};
   GraphWriter out(model);
   const Uses uses(graph);

@@ -164,6 +164,8 @@ def test_a_wrong_pair_is_refused(save):
     [result] = set(reference(case.model, case.inputs)) - {after}
     assert "in1" in cli.refusal(2, "inspect", save(case), "--state", f"im1={after}")
     assert "[1, 5]" in cli.refusal(2, "inspect", save(case), "--state", f"in1={result}")
+    both = ("--state", f"in0={after}", "--state", f"in1={after}")
+    assert "two inputs" in cli.refusal(2, "inspect", save(case), *both)
 
 
 def test_a_shifted_history_takes_only_the_copies_that_it_needs(save, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tflite_layers as ops
 from plans import ALL_ON_NPU, U55
+from quantised import Net, Trial
 from tflite_builder import Builder, reference
 
 import cli
@@ -61,6 +62,20 @@ def test_sound_may_be_cut_into_frames_by_a_reshape(save):
     steps = {"in0": case.inputs["in0"].reshape(10, 1, 32)}
     [found] = cli.run(save(case), steps, "--stream", "in0=1x32").values()
     np.testing.assert_array_equal(found[-1], *reference(case.model, case.inputs).values())
+
+
+@pytest.mark.parametrize("hop", [2, 3])
+def test_whole_windows_serve_as_samples_and_short_sequences_do_not(hop, tmp_path):
+    n = Net((1, 8, 4, 20))
+    y = n.add("Conv", n.x, n.normal(8, 8, 1, 3))
+    trial = Trial(n.output(n.add("ReduceSum", n.add("Relu", y), [3])), tmp_path)
+    flag, out = ("--stream", f"in0=1x8x4x{hop}"), tmp_path / "out"
+    [found] = cli.run(trial.model, {"in0": trial.others}, *flag).values()
+    np.testing.assert_allclose(found[:, -1].ravel(), trial.wanted.ravel(), rtol=1e-4, atol=1e-4)
+    cli.call(*trial.command("compile", "--target", U55, "-o", out, *flag))
+    np.save(trial.calibration, n.normal(9, 5, 8, 4, hop))
+    message = cli.refusal(2, *trial.command("compile", "--target", U55, "-o", out, *flag))
+    assert "longest sequence has 5 steps" in message
 
 
 def test_the_layer_that_prevents_it_is_named(save, tmp_path):
