@@ -242,8 +242,11 @@ std::optional<Patch> unroll_recurrent_loop(const View& view, const Node& node) {
   const Graph& body = *loop->body;
   const auto projects = [&](const Node& inner) { return projects_rows(body, inner); };
   const auto nests = [](const Node& inner) { return !subgraphs(*inner.op).empty(); };
-  if (std::ranges::none_of(body.nodes, projects) || std::ranges::any_of(body.nodes, nests) ||
-      !evaluation_obstacles(body).empty())
+  const auto takes_row = [&](const Node& inner) {
+    return inner.as<ops::Gather>() && !body.values[inner.inputs[1]].is_constant();
+  };
+  if (std::ranges::none_of(body.nodes, projects) || std::ranges::none_of(body.nodes, takes_row) ||
+      std::ranges::any_of(body.nodes, nests) || !evaluation_obstacles(body).empty())
     return std::nullopt;
   const std::optional<Graph> steps = LoopUnroller(view, node).run();
   if (!steps) return std::nullopt;

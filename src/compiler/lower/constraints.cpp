@@ -217,7 +217,6 @@ bool is_basic_int32(const NodeOnNpu& s) {
   if (const auto* binary = s.node.as<ops::Binary>())
     return (binary->kind == Add || binary->kind == Sub || binary->kind == Mul) &&
            binary->bounds.is_open();
-  if (const auto* unary = s.node.as<ops::Unary>()) return unary->kind == ops::Unary::Kind::Neg;
   if (const auto* reduce = s.node.as<ops::Reduce>()) return reduce->kind == ops::Reduce::Kind::Sum;
   // A constant pad is made by the clamp, which has 16 bits.
   if (const auto* pad = s.node.as<ops::Pad>()) return pad->mode != ops::Pad::Mode::Constant;
@@ -294,7 +293,7 @@ bool is_table_lookup(const Graph& graph, const Node& gather) {
 void add_int32(Constraints& all) {
   exempt_from_types<is_basic_int32>(
       all,
-      "tensors must be int8, uint8 or int16; or also int32 for copies, negation, sums, and "
+      "tensors must be int8, uint8 or int16; or also int32 for copies, sums, and "
       "addition, subtraction and multiplication without an activation");
 }
 
@@ -304,7 +303,7 @@ void add_logic(Constraints& all) {
       all,
       "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, selections, "
       "casts, copies, maxima and minima; bool for logic; and int32 for the four basic operations, "
-      "negation, magnitudes and sums");
+      "magnitudes and sums");
   for (Constraint& rule : all.rules) {
     if (rule.check == known_binary) {
       rule.sentence = "quantised division and power need 8 bits and a constant scalar";

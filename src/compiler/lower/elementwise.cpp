@@ -197,7 +197,7 @@ void lower_unary(Emitter& e) {
   const auto& unary = *e.node.as<ops::Unary>();
   const TensorType& in = e.input_type();
   const TensorType& out = e.output_type();
-  if (!out.quant) return lower_plain_unary(e);
+  if (!out.quant) return e.unary(Abs, e.input(), e.output());  // No other function takes int32.
   if (unary.kind == Kind::Abs)
     return e.unary(Abs, e.input(), e.output(), Finish::scaled(ops::clamp_scale(in, out)));
   TG_ASSERT(in.dtype == DType::I16);  // Others are tables.

@@ -144,10 +144,4 @@ void lower_plain_binary(Emitter& e) {
   write_condition(e, kind, a, input_mask(e, 1));
 }
 
-void lower_plain_unary(Emitter& e) {
-  if (e.node.as<ops::Unary>()->kind == ops::Unary::Kind::Abs)
-    return e.unary(Abs, e.input(), e.output());
-  e.binary(Sub, e.number(0), e.input(), e.output());
-}
-
 }  // namespace tg::compiler

@@ -17,7 +17,5 @@ void lower_compare(Emitter& e);
 void lower_select(Emitter& e);
 /// Takes the logic of Bool, and the arithmetic of int32, whose overflow has no defined result.
 void lower_plain_binary(Emitter& e);
-/// Takes the negation and the magnitude of int32.
-void lower_plain_unary(Emitter& e);
 
 }  // namespace tg::compiler

@@ -275,9 +275,15 @@ def test_a_tall_window_over_one_channel_gathers_rows_that_overlap(
     kernel, stride, padding, save, tmp_path
 ):
     window = dict(kernel=kernel, stride=stride, padding=padding)
-    case = network(lambda b: ops.conv(b, shape=(1, 49, 25, 1), channels=128, **window))
+
+    def layers(b):
+        # The pool keeps the results out of the DRAM, which would bound any form alike.
+        x = ops.conv(b, shape=(1, 49, 25, 1), channels=128, **window)
+        return ops.pool(b, "MAX_POOL_2D", x, stride=3)
+
+    case = network(layers)
     build(case, save(case), *ALL_ON_NPU, target=cli.U85S[1])
-    assert "dilation=[2, 1]" in kernels(tmp_path / "out/model.tflite")[-1]
+    assert "dilation=[2, 1]" in "".join(kernels(tmp_path / "out/model.tflite"))
 
 
 def test_a_depthwise_layer_of_few_channels_is_a_dense_convolution(save, tmp_path):

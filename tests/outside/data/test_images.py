@@ -225,8 +225,9 @@ def test_flags_that_apply_to_nothing_and_an_empty_folder(tmp_path):
     model = copier(tmp_path, NHWC)
     np.save(tmp_path / "x.npy", np.zeros(NHWC, np.float32))
     assert "apply to nothing" in refusal(model, tmp_path / "x.npy", "--mean", 1)
-    assert "without JPEG, PNG, WebP or BMP images; convert files such as 'x.npy'" in refusal(
-        model, tmp_path
+    assert (
+        "without JPEG, PNG, WebP or BMP images, or WAV files; convert files such as 'x.npy'"
+        in refusal(model, tmp_path)
     )
 
 

@@ -34,7 +34,8 @@ class Recurrent:
         samples = np.random.default_rng(1).uniform(-2, 2, (64, *case.inputs["in0"].shape))
         self.others = np.float32(samples[48:])
         np.save(folder / "calib.npy", np.float32(samples[:48]))
-        np.save(folder / "others.npy", self.others)
+        # Each is a sequence of one step, as LiteRT is given them here.
+        np.save(folder / "others.npy", self.others[:, None])
         self.flags = ("--calib", folder / "calib.npy")
 
     def quantize(self, *flags):
