@@ -95,9 +95,10 @@ def race(vela: Path, words: str, target: str) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         their_file = without_first_call(compile_with_vela(vela, model, target, "latency", folder))
-        theirs = report("profile", their_file, "--target", target)
-        report("compile", model, "--target", target, *flags, "-o", folder / "out")
-        ours = report("profile", folder / "out/model.tflite")
+        settings = [f"--set={key}={value}" for key, value in values_of("--set", flags).items()]
+        theirs = report("profile", their_file, "--target", target, *settings)
+        report("compile", model, "--target", target, "--on-npu=all", *flags, "-o", folder / "out")
+        ours = report("profile", folder / "out/model.tflite", "--target", target, *settings)
         is_equal = equals_litert(folder / "out/model.tflite", model, flags)
     shown = " ".join(dict.fromkeys(f"`{flag}`" for flag in flags if flag.startswith("--")))
     cells = [f"{model.stem} {shown}".strip(), target]
