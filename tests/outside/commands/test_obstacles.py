@@ -90,7 +90,7 @@ def test_samples_are_no_remedy_once_they_are_given(tmp_path):
     source = m.output(m.add("Add", m.add("Pow", m.add("Abs", x), [1.5]), x)).save(tmp_path)
     np.savez(tmp_path / "calib.npz", **m.feeds)
     flags = ("--calib", tmp_path / "calib.npz", "--target", "ethos-u55-128")
-    listing = cli.call("compile", source, *flags, "-o", tmp_path / "out")
+    listing = " ".join(cli.call("compile", source, *flags, "-o", tmp_path / "out").split())
     assert "found float32" in listing and "with --calib" not in listing
 
 
