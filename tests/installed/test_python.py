@@ -75,7 +75,7 @@ def test_the_wheel_has_the_licence_of_each_library_in_it():
     assert "libzip" in libraries
     for name in [*libraries, "nanobind", "nlohmann", "libprotozero"]:
         # OpenSSL's package has libcrypto. A package's name goes on with a version or a hyphen.
-        package = re.compile(name.replace("crypto", "ssl") + "[^a-z]")
+        package = re.compile(name.lower().replace("crypto", "ssl") + "[^a-z]")
         [text] = [text for key, text in notices.items() if package.match(key)]
         assert "copyright" in text.lower()
     assert "Apache License" in notices["Apache-2.0.txt"]
