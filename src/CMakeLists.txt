@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers.txt)
 
 add_library(tensorglass_headers INTERFACE)
 target_include_directories(tensorglass_headers INTERFACE
-  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/firmware)
 target_link_libraries(tensorglass_headers INTERFACE fmt::fmt Threads::Threads)
 
 set(above tensorglass_headers)

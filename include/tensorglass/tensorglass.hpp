@@ -145,6 +145,8 @@ struct Options {
   std::optional<int64_t> arena_bytes;
   /// TFLite operators, such as "POW", for which the firmware registers a kernel of its own.
   std::vector<std::string> own_kernels;
+  /// What runs the model on the board: "tflite-micro" or "c". The default is the target's.
+  std::string runtime;
   /// Stand-ins for model files. Where a model's path is a key, those bytes are read instead.
   std::map<std::string, std::shared_ptr<const std::vector<uint8_t>>> models;
   /// The stages after which `dump` gets the IR as text: "load", "simplify", "legalise", "quantize",

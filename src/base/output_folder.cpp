@@ -109,8 +109,11 @@ void OutputFolder::replace(const std::vector<OutputFile>& files, std::vector<std
     if (name != entry.filename() && is_output_(name)) outdated.push_back(entry);
   }
   std::error_code error;
-  if (!staging.is_within(folder_) || !can_be_exchanged() ||
-      !fs::create_directory(stand_in_, folder_, error)) {
+  const auto is_deeper = [&](const fs::path& path) {
+    return !fs::equivalent(path.parent_path(), folder_, error);
+  };
+  if (!staging.is_within(folder_) || std::ranges::any_of(outdated, is_deeper) ||
+      !can_be_exchanged() || !fs::create_directory(stand_in_, folder_, error)) {
     return staging.commit(outdated);
   }
   const FolderLock stand_ins_lock(stand_in_);

@@ -11,8 +11,8 @@ namespace tg {
 /// No system call renames several files, but one exchanges two folders. So a stand-in with the new
 /// files, and hard links to all others, takes the folder's place while that is changed, and the two
 /// are then exchanged back. A kill leaves one of them in place, and the next writer clears the
-/// other away. The working folder, a mount point and a large tree are changed as Staging::commit()
-/// does.
+/// other away. The working folder, a mount point, a large tree and files in a subfolder are changed
+/// as Staging::commit() does.
 class OutputFolder {
  public:
   /// `is_output` says whether any run of the command could write a file of that name.

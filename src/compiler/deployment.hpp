@@ -31,13 +31,15 @@ struct FirmwareSources {
   std::string prefix;  ///< The prefix of the firmware's symbols, which is a C identifier.
   const Target& target;
   const Graph& board;
-  ByteSpan file;
+  ByteSpan file;  ///< The model file, if the deployment has one.
   std::span<const std::string> own_kernels;
   /// The first inferences after a reset. It is empty if there is no self-test.
   std::vector<TestStep> self_test;
   /// Both lists of layouts are those of port_layouts().
   std::span<const std::string> input_layouts;
   std::span<const std::string> output_layouts;
+  /// How the application should round when it quantises an input.
+  bool rounds_ties_to_even = false;
 };
 
 /// The software around the NPU: what it computes, what it costs in RAM and flash, and which files
@@ -46,10 +48,15 @@ struct FirmwareSources {
 class Deployment {
  public:
   struct Traits {
-    /// The name of the file that holds the model for a board; empty if there is only the package.
+    /// The name of the file that holds the model for a board; empty if there is no such file.
     std::string_view model_file;
-    /// The name of an interpreter that takes memory from the arena; empty if there is none.
+    /// It writes C files, whose symbols have a prefix.
+    bool has_sources = false;
+    /// The name of what takes memory from the arena beyond the NPU's plan, such as an interpreter;
+    /// empty if nothing does.
     std::string_view interpreter;
+    /// What goes before a figure of that memory.
+    std::string_view interpreter_hedge;
     int64_t arena_alignment = 1;
     /// The fast scratch lies over the arena until the driver moves it to its own memory.
     bool overlays_fast_scratch = false;
@@ -91,7 +98,7 @@ class Deployment {
 
   /// What a cap on flash counts of a compiled graph.
   virtual int64_t stored_bytes(Graph board) const;
-  /// An estimate, from above, of what the interpreter takes from the arena beyond the tensors.
+  /// What the interpreter takes from the arena beyond the tensors, or an estimate from above.
   virtual int64_t interpreter_bytes(const Graph&) const { return 0; }
   /// What the firmware reserves for both.
   int64_t arena_bytes(int64_t tensors, int64_t interpreter) const {
@@ -104,9 +111,14 @@ class Deployment {
   bool has_interpreter() const { return !traits.interpreter.empty(); }
 };
 
-/// Whether models for the target are compiled to a file for a board.
+/// Whether models for the target are compiled to a model file for a board.
 inline bool has_board_file(const Target& target) {
   return target.deployment && !target.deployment->traits.model_file.empty();
+}
+
+/// Whether they are compiled to that, or to a board's sources.
+inline bool has_board(const Target& target) {
+  return has_board_file(target) || (target.deployment && target.deployment->traits.has_sources);
 }
 
 }  // namespace tg

@@ -2,6 +2,7 @@
 #include "backends/described/backend.hpp"
 #include "backends/ethos_u55/backend.hpp"
 #include "backends/ethos_u85/backend.hpp"
+#include "deploy/c/deployment.hpp"
 #include "deploy/tflite_micro/deployment.hpp"
 
 namespace tg {
@@ -15,6 +16,9 @@ extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   add_backend(described::backend());
   add_deployment("tflite-micro", "ethos-u", tflite::micro_deployment());
   add_deployment("tflite-micro", "ethos-u85", tflite::micro_deployment());
+  add_deployment("c", "ethos-u", c::npu_deployment());
+  add_deployment("c", "ethos-u85", c::npu_deployment());
+  add_deployment("c", kNoBackend, c::cpu_deployment());
   add_deployment("nxp-delegate", "ethos-u", tflite::nxp_deployment());
   add_deployment("package", "", kPackage);
 }

@@ -11,7 +11,7 @@ namespace tg::pipeline {
 
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
                                            const HostOptions& options) {
-  if (!has_board_file(target)) return {};
+  if (!has_board(target)) return {};
   HostOptions host{options.on_cpu, options.own_kernels, options.approximates_lstms};
   // Nodes on both sides of the boundary may share an operator, so each gets an owner of its own.
   for (Node& node : model.nodes) {

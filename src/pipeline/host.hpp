@@ -5,7 +5,7 @@
 // What the pipeline asks about the CPU of a board.
 namespace tg::pipeline {
 
-/// Rewrites a quantised model for the board's CPU, unless the target has no board's file.
+/// Rewrites a quantised model for the board's CPU, unless the target has no board.
 std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
                                            const HostOptions& options);
 

@@ -83,7 +83,7 @@ void refuse_beyond_vendor(const Graph& graph, const Vendor& vendor) {
 }
 
 void refuse_beyond_board(const Graph& graph, const Target& target, const HostOptions& options) {
-  if (!has_board_file(target) || !any_node(graph, stays_unquantised)) return;
+  if (!has_board(target) || !target.npu || !any_node(graph, stays_unquantised)) return;
   Graph whole = graph;
   HostOptions early = options;
   // A rewrite of a layer that is still in floats says nothing of its integer form.

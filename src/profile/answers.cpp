@@ -128,8 +128,9 @@ class Answerer {
                                of_.target.arena.name);
     }
     if (use.interpreter_estimate > 0)
-      detail += fmt::format(", of which {} takes an estimated {}", summary_.deployment.interpreter,
-                            size_text(use.interpreter_estimate));
+      detail +=
+          fmt::format(", of which {} takes {}{}", summary_.deployment.interpreter,
+                      summary_.deployment.interpreter_hedge, size_text(use.interpreter_estimate));
     detail += fmt::format(". Weights and commands take {}.",
                           part(stored, of_.flash_bytes, of_.target.constants.name));
     if (const auto& fast = of_.target.fast_constants;

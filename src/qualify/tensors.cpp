@@ -32,8 +32,9 @@ Check fullness(const Profile& profile, const std::optional<Headroom>& headroom,
   const std::string parts =
       profile.target().fast_scratch || use.interpreter_estimate == 0
           ? ""
-          : fmt::format(" (of which an estimated {} for {})", use.interpreter_estimate,
-                        profile.target().deployment->traits.interpreter);
+          : fmt::format(" (of which {}{} for {})",
+                        profile.target().deployment->traits.interpreter_hedge,
+                        use.interpreter_estimate, profile.target().deployment->traits.interpreter);
   if (!headroom) {
     return Check::skipped(
         "sram",

@@ -43,22 +43,27 @@ Table verdict(const Summary& summary, std::string title) {
   }
   if (const auto& memory = summary.memory) {
     table.rows.push_back(
-        {"arena",
-         memory->interpreter_estimate == 0
-             ? size_text(memory->arena)
-             : fmt::format("{}: {} for tensors, and an estimated {} for {} itself",
-                           size_text(memory->arena + memory->interpreter_estimate),
-                           size_text(memory->arena), size_text(memory->interpreter_estimate),
-                           summary.deployment.interpreter)});
+        {"arena", memory->interpreter_estimate == 0
+                      ? size_text(memory->arena)
+                      : fmt::format("{}: {} for tensors, and {}{} for {} itself",
+                                    size_text(memory->arena + memory->interpreter_estimate),
+                                    size_text(memory->arena), summary.deployment.interpreter_hedge,
+                                    size_text(memory->interpreter_estimate),
+                                    summary.deployment.interpreter)});
     if (memory->fast_scratch > 0)
       table.rows.push_back({"fast scratch", size_text(memory->fast_scratch)});
-    table.rows.push_back(
-        {"NPU constants", fmt::format("{}, and {} of commands", size_text(memory->constants),
-                                      size_text(memory->commands))});
+    if (summary.figures || summary.npu_calls > 0) {
+      table.rows.push_back(
+          {"NPU constants", fmt::format("{}, and {} of commands", size_text(memory->constants),
+                                        size_text(memory->commands))});
+    }
     if (memory->fast_constants > 0)
       table.rows.push_back({"fast constants", size_text(memory->fast_constants)});
-    if (memory->file)
-      table.rows.push_back({std::string(summary.deployment.model_file), size_text(*memory->file)});
+    if (memory->file) {
+      const std::string_view file = summary.deployment.model_file;
+      table.rows.push_back(
+          {std::string(file.empty() ? "all constants" : file), size_text(*memory->file)});
+    }
   }
   for (const auto& [name, difference] : summary.self_test)
     table.rows.push_back(

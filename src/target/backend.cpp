@@ -57,6 +57,13 @@ const Backend& find_backend(std::string_view name) {
   return **found;
 }
 
+const Deployment* deployment_without_npu(std::string_view name) {
+  for (const NamedDeployment& one : catalogue().deployments) {
+    if (one.name == name && one.backend == kNoBackend) return one.deployment;
+  }
+  return nullptr;
+}
+
 const Deployment& find_deployment(std::string_view name, const Backend& backend) {
   std::vector<std::string> serving;
   for (const NamedDeployment& one : catalogue().deployments) {

@@ -42,8 +42,10 @@ class Backend {
 // What target files can name. Entries are added before any target is read, and must outlive all.
 
 void add_backend(const Backend& backend);
-/// A deployment serves the back end with that name(), or all if it is empty. The first that
-/// serves a back end is its default.
+/// Stands for the back end of a target without an NPU.
+inline constexpr std::string_view kNoBackend = "none";
+/// A deployment serves the back end with that name(), or all NPUs if it is empty. The first that
+/// serves an NPU is its default.
 void add_deployment(std::string_view name, std::string_view backend, const Deployment& deployment);
 
 std::vector<std::string> backend_names();
@@ -52,5 +54,7 @@ std::vector<std::string> deployment_names();
 const Backend& find_backend(std::string_view name);
 /// An empty name gives the default. It is bad input to name one that does not serve the back end.
 const Deployment& find_deployment(std::string_view name, const Backend& backend);
+/// Null unless a deployment of that name serves kNoBackend.
+const Deployment* deployment_without_npu(std::string_view name);
 
 }  // namespace tg

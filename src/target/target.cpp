@@ -77,8 +77,10 @@ void read_host(Section section, Target& target) {
     host.copies_tensors = section.choice("memory", {"unified", "copied"}) == "copied";
   const std::string runtime =
       section.has("runtime") ? section.choice("runtime", deployment_names()) : "";
-  if (target.npu && !target.vendor)
-    target.deployment = &find_deployment(runtime, *target.npu->backend);
+  if (!target.vendor) {
+    target.deployment = target.npu ? &find_deployment(runtime, *target.npu->backend)
+                                   : deployment_without_npu(runtime);
+  }
   if (section.has("milliwatts")) host.milliwatts = section.number("milliwatts", 0, 1e6);
   section.finish();
 }

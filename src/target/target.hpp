@@ -177,7 +177,8 @@ struct Target {
   std::optional<Npu> npu;
   /// Set for a vendor profile, whose `npu`, if it has one, serves only to estimate.
   std::shared_ptr<const Vendor> vendor;
-  /// What runs the compiled model on the host. It is null unless we compile for the NPU.
+  /// What runs the compiled model on the host. It is null for a vendor profile, and for a
+  /// CPU whose target names none.
   const Deployment* deployment = nullptr;
   Host host;
   Numbers numbers;

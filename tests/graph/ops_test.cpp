@@ -201,7 +201,7 @@ TEST(Ops, FixedPointFunctionsAreCloseToTheRealOnes) {
   }
   for (int32_t x = 1; x < 2000; ++x) {
     ASSERT_NEAR(q31_exp(-x * 1000000) / 0x1p31, std::exp(-x * 1e6 / 0x1p26), 1e-6) << x;
-    ASSERT_NEAR(q31_reciprocal(x) / 0x1p31, std::exp2(std::ilogb(x)) / x, 1e-8) << x;
+    ASSERT_NEAR(tg_q31_reciprocal(x) / 0x1p31, std::exp2(std::ilogb(x)) / x, 1e-8) << x;
     // Five steps of Newton's method, as in TFLite, leave an error of over one unit at x = 2.
     ASSERT_NEAR(q20_inverse_sqrt(x), 0x1p20 / std::sqrt(x), 1.5) << x;
   }

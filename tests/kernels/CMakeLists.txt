@@ -23,7 +23,7 @@ add_executable(kernel_tests ${kernels} ${others} ${tests} ../cpu/steps_test.cpp 
   ../base/thread_pool_test.cpp ../support/allocations.cpp ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 include(${root}/cmake/unity.cmake)
 compile_by_folder(kernel_tests)
-target_include_directories(kernel_tests PRIVATE ${root}/src ${root}/include ..)
+target_include_directories(kernel_tests PRIVATE ${root}/src ${root}/include ${root}/firmware ..)
 target_include_directories(kernel_tests SYSTEM PRIVATE ${gtest} ${gtest}/include)
 # A cross compiler finds fmt among the host's headers.
 target_compile_definitions(kernel_tests PRIVATE FMT_HEADER_ONLY)

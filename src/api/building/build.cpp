@@ -9,6 +9,7 @@
 #include "devices/simulated/executor.hpp"
 #include "pipeline/obstacles.hpp"
 #include "pipeline/standard_file.hpp"
+#include "quant/quantise.hpp"
 #include "target/constraints.hpp"
 
 namespace tg::api {
@@ -96,7 +97,10 @@ Built compile(LoadedModel loaded, const Compiling& how) {
     compiler::Options planning = compiler_options(options, target);
     planning.finds_gains = how.finds_gains;
     planning.pool = loaded.context.pool;
-    stages = graph_stages(loaded, target.has_accelerator());
+    // On a board, a model that states its scales is computed in integers.
+    stages = graph_stages(loaded,
+                          target.has_accelerator() ||
+                              (has_board(target) && quant::states_encodings(loaded.model.graph)));
     stages.quantise.may_use_random_inputs = how.may_use_random_inputs;
     if (!target.npu) return;
     stages.compile = {.planning = std::move(planning),

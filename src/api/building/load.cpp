@@ -54,6 +54,16 @@ Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<
   return open_file(inputs.path, reading, options.pad_to_bucket);
 }
 
+/// The target keeps its name, since it is still the same board.
+Target with_runtime(const Target& target, const std::string& runtime) {
+  if (runtime.empty()) return target;
+  index_of_word("--runtime", runtime, deployment_names());
+  if (target.vendor) bad_input("--runtime has no effect here: the vendor's toolchain has its own");
+  Target changed = with_settings(target, {"host.runtime=" + runtime});
+  changed.name = target.name;
+  return changed;
+}
+
 /// A package for a vendor has no NPU calls to show that it is compiled, nor has one whose layers
 /// all had to stay in float.
 bool is_built_without_calls(const Opened& file) {
@@ -99,8 +109,12 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
     bad_input("--shape gives input {} more than one shape, which only `compile` takes",
               quote(options.more_shapes[0].empty() ? "" : options.more_shapes[0].begin()->first));
   }
+  // The reader must already know the runtime.
   const std::optional<Target> target =
-      options.target.empty() ? std::optional<Target>() : load_target(options.target);
+      options.target.empty()
+          ? std::optional<Target>()
+          : with_runtime(with_settings(load_target(options.target), options.settings),
+                         options.runtime);
   Data input = read_samples(purpose.input_path, loaded);
   if (purpose.input_path.empty())
     loaded.calibration = read_samples(options.calibration_path, loaded);
@@ -114,7 +128,9 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   for (const Value& value : file.package.graph.values) {
     if (options.stream.contains(value.name)) loaded.windows.emplace(value.name, value.type.shape);
   }
-  Target wanted = with_settings(target.value_or(file.package.target), options.settings);
+  Target wanted =
+      target ? *target
+             : with_runtime(with_settings(file.package.target, options.settings), options.runtime);
   loaded.naming_file([&] {
     loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
     pipeline::retarget(loaded.model, std::move(wanted));

@@ -75,6 +75,8 @@ Report assemble(const std::string& path, const std::string& assembly_path,
     if (!built.came_compiled || !built.package().target.npu)
       bad_input("it is not compiled for an NPU; give the file that was disassembled");
   });
+  if (!built.bundle && !has_board_file(built.package().target))
+    bad_input("this runtime has no model file; give the package, or leave the runtime out");
   const Bytes text = read_file(assembly_path);
   std::vector<Program> programs;
   const Package package =

@@ -51,8 +51,9 @@ std::vector<OutputFile> cpu_files(const Built& built, profile::Summary& summary)
 
 std::vector<OutputFile> target_files(const Built& built, profile::Summary& summary) {
   const std::shared_ptr<const Vendor>& vendor = built.package().target.vendor;
-  if (!vendor)
-    return built.compiled ? board_files(built, built.options, summary) : cpu_files(built, summary);
+  if (built.compiled) return board_files(built, summary);
+  if (has_board(built.package().target)) return core_files(built, summary);
+  if (!vendor) return cpu_files(built, summary);
   std::vector<OutputFile> files;
   files.push_back({vendors::file_name(*vendor),
                    pipeline::vendor_file(built.package().graph, *vendor, storage_of(built))});

@@ -96,7 +96,7 @@ Origin origin_of(const Built& built, const Models& models, const Options& option
     if (error.kind() != ErrorKind::Fault) throw;
     origin.refusal = error.what();
   }
-  if (has_board_file(package.target)) {
+  if (has_board(package.target)) {
     const Graph board = compiler::board_part(package.graph);
     pipeline::check_own_kernels(board, package.target, options.own_kernels);
     origin.host_obstacles = pipeline::board_obstacles(board, package.target, options.own_kernels);

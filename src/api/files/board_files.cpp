@@ -2,7 +2,10 @@
 
 #include <utility>
 
+#include "compiler/partition/boundary.hpp"
 #include "devices/simulated/executor.hpp"
+#include "graph/ops/convert.hpp"
+#include "graph/port_layout.hpp"
 #include "graph/state.hpp"
 #include "npu/sim/narrow_sums.hpp"
 #include "pipeline/host.hpp"
@@ -32,21 +35,19 @@ int64_t test_steps(const Graph& board) {
 }
 
 /// Gives the first calibration samples or random ones, with the outputs of the reference
-/// evaluation.
-std::vector<TestStep> reference_test(const Built& built, std::vector<std::string>& warnings) try {
-  const compiler::Compiled& compiled = *built.compiled;
-  const Target& target = compiled.package.target;
+/// evaluation of `source`. `to_board` makes its inputs from the model's.
+std::vector<TestStep> reference_test(const Built& built, const Graph& source, const Graph& to_board,
+                                     std::vector<std::string>& warnings) try {
+  const Target& target = built.package().target;
   const std::optional<Samples>& samples = built.samples.calibration;
-  cpu::Executor reference(compiled.board_source, built.pool(),
-                          sim::steps_for(target.numbers.arithmetic),
+  cpu::Executor reference(source, built.pool(), sim::steps_for(target.numbers.arithmetic),
                           target.computes_floats() ? cpu::Fusion::Off : cpu::Fusion::On);
   reference.keep_state(true);
-  std::vector<TestStep> steps(test_steps(compiled.board));
+  std::vector<TestStep> steps(test_steps(source));
   for (int64_t i = 0; i < std::ssize(steps); ++i) {
     steps[i].inputs =
-        samples
-            ? cpu::Executor(compiled.to_board, built.pool()).run(samples->at(i % samples->count()))
-            : quant::random_inputs(compiled.board, static_cast<uint32_t>(i));
+        samples ? cpu::Executor(to_board, built.pool()).run(samples->at(i % samples->count()))
+                : quant::random_inputs(source, static_cast<uint32_t>(i));
     steps[i].outputs = reference.run(steps[i].inputs);
   }
   return steps;
@@ -56,6 +57,10 @@ std::vector<TestStep> reference_test(const Built& built, std::vector<std::string
   if (error.kind() == ErrorKind::Internal) throw;
   warnings.push_back(fmt::format("there is no self-test: {}", error.what()));
   return {};
+}
+
+std::vector<TestStep> reference_test(const Built& built, std::vector<std::string>& warnings) {
+  return reference_test(built, built.compiled->board_source, built.compiled->to_board, warnings);
 }
 
 /// Gives the steps with the simulated outputs, which it holds against the reference's. The NPU sums
@@ -72,12 +77,15 @@ std::vector<TestStep> simulated(std::vector<TestStep> steps, Graph board, const 
   return steps;
 }
 
-/// Simulates the board's file, read back from its bytes.
+/// Simulates the board's graph. If it has a file, it is read back from those bytes.
 std::vector<TestStep> self_test(const Built& built, ByteSpan file,
                                 std::vector<std::string>& warnings) {
   const std::vector<TestStep> steps = reference_test(built, warnings);
   if (steps.empty()) return {};
-  return simulated(steps, built.package().target.deployment->read_model(file), built);
+  return simulated(
+      steps,
+      file.empty() ? built.compiled->board : built.package().target.deployment->read_model(file),
+      built);
 }
 
 /// Without a board's file, only the package can be tested.
@@ -90,27 +98,74 @@ void test_package(const Built& built, profile::Summary& summary) {
         {summary.board_outputs[i].name, quant::difference(steps.back().outputs[i], outputs[i])});
 }
 
+void refuse_obstacles(const Built& built, const Graph& board) {
+  const Target& target = built.package().target;
+  pipeline::check_own_kernels(board, target, built.options.own_kernels);
+  refuse_if_any("the board cannot run these layers, which stay on its CPU",
+                pipeline::board_obstacles(board, target, built.options.own_kernels));
+}
+
+bool rounds_ties_to_even(const Graph& to_board) {
+  return std::ranges::any_of(to_board.nodes, [](const Node& node) {
+    return node.as<ops::Convert>() && node.as<ops::Convert>()->ties == ops::Convert::Ties::ToEven;
+  });
+}
+
+void check_cap(std::string_view what, int64_t bytes, std::optional<int64_t> cap, const char* flag) {
+  if (cap && bytes > *cap)
+    fault("{} {} bytes, but {} allows {}. Allow more, or make the model smaller", what, bytes, flag,
+          *cap);
+}
+
 }  // namespace
 
-std::vector<OutputFile> board_files(const Built& built, const Options& options,
-                                    profile::Summary& summary) {
-  if (!has_board_file(built.package().target)) {
+std::vector<OutputFile> board_files(const Built& built, profile::Summary& summary) {
+  const Target& target = built.package().target;
+  if (!has_board(target)) {
     test_package(built, summary);
     return {};
   }
+  const Options& options = built.options;
+  const Deployment& deployment = *target.deployment;
   const Graph& board = built.compiled->board;
-  const Target& target = built.package().target;
-  pipeline::check_own_kernels(board, target, options.own_kernels);
-  refuse_if_any("the board cannot run these layers, which stay on its CPU",
-                pipeline::board_obstacles(board, target, options.own_kernels));
-  Bytes model = target.deployment->write_model(board);
-  summary.memory->file = std::ssize(model);
-  std::vector<OutputFile> files =
-      target.deployment->sources({options.symbol_prefix, target, board, model, options.own_kernels,
-                                  self_test(built, model, summary.warnings),
-                                  summary.board_input_layouts, summary.board_output_layouts});
-  files.push_back({std::string(target.deployment->traits.model_file), std::move(model)});
+  refuse_obstacles(built, board);
+  Bytes model = deployment.write_model(board);
+  summary.memory->file = model.empty() ? deployment.stored_bytes(board) : std::ssize(model);
+  std::vector<OutputFile> files = deployment.sources(
+      {options.symbol_prefix, target, board, model, options.own_kernels,
+       self_test(built, model, summary.warnings), summary.board_input_layouts,
+       summary.board_output_layouts, rounds_ties_to_even(built.compiled->to_board)});
+  if (has_board_file(target))
+    files.push_back({std::string(deployment.traits.model_file), std::move(model)});
   return files;
+}
+
+std::vector<OutputFile> core_files(const Built& built, profile::Summary& summary) {
+  const Options& options = built.options;
+  const Target& target = built.package().target;
+  const Deployment& deployment = *target.deployment;
+  Graph board = compiler::without_trimming(built.package().graph);
+  deployment.legalise(board, target, {});
+  deployment.expand(board);
+  refuse_obstacles(built, board);
+  const int64_t arena = deployment.interpreter_bytes(board);
+  summary.memory = {.arena = arena, .sram = arena, .file = deployment.stored_bytes(board)};
+  check_cap("the arena takes", arena, options.sram_bytes, "--sram");
+  check_cap("the arena takes", arena, options.arena_bytes, "--arena");
+  check_cap("the constants take", *summary.memory->file, options.flash_bytes, "--flash");
+  summary.board_inputs = input_specs(board);
+  summary.board_outputs = output_specs(board);
+  summary.board_input_layouts = port_layouts(board, board.inputs);
+  summary.board_output_layouts = port_layouts(board, board.outputs);
+  const Graph unchanged{board.values, {}, board.inputs, board.inputs};
+  return deployment.sources({options.symbol_prefix,
+                             target,
+                             board,
+                             {},
+                             {},
+                             reference_test(built, board, unchanged, summary.warnings),
+                             summary.board_input_layouts,
+                             summary.board_output_layouts});
 }
 
 }  // namespace tg::api

@@ -1,12 +1,14 @@
 #include "api/files/build_folder.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 #include <sstream>
 
 #include "base/error.hpp"
 #include "base/output_folder.hpp"
-#include "deploy/tflite_micro/c_files.hpp"
+#include "deploy/c_text.hpp"
 #include "quant/recipe.hpp"
 #include "report/json.hpp"
 #include "runtime/sections.hpp"
@@ -31,6 +33,8 @@ struct KnownFile {
 };
 
 constexpr std::string_view kSourceMark = "/* Written by `tensorglass compile`";
+/// This is the only file in a subfolder.
+constexpr std::string_view kZephyrModule = "zephyr/module.yml";
 constexpr std::string_view kBasisMark = "none is from silicon";
 /// The first file of each list is the command's JSON report.
 constexpr KnownFile kOfCompile[] = {
@@ -62,8 +66,8 @@ class EarlierBuild {
     std::set<std::string> names;
     std::istringstream lines(list);
     for (std::string hash, name; lines >> hash >> name;) {
-      if (name.find('/') == std::string::npos && !name.starts_with('.') &&
-          content_hash(as_bytes(text_if_any(folder_ / name))) == hash)
+      if ((name.find('/') == std::string::npos || name == kZephyrModule) &&
+          !name.starts_with('.') && content_hash(as_bytes(text_if_any(folder_ / name))) == hash)
         names.insert(name);
     }
     return names;
@@ -75,7 +79,7 @@ class EarlierBuild {
     std::set<std::string> names;
     for (const KnownFile& file : known_) {
       if (!is_marked(file)) continue;
-      if (file.mark == kSourceMark ? !tflite::is_edited(text_if_any(folder_ / file.name))
+      if (file.mark == kSourceMark ? !c::is_edited(text_if_any(folder_ / file.name))
                                    : has_report && is_of_report(file.name, report))
         names.emplace(file.name);
     }
@@ -171,6 +175,8 @@ void write_folder(Verb verb, const std::string& folder, std::vector<OutputFile> 
   // The list is written first, so that it is right throughout the change.
   files.insert(files.begin(), {path_of(list_name), {list.begin(), list.end()}});
   locked.replace(files, std::move(outdated), inputs);
+  // The subfolder goes only if that has left it empty.
+  if (own.contains(std::string(kZephyrModule))) rmdir(path_of("zephyr").c_str());
 }
 
 }  // namespace tg::api

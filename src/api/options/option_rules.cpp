@@ -40,7 +40,10 @@ const FactText kFactTexts[] = {
      "nothing is calibrated, as the model is already quantised and keeps its scales"},
     {"results that may change", "the model is computed as it came, so there is no loss to judge"},
     {"a use for the samples", "the model is computed as it came, so there is no loss to judge"},
-    {"a model without branches", "the model has branches, for which there is no curve"}};
+    {"a model without branches", "the model has branches, for which there is no curve"},
+    {"C files", "it is for the C files of a board, as with an Ethos-U or --runtime c"},
+    {"an NPU or `--runtime c`",
+     "it needs a --target with an NPU that we compile for, or --runtime c"}};
 
 Lacks lacks_of(const Options& options, bool has_input) {
   using namespace fact;
@@ -69,7 +72,9 @@ Lacks lacks_of(const Target& target, const Options& options) {
   return Lacks()
       .unless(target.has_accelerator(), kAnyNpu)
       .unless(is_own, kOwnNpu)
-      .unless(target.deployment && target.deployment->has_interpreter(), kBoard)
+      .unless(has_board_file(target) && target.deployment->has_interpreter(), kBoard)
+      .unless(target.deployment && target.deployment->traits.has_sources, kSources)
+      .unless(is_own || has_board(target), kCapped)
       .unless(target.npu && !target.npu->engines.empty(), kDescribed)
       .unless(is_own && target.sram().banks > 1, kBanks)
       .unless(is_own && target.npu->cores > 1, kCores)

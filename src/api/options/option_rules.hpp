@@ -69,6 +69,9 @@ enum : uint32_t {
   kChanged = 1 << 23,
   kSamplesUsed = 1 << 24,
   kUnbranched = 1 << 25,
+  // These are facts of the deployment.
+  kSources = 1 << 26,
+  kCapped = 1 << 27,
 };
 }  // namespace fact
 
@@ -78,7 +81,7 @@ struct FactText {
 };
 
 /// The texts of the facts, in the order of their bits.
-extern const FactText kFactTexts[std::bit_width(uint32_t{fact::kUnbranched})];
+extern const FactText kFactTexts[std::bit_width(uint32_t{fact::kCapped})];
 
 /// The facts that are known not to hold.
 struct Lacks {

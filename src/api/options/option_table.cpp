@@ -79,6 +79,9 @@ Rows model_rows() {
           Keyed::AsLoaded),
       row("set", "settings", FIELD(settings), {Kind::Setting, "FIELD=VALUE"},
           "Changes one field of the target.", on(kAll), Keyed::AsLoaded),
+      row("runtime", "runtime", FIELD(runtime), {Kind::Text, "tflite-micro|c"},
+          "Says what runs the model on the board: TFLite Micro, or plain C with no interpreter.",
+          on(verbs(Compile, Inspect, Profile, Qualify, Run)), Keyed::AsLoaded),
       row("cores", "", FIELD(settings), {Kind::Number, "N", read_cores},
           "Sets the NPU's number of cores, as `--set cores=N` does.", on(kAll), Keyed::AsLoaded),
       row("shape", "shapes", FIELD(shapes), {Kind::Entry, "NAME=1x3x48x192", read_shape},
@@ -233,14 +236,15 @@ Rows placement_rows() {
   const Uses compiled = on(kCompiling, kCompiled);
   const Uses pinned = on(kCompiling & kNoPlugin, kCompiled);
   // For `qualify` of a compiled file, the caps are limits to judge it by.
-  const Uses caps = on(kCompiling & ~verbs(Qualify), kCompiled) | on(verbs(Qualify));
+  const Uses caps = on(kCompiling & ~verbs(Compile, Qualify), kCompiled) |
+                    on(verbs(Compile), kPlanned | kUncompiled | kCapped) | on(verbs(Qualify));
   return {
       row("sram", "sram", FIELD(sram_bytes), {Kind::Size, "SIZE"},
           "Limits all that the firmware must reserve in SRAM, in bytes or as in 256K.", caps),
       row("arena", "arena", FIELD(arena_bytes), {Kind::Size, "SIZE"},
           "Limits the memory of the tensors alone, without what the interpreter needs.", caps),
       row("flash", "flash", FIELD(flash_bytes), {Kind::Size, "SIZE"},
-          "Limits the size of the model's file for the board.", caps),
+          "Limits the size of the model's file for the board, or of its constants in C.", caps),
       row("optimize", "optimize", FIELD(goal), {Kind::Choice, "latency|memory"},
           "Says whether to aim at the least time, which is the default, or at the least SRAM.",
           compiled),
@@ -322,7 +326,7 @@ Rows output_rows() {
           Keyed::No),
       row("prefix", "prefix", FIELD(symbol_prefix), {Kind::Text, "NAME"},
           "Sets what the names in the C files start with. The default is model.",
-          on(verbs(Compile), kBoard), Keyed::No)};
+          on(verbs(Compile), kSources), Keyed::No)};
 }
 
 Rows debugging_rows() {

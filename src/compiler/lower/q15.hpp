@@ -11,7 +11,7 @@ struct Squashing {
   int64_t channels = 0;
 };
 
-/// Gives ops::q15_sigmoid() or ops::q15_tanh() of int16 numbers [rows, channels], in a new tensor.
+/// Gives tg_q15_sigmoid() or tg_q15_tanh() of int16 numbers [rows, channels], in a new tensor.
 /// No table holds these functions, so some forty kernels repeat their arithmetic, whatever the
 /// count of parts. Several parts must have at most three integer bits each.
 View squash_in_q15(Emitter& e, const View& x, std::span<const Squashing> parts);

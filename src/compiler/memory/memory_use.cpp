@@ -42,7 +42,7 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
   for (const ValueId id : delegated_states(whole)) use.state += whole.type(id).bytes();
   if (const Bytes* fast = fast_constants_in(whole)) use.fast_constants = std::ssize(*fast);
   use.constants += use.fast_constants;
-  if (target.deployment && target.deployment->has_interpreter()) {
+  if (target.npu && target.deployment && target.deployment->has_interpreter()) {
     const int64_t own = target.deployment->interpreter_bytes(compiler::board_part(whole));
     use.interpreter_estimate = target.deployment->arena_bytes(use.arena, own) - use.arena;
   }

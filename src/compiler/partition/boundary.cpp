@@ -35,11 +35,13 @@ class Cutter {
  public:
   explicit Cutter(const Graph& model) : model_(model), uses_(model), taken_(model.nodes.size()) {}
 
-  Boundary run() {
+  Boundary run(bool leaves_conversions) {
     boundary_.board = model_;
     Graph& board = boundary_.board;
-    for (ValueId& id : board.inputs) rename(id, board_input(id));
-    for (ValueId& id : board.outputs) rename(id, board_output(id));
+    if (leaves_conversions) {
+      for (ValueId& id : board.inputs) rename(id, board_input(id));
+      for (ValueId& id : board.outputs) rename(id, board_output(id));
+    }
     for (size_t i = 0; i < model_.outputs.size(); ++i) leave_trimming(i);
     board.nodes.clear();
     for (size_t i = 0; i < taken_.size(); ++i) {
@@ -128,7 +130,9 @@ class Cutter {
 
 }  // namespace
 
-Boundary cut_at_boundary(const Graph& model) { return Cutter(model).run(); }
+Boundary cut_at_boundary(const Graph& model) { return Cutter(model).run(true); }
+
+Graph without_trimming(const Graph& model) { return Cutter(model).run(false).board; }
 
 Graph board_part(Graph whole) {
   const auto is_off_board = [&](ValueId id) { return !whole.values[id].arena_offset; };

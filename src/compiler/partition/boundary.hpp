@@ -17,6 +17,9 @@ struct Boundary {
 /// after it.
 Boundary cut_at_boundary(const Graph& model);
 
+/// Makes only the last of those changes.
+Graph without_trimming(const Graph& model);
+
 /// Removes from a compiled graph the nodes that the application computes.
 Graph board_part(Graph whole);
 

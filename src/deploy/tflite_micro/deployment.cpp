@@ -23,7 +23,9 @@ class FileDeployment final : public Deployment {
  public:
   explicit FileDeployment(Runtime runtime)
       : Deployment({.model_file = "model.tflite",
+                    .has_sources = runtime == Runtime::Micro,
                     .interpreter = runtime == Runtime::Micro ? "TFLite Micro" : "",
+                    .interpreter_hedge = "an estimated ",
                     .arena_alignment = kArenaAlignment,
                     .overlays_fast_scratch = true,
                     .keeps_arena = runtime == Runtime::Micro,

@@ -109,16 +109,6 @@ uint64_t combine_integers(Binary::Kind kind, int64_t a, int64_t b) {
   return a >= 0 ? x : x * y;
 }
 
-/// a / b * scale by way of the reciprocal of b. Dividing by zero saturates.
-int64_t quantised_quotient(int64_t a, int64_t b, Scale scale) {
-  if (b == 0 || a == 0) return a * INT32_MAX;
-  if (b < 0) return quantised_quotient(-a, -b, scale);
-  const int headroom = std::countl_zero(static_cast<uint32_t>(a < 0 ? ~a : a)) - 1;
-  const int64_t quotient = q31_multiply(a << headroom, q31_reciprocal(b));
-  const int shift = scale.shift + headroom + static_cast<int>(std::bit_width(uint64_t(b))) - 1;
-  return shift < 64 ? apply(quotient, {scale.multiplier, shift}) : 0;
-}
-
 void combine_quantised(const Binary& op, const TensorType& left, const TensorType& right,
                        const TensorType& output, WorkVector<int64_t>& a,
                        const WorkVector<int64_t>& b) {
@@ -128,9 +118,8 @@ void combine_quantised(const Binary& op, const TensorType& left, const TensorTyp
     return combine(a, b, [&](int64_t x, int64_t y) { return apply(x * y, scale); });
   }
   if (kind == Binary::Kind::Div) {
-    const Scale scale =
-        to_scale(left.quant->scale() / (right.quant->scale() * output.quant->scale()));
-    return combine(a, b, [&](int64_t x, int64_t y) { return quantised_quotient(x, y, scale); });
+    const Scale scale = div_scale(left, right, output);
+    return combine(a, b, [&](int64_t x, int64_t y) { return tg_quotient(x, y, packed(scale)); });
   }
   if (kind == Binary::Kind::Prelu) {
     const PreluScales scales = prelu_scales(left, right, output);
@@ -174,9 +163,13 @@ AddScales squared_difference_scales(const TensorType& left, const TensorType& ri
   return common_scales(left, right, output, has_int16(left, right) ? 0 : 7, 2);
 }
 
-// TFLite derives the next two in single precision.
+// TFLite derives the next three in single precision.
 Scale mul_scale(const TensorType& left, const TensorType& right, const TensorType& output) {
   return to_scale(left.quant->scale() * right.quant->scale() / output.quant->scale());
+}
+
+Scale div_scale(const TensorType& left, const TensorType& right, const TensorType& output) {
+  return to_scale(left.quant->scale() / (right.quant->scale() * output.quant->scale()));
 }
 
 PreluScales prelu_scales(const TensorType& left, const TensorType& right,

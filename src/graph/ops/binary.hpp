@@ -66,6 +66,9 @@ AddScales squared_difference_scales(const TensorType& left, const TensorType& ri
 /// Mul is rescale(a * b, scale).
 Scale mul_scale(const TensorType& left, const TensorType& right, const TensorType& output);
 
+/// Div is tg_quotient(a, b, scale).
+Scale div_scale(const TensorType& left, const TensorType& right, const TensorType& output);
+
 /// Prelu is rescale(a, positive) where a >= 0, and rescale(a * b, negative) elsewhere.
 struct PreluScales {
   Scale positive;

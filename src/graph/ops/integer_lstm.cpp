@@ -45,6 +45,20 @@ Scale IntegerLstm::product_scale(int role) const {
   return to_scale(quant(role).scale() * quant(source).scale() / 0x1p-12F);
 }
 
+Scale IntegerLstm::peephole_scale(int role) const {
+  return to_scale(std::ldexp(quant(role).scale(), cell.integer_bits - 15) / 0x1p-12F);
+}
+
+Scale IntegerLstm::projection_scale() const {
+  return to_scale(quant(Lstm::kProjection).scale() * op_.hidden_scale /
+                  quant(Lstm::kHiddenState).scale());
+}
+
+int64_t IntegerLstm::projection_limit(const TensorType& output) const {
+  if (!(op_.projection_limit > 0)) return 0;
+  return static_cast<int64_t>(std::fmin(op_.projection_limit / output.quant->scale(), INT8_MAX));
+}
+
 IntegerLstm::Product IntegerLstm::product(Lstm::Role first_role,
                                           std::span<const Lstm::Gate> gates) const {
   Product all;
@@ -60,11 +74,12 @@ IntegerLstm::Product IntegerLstm::product(Lstm::Role first_role,
 }
 
 int64_t IntegerLstm::Cell::sigmoid(int64_t sum) const {
-  return is_micro ? sigmoid16(static_cast<int32_t>(3 * sum)) : q15_sigmoid(sum, kGateIntegerBits);
+  return is_micro ? sigmoid16(static_cast<int32_t>(3 * sum))
+                  : tg_q15_sigmoid(sum, kGateIntegerBits);
 }
 
 int64_t IntegerLstm::Cell::tanh(int64_t x, int bits) const {
-  if (!is_micro) return q15_tanh(x, bits);
+  if (!is_micro) return tg_q15_tanh(x, bits);
   return tanh16(static_cast<int32_t>(rescale(x, micro_angle(bits), Rounding::HalfUp)));
 }
 

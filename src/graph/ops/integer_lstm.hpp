@@ -27,6 +27,10 @@ class IntegerLstm {
 
   /// For the sums of an input or recurrent weight matrix.
   Scale product_scale(int role) const;
+  Scale peephole_scale(int role) const;
+  Scale projection_scale() const;
+  /// The most that a projection may store, or 0 if there is no limit.
+  int64_t projection_limit(const TensorType& output) const;
   /// `first_role` is kWeights or kRecurrentWeights.
   Product product(Lstm::Role first_role, std::span<const Lstm::Gate> gates) const;
 

@@ -41,10 +41,10 @@ void L2Normalisation::evaluate(Tensors inputs, Tensors outputs) const {
   WorkVector<int64_t> values = centred(inputs[0]);
   for (size_t first = 0; first < values.size(); first += depth) {
     const std::span<int64_t> row(&values[first], depth);
-    Scale scale =
-        inverse_sqrt_scale(std::inner_product(row.begin(), row.end(), row.begin(), int64_t{0}));
+    tg_scale scale =
+        tg_inverse_sqrt(std::inner_product(row.begin(), row.end(), row.begin(), int64_t{0}));
     scale.shift -= 7 - early_bits;
-    for (int64_t& value : row) value = rescale(value << early_bits, scale, Rounding::Double);
+    for (int64_t& value : row) value = tg_rescale(value << early_bits, scale, TG_ROUND_DOUBLE);
   }
   store_centred(std::move(values), outputs[0]);
 }

@@ -53,7 +53,7 @@ void LogSoftmax::evaluate(Tensors inputs, Tensors outputs) const {
     // TFLite's sum overflows from 4,096 on. Each halving that brings it back adds log(2).
     int64_t logarithm = 0;
     for (; sum > INT32_MAX; sum /= 2) logarithm += fixed(std::log(2.0), 26);
-    logarithm += q26_log(sum);
+    logarithm += tg_q26_log(sum);
     // Below this, differences leave Q5.26, and results have long reached their floor.
     const int64_t radius = (int64_t{31} << 26) >> std::max(31 - to_q26.shift, 0);
     for (int64_t& value : row) {

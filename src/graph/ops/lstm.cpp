@@ -17,8 +17,6 @@ namespace {
 
 constexpr const char* kActivations[] = {"none", "relu", "relu_one", "relu6", "tanh"};
 
-int peephole_role(int gate) { return Lstm::kPeepholes + std::min(gate, 2); }
-
 bool is_matrix(int64_t role) {
   return (role >= Lstm::kWeights && role < Lstm::kPeepholes) || role == Lstm::kProjection;
 }
@@ -110,7 +108,7 @@ class FloatCell {
     add_product(Lstm::kWeights + which, x, sums);
     add_product(Lstm::kRecurrentWeights + which, hidden, sums);
     if (which != Lstm::kCell) {
-      const Vector& peephole = operands_[peephole_role(which)];
+      const Vector& peephole = operands_[Lstm::peephole_role(which)];
       for (size_t i = 0; i < peephole.size(); ++i) sums[i] += peephole[i] * cell[i];
     }
     if (!norm.empty()) normalise(sums, norm, bias);
@@ -129,10 +127,10 @@ class IntegerCell {
   using Vector = WorkVector<int64_t>;
 
   IntegerCell(const Lstm& op, Tensors inputs, const TensorType& output)
-      : op_(op), inputs_(inputs), rules_(op, inputs) {
-    if (op.projection_limit > 0)
-      projection_limit_ =
-          static_cast<int64_t>(std::fmin(op.projection_limit / output.quant->scale(), INT8_MAX));
+      : op_(op),
+        inputs_(inputs),
+        rules_(op, inputs),
+        projection_limit_(rules_.projection_limit(output)) {
     for (size_t i = 1; i < inputs.size(); ++i) {
       if (!is_matrix(op.roles[i])) operands_[op.roles[i]] = ints(inputs[i]);
     }
@@ -155,9 +153,8 @@ class IntegerCell {
       return;
     }
     const Quantisation& state = quant(Lstm::kHiddenState);
-    const float gain = quant(Lstm::kProjection).scale() * op_.hidden_scale / state.scale();
     hidden = product(Lstm::kProjection, output, rule.hidden_zero_point,
-                     operands_[Lstm::kProjectionBias], to_scale(gain));
+                     operands_[Lstm::kProjectionBias], rules_.projection_scale());
     for (int64_t& value : hidden) {
       value = kInt8.clamp(value + state.zero_point());
       if (projection_limit_ > 0) value = limit(value, -projection_limit_, projection_limit_);
@@ -206,10 +203,9 @@ class IntegerCell {
       sums[i] = kInt16.clamp(kInt16.clamp(sums[i]) +
                              (op_.is_micro ? kInt16.clamp(fed_back[i]) : fed_back[i]));
     }
-    if (const int role = peephole_role(which);
+    if (const int role = Lstm::peephole_role(which);
         !op_.is_micro && which != Lstm::kCell && !operands_[role].empty()) {
-      const Scale scale =
-          to_scale(std::ldexp(quant(role).scale(), rules_.cell.integer_bits - 15) / 0x1p-12F);
+      const Scale scale = rules_.peephole_scale(role);
       for (size_t i = 0; i < sums.size(); ++i)
         sums[i] =
             kInt16.clamp(sums[i] + rescale(operands_[role][i] * cell[i], scale, Rounding::Double));
@@ -223,7 +219,7 @@ class IntegerCell {
   const Lstm& op_;
   Tensors inputs_;
   IntegerLstm rules_;
-  int64_t projection_limit_ = 0;
+  int64_t projection_limit_;
   std::array<Vector, Lstm::kRoles> operands_;
 };
 

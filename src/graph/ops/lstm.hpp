@@ -46,6 +46,8 @@ struct Lstm final : OpBase<Lstm> {
   /// are then its states.
   bool is_plain() const;
 
+  static int peephole_role(int gate) { return kPeepholes + std::min(gate, 2); }
+
   /// The input that has `role`, or null.
   template <class T>
   const T* find(std::span<const T> inputs, int role) const {

@@ -10,18 +10,17 @@ namespace {
 
 constexpr const char* kPadModes[] = {"constant", "reflect", "symmetric", "edge"};
 
-/// The index that position `at`, counted from the input's first element, copies; or kNoSource.
-int64_t source_index(Pad::Mode mode, int64_t at, int64_t extent) {
+}  // namespace
+
+int64_t Pad::source_index(int64_t at, int64_t extent) const {
   if (at >= 0 && at < extent) return at;
-  if (mode == Pad::Mode::Constant) return kNoSource;
-  if (mode == Pad::Mode::Edge || extent == 1) return at < 0 ? 0 : extent - 1;
-  const int64_t repeat = mode == Pad::Mode::Symmetric ? 1 : 0;
+  if (mode == Mode::Constant) return kNoSource;
+  if (mode == Mode::Edge || extent == 1) return at < 0 ? 0 : extent - 1;
+  const int64_t repeat = mode == Mode::Symmetric ? 1 : 0;
   const int64_t period = 2 * (extent - 1 + repeat);
   const int64_t phase = (at % period + period) % period;
   return phase < extent ? phase : period - repeat - phase;
 }
-
-}  // namespace
 
 void Pad::fields(FieldVisitor& visitor) {
   visitor.field("mode", mode, kPadModes);
@@ -57,7 +56,7 @@ void Pad::evaluate(Tensors inputs, Tensors outputs) const {
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const int64_t stride = stride_of(shape, axis);
     for (int64_t& at : offsets.emplace_back(progression(type.shape[axis], -before[axis], 1))) {
-      const int64_t index = source_index(mode, at, shape[axis]);
+      const int64_t index = source_index(at, shape[axis]);
       at = index == kNoSource ? kNoSource : index * stride;
     }
   }

@@ -15,6 +15,9 @@ struct Pad final : OpBase<Pad> {
   Shape before;
   Shape after;
 
+  /// The index that position `at`, counted from the input's first element, copies; or kNoSource.
+  int64_t source_index(int64_t at, int64_t extent) const;
+
   void fields(FieldVisitor& visitor) override;
   Traits traits() const override {
     return {.only_moves_data = true, .selects_stored_numbers = true};

@@ -32,16 +32,6 @@ float source_centre(Grid grid, int64_t index, int64_t input, int64_t output) {
   return (static_cast<float>(index) + (grid == Grid::HalfPixel ? 0.5F : 0)) * step;
 }
 
-WorkVector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, int64_t stride) {
-  WorkVector<int64_t> offsets(output);
-  for (int64_t i = 0; i < output; ++i) {
-    const float at = source_centre(grid, i, input, output);
-    const auto index = static_cast<int64_t>(grid == Grid::AlignCorners ? std::round(at) : at);
-    offsets[i] = std::min(index, input - 1) * stride;
-  }
-  return offsets;
-}
-
 /// The weights on each axis add up to `one`.
 template <class T>
 WorkVector<T> blend(const WorkVector<T>& x, const Shape& in, const WorkVector<Neighbours<T>>& rows,
@@ -67,6 +57,16 @@ WorkVector<T> blend(const WorkVector<T>& x, const Shape& in, const WorkVector<Ne
 }
 
 }  // namespace
+
+WorkVector<int64_t> nearest_offsets(Grid grid, int64_t input, int64_t output, int64_t stride) {
+  WorkVector<int64_t> offsets(output);
+  for (int64_t i = 0; i < output; ++i) {
+    const float at = source_centre(grid, i, input, output);
+    const auto index = static_cast<int64_t>(grid == Grid::AlignCorners ? std::round(at) : at);
+    offsets[i] = std::min(index, input - 1) * stride;
+  }
+  return offsets;
+}
 
 WorkVector<Neighbours<float>> real_neighbours(Grid grid, int64_t input, int64_t output) {
   WorkVector<Neighbours<float>> all;

@@ -26,6 +26,10 @@ struct Resize final : OpBase<Resize> {
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 
+/// For each output index of a nearest resize along one axis, the input index times `stride`.
+WorkVector<int64_t> nearest_offsets(Resize::Grid grid, int64_t input, int64_t output,
+                                    int64_t stride);
+
 /// For each output index of a linear resize along one axis. int8 and int16 take the second, whose
 /// weights are in 1024ths.
 WorkVector<Neighbours<float>> real_neighbours(Resize::Grid grid, int64_t input, int64_t output);

@@ -33,11 +33,8 @@ Table16 reciprocal_table16() {
   return make_table16(1 / kSpan, INT16_MIN, 2 / kSpan, [](Real x) { return 1 / (1 + x); });
 }
 
-/// With tables that are made in the precision of Real.
-template <class Real>
-void softmax16(Row row, Scale scale) {
-  static const Table16 exps = exp_table16<Real>();
-  static const Table16 reciprocals = reciprocal_table16<Real>();
+void softmax16(Row row, const Softmax16& rules) {
+  const auto& [scale, exps, reciprocals] = rules;
   const auto saturate = [](int64_t value) {
     return static_cast<int32_t>(limit<int64_t>(value, INT16_MIN, INT16_MAX));
   };
@@ -77,10 +74,10 @@ void softmax8(Row row, const ExpTable& exps, int bits) {
     sum += round_shift(value, 12, Rounding::HalfUp);
   }
   const int width = bits_in(sum);
-  const int64_t reciprocal = q31_reciprocal(sum >> std::max(width - 31, 0));
+  const int64_t reciprocal = tg_q31_reciprocal(sum >> std::max(width - 31, 0));
   const int shift = width - 20 + 31 - bits;
   for (int64_t& value : row) {
-    value = round_shift(q31_multiply(value, reciprocal), shift, Rounding::HalfUp);
+    value = round_shift(tg_q31_multiply(value, reciprocal), shift, Rounding::HalfUp);
   }
 }
 
@@ -111,6 +108,14 @@ Scale softmax_input_scale(float beta, const TensorType& input) {
 Table16 softmax_exp_table16() { return exp_table16<double>(); }
 
 Table16 softmax_reciprocal_table16() { return reciprocal_table16<double>(); }
+
+Softmax16 Softmax::on_int16(const TensorType& input) const {
+  static const std::array kExps{exp_table16<double>(), exp_table16<float>()};
+  static const std::array kReciprocals{reciprocal_table16<double>(), reciprocal_table16<float>()};
+  return {is_micro ? to_scale(double{input.quant->scale()} * beta / (10 / kInt16Span))
+                   : softmax_input_scale(beta, input),
+          kExps[is_micro], kReciprocals[is_micro]};
+}
 
 void Softmax::fields(FieldVisitor& visitor) {
   visitor.field("beta", beta);
@@ -152,10 +157,9 @@ void Softmax::evaluate(Tensors inputs, Tensors outputs) const {
   }
   WorkVector<int64_t> values = ints(inputs[0]);
   if (type.dtype == DType::I16) {
-    const Scale scale = is_micro ? to_scale(double{type.quant->scale()} * beta / (10 / kInt16Span))
-                                 : softmax_input_scale(beta, type);
+    const Softmax16 rules = on_int16(type);
     for (size_t start = 0; start < values.size(); start += depth)
-      (is_micro ? softmax16<float> : softmax16<double>)({&values[start], depth}, scale);
+      softmax16({&values[start], depth}, rules);
   } else {
     const ExpTable exps = softmax_exp_table(beta, type);
     for (size_t start = 0; start < values.size(); start += depth) {

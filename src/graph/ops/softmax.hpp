@@ -6,6 +6,13 @@
 
 namespace tg::ops {
 
+/// The constants of a Softmax on int16. The functions at the end of this file describe each.
+struct Softmax16 {
+  Scale input_scale;
+  const Table16& exps;
+  const Table16& reciprocals;
+};
+
 /// softmax(beta * x) along the last axis.
 struct Softmax final : OpBase<Softmax> {
   static constexpr std::string_view kName = "Softmax";
@@ -14,6 +21,8 @@ struct Softmax final : OpBase<Softmax> {
   /// On int16, the tables and the input's multiplier are TFLite Micro's, which works out the first
   /// in single precision and the second in double.
   bool is_micro = false;
+
+  Softmax16 on_int16(const TensorType& input) const;
 
   void fields(FieldVisitor& visitor) override;
   std::vector<TensorType> infer(Types inputs) const override;

@@ -13,8 +13,7 @@ inline constexpr int kTable16Steps = 512;
 using Table16 = std::array<int16_t, kTable16Steps + 1>;
 
 inline int32_t look_up(const Table16& table, int32_t input) {
-  const int index = (input >> 7) + kTable16Steps / 2;
-  return interpolate(input, table[index], table[index + 1] - table[index]);
+  return tg_look_up(table.data(), input);
 }
 
 /// Tabulates `function` in the precision of Real. Each entry is moved by half the error that

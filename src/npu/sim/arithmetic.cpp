@@ -309,9 +309,10 @@ void apply_function(const Kernel& kernel, const Regions& regions, Numbers& table
       result = pair[0] * 128 + pair[1] * (result & 127);
     } else if (interpolates) {
       const int64_t* pair = &table[((result - first) >> 7) * 2];
-      result = std::clamp(interpolate(static_cast<int32_t>(result), static_cast<int32_t>(pair[0]),
-                                      static_cast<int32_t>(pair[1])),
-                          INT16_MIN, INT16_MAX);
+      result =
+          std::clamp(tg_interpolate(static_cast<int32_t>(result), static_cast<int32_t>(pair[0]),
+                                    static_cast<int32_t>(pair[1])),
+                     INT16_MIN, INT16_MAX);
     } else {
       result = table[result - first];
     }

@@ -224,8 +224,8 @@ double cubic_weight(double distance, double a) {
 }
 
 /// Along one axis, each output element is a weighted sum of gathered neighbours.
-ValueId interpolate(Builder& builder, const Call& call, ValueId x, int64_t index,
-                    const ResizedAxis& axis, bool cubic) {
+ValueId tg_interpolate(Builder& builder, const Call& call, ValueId x, int64_t index,
+                       const ResizedAxis& axis, bool cubic) {
   const double narrowing = call.flag("antialias") ? std::min(axis.scale, 1.0F) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / narrowing));
   const int64_t taps = 2 * reach;
@@ -274,7 +274,7 @@ ValueId smooth(Builder& builder, const Call& call, const std::vector<ResizedAxis
   if (!is_float(dtype)) x = builder.cast(x, is_wide ? DType::F64 : DType::F32);
   if (grid) x = resize_plane(builder, x, *plane, Resize::Mode::Linear, *grid);
   for (int64_t i = 0; !grid && i < std::ssize(axes); ++i) {
-    if (axes[i].changes()) x = interpolate(builder, call, x, i, axes[i], cubic);
+    if (axes[i].changes()) x = tg_interpolate(builder, call, x, i, axes[i], cubic);
   }
   if (is_float(dtype)) return x;
   // A cubic overshoots, and the runtimes of written files would wrap around.

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "deploy/c/unit.hpp"
+#include "graph/graph.hpp"
+
+namespace tg::c {
+
+/// State that the NPU changes in place, among its tensors.
+struct NpuState {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  /// The byte with which it starts.
+  int fill = 0;
+};
+
+/// A board's graph as C, but for the functions that model.h declares.
+struct Translation {
+  Unit unit;
+  /// The statements of one inference, and those that give the CPU's state its first contents.
+  std::string run;
+  std::string reset;
+  /// Expressions for the offsets of the inputs and the outputs in the arena.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<NpuState> npu_states;
+  /// The size of the arena's part for the NPU's tensors.
+  int64_t tensor_bytes = 0;
+  bool calls_npu = false;
+  /// How deep branches and loops lie within each other.
+  int nesting = 0;
+  /// How many layers give integers that depend on the C library.
+  int64_t inexact_layers = 0;
+  /// A line for each node that has no C form. The rest is then of no use.
+  std::vector<std::string> obstacles;
+};
+
+/// With `is_planned`, the NPU's planner has placed the tensors outside loops, or will. The graph
+/// must compute nothing in float16.
+Translation translate(const Graph& board, bool is_planned, std::string macro_prefix = "MODEL");
+
+}  // namespace tg::c
