@@ -9,6 +9,7 @@
 #include "devices/simulated/executor.hpp"
 #include "pipeline/obstacles.hpp"
 #include "pipeline/standard_file.hpp"
+#include "quant/diagnose/twin.hpp"
 #include "quant/quantise.hpp"
 #include "target/constraints.hpp"
 
@@ -54,6 +55,12 @@ pipeline::BuildOptions graph_stages(const LoadedModel& loaded, bool quantises) {
   return {legalise_options(options, quantise.policy.recipe, has_samples), quantise, quantises};
 }
 
+/// Whether a model gives the scales of layers that it writes in floats, as a QDQ model does.
+bool states_integer_layers(const Graph& graph) {
+  return quant::states_encodings(graph) &&
+         quant::has_integer_layers(quant::quantise_as_stated(graph));
+}
+
 Built run_stages(LoadedModel loaded, pipeline::BuildOptions stages) {
   loaded.bundle.reset();
   stages.check_quantised = [](const pipeline::Quantised& quantised) {
@@ -97,10 +104,9 @@ Built compile(LoadedModel loaded, const Compiling& how) {
     compiler::Options planning = compiler_options(options, target);
     planning.finds_gains = how.finds_gains;
     planning.pool = loaded.context.pool;
-    // On a board, a model that states its scales is computed in integers.
-    stages = graph_stages(loaded,
-                          target.has_accelerator() ||
-                              (has_board(target) && quant::states_encodings(loaded.model.graph)));
+    stages =
+        graph_stages(loaded, target.has_accelerator() ||
+                                 (has_board(target) && states_integer_layers(loaded.model.graph)));
     stages.quantise.may_use_random_inputs = how.may_use_random_inputs;
     if (!target.npu) return;
     stages.compile = {.planning = std::move(planning),

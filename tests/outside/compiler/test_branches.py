@@ -6,54 +6,12 @@ import re
 import numpy as np
 import pytest
 import tflite_builder
-from onnx import TensorProto, helper
+from networks import Exits
 from open_models import sqnr
-from quantised import Net, results
+from quantised import results
 from reports import U55, document
 
 import cli
-
-
-class Exits(Net):
-    """A bright picture leaves after the stem. With `depth` 2, a middling one leaves half-way."""
-
-    def __init__(self, depth=1):
-        super().__init__((1, 3, 16, 16))
-        self.moved = []
-        self.brightness = self.add("ReduceMean", self.x, keepdims=0)
-        scores = self.choice(self.conv(self.x, 3, 16), [0.5, -0.5][:depth])
-        self.output(self.dense(scores, 10, 6))
-        self.nodes = self.kept(self.nodes)
-
-    def kept(self, nodes):
-        return [node for node in nodes if all(node.name != other.name for other in self.moved)]
-
-    def head(self, x, depth):
-        return self.dense(self.add("Flatten", self.add("GlobalAveragePool", x)), depth, 10)
-
-    def choice(self, x, levels):
-        def rest():
-            y = self.conv(self.conv(self.conv(x, 16, 48), 48, 48), 48, 16)
-            return self.choice(y, levels[1:]) if levels[1:] else self.head(y, 16)
-
-        holds = self.add("Greater", self.brightness, levels[0])
-        return self.add(
-            "If",
-            holds,
-            then_branch=self.branch(lambda: self.head(x, 16)),
-            else_branch=self.branch(rest),
-        )
-
-    def branch(self, build):
-        first = len(self.nodes)
-        result = helper.make_tensor_value_info(build(), TensorProto.FLOAT, None)
-        nodes = self.kept(self.nodes[first:])
-        self.moved += nodes
-        return helper.make_graph(nodes, result.name, [], [result])
-
-    def pictures(self, levels, seed=0):
-        return self.samples(len(levels), seed) + np.float32(levels).reshape(-1, 1, 1, 1, 1)
-
 
 MIXED = [1, 0, -1] * 8
 

@@ -10,21 +10,6 @@ from plans import ALL_ON_NPU, U55, build, inspect, network
 
 import cli
 
-BOARD = """format = 1
-extends = "{base}"
-[memory.mram]
-size_bytes = {size}
-external = false
-port = {port}
-bytes_per_cycle = 8
-burst_bytes = 16
-read_latency_cycles = 8
-write_latency_cycles = 8
-reads_in_flight = 2
-writes_in_flight = 2
-[placement]
-fast_constants = "{name}"
-"""
 MAIN = """#include <stdio.h>
 #include "model.h"
 uint64_t ethosu_address_remap(uint64_t address, int index);
@@ -42,7 +27,7 @@ int main(void) {
 def board(tmp_path):
     def write(size, base=U55, name="mram"):
         path = tmp_path / "board.toml"
-        path.write_text(BOARD.format(base=base, size=size, port=1, name=name))
+        path.write_text(networks.TWO_MEMORIES.format(base=base, size=size, port=1, name=name))
         return path
 
     return write

@@ -1,4 +1,10 @@
-"""Each generated model, as C99 under the sanitisers, gives the results of its own runtime."""
+"""Each generated model, as C99 under the sanitisers, gives the results of its own runtime.
+
+Each takes a run of the C compiler, so a fixed sample stands for all unless ALL_CASES is set.
+"""
+
+import os
+import zlib
 
 import numpy as np
 import onnx_builder
@@ -10,7 +16,22 @@ from tflite_builder import assert_same, reference
 from tflite_cases import CASES
 from tflite_host_cases import HOST_CASES
 
+import cli
+
 TFLITE_CASES = CASES | HOST_CASES
+# A board computes its layers in integers, which round twice where ONNX's floats round once.
+ROUNDS_TWICE = "quantised_operators-21"
+
+
+def sample(names, one_in):
+    if os.environ.get("ALL_CASES"):
+        return list(names)
+    return [name for name in names if zlib.crc32(name.encode()) % one_in == 0]
+
+
+# The newest operator set of each ONNX case.
+NEWEST = {name.rpartition("-")[0]: name for name in onnx_cases.CASES}.values()
+ONNX_CASES = onnx_cases.CASES if os.environ.get("ALL_CASES") else NEWEST
 
 
 def trimmed(found, expected):
@@ -25,7 +46,7 @@ def trimmed(found, expected):
     return found
 
 
-@pytest.mark.parametrize("name", TFLITE_CASES)
+@pytest.mark.parametrize("name", sample(CASES, 8) + sample(HOST_CASES, 3))
 def test_results_equal_litert(name, save, tmp_path):
     case = TFLITE_CASES[name]()
     expected = reference(case.model, case.inputs)
@@ -33,9 +54,16 @@ def test_results_equal_litert(name, save, tmp_path):
     assert_same(trimmed(found, expected), expected)
 
 
-@pytest.mark.parametrize("name", onnx_cases.CASES)
+@pytest.mark.parametrize("name", [name for name in ONNX_CASES if name != ROUNDS_TWICE])
 def test_results_equal_onnx_runtime(name, tmp_path):
     model = onnx_cases.CASES[name]()
     expected = model.expected()
     found = Firmware(model.save(tmp_path), tmp_path / "out").run(model.feeds)
     onnx_builder.assert_same(trimmed(found, expected), expected)
+
+
+def test_a_model_with_scales_is_computed_in_integers(tmp_path):
+    model = onnx_cases.CASES[ROUNDS_TWICE]()
+    found = Firmware(model.save(tmp_path), tmp_path / "out").run(model.feeds)
+    assert "tg_conv8(" in (tmp_path / "out/model.c").read_text()
+    onnx_builder.assert_same(found, cli.run(tmp_path / "out/model.tgx", model.feeds))

@@ -2,6 +2,8 @@
 
 import numpy as np
 import tflite_layers as ops
+from onnx import TensorProto, helper
+from quantised import Net
 from tflite_builder import Builder
 
 KINDS = ["conv", "add"] * 2 + [
@@ -147,3 +149,62 @@ def random_batch(seed):
     """Several images through a chain, or through branches, joins and CPU islands."""
     make = random_backbone if seed % 3 else random_network
     return make(seed, batch=2 + seed // 3 % 3)
+
+
+class Exits(Net):
+    """A bright picture leaves after the stem. With `depth` 2, a middling one leaves half-way."""
+
+    def __init__(self, depth=1):
+        super().__init__((1, 3, 16, 16))
+        self.moved = []
+        self.brightness = self.add("ReduceMean", self.x, keepdims=0)
+        scores = self.choice(self.conv(self.x, 3, 16), [0.5, -0.5][:depth])
+        self.output(self.dense(scores, 10, 6))
+        self.nodes = self.kept(self.nodes)
+
+    def kept(self, nodes):
+        return [node for node in nodes if all(node.name != other.name for other in self.moved)]
+
+    def head(self, x, depth):
+        return self.dense(self.add("Flatten", self.add("GlobalAveragePool", x)), depth, 10)
+
+    def choice(self, x, levels):
+        def rest():
+            y = self.conv(self.conv(self.conv(x, 16, 48), 48, 48), 48, 16)
+            return self.choice(y, levels[1:]) if levels[1:] else self.head(y, 16)
+
+        holds = self.add("Greater", self.brightness, levels[0])
+        return self.add(
+            "If",
+            holds,
+            then_branch=self.branch(lambda: self.head(x, 16)),
+            else_branch=self.branch(rest),
+        )
+
+    def branch(self, build):
+        first = len(self.nodes)
+        result = helper.make_tensor_value_info(build(), TensorProto.FLOAT, None)
+        nodes = self.kept(self.nodes[first:])
+        self.moved += nodes
+        return helper.make_graph(nodes, result.name, [], [result])
+
+    def pictures(self, levels, seed=0):
+        return self.samples(len(levels), seed) + np.float32(levels).reshape(-1, 1, 1, 1, 1)
+
+
+# A board whose weights lie in two memories.
+TWO_MEMORIES = """format = 1
+extends = "{base}"
+[memory.mram]
+size_bytes = {size}
+external = false
+port = {port}
+bytes_per_cycle = 8
+burst_bytes = 16
+read_latency_cycles = 8
+write_latency_cycles = 8
+reads_in_flight = 2
+writes_in_flight = 2
+[placement]
+fast_constants = "{name}"
+"""

@@ -6,8 +6,8 @@ import numpy as np
 
 import cli
 
-FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror", "-fno-sanitize-recover=all"]
-SANITISERS = "-fsanitize=address,undefined,float-cast-overflow"
+FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
+SANITISERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 # It tests itself, and then answers each inference on its input. It exits with the first failure.
 MAIN = r"""
@@ -37,7 +37,7 @@ int main(int count, char** words) {
 
 def build(program, main, *sources):
     program.with_suffix(".c").write_text(main)
-    command = ["cc", *FLAGS, SANITISERS, program.with_suffix(".c"), *sources, "-lm", "-o", program]
+    command = ["cc", *FLAGS, *SANITISERS, program.with_suffix(".c"), *sources, "-lm", "-o", program]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:3000]
 
@@ -55,8 +55,11 @@ class Firmware:
         self.folder = folder
         self.report = cli.compile_model(model, "cpu", folder, "--runtime", "c", *flags)
         self.program = folder.parent / f"{folder.name}_main"
-        sources = [folder / "model.c", folder / "model_self_test.c"]
-        build(self.program, MAIN, f"-I{folder}", *sources)
+        self.build()
+
+    def build(self):
+        sources = [self.folder / "model.c", self.folder / "model_self_test.c"]
+        build(self.program, MAIN, f"-I{self.folder}", *sources)
 
     def attempt(self, steps):
         given = b"".join(
