@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     # The table's options start here.
     target: Path
     settings: Mapping[str, object]
+    runtime: str
     shapes: Mapping[str, Sequence[int]]
     more_shapes: Sequence[Mapping[str, Sequence[int]]]
     signature: str

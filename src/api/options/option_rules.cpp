@@ -41,7 +41,7 @@ const FactText kFactTexts[] = {
     {"results that may change", "the model is computed as it came, so there is no loss to judge"},
     {"a use for the samples", "the model is computed as it came, so there is no loss to judge"},
     {"a model without branches", "the model has branches, for which there is no curve"},
-    {"C files", "it is for the C files of a board, as with an Ethos-U or --runtime c"},
+    {"C files", "it is for the C files of a board, as with TFLite Micro or --runtime c"},
     {"an NPU or `--runtime c`",
      "it needs a --target with an NPU that we compile for, or --runtime c"}};
 
