@@ -64,9 +64,9 @@ constexpr const char* kDriverCondition = R"(  <conditions>
 std::vector<OutputFile> project_files(const std::string& prefix,
                                       std::span<const OutputFile> sources, bool calls_npu) {
   using fmt::arg;
-  // A component's name must have 3 to 32 characters.
+  // A component's name has at most 32 characters, and starts with a letter or a digit.
   constexpr size_t kLongestName = 32;
-  const std::string name = prefix.size() < 3 ? prefix + "_model" : prefix.substr(0, kLongestName);
+  const std::string name = ((prefix[0] == '_' ? "model" : "") + prefix).substr(0, kLongestName);
   std::string compiled;
   std::string listed;
   for (const OutputFile& file : sources) {
