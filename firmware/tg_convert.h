@@ -2,7 +2,7 @@
 #ifndef TG_CONVERT_H
 #define TG_CONVERT_H
 
-#include "tg_base.h"
+#include "tg_helium.h"
 
 TG_INLINE float tg_from_bits(uint32_t bits) {
   float value;
@@ -66,6 +66,30 @@ TG_INLINE float tg_nearest(float value, enum tg_ties ties) {
 TG_INLINE int32_t tg_quantise(float real, float scale, enum tg_ties ties, struct tg_result result) {
   const int32_t steps = (int32_t)tg_limit_float(tg_nearest(real / scale, ties), -0x1p17F, 0x1p17F);
   return tg_limit32(steps + result.zero_point, result.min, result.max);
+}
+
+TG_INLINE void tg_quantise_all(const float* x, float scale, enum tg_ties ties,
+                               struct tg_result result, enum tg_type type, void* y, int32_t count) {
+  int32_t done = 0;
+#if TG_HELIUM && (__ARM_FEATURE_MVE & 2)
+  /* Helium cannot divide. Its conversions saturate, and give 0 for NaN. */
+  done = count / 4 * 4;
+  for (int32_t i = 0; i < done; i += 4) {
+    float32x4_t steps = vldrwq_f32(x + i);
+    __asm__(
+        "vmov q0, %q[steps]\n"
+        "vdiv.f32 s0, s0, %[scale]\n vdiv.f32 s1, s1, %[scale]\n"
+        "vdiv.f32 s2, s2, %[scale]\n vdiv.f32 s3, s3, %[scale]\n"
+        "vmov %q[steps], q0"
+        : [steps] "+w"(steps)
+        : [scale] "t"(scale)
+        : "q0");
+    const int32x4_t nearest = ties == TG_TIES_AWAY ? vcvtaq_s32_f32(steps) : vcvtnq_s32_f32(steps);
+    tg_store4(type, y, i, tg_finish4(nearest, result), 4);
+  }
+#endif
+  for (int32_t i = done; i < count; ++i)
+    tg_store(type, y, i, tg_quantise(x[i], scale, ties, result));
 }
 
 /* A tensor of float32, or of quantised int8, uint8 or int16, whose type is known at run time. */

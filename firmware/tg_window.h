@@ -33,4 +33,36 @@ TG_INLINE struct tg_taps tg_real_taps(const struct tg_axis* axis, int32_t positi
   return taps;
 }
 
+/* Neighbouring output pixels of one line, whose windows have the same real taps. */
+struct tg_run {
+  int32_t pixels;
+  struct tg_taps rows, columns;
+  /* These count pixels: the first output, and its first real tap in the input. */
+  int32_t at, corner;
+  int32_t line, column, line_corner;
+};
+
+/* Goes on to the next run, or gives 0 after the last. The run starts as zeros, and may be cut
+   short before the next call. */
+TG_INLINE int tg_next_run(const struct tg_window* window, struct tg_run* run) {
+  const struct tg_axis* x = &window->x;
+  run->at += run->pixels;
+  run->column += run->pixels;
+  if (run->column == x->output) run->column = 0, ++run->line;
+  if (run->column == 0) {
+    if (run->at == window->images * window->y.output * x->output) return 0;
+    run->rows = tg_real_taps(&window->y, run->line % window->y.output);
+    run->line_corner =
+        (run->line / window->y.output * window->y.input + run->rows.source) * x->input;
+  }
+  run->columns = tg_real_taps(x, run->column);
+  run->corner = run->line_corner + run->columns.source;
+  run->pixels = 1;
+  if (run->columns.end - run->columns.begin == x->taps) {
+    const int32_t room = x->input - 1 - (x->taps - 1) * x->dilation - run->columns.source;
+    run->pixels = tg_limit32(room / x->stride + 1, 1, x->output - run->column);
+  }
+  return 1;
+}
+
 #endif

@@ -143,11 +143,13 @@ std::string Function::record(std::string_view type, const Fields& fields, bool i
 
 void Function::copy(const Shape& shape, const Operand& from, const Walk& source,
                     const std::string& to, const Walk& destination) {
-  constexpr int64_t kLeastCallBytes = 16;
+  constexpr int64_t kLeastCallBytes = 2;
   rows(shape, {source, destination}, [&](const Indices& at, int64_t count, const Shape& steps) {
     if (const int64_t bytes = count * byte_width(from.type.dtype);
-        steps == Shape{1, 1} && bytes >= kLeastCallBytes)
-      return line("memcpy(&{}[{}], &{}[{}], {});", to, at[1], from.pointer, at[0], bytes);
+        steps == Shape{1, 1} && bytes >= kLeastCallBytes) {
+      unit.use("tg_helium.h");
+      return line("tg_copy(&{}[{}], &{}[{}], {});", to, at[1], from.pointer, at[0], bytes);
+    }
     loops({count}, {{{steps[0]}, at[0]}, {{steps[1]}, at[1]}}, [&](const Indices& inner) {
       line("{}[{}] = {}[{}];", to, inner[1], from.pointer, inner[0]);
     });
@@ -156,7 +158,8 @@ void Function::copy(const Shape& shape, const Operand& from, const Walk& source,
 
 void Function::copy(const Place& from, const Place& to, const TensorType& type) {
   if (type.bytes() == 0 || from.is_at(to)) return;
-  line("memcpy({}, {}, {});", unit.address(to, type.dtype), unit.address(from, type.dtype),
+  unit.use("tg_helium.h");
+  line("tg_copy({}, {}, {});", unit.address(to, type.dtype), unit.address(from, type.dtype),
        type.bytes());
 }
 

@@ -100,7 +100,7 @@ def test_the_self_test_sees_a_wrong_weight(save, tmp_path):
     firmware = Firmware(save(b.finish(ops.conv(b, shape=(1, 6, 6, 4)))), tmp_path / "out")
     source = firmware.folder / "model.c"
     text, count = re.subn(
-        r"(int8_t data_\d+\[\] = \{\s+)(-?\d+)",
+        r"(\bint8_t data_\d+\[\] = \{\s+)(-?\d+)",
         lambda found: found[1] + ("127" if int(found[2]) < 0 else "-127"),
         source.read_text(),
     )

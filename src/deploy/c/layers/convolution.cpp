@@ -4,8 +4,10 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/math.hpp"
 #include "deploy/c/layers/elements.hpp"
 #include "graph/ops/elements.hpp"
+#include "tg_helium.h"
 
 namespace tg::c {
 namespace {
@@ -31,6 +33,22 @@ Parameter constant_of(DType dtype, const Shape& shape, std::span<const int64_t> 
   return {Tensor::from_ints({dtype, shape}, numbers)};
 }
 
+/// Whether each output pixel comes from the input pixel in its place, and the output is dense.
+bool is_pointwise(const Convolution& op) {
+  const auto is_plain = [&](const ops::WindowAxis& axis, int index) {
+    return op.weights.tensor.type.shape[index] == 1 && axis.stride == 1 && axis.pad_before == 0 &&
+           op.x.type.shape[index] == op.y.type.shape[index];
+  };
+  return op.strides.empty() && is_plain(op.window.y, 1) && is_plain(op.window.x, 2);
+}
+
+/// Tiles end with their line, so one long line fills them best.
+Convolution as_one_line(Convolution op) {
+  for (Shape* shape : {&op.x.type.shape, &op.y.type.shape})
+    *shape = {1, 1, element_count(std::span(*shape).first(3)), shape->back()};
+  return op;
+}
+
 class ConvolutionWriter {
  public:
   ConvolutionWriter(Function& function, const Convolution& convolution)
@@ -51,7 +69,8 @@ class ConvolutionWriter {
                                    {strides[1], strides[2], strides[0]});
     }
     function_.unit.use(is_depthwise_ ? "tg_depthwise.h" : "tg_conv.h");
-    const std::string record = function_.record("tg_layer", fields());
+    const int64_t patch_bytes = is_depthwise_ || is_in_place() ? 0 : depth_ * byte_width(x_type_);
+    const std::string record = function_.record("tg_layer", fields(patch_bytes));
     const std::string weights = weights_.address(function_);
     if (folds_at_run_time_) {
       bias_ = {{}, function_.scratch(DType::I32, kernel_[0])};
@@ -59,11 +78,12 @@ class ConvolutionWriter {
                      bias_->pointer);
     }
     const std::string bias = bias_ ? bias_->address(function_) : "NULL";
-    const std::string patch = is_depthwise_       ? ""
-                              : is_in_place(name) ? ", NULL"
-                                                  : ", " + function_.scratch(x_type_, depth_);
-    function_.line("{}({}, {}, {}, {}, {}{});", name, record, op_.x.pointer, weights, bias,
-                   op_.y.pointer, patch);
+    const std::string operands =
+        fmt::format("{}, {}, {}, {}, {}", record, op_.x.pointer, weights, bias, op_.y.pointer);
+    if (is_depthwise_) return function_.line("{}({});", name, operands);
+    const std::string patches =
+        is_in_place() ? "NULL" : function_.scratch(x_type_, tile_pixels(patch_bytes) * depth_);
+    function_.line("tg_convolve({}, {}, {});", name, operands, patches);
   }
 
  private:
@@ -73,23 +93,31 @@ class ConvolutionWriter {
 
   std::string integer_kernel() {
     const bool has_bytes = byte_width(x_type_) == 1 && byte_width(op_.y.type.dtype) == 1 &&
-                           op_.rounding == Rounding::Double;
-    if (has_bytes && !is_depthwise_ && takes_varying_bytes()) return "tg_conv8";
+                           op_.rounding == Rounding::Double && scales_fit_lanes();
+    const auto on_bytes = [&] { return weight_zero_point_ == 0 ? "tg_conv8" : "tg_conv8_offset"; };
+    if (has_bytes && !is_depthwise_ && takes_varying_bytes()) return on_bytes();
     centre_weights();
-    if (has_bytes && has_narrow_sums()) {
-      if (!is_depthwise_ && pack_bytes()) return "tg_conv8";
+    const bool is_plain_int16 =
+        x_type_ == DType::I16 && zero_point_of(op_.x.type) == 0 && weight_type() == DType::I8;
+    const bool has_shorts = is_plain_int16 && op_.y.type.dtype == DType::I16 && scales_fit_lanes();
+    if ((has_bytes || has_shorts) && has_narrow_sums()) {
+      if (!is_depthwise_ && pack_bytes()) return has_bytes ? on_bytes() : "tg_conv16";
       if (is_depthwise_ && (x_type_ == DType::U8 || weight_type() == DType::I8)) {
         const DType dtype = x_type_ == DType::U8 ? DType::I16 : DType::I8;
         weights_ = constant_of(dtype, kernel_, weights_.tensor.ints());
-        convert_bias(DType::I32);
-        return fmt::format("tg_depthwise_{}", dtype_name(x_type_));
+        bias_ = constant_of(DType::I32, {kernel_[0]}, bias_numbers());
+        return fmt::format("tg_depthwise_{}{}", dtype_name(x_type_),
+                           kernel_[0] > op_.groups ? "_spread" : "");
       }
     }
-    convert_bias(DType::I64);
-    const bool is_plain_int16 =
-        x_type_ == DType::I16 && zero_point_of(op_.x.type) == 0 && weight_type() == DType::I8;
-    return fmt::format("tg_{}{}", is_depthwise_ ? "depthwise" : "conv",
-                       is_plain_int16 ? "16" : "_any");
+    widen_bias();
+    return is_depthwise_ ? "tg_depthwise_any" : is_plain_int16 ? "tg_conv16_wide" : "tg_conv_any";
+  }
+
+  bool scales_fit_lanes() const {
+    return std::ranges::all_of(op_.scales, [&](Scale scale) {
+      return tg_fits_lanes(packed(scale), static_cast<tg_rounding>(op_.rounding));
+    });
   }
 
   DType weight_type() const { return weights_.tensor.type.dtype; }
@@ -127,23 +155,24 @@ class ConvolutionWriter {
 
   Shape bias_numbers() const { return bias_ ? bias_->tensor.ints() : Shape(kernel_[0]); }
 
-  /// Whether no 8-bit input can take a channel's sum past 32 bits.
+  /// Whether no input can take a channel's sum past 32 bits.
   bool has_narrow_sums() const {
     constexpr int64_t kMostDepth = (1 << 16) - 1;
     if (!weights_.is_constant() || (bias_ && !bias_->is_constant()) || depth_ > kMostDepth)
       return false;
     const Shape weights = weights_.tensor.ints();
     const Shape bias = bias_numbers();
+    const double largest = byte_width(x_type_) == 1 ? UINT8_MAX : -INT16_MIN;
     for (int64_t channel = 0; channel < kernel_[0]; ++channel) {
       double most = std::abs(static_cast<double>(bias[channel]));
       for (int64_t i = 0; i < depth_; ++i)
-        most += UINT8_MAX * static_cast<double>(std::abs(weights[channel * depth_ + i]));
+        most += largest * static_cast<double>(std::abs(weights[channel * depth_ + i]));
       if (most > INT32_MAX) return false;
     }
     return true;
   }
 
-  /// Gives tg_conv8() its weights and bias, unless the weights span more than 8 bits.
+  /// Gives the narrow kernels their weights and bias, unless the weights span more than 8 bits.
   bool pack_bytes() {
     Shape weights = weights_.tensor.ints();
     Shape bias = bias_numbers();
@@ -153,12 +182,14 @@ class ConvolutionWriter {
     for (int64_t& weight : weights) weight += zero_point;
     if (!fits_int8(weights)) return false;
     weight_zero_point_ = zero_point;
+    makes_signed_ = x_type_ == DType::U8;
     weights_ = constant_of(DType::I8, kernel_, weights);
     bias_ = constant_of(DType::I32, {kernel_[0]}, bias);
     return true;
   }
 
-  void convert_bias(DType dtype) {
+  void widen_bias() {
+    const DType dtype = DType::I64;
     if (!bias_ || bias_->tensor.type.dtype == dtype) return;
     const TensorType type{dtype, {kernel_[0]}};
     if (bias_->is_constant()) {
@@ -172,13 +203,22 @@ class ConvolutionWriter {
   }
 
   /// Whether the kernel can read each patch where it lies in the input.
-  bool is_in_place(std::string_view kernel) const {
+  bool is_in_place() const {
     const auto is_direct = [&](const ops::WindowAxis& axis, int index) {
       return kernel_[index] == 1 && axis.pad_before == 0 &&
              (op_.y.type.shape[index] - 1) * axis.stride < op_.x.type.shape[index];
     };
-    return is_direct(op_.window.y, 1) && is_direct(op_.window.x, 2) &&
-           (kernel != "tg_conv8" || x_type_ != DType::U8);
+    return is_direct(op_.window.y, 1) && is_direct(op_.window.x, 2) && !makes_signed_;
+  }
+
+  /// More patches save reading the weights again, and take more of the arena.
+  int64_t tile_pixels(int64_t patch_bytes) const {
+    constexpr int64_t kTileBytes = 1024;
+    constexpr int64_t kMostPixels = 16;  // TG_TILE_PIXELS.
+    const int64_t width = op_.y.type.shape[2];
+    const int64_t most =
+        std::clamp<int64_t>(kTileBytes / std::max<int64_t>(patch_bytes, 1), 4, kMostPixels);
+    return ceil_div(width, ceil_div(width, most));
   }
 
   void add_scales(Fields& fields) const {
@@ -189,16 +229,14 @@ class ConvolutionWriter {
       multipliers.push_back(scale.multiplier);
       shifts.push_back(scale.shift);
     }
-    multipliers.resize(multipliers.size() + 3, op_.scales.back().multiplier);
-    shifts.resize(multipliers.size(), op_.scales.back().shift);
     fields.insert(fields.end(), {{"result", result_fields(op_.y.type, op_.bounds)},
                                  {"rounding", op_.rounding},
                                  {"scale_step", !is_uniform},
                                  {"multipliers", function_.array(DType::U32, multipliers)},
-                                 {"shifts", function_.array(DType::I32, shifts)}});
+                                 {"shifts", function_.array(DType::U8, shifts)}});
   }
 
-  Fields fields() const {
+  Fields fields(int64_t patch_bytes) const {
     const Shape& in = op_.x.type.shape;
     const Shape& out = op_.y.type.shape;
     const Shape strides = op_.strides.empty() ? strides_of(out) : op_.strides;
@@ -208,13 +246,15 @@ class ConvolutionWriter {
                {"groups", op_.groups},
                {"image_step", strides[0]},
                {"row_step", strides[1]},
-               {"pixel_step", strides[2]}};
+               {"pixel_step", strides[2]},
+               {"patches", tile_pixels(patch_bytes)},
+               {"makes_signed", makes_signed_},
+               {"x_type", x_type_}};
     if (is_float(x_type_)) {
       all.insert(all.end(), {{"min", op_.bounds.min}, {"max", op_.bounds.max}});
       return all;
     }
-    all.insert(all.end(), {{"x_type", x_type_},
-                           {"weight_type", weight_type()},
+    all.insert(all.end(), {{"weight_type", weight_type()},
                            {"y_type", op_.y.type.dtype},
                            {"x_zero_point", zero_point_of(op_.x.type)},
                            {"weight_zero_point", weight_zero_point_}});
@@ -232,6 +272,7 @@ class ConvolutionWriter {
   std::optional<Parameter> bias_;
   int64_t weight_zero_point_ = 0;
   bool folds_at_run_time_ = false;
+  bool makes_signed_ = false;
 };
 
 }  // namespace
@@ -277,7 +318,8 @@ std::string Parameter::address(Function& function) const {
 }
 
 void write_convolution(Function& function, const Convolution& convolution) {
-  ConvolutionWriter(function, convolution).write();
+  ConvolutionWriter(function, is_pointwise(convolution) ? as_one_line(convolution) : convolution)
+      .write();
 }
 
 }  // namespace tg::c

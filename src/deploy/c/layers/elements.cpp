@@ -5,6 +5,10 @@
 
 namespace tg::c {
 
+const char* tie_rule(ops::Convert::Ties ties) {
+  return ties == ops::Convert::Ties::ToEven ? "TG_TIES_TO_EVEN" : "TG_TIES_AWAY";
+}
+
 std::string Element::number() const {
   return is_half(type.dtype) ? fmt::format("tg_from_{}({})", dtype_name(type.dtype), stored)
                              : stored;
@@ -37,7 +41,7 @@ std::string Element::from_integer(const std::string& integer) const {
 
 std::string Element::from_real(const std::string& real, ops::Convert::Ties ties) const {
   if (!type.quant) return from_number(real);
-  const char* rule = ties == ops::Convert::Ties::ToEven ? "TG_TIES_TO_EVEN" : "TG_TIES_AWAY";
+  const char* rule = tie_rule(ties);
   if (byte_width(type.dtype) <= 2) {
     return from_integer(fmt::format("tg_quantise({}, {}, {}, (struct tg_result){{{}, {}, {}}})",
                                     real, scale, rule, zero_point, lowest(type.dtype),

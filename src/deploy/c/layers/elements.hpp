@@ -6,6 +6,9 @@
 // C expressions for single elements, and the loops that apply them to tensors.
 namespace tg::c {
 
+/// Gives an enum tg_ties.
+const char* tie_rule(ops::Convert::Ties ties);
+
 /// One element of an operand within a loop.
 struct Element {
   const TensorType& type;

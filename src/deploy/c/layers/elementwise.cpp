@@ -216,8 +216,23 @@ void write_binary(Layer& layer, const Binary& op) {
   });
 }
 
+void requantise(Layer& layer, Scale scale, Rounding rounding, const ops::Bounds& bounds = {}) {
+  layer.unit.use("tg_arithmetic.h");
+  const std::string record =
+      layer.record("tg_requantisation", {{"x_type", layer.in().dtype},
+                                         {"y_type", layer.out().dtype},
+                                         {"zero_point", zero_point_of(layer.in())},
+                                         {"scale", scale},
+                                         {"rounding", rounding},
+                                         {"result", result_fields(layer.out(), bounds)}});
+  layer.line("tg_requantise({}, {}, {}, {});", record, layer.x(), layer.y(),
+             layer.out().elements());
+}
+
 void write_clamp(Layer& layer, const ops::Clamp& op) {
   const TensorType& type = layer.in();
+  if (ops::is_quantised(type) && ops::is_quantised(layer.out()))
+    return requantise(layer, ops::clamp_scale(type, layer.out()), Rounding::Double, op.bounds);
   map(layer, [&](Elements e) {
     if (is_float(type.dtype))
       return e[1].from_number(bounded(e[0].number(), real_type(type), op.bounds));
@@ -230,6 +245,14 @@ void write_clamp(Layer& layer, const ops::Clamp& op) {
 void write_convert(Layer& layer, const ops::Convert& op) {
   const TensorType& from = layer.in();
   const TensorType& to = layer.out();
+  if (ops::is_quantised(to) && from.dtype == DType::F32) {
+    layer.unit.use("tg_convert.h");
+    return layer.line("tg_quantise_all({}, {}, {}, (struct tg_result){}, {}, {}, {});", layer.x(),
+                      Literal(to.quant->scale()), tie_rule(op.ties), Literal(result_fields(to)),
+                      Literal(to.dtype), layer.y(), to.elements());
+  }
+  if (ops::is_quantised(to) && ops::is_quantised(from))
+    return requantise(layer, ops::requantise_scale(from, to), op.rounding());
   map(layer, [&](Elements e) {
     if (from.quant && to.quant && !from.quant->is_per_axis() && !to.quant->is_per_axis())
       return finished(rescaled(e[0].centred(), ops::requantise_scale(from, to), op.rounding()), to);

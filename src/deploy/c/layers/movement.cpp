@@ -72,7 +72,8 @@ void write_pad(Layer& layer, const ops::Pad& op) {
   const std::string fill =
       layer.node.inputs.size() > 1 ? layer.x(1) + "[0]" : Literal(zero_point_of(out)).text;
   if (byte_width(out.dtype) == 1 || fill == "0") {
-    layer.line("memset({}, {}, {});", layer.y(), fill, out.bytes());
+    layer.unit.use("tg_helium.h");
+    layer.line("tg_fill({}, {}, {});", layer.y(), fill, out.bytes());
   } else {
     layer.loop(out.elements(),
                [&](const std::string& i) { layer.line("{}[{}] = {};", layer.y(), i, fill); });

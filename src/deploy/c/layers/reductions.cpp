@@ -60,6 +60,30 @@ std::string reduced(const Layer& layer, const Reduce& op, int64_t count) {
                                                   : "total");
 }
 
+/// Uses the kernel for sums and means of quantised numbers over neighbouring axes, if this is one.
+bool write_quantised_sum(Layer& layer, const Reduce& op, int64_t count) {
+  const TensorType& type = layer.in();
+  const bool adds = op.kind == Reduce::Kind::Mean || op.kind == Reduce::Kind::Sum;
+  if (!adds || !type.quant || op.axes.empty() || count == 0 ||
+      total_type(op, type, count) != "int32_t" || byte_width(layer.out().dtype) > 2)
+    return false;
+  const auto [first, last] = std::ranges::minmax(op.axes);
+  const int64_t inner = stride_of(type.shape, last);
+  if (type.shape[first] * stride_of(type.shape, first) != count * inner) return false;
+  layer.unit.use("tg_pool.h");
+  const std::string record =
+      layer.record("tg_sum", {{"outer", type.elements() / count / inner},
+                              {"count", count},
+                              {"inner", inner},
+                              {"x_type", type.dtype},
+                              {"y_type", layer.out().dtype},
+                              {"zero_point", zero_point_of(type)},
+                              {"scale", ops::reduce_scale(op, type, layer.out())},
+                              {"result", result_fields(layer.out())}});
+  layer.line("tg_sum({}, {}, {});", record, layer.x(), layer.y());
+  return true;
+}
+
 void write_reduce(Layer& layer, const Reduce& op) {
   const TensorType& type = layer.in();
   const bool is_real = is_float(type.dtype);
@@ -67,6 +91,7 @@ void write_reduce(Layer& layer, const Reduce& op) {
   Shape folded(type.rank(), 1);
   for (const int64_t axis : op.axes) std::swap(kept[axis], folded[axis]);
   const int64_t count = element_count(folded);
+  if (write_quantised_sum(layer, op, count)) return;
   const Shape strides = strides_of(type.shape);
   const std::string_view total = total_type(op, type, count);
   // These are by Reduce::Kind: the first total, and the next.
