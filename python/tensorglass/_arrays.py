@@ -1,6 +1,7 @@
 """Samples that are in memory, as arrays that the core reads where they lie."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -53,7 +54,18 @@ def samples_of(data: Any) -> Iterator[Any]:
         raise TypeError(
             f"samples are a path, an array, a mapping or an iterable, not {type(data).__name__}"
         )
+    data_module = sys.modules.get("torch.utils.data")
+    if data_module and isinstance(data, data_module.DataLoader) and data.batch_sampler is not None:
+        return _rows_of(data)
     return iter(data)
+
+
+def _rows_of(loader: Iterable[Any]) -> Iterator[Arrays]:
+    """The single samples in a DataLoader's batches. After the first item of a list come labels."""
+    for batch in loader:
+        arrays = arrays_of(batch[0] if isinstance(batch, list | tuple) else batch)
+        for rows in zip(*arrays.values(), strict=True):
+            yield dict(zip(arrays, rows, strict=True))
 
 
 def _stacked(samples: Iterator[Any]) -> Arrays:

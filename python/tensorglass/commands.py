@@ -1,7 +1,8 @@
 """The commands. docs/reference/commands.md describes each, and results.md their reports.
 
-A model is a path, bytes or an `onnx.ModelProto`. Samples are a path, an array, a mapping from input
-names to arrays, or an iterable of single samples in one of these last two forms.
+A model is a path, bytes, an `onnx.ModelProto`, a PyTorch `ExportedProgram`, or a pair of a module
+and its example inputs. Samples are a path, an array, a mapping from input names to arrays, an
+iterable of single samples in one of these last two forms, or a `DataLoader`.
 """
 
 import os

@@ -117,7 +117,7 @@ class ShapeFixer {
       } else if (bound_symbols_.contains(axes[i].symbol)) {
         shape.push_back(bound_symbols_.at(axes[i].symbol));
       } else {
-        shape.push_back(1);
+        shape.push_back(axes[i].usual);
         assumed |= !has_data || data[0] != 1;
       }
     }

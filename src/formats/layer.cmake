@@ -15,3 +15,5 @@ get_target_property(headers flatbuffers::flatbuffers INTERFACE_INCLUDE_DIRECTORI
 target_include_directories(tensorglass_schema SYSTEM INTERFACE ${headers})
 target_compile_definitions(tensorglass_schema INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 target_link_libraries(tensorglass_formats PRIVATE tensorglass_schema)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(tensorglass_formats PRIVATE nlohmann_json::nlohmann_json)

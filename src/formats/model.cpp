@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "formats/onnx/reader.hpp"
 #include "formats/tflite/reader.hpp"
+#include "formats/torch/reader.hpp"
 
 namespace tg {
 namespace {
@@ -18,10 +19,13 @@ struct Signature {
 
 constexpr Signature kForeignFiles[] = {
     {0, "version https://git-lfs", "a Git LFS pointer; get the real file with `git lfs pull`"},
-    {0, "PK\x03\x04", "a zip archive, as PyTorch, Keras and NumPy save; export ONNX or TFLite"},
+    {0, "PK\x03\x04",
+     "a zip archive, as torch.save, Keras and NumPy write; use torch.export.save, or export ONNX "
+     "or TFLite"},
     {0, "\x89HDF", "an HDF5 file, as Keras saves; convert it with TensorFlow's TFLite converter"},
     {0, "\x93NUMPY", "a NumPy array"},
-    {0, "\x80\x02", "a Python pickle, as PyTorch saves; export it with torch.onnx.export"},
+    {0, "\x80\x02",
+     "a Python pickle, as PyTorch saves; write it with torch.export.save or torch.onnx.export"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
     {0, "GGUF", "a GGUF file; export ONNX or TFLite"},
     {4, "ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"},
@@ -53,8 +57,10 @@ Graph read_contents(const std::string& path, ByteSpan contents, const ReadOption
                         options.keeps_builtins);
   }
   if (!options.signature.empty()) bad_input("only TFLite models have signatures");
+  if (has_at(contents, 0, "PK\x03\x04") && torch::is_program(contents, path))
+    return torch::read(contents, options);
   if (onnx::looks_like_model(contents)) return onnx::read(contents, options, path);
-  bad_input("is not an ONNX or TFLite model: the file is {}", foreign_kind(contents));
+  bad_input("is not an ONNX, TFLite or PyTorch model: the file is {}", foreign_kind(contents));
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ TEST_F(ModelInMemory, ItsPackageGivesTheSameResultsInASession) {
 }
 
 TEST_F(ModelInMemory, ErrorsGiveItsName) {
-  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "net: is not an ONNX or TFLite model",
+  EXPECT_TRUE(fails_with(ErrorKind::BadInput, "net: is not an ONNX, TFLite or PyTorch model",
                          [] { Model::from_bytes({}, "net").inspect(); }));
 }
 
