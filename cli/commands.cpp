@@ -114,6 +114,21 @@ void describe_profile(CLI::App& sub, Invocation& call) {
   add(sub, "--trace", levels.trace_path, "OUT.json", "Writes a timeline that Perfetto opens.");
 }
 
+void describe_fit(CLI::App& sub, Invocation& call) {
+  call.command = [&] { return fit(call.logs, call.output, call.options); };
+  const auto pair_up = [&call](const CLI::results_t& paths) {
+    if (paths.size() % 2 != 0)
+      throw CLI::ValidationError("FILES", "must come in pairs: a compiled model, then its log");
+    for (size_t i = 0; i < paths.size(); i += 2) call.logs.push_back({paths[i], paths[i + 1]});
+    return true;
+  };
+  sub.add_option("FILES", pair_up, "Names a compiled model and then its log, for each model.")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  add_output(sub, call, "OUT.toml", "Writes the target to this file.")->required();
+}
+
 void describe_compare(CLI::App& sub, Invocation& call) {
   call.command = [&] { return compare(call.file, call.targets, call.sweeps, call.options); };
   add_model(sub, call);
@@ -230,6 +245,10 @@ const Command kCommands[] = {
      describe_profile,
      {"profile out/model.tgx --level tensors",
       "profile model.tflite --target hybrid --report profile.html"}},
+    {"fit",
+     "Makes a target file for a board from the logs that it printed.",
+     describe_fit,
+     {"fit out/model.tgx board.log -o board.toml"}},
     {"compare",
      "Puts several targets side by side for one model.",
      describe_compare,

@@ -24,6 +24,7 @@ struct Invocation {
   VelaSystem system;
   std::vector<std::string> targets;
   std::vector<Sweep> sweeps;
+  std::vector<BoardLog> logs;
   std::string file;
   std::string input;
   std::string output;

@@ -38,7 +38,7 @@ struct JsonValue {
 struct Report {
   std::string text;
   std::string json;            ///< The result as one JSON object.
-  bool passed = true;          ///< False if qualify(), or a scenario of bench(), finds a failure.
+  bool passed = true;          ///< False if qualify(), a scenario or a board's log shows a failure.
   std::vector<Array> outputs;  ///< See Options::return_outputs.
   std::string html;  ///< The web page of profile(), diagnose() or compare(), if it was asked for.
   Result result;

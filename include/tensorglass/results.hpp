@@ -97,6 +97,27 @@ struct Finding {
   std::vector<SpeedRemedy> remedies;
 };
 
+/// What the profile predicts for one count, and what a board's log has for it.
+struct ObservedCount {
+  std::string name;
+  double predicted = 0;
+  double observed = 0;
+};
+
+/// A profile against a board's log. Each observed figure is the median of the log's runs, for one
+/// inference. Cycles are those of the NPU's clock.
+struct ObservedResult {
+  std::string source;  ///< What wrote the log: "probe", "evaluation_kit" or "executorch".
+  int64_t runs = 0;
+  double spread = 0;  ///< From the fastest run to the slowest, as a share of the median.
+  ObservedCount npu_cycles;
+  std::optional<ObservedCount> cycles;  ///< The whole inference, if the log has the CPU's time.
+  std::vector<ObservedCount> counters;
+  std::vector<ObservedCount> layers;  ///< Their cycles.
+  std::optional<bool> passed_self_test;
+  std::string first_wrong_layer;
+};
+
 struct ProfileResult {
   double cycles = 0;
   double milliseconds = 0;
@@ -104,6 +125,32 @@ struct ProfileResult {
   double mac_utilisation = 0;
   std::vector<LayerCycles> layers;
   std::vector<Finding> findings;  ///< The costliest finding comes first.
+  std::optional<ObservedResult> observed;
+};
+
+/// One figure of a target, as fit() leaves it.
+struct FittedParameter {
+  std::string field;
+  double before = 0;
+  double after = 0;
+  /// "determined" (to a quarter), "rough" (to a factor of four), "at_least", "at_most",
+  /// "confounded" or "no_effect".
+  std::string status;
+  /// The field that best makes up for a change of this one, if it is confounded.
+  std::string confounded_with;
+};
+
+/// The NPU's cycles for the model of one log.
+struct FittedLog {
+  std::string log_path;
+  double observed = 0;
+  double before = 0;
+  double after = 0;
+};
+
+struct FitResult {
+  std::vector<FittedParameter> parameters;
+  std::vector<FittedLog> logs;
 };
 
 /// The statistics of the times of several inferences.
@@ -223,7 +270,7 @@ struct AssemblyResult {
 using Result =
     std::variant<std::monostate, Summary, WrittenModel, RunResult, DiagnosisResult, ProfileResult,
                  BenchResult, ScenarioResult, std::vector<Standing>, std::vector<DeliverableResult>,
-                 AssemblyResult, std::vector<TargetInfo>>;
+                 AssemblyResult, std::vector<TargetInfo>, FitResult>;
 
 }  // namespace tensorglass
 

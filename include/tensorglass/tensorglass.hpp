@@ -161,6 +161,10 @@ struct Options {
   std::map<std::string, std::string> state;
   /// For each input that is a sliding window, the shape of the frames that are new in an inference.
   std::map<std::string, std::vector<int64_t>> stream;
+  /// A board's log, which profile() sets beside its prediction.
+  std::string observed_path;
+  /// The only fields of the target that fit() may change, unless it is empty.
+  std::vector<std::string> varied_fields;
 
   bool wants_page() const { return return_page || !report_path.empty(); }
 };
@@ -191,6 +195,12 @@ struct VelaSystem {
   std::string accelerator;
   std::string system_config;
   std::string memory_mode;
+};
+
+/// What a board printed, and the compiled model that it ran.
+struct BoardLog {
+  std::string model_path;
+  std::string log_path;
 };
 
 std::string version();
@@ -238,6 +248,11 @@ Report assemble(const std::string& path, const std::string& assembly_path,
 /// Says where the cycles and the bytes of one inference go on the target, and what to try.
 Report profile(const std::string& path, const ProfileOptions& levels = {},
                const Options& options = {});
+
+/// Writes the target file whose predictions agree best with the logs of one board. It starts from
+/// `options.target`, or else from the target that the models were compiled for.
+Report fit(const std::vector<BoardLog>& logs, const std::string& output_path,
+           const Options& options = {});
 
 /// Compares one model on several targets. A target is tried with each combination of the values of
 /// those sweeps whose fields it has. A target that cannot take the model gets a row that says why.

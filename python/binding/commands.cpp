@@ -32,6 +32,9 @@ struct Arguments {
     if (const nb::object all = fields["rows"]; !all.is_none()) {
       for (const nb::handle row : all) rows.push_back(row_from(row));
     }
+    if (const nb::object all = fields["logs"]; !all.is_none()) {
+      for (const nb::handle log : all) logs.push_back({from_str(log[0]), from_str(log[1])});
+    }
     fields.finish();
     qualifying.input_path = input;
   }
@@ -43,6 +46,7 @@ struct Arguments {
   QualifyOptions qualifying;
   VelaSystem system;
   std::vector<RowResult> rows;
+  std::vector<BoardLog> logs;
 };
 
 using Given = const Arguments&;
@@ -61,6 +65,7 @@ const std::map<std::string, Report (*)(Given, With)> kCommands = {
     {"assemble",
      [](Given it, With options) { return assemble(it.file, it.input, it.output, options); }},
     {"profile", [](Given it, With options) { return profile(it.file, it.levels, options); }},
+    {"fit", [](Given it, With options) { return fit(it.logs, it.output, options); }},
     {"qualify",
      [](Given it, With options) { return qualify(it.file, it.output, it.qualifying, options); }},
     {"join_rows", [](Given it, With options) { return join_rows(it.file, it.rows, options); }},

@@ -36,9 +36,19 @@ RECORD(LayerCycles, &LayerCycles::name, &LayerCycles::op, &LayerCycles::is_simul
 RECORD(SpeedRemedy, &SpeedRemedy::action, &SpeedRemedy::gain);
 RECORD(Finding, &Finding::id, &Finding::cycles, &Finding::what, &Finding::advice, &Finding::layers,
        &Finding::is_symptom, &Finding::remedies);
+RECORD(ObservedCount, &ObservedCount::name, &ObservedCount::predicted, &ObservedCount::observed);
+RECORD(ObservedResult, &ObservedResult::source, &ObservedResult::runs, &ObservedResult::spread,
+       &ObservedResult::npu_cycles, &ObservedResult::cycles, &ObservedResult::counters,
+       &ObservedResult::layers, &ObservedResult::passed_self_test,
+       &ObservedResult::first_wrong_layer);
+RECORD(FittedParameter, &FittedParameter::field, &FittedParameter::before, &FittedParameter::after,
+       &FittedParameter::status, &FittedParameter::confounded_with);
+RECORD(FittedLog, &FittedLog::log_path, &FittedLog::observed, &FittedLog::before,
+       &FittedLog::after);
+RECORD(FitResult, &FitResult::parameters, &FitResult::logs);
 RECORD(ProfileResult, &ProfileResult::cycles, &ProfileResult::milliseconds,
        &ProfileResult::npu_cycles, &ProfileResult::mac_utilisation, &ProfileResult::layers,
-       &ProfileResult::findings);
+       &ProfileResult::findings, &ProfileResult::observed);
 RECORD(Latency, &Latency::min_ms, &Latency::median_ms, &Latency::mean_ms, &Latency::p99_ms,
        &Latency::max_ms, &Latency::jitter);
 RECORD(KernelTime, &KernelTime::name, &KernelTime::sources, &KernelTime::kernel,

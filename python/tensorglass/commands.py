@@ -7,7 +7,7 @@ iterable of single samples in one of these last two forms, or a `DataLoader`.
 
 import os
 import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Unpack, get_args
 
 from . import _core
@@ -98,6 +98,12 @@ def profile(
         raise TypeError(f"levels are among {', '.join(get_args(Level))}")
     shown = {level: level in wanted for level in get_args(Level)}
     return _call("profile", {**options, "_page": page}, model=model, at=at, trace=trace, **shown)
+
+
+def fit(logs: Iterable[tuple[Path, Path]], output: Path, **options: Unpack[Options]) -> Report:
+    """Writes the target file for a board, from pairs of a compiled model and the log of its run."""
+    pairs = [(os.fsdecode(model), os.fsdecode(log)) for model, log in logs]
+    return _call("fit", options, logs=pairs, output=output)
 
 
 def bench(model: Source, inputs: Data | None = None, **options: Unpack[Options]) -> Report:

@@ -112,6 +112,8 @@ class Options(TypedDict, total=False):
     pareto: bool
     layers: bool
     prefix: str
+    observed: Path
+    vary: str | Sequence[str]
     force_barriers: bool
     checks: bool
     shuffle: int

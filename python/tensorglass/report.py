@@ -13,7 +13,7 @@ class Report(Mapping[str, Any]):
     Attributes:
         text: What the command prints.
         result: What the command has found, as a class of `tensorglass.results` or a list of them.
-        passed: False if `qualify`, or a scenario of `bench`, has found a failure.
+        passed: False if `qualify`, a scenario or a board's log shows a failure.
         html: The page with charts, if there is one. A notebook shows it.
         outputs: The arrays of `run`, by name.
     """

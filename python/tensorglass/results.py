@@ -169,6 +169,30 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class ObservedCount:
+    """What the profile predicts for one count, and what a board's log has for it."""
+
+    name: str
+    predicted: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class ObservedResult:
+    """A profile against a board's log. Observed figures are medians of the log's runs."""
+
+    source: Literal["probe", "evaluation_kit", "executorch"]
+    runs: int
+    spread: float
+    npu_cycles: ObservedCount
+    cycles: ObservedCount | None
+    counters: list[ObservedCount]
+    layers: list[ObservedCount]
+    passed_self_test: bool | None
+    first_wrong_layer: str
+
+
+@dataclass(frozen=True)
 class ProfileResult:
     """The result of `profile`."""
 
@@ -178,6 +202,36 @@ class ProfileResult:
     mac_utilisation: float
     layers: list[LayerCycles]
     findings: list[Finding]
+    observed: ObservedResult | None
+
+
+@dataclass(frozen=True)
+class FittedParameter:
+    """One figure of a target, as `fit` leaves it."""
+
+    field: str
+    before: float
+    after: float
+    status: Literal["determined", "rough", "at_least", "at_most", "confounded", "no_effect"]
+    confounded_with: str
+
+
+@dataclass(frozen=True)
+class FittedLog:
+    """The NPU's cycles for the model of one log."""
+
+    log_path: str
+    observed: float
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The result of `fit`."""
+
+    parameters: list[FittedParameter]
+    logs: list[FittedLog]
 
 
 @dataclass(frozen=True)

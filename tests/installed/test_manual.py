@@ -36,7 +36,9 @@ def blocks(page):
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(ROOT / "examples/digits", tmp_path / "work")
+    work = shutil.copytree(ROOT / "examples/digits", tmp_path / "work")
+    (work / "board.log").write_text("INFO - NPU TOTAL: 50000 cycles\n")
+    return work
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -575,6 +575,17 @@ def test_each_command_has_a_typed_result_that_agrees_with_its_json(digits, tmp_p
     assert [one.name for one in tg.targets().result] == [x["name"] for x in tg.targets()["targets"]]
 
 
+def test_a_board_s_log_is_compared_and_fitted(digits, tmp_path):
+    log, target = tmp_path / "board.log", tmp_path / "board.toml"
+    cycles = round(2 * tg.profile(digits.package, page=False).result.npu_cycles)
+    log.write_text(f"NPU TOTAL: {cycles} cycles")
+    fitted = tg.fit([(digits.package, log)], target, vary="flash.bytes_per_cycle").result
+    assert [one.status for one in fitted.parameters] == ["determined"]
+    seen = tg.profile(digits.package, target=target, observed=log, page=False).result.observed
+    assert seen.npu_cycles.observed == cycles
+    assert seen.npu_cycles.predicted == pytest.approx(cycles, rel=0.01)
+
+
 def test_a_report_has_the_values_that_the_command_prints(digits):
     for command in ("inspect", "profile"):
         printed = subprocess.check_output([PROGRAM, command, digits.package, "--json"])

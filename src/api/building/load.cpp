@@ -98,7 +98,7 @@ Checks Inputs::checks() const {
 
 std::vector<std::string> Inputs::paths() const {
   std::vector<std::string> all = files_named_by(options);
-  all.insert(all.end(), {options.target, options.scenario_path});
+  all.insert(all.end(), {options.target, options.scenario_path, options.observed_path});
   if (!options.models.contains(path)) all.push_back(path);
   return all;
 }

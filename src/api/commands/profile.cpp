@@ -1,6 +1,8 @@
+#include "api/files/log_files.hpp"
 #include "api/files/report_files.hpp"
 #include "api/options/user_call.hpp"
 #include "backends/ethos_u/vela_ini.hpp"
+#include "observed/comparison.hpp"
 #include "profile/remedies.hpp"
 #include "report/profile/output.hpp"
 #include "report/reports.hpp"
@@ -12,23 +14,31 @@ using namespace tg;
 Report profile(const std::string& path, const ProfileOptions& levels, const Options& options) {
   const api::UserCall call(api::Verb::Profile, options);
   api::check_report_path(options);
+  std::optional<api::LogFile> log;
+  if (!options.observed_path.empty()) log.emplace(options.observed_path, options);
   const api::Built built = api::compile(api::load(path, options), {.may_use_random_inputs = true});
   std::string trace;
   std::vector<tg::profile::Finding> findings;
-  Report result = built.naming_file([&] {
+  const tg::profile::Profile made = built.naming_file([&] {
     if (built.package().target.vendor) {
       bad_input("{} is a vendor profile, with no program to profile; `inspect` gives its estimates",
                 quote(built.package().target.name));
     }
-    const tg::profile::Profile made(path, built.package(), built.checks());
+    return tg::profile::Profile(path, built.package(), built.checks());
+  });
+  std::optional<ObservedResult> seen;
+  if (log)
+    seen = observed::compare(made, log->evidence_for(made, built.package().graph), built.pool());
+  Report result = built.naming_file([&] {
     findings = try_remedies(made, built, built.stages.compile);
     if (!levels.trace_path.empty()) trace = report::trace_json(made);
-    return report::profile_report(made, findings, levels);
+    return report::profile_report(made, findings, levels, seen);
   });
   if (options.wants_page()) {
     result.html =
         api::report_page(built, api::summarise(built), options, "profile", [&](auto& subject) {
           subject.findings = findings;
+          subject.observed = seen ? &*seen : nullptr;
         }).html;
   }
   std::vector<OutputFile> files = api::page_file(result, options);

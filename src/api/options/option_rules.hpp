@@ -23,12 +23,13 @@ enum class Verb : uint8_t {
   Qualify,
   Session,
   Plugin,
+  Fit,
 };
 
 /// The names of the verbs, in their order.
 inline constexpr std::string_view kVerbNames[] = {
-    "compile",     "optimize", "quantize", "diagnose", "run",     "inspect", "bench",
-    "disassemble", "assemble", "profile",  "compare",  "qualify", "session", "plugin"};
+    "compile",  "optimize", "quantize", "diagnose", "run",     "inspect", "bench", "disassemble",
+    "assemble", "profile",  "compare",  "qualify",  "session", "plugin",  "fit"};
 
 /// Gives the set of these verbs, with a bit for each.
 template <class... Verbs>

@@ -56,6 +56,7 @@ Uses operator|(Uses all, const Uses& more) {
   return all;
 }
 
+/// `fit` changes no model, so it takes only the options that name it.
 constexpr uint32_t kAll = (verbs(Plugin) << 1) - 1;
 /// A host runtime decides the inputs, the outputs and the shapes of a plugin's models.
 constexpr uint32_t kNoPlugin = ~verbs(Plugin);
@@ -75,10 +76,10 @@ Rows model_rows() {
   const Uses cuts = on(kPreparing & kNoPlugin, kSource);
   return {
       row("target", "target", FIELD(target), {Kind::Path, "NAME|FILE"},
-          "Names the chip or board: a name from `tensorglass targets`, or a target file.", on(kAll),
-          Keyed::AsLoaded),
+          "Names the chip or board: a name from `tensorglass targets`, or a target file.",
+          on(kAll | verbs(Fit)), Keyed::AsLoaded),
       row("set", "settings", FIELD(settings), {Kind::Setting, "FIELD=VALUE"},
-          "Changes one field of the target.", on(kAll), Keyed::AsLoaded),
+          "Changes one field of the target.", on(kAll | verbs(Fit)), Keyed::AsLoaded),
       row("runtime", "runtime", FIELD(runtime), {Kind::Text, "tflite-micro|c"},
           "Says what runs the model on the board: TFLite Micro, or plain C with no interpreter.",
           on(verbs(Compile, Inspect, Profile, Qualify, Run)), Keyed::AsLoaded),
@@ -186,7 +187,7 @@ Rows running_rows() {
           on(verbs(Bench, Qualify)), Keyed::No),
       row("threads", "threads", FIELD(threads), {Kind::Number, "N"},
           "Sets how many threads of this computer are used. The default is one for each core.",
-          on(kAll), Keyed::No)};
+          on(kAll | verbs(Fit)), Keyed::No)};
 }
 
 Rows quantising_rows() {
@@ -329,6 +330,15 @@ Rows output_rows() {
           on(verbs(Compile), kSources), Keyed::No)};
 }
 
+Rows board_rows() {
+  return {
+      row("observed", "observed", FIELD(observed_path), {Kind::Path, "LOG"},
+          "Sets the counts in a board's log beside the prediction.", on(verbs(Profile), kOwnNpu),
+          Keyed::No),
+      row("vary", "vary", FIELD(varied_fields), {Kind::List, "FIELD"},
+          "Fits only this field of the target, and keeps the others.", on(verbs(Fit)), Keyed::No)};
+}
+
 Rows debugging_rows() {
   static constexpr Condition kRewritten = {"with simplify or legalise", [](const Options& o) {
                                              return dumps(o, {"simplify", "legalise"});
@@ -372,6 +382,7 @@ const Rows& option_table() {
                                           std::pair("Memory and placement", placement_rows()),
                                           std::pair("Scheduling", scheduling_rows()),
                                           std::pair("What is shown and written", output_rows()),
+                                          std::pair("A real board", board_rows()),
                                           std::pair("Finding faults", debugging_rows())}) {
       for (OptionRow& one : rows) table.emplace_back(std::move(one)).group = group;
     }

@@ -6,6 +6,7 @@
 #include "profile/bandwidth.hpp"
 #include "profile/registers.hpp"
 #include "report/profile/json.hpp"
+#include "report/profile/observed.hpp"
 #include "report/reports.hpp"
 
 namespace tg::report::page {
@@ -182,6 +183,14 @@ void add_diagnosis(const PageSubject& of, const Network& network, Json& json) {
   }
 }
 
+void add_observed(const tensorglass::ObservedResult& observed, const Network& network, Json& json) {
+  Json& own = json["observed"] = json_of(observed);
+  for (size_t i = 0; i < observed.layers.size(); ++i) {
+    const int node = network.named(observed.layers[i].name);
+    if (node != Network::kNone) own["layers"][i]["node"] = node;
+  }
+}
+
 Page page_of(const std::string& title, const FirstScreen& screen, const Json& json) {
   return {std::make_shared<Json>(json),
           html_page(title, screen, json.dump(-1, ' ', true, Json::error_handler_t::replace)),
@@ -215,6 +224,7 @@ Page deployment_page(const PageSubject& of) {
     json["layer_errors"]["against"] =
         of.errors->has_float_model ? "float_model" : "rounded_weights";
   }
+  if (of.observed) add_observed(*of.observed, network, json);
   if (of.diagnosis) add_diagnosis(of, network, json);
   if (profile && !profile->calls.empty()) {
     add_machine(*profile, json);

@@ -14,6 +14,7 @@ struct PageSubject : profile::Subject {
   std::string_view command;
   const profile::LayerErrors* errors = nullptr;
   const Json* printed = nullptr;  ///< The page adds to this document, or else to the summary's.
+  const tensorglass::ObservedResult* observed = nullptr;
 };
 
 struct Page {

@@ -6,6 +6,7 @@
 #include "profile/energy.hpp"
 #include "profile/registers.hpp"
 #include "profile/results.hpp"
+#include "report/profile/observed.hpp"
 #include "report/profile/output.hpp"
 
 namespace tg::report {
@@ -245,7 +246,8 @@ void add_totals(const Profile& profile, Json& json) {
 }
 
 tensorglass::Report profile_report(const Profile& profile, const std::vector<Finding>& findings,
-                                   const ProfileOptions& options) {
+                                   const ProfileOptions& options,
+                                   const std::optional<tensorglass::ObservedResult>& observed) {
   Json json = new_document();
   add_totals(profile, json);
   json["findings"] = Json::array();
@@ -261,7 +263,15 @@ tensorglass::Report profile_report(const Profile& profile, const std::vector<Fin
   if (options.registers) json["commands"] = commands_json(list_commands(profile));
   if (options.registers_at)
     json["registers"] = commands_json(registers_at(profile, *options.registers_at));
-  return report_of(profile_text(profile, findings, options), json, result_of(profile, findings));
+  std::string text = profile_text(profile, findings, options);
+  tensorglass::ProfileResult result = result_of(profile, findings);
+  result.observed = observed;
+  if (observed) {
+    text += "\n" + observed_text(*observed, options.layers);
+    json["observed"] = json_of(*observed);
+  }
+  return report_of(std::move(text), json, std::move(result),
+                   !observed || observed->passed_self_test != false);
 }
 
 std::string trace_json(const Profile& profile) {

@@ -16,7 +16,8 @@ std::string profile_text(const Profile& profile, const std::vector<Finding>& fin
                          const ProfileOptions& options);
 
 tensorglass::Report profile_report(const Profile& profile, const std::vector<Finding>& findings,
-                                   const ProfileOptions& options);
+                                   const ProfileOptions& options,
+                                   const std::optional<tensorglass::ObservedResult>& observed);
 
 /// Gives the timeline in the Trace Event Format.
 std::string trace_json(const Profile& profile);

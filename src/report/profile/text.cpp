@@ -11,6 +11,7 @@
 #include "profile/energy.hpp"
 #include "profile/registers.hpp"
 #include "profile/tensors.hpp"
+#include "report/profile/cells.hpp"
 #include "report/profile/output.hpp"
 
 namespace tg::report {
@@ -22,31 +23,10 @@ using timing::Spent;
 
 constexpr size_t kShownFindings = 6;
 constexpr size_t kShownGaps = 10;
-constexpr size_t kNameWidth = 32;
 constexpr double kSmallShare = 0.005;
 constexpr int64_t kShortestFoldedRun = 6;
 
-/// Formats a number as "1,234,567".
-std::string number(double value) {
-  std::string text = fmt::format("{:.0f}", value);
-  for (auto at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(text.begin() + at, ',');
-  return text;
-}
-
 std::string size(double bytes) { return size_text(std::llround(bytes)); }
-
-/// Converters join the names of fused layers with semicolons. The first is the main one, and stands
-/// for the whole unless another layer has it too.
-std::vector<std::string> short_layer_names(std::vector<std::string> names) {
-  const auto main = [](const std::string& name) {
-    return name.substr(0, std::max<size_t>(name.find(';'), 1));
-  };
-  std::map<std::string, std::set<std::string>> by_main;
-  for (const std::string& name : names) by_main[main(name)].insert(name);
-  for (std::string& name : names)
-    name = printable(by_main[main(name)].size() > 1 ? name : main(name));
-  return short_names(std::move(names), kNameWidth);
-}
 
 /// The name to show for each of the profile's layers.
 using Names = std::vector<std::string>;

@@ -6,6 +6,7 @@ import networks
 import numpy as np
 import pytest
 import tflite_layers as ops
+from board_logs import counters, kit_log
 from plans import network
 from playwright.sync_api import expect, sync_playwright
 from quantised import Net, Trial, classifier
@@ -41,6 +42,16 @@ def test_what_is_not_proven_on_silicon_is_shown(browser, trial, save, tmp_path):
         expect(page.locator("#details h2")).to_contain_text("MatMul")
     with opened(browser, trial.page) as page:
         expect(page.locator("#unproven")).to_have_count(0)
+
+
+def test_a_board_s_log_is_shown(browser, trial, tmp_path):
+    model, log, path = trial.folder / "model.tgx", tmp_path / "board.log", tmp_path / "page.html"
+    counted = counters(model)
+    log.write_text(kit_log(counted | {"NPU_ACTIVE": 2 * counted["NPU_ACTIVE"]}))
+    cli.call("profile", model, "--observed", log, "--report", path)
+    with opened(browser, path) as page:
+        expect(page.locator("#observed tbody tr").first).to_contain_text("\u221250%")
+        expect(page.locator("header")).not_to_contain_text("none was measured")
 
 
 def test_compression_has_its_curves(browser, trial, tmp_path):

@@ -14,7 +14,8 @@ function header(report, ...tools) {
     html('div', {},
       html('h1', {title: printable(report.file)}, report.file.split('/').at(-1), html('span', {}, ' on '),
         report.target ?? `${report.targets.length} targets`),
-      html('p', {class: 'note'}, `Tensorglass ${report.command}. Figures are simulated or estimated; none was measured on a chip.`)),
+      html('p', {class: 'note'}, `Tensorglass ${report.command}. Figures are simulated or estimated` +
+        (report.observed ? ', but for those that were observed in a board’s log.' : '; none was measured on a chip.'))),
     html('div', {class: 'tools'}, tools, button('Light or dark', switchTheme), button('Save JSON', save)));
 }
 
@@ -30,7 +31,7 @@ function deploymentPage(report, ...tools) {
   const errors = errorsSection(view);
   const errorsLead = report.diagnosis || report.answers.some(({id, status}) => id === 'accuracy' && status === 'bad');
   const sections = [
-    errorsLead && errors, graphSection(view), layersSection(view), view.cycles > 0 && timelineSection(view),
+    report.observed && observedSection(view), errorsLead && errors, graphSection(view), layersSection(view), view.cycles > 0 && timelineSection(view),
     report.tensors && memorySection(view), report.memories && bandwidthSection(view), report.memories && rooflineSection(view),
     !errorsLead && errors, report.schedule && report.memories && curveSection(view),
     report.quantisation?.compression && compressionSection(view), portsSection(report), termsSection()].filter(Boolean);
