@@ -165,6 +165,8 @@ struct Options {
   std::string observed_path;
   /// The only fields of the target that fit() may change, unless it is empty.
   std::vector<std::string> varied_fields;
+  /// Let compile() also write firmware that tests and times each layer. It implies the runtime "c".
+  bool probe = false;
 
   bool wants_page() const { return return_page || !report_path.empty(); }
 };

@@ -112,6 +112,7 @@ class Options(TypedDict, total=False):
     pareto: bool
     layers: bool
     prefix: str
+    probe: bool
     observed: Path
     vary: str | Sequence[str]
     force_barriers: bool

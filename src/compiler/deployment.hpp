@@ -40,6 +40,8 @@ struct FirmwareSources {
   std::span<const std::string> output_layouts;
   /// How the application should round when it quantises an input.
   bool rounds_ties_to_even = false;
+  /// Also write the firmware that tests and times each layer.
+  bool has_probe = false;
 };
 
 /// The software around the NPU: what it computes, what it costs in RAM and flash, and which files

@@ -164,6 +164,8 @@ Evidence match(Log log, const Profile& profile, const Graph& compiled) {
         "the model has branches or loops, and the board may have taken others than the profile "
         "does");
   evidence.typical = median_run(log.runs);
+  if (const auto& [note, line] = evidence.typical.note; !note.empty())
+    evidence.notes.push_back(fmt::format("line {}: {}", line, printable(note)));
   const auto [fastest, slowest] = std::ranges::minmax_element(log.runs, {}, &Run::npu_cycles);
   evidence.spread = (slowest->npu_cycles - fastest->npu_cycles) / evidence.typical.npu_cycles;
   return evidence;

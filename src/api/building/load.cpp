@@ -55,7 +55,9 @@ Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<
 }
 
 /// The target keeps its name, since it is still the same board.
-Target with_runtime(const Target& target, const std::string& runtime) {
+Target with_runtime(const Target& target, const Options& options) {
+  const std::string runtime = options.probe && options.runtime.empty() ? "c" : options.runtime;
+  if (options.probe && runtime != "c") bad_input("--probe goes with --runtime c");
   if (runtime.empty()) return target;
   index_of_word("--runtime", runtime, deployment_names());
   if (target.vendor) bad_input("--runtime has no effect here: the vendor's toolchain has its own");
@@ -113,8 +115,7 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   const std::optional<Target> target =
       options.target.empty()
           ? std::optional<Target>()
-          : with_runtime(with_settings(load_target(options.target), options.settings),
-                         options.runtime);
+          : with_runtime(with_settings(load_target(options.target), options.settings), options);
   Data input = read_samples(purpose.input_path, loaded);
   if (purpose.input_path.empty())
     loaded.calibration = read_samples(options.calibration_path, loaded);
@@ -128,9 +129,9 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   for (const Value& value : file.package.graph.values) {
     if (options.stream.contains(value.name)) loaded.windows.emplace(value.name, value.type.shape);
   }
-  Target wanted =
-      target ? *target
-             : with_runtime(with_settings(file.package.target, options.settings), options.runtime);
+  Target wanted = target
+                      ? *target
+                      : with_runtime(with_settings(file.package.target, options.settings), options);
   loaded.naming_file([&] {
     loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
     pipeline::retarget(loaded.model, std::move(wanted));

@@ -134,7 +134,7 @@ std::vector<OutputFile> board_files(const Built& built, profile::Summary& summar
   std::vector<OutputFile> files = deployment.sources(
       {options.symbol_prefix, target, board, model, options.own_kernels,
        self_test(built, model, summary.warnings), summary.board_input_layouts,
-       summary.board_output_layouts, rounds_ties_to_even(built.compiled->to_board)});
+       summary.board_output_layouts, rounds_ties_to_even(built.compiled->to_board), options.probe});
   if (has_board_file(target))
     files.push_back({std::string(deployment.traits.model_file), std::move(model)});
   return files;

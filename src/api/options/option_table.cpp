@@ -84,7 +84,8 @@ Rows model_rows() {
           "Says what runs the model on the board: TFLite Micro, or plain C with no interpreter.",
           on(verbs(Compile, Inspect, Profile, Qualify, Run)), Keyed::AsLoaded),
       row("cores", "", FIELD(settings), {Kind::Number, "N", read_cores},
-          "Sets the NPU's number of cores, as `--set cores=N` does.", on(kAll), Keyed::AsLoaded),
+          "Sets the NPU's number of cores, as `--set cores=N` does.", on(kAll | verbs(Fit)),
+          Keyed::AsLoaded),
       row("shape", "shapes", FIELD(shapes), {Kind::Entry, "NAME=1x3x48x192", read_shape},
           "Fixes the shape of an input whose size the model leaves open.", on(kAll & kNoPlugin),
           Keyed::AsLoaded),
@@ -332,6 +333,10 @@ Rows output_rows() {
 
 Rows board_rows() {
   return {
+      row("probe", "probe", FIELD(probe), {Kind::Switch},
+          "Also writes firmware that tests and times each layer on a board. It implies `--runtime "
+          "c`.",
+          on(verbs(Compile), kOwnNpu), Keyed::No),
       row("observed", "observed", FIELD(observed_path), {Kind::Path, "LOG"},
           "Sets the counts in a board's log beside the prediction.", on(verbs(Profile), kOwnNpu),
           Keyed::No),

@@ -109,11 +109,13 @@ void Function::fail_if(std::string_view condition, std::string_view status) {
   line("if ({}) return {};", condition, unit.macro(status));
 }
 
-void Function::call(const Function& inner, std::string_view stem, std::string_view comment) {
+std::string Function::call(const Function& inner, std::string_view stem, std::string_view comment) {
   const std::string name = unit.add_function(stem, comment, inner.can_fail_, inner.text());
-  if (!inner.can_fail_) return line("{}(arena, state);", name);
-  can_fail_ = true;
-  line("TG_TRY({}(arena, state));", name);
+  std::string statement =
+      inner.can_fail_ ? fmt::format("TG_TRY({}(arena, state));", name) : name + "(arena, state);";
+  can_fail_ |= inner.can_fail_;
+  line("{}", statement);
+  return statement;
 }
 
 std::string Function::pointer(const Place& place, DType dtype, std::string_view stem,

@@ -46,8 +46,8 @@ class Function {
             const std::function<void(const Indices&, int64_t count, const Shape& steps)>& body);
   /// `status` is one of model.h's, without its prefix.
   void fail_if(std::string_view condition, std::string_view status);
-  /// Finishes `inner` as a function of the unit, and calls it.
-  void call(const Function& inner, std::string_view stem, std::string_view comment);
+  /// Finishes `inner` as a function of the unit, and calls it. Gives that statement.
+  std::string call(const Function& inner, std::string_view stem, std::string_view comment);
 
   /// Declares a typed pointer to a place, and gives its name.
   std::string pointer(const Place& place, DType dtype, std::string_view stem, bool is_written);

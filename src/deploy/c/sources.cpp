@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "compiler/memory/memory_use.hpp"
 #include "deploy/c_text.hpp"
+#include "deploy/probe/sources.hpp"
 
 namespace tg::c {
 namespace {
@@ -152,7 +153,7 @@ int {p}_run_shared(void* memory, void* own) {{
 {restore}{hand_over}  const int status = run(arena, state);
 {keep}  return status;
 }}
-)";
+{probe_hooks})";
 
 constexpr const char* kSelfTestSource =
     R"(/* Written by `tensorglass compile`. The outputs are simulated. */
@@ -334,9 +335,13 @@ std::vector<OutputFile> source_files(const FirmwareSources& sources, const Trans
   blanks.set("ties", sources.rounds_ties_to_even ? "TG_TIES_TO_EVEN" : "TG_TIES_AWAY");
   set_state(blanks, code);
   set_memory(blanks, sources, code);
+  const probe::Sources probing =
+      sources.has_probe ? probe::write_sources(sources, code) : probe::Sources();
+  blanks.set("probe_hooks", probing.hooks);
   std::vector files{blanks.file("model.h", kModelHeader), blanks.file("model.c", kModelSource),
                     blanks.file("model_self_test.c", kSelfTestSource),
                     blanks.file("model_reals.c", kRealsSource)};
+  files.insert(files.end(), probing.files.begin(), probing.files.end());
   add_included(files);
   std::ranges::move(project_files(sources.prefix, files, code.calls_npu),
                     std::back_inserter(files));

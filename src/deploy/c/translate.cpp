@@ -167,9 +167,22 @@ class Translator {
       scope.touch(node.inputs);
       scope.touch(node.outputs);
       result_.inexact_layers += layer.is_inexact;
-      if (!layer.is_empty())
-        caller.call(layer, "layer", fmt::format("{} {}", node.op->name(), c_string(node.layer())));
+      if (layer.is_empty()) continue;
+      std::string statement = caller.call(
+          layer, "layer", fmt::format("{} {}", node.op->name(), c_string(node.layer())));
+      if (nesting_ == 0) note_step(scope, index, std::move(statement));
     }
+  }
+
+  void note_step(const Scope& scope, size_t index, std::string statement) {
+    const Node& node = scope.graph.nodes[index];
+    Step step{index, std::move(statement)};
+    if (const Place place = node.outputs.empty() ? Place() : scope.places[node.outputs[0]];
+        place.kind != Place::Kind::Constant && !place.is_mutable)
+      step.output = unit_.offset(place);
+    if (node.as<ops::Delegate>()) step.npu_call = last_npu_call_;
+    step.is_exact = result_.inexact_layers == 0;
+    result_.steps.push_back(std::move(step));
   }
 
   void write_node(Scope& scope, int index, Layer& layer) {
@@ -248,6 +261,7 @@ class Translator {
     result_.calls_npu = true;
     unit_.use("tg_npu.h");
     const std::string call = layer.record("tg_npu_call", fields);
+    last_npu_call_ = Literal(fields).text;
     dirty_.hand_over(layer);
     layer.fail_if(fmt::format("tg_call_npu({}, arena + TENSORS) != 0", call), "NPU_FAILED");
     CacheLines written;
@@ -362,6 +376,7 @@ class Translator {
   /// What the CPU has written among the NPU's tensors since the last call.
   CacheLines dirty_;
   int nesting_ = 0;
+  std::string last_npu_call_;
   /// Within a loop: the count of the iterations of the outermost one, and of all within it.
   std::optional<Place> total_iterations_;
 };

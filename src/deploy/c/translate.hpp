@@ -13,6 +13,18 @@ struct NpuState {
   int fill = 0;
 };
 
+/// A statement of an inference, which computes one node of the outermost graph.
+struct Step {
+  size_t node = 0;
+  std::string statement;
+  /// An expression for the offset of its first output in the arena, if that lies there.
+  std::string output;
+  /// For an NPU call, the initialiser of its struct tg_npu_call.
+  std::string npu_call;
+  /// Whether no layer up to here is one of Translation::inexact_layers.
+  bool is_exact = true;
+};
+
 /// A board's graph as C, but for the functions that model.h declares.
 struct Translation {
   Unit unit;
@@ -22,6 +34,7 @@ struct Translation {
   /// Expressions for the offsets of the inputs and the outputs in the arena.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<Step> steps;
   std::vector<NpuState> npu_states;
   /// The size of the arena's part for the NPU's tensors.
   int64_t tensor_bytes = 0;

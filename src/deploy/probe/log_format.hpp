@@ -2,8 +2,20 @@
 
 #include "graph/graph.hpp"
 
-// What the probe's firmware and the reader of its log agree on. docs/internals/formats.md has the
-// lines of the log.
+// What the probe's firmware and the reader of its log agree on. Users keep logs, so a change of
+// these statements needs a new format. A reader passes over those that it does not know.
+//
+//   begin FORMAT FINGERPRINT
+//   self-test passed|failed
+//   model NPU_CYCLES CPU_CYCLES              One inference. CPU cycles are 0 without a clock.
+//   count EVENT N                            Its further counters.
+//   call CPU_CYCLES                          Starts a call, with the time around its first stretch.
+//   npu END NPU_CYCLES N... "LAYER"          A stretch that ends after END instructions.
+//   cpu CPU_CYCLES "LAYER"
+//   wrong "LAYER"                            The first whose result differs from the simulation.
+//   failed "LAYER", error "TEXT"             Either makes the run's counts worthless.
+//   note "TEXT"
+//   end LINES                                With the first line and this one.
 namespace tg::probe {
 
 inline constexpr int64_t kLogFormat = 1;

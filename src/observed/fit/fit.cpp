@@ -18,9 +18,11 @@ using Parameters = std::vector<Parameter>;
 using tensorglass::FittedParameter;
 
 constexpr int kRestarts = 6;
-/// The NPU's fit searches this often, simplifies once, and then polishes once.
-constexpr int kSearches = 3;
-constexpr int kFitSteps = kSearches + 3;
+/// The NPU's fit has so many rough searches, then an exact one, and then simplifies and polishes.
+constexpr int kRoughSearches = 3;
+constexpr int kFitSteps = kRoughSearches + 4;
+/// More stretches than this are those of a cascade's stripes, which are alike.
+constexpr size_t kMostFittedStretches = 24;
 
 Target target_at(Target target, const Parameters& parameters, const Point& point) {
   for (size_t i = 0; i < point.size(); ++i) parameters[i].set(target, point[i]);
@@ -32,65 +34,94 @@ double log_error(double predicted, double observed, double floor = 0) {
   return std::log((std::max(predicted, 0.0) + floor + 1) / (std::max(observed, 0.0) + floor + 1));
 }
 
+/// The call with neighbouring stretches joined, if it has too many.
+TimedCall coarsened(const TimedCall& call) {
+  const size_t count = call.stretches.size();
+  TimedCall coarse{std::vector<Stretch>(std::min(count, kMostFittedStretches))};
+  for (size_t i = 0; i < count; ++i) {
+    Stretch& joined = coarse.stretches[i * coarse.stretches.size() / count];
+    joined = {call.stretches[i].end, joined.cycles + call.stretches[i].cycles};
+  }
+  return coarse;
+}
+
+/// The cycles of each stretch, as the timeline of the whole call shows them.
+std::vector<double> read_off(const timing::Timeline& timeline, const TimedCall& call) {
+  std::vector<double> cycles;
+  double end = 0;
+  int64_t next = 0;
+  for (const Stretch& stretch : call.stretches) {
+    const double start = end;
+    for (; next < stretch.end; ++next) end = std::max(end, timeline.instructions[next].end);
+    cycles.push_back(end - start);
+  }
+  return cycles;
+}
+
 /// The errors of the NPU's cycles, for each model and each stretch.
 ///
-/// Simulating a call once for each of its stretches would make a search too slow. So a stretch is
-/// read off the timeline of the whole call, and its difference from the exact figure at a nearby
-/// point is added (defect correction). At that point, the errors are exact.
+/// The exact errors take a simulation for each stretch, which is too slow for a wide search. The
+/// rough ones read the stretches off one timeline, and add their differences from the exact figures
+/// at a nearby point (defect correction).
 class NpuErrors {
  public:
   NpuErrors(std::span<const Measured> logs, const Parameters& parameters)
       : logs_(logs), parameters_(parameters) {}
 
-  void correct_at(const Point& point, ThreadPool& pool) {
-    defects_.clear();
-    for (const Measured& log : logs_) {
-      const timing::Model model(target_at(log.profile->target(), parameters_, point));
-      const std::vector<TimedCall>& calls = log.evidence.typical.calls;
-      for (size_t i = 0; i < calls.size(); ++i) {
-        const Program& program = log.profile->calls[i].program;
-        std::vector<double> defects = stretch_cycles(model, program, calls[i], pool);
-        std::ranges::transform(defects, read_off(model.run(program), calls[i]), defects.begin(),
-                               std::minus());
-        defects_.insert(defects_.end(), defects.begin(), defects.end());
-      }
-    }
+  std::vector<double> exact(const Point& point) const {
+    ThreadPool alone(1);
+    return errors(point, [&](const timing::Model& model, const Program& program,
+                             const TimedCall& call, const timing::Timeline&) {
+      return stretch_cycles(model, program, call, alone);
+    });
   }
 
-  std::vector<double> at(const Point& point) const {
-    std::vector<double> errors;
+  std::vector<double> rough(const Point& point) const {
     auto defect = defects_.begin();
+    return errors(point, [&](const timing::Model&, const Program&, const TimedCall& call,
+                             const timing::Timeline& timeline) {
+      std::vector<double> cycles = read_off(timeline, call);
+      for (double& one : cycles) one += *defect++;
+      return cycles;
+    });
+  }
+
+  /// Makes the rough errors exact at this point.
+  void correct_at(const Point& point, ThreadPool& pool) {
+    defects_.clear();
+    errors(point, [&](const timing::Model& model, const Program& program, const TimedCall& call,
+                      const timing::Timeline& timeline) {
+      std::vector<double> cycles = stretch_cycles(model, program, call, pool);
+      std::ranges::transform(cycles, read_off(timeline, call), std::back_inserter(defects_),
+                             std::minus());
+      return cycles;
+    });
+  }
+
+ private:
+  /// `predict` gives the cycles of a call's stretches.
+  template <class Predict>
+  std::vector<double> errors(const Point& point, const Predict& predict) const {
+    std::vector<double> all;
     for (const Measured& log : logs_) {
       const timing::Model model(target_at(log.profile->target(), parameters_, point));
       const Run& run = log.evidence.typical;
       double cycles = 0;
       for (size_t i = 0; i < log.profile->calls.size(); ++i) {
-        const timing::Timeline timeline = model.run(log.profile->calls[i].program);
+        const Program& program = log.profile->calls[i].program;
+        const timing::Timeline timeline = model.run(program);
         cycles += timeline.cycles;
         if (run.calls.empty()) continue;
-        const std::vector<Stretch>& stretches = run.calls[i].stretches;
-        const std::vector<double> rough = read_off(timeline, run.calls[i]);
+        const TimedCall call = coarsened(run.calls[i]);
+        const std::vector<double> predicted = predict(model, program, call, timeline);
         const double floor =
-            run.npu_cycles / static_cast<double>(run.calls.size() * stretches.size()) / 2;
-        for (size_t k = 0; k < rough.size(); ++k)
-          errors.push_back(log_error(rough[k] + *defect++, stretches[k].cycles, floor));
+            run.npu_cycles / static_cast<double>(run.calls.size() * predicted.size()) / 4;
+        for (size_t k = 0; k < predicted.size(); ++k)
+          all.push_back(log_error(predicted[k], call.stretches[k].cycles, floor));
       }
-      errors.push_back(log_error(cycles, run.npu_cycles));
+      all.push_back(log_error(cycles, run.npu_cycles));
     }
-    return errors;
-  }
-
- private:
-  static std::vector<double> read_off(const timing::Timeline& timeline, const TimedCall& call) {
-    std::vector<double> cycles;
-    double end = 0;
-    int64_t next = 0;
-    for (const Stretch& stretch : call.stretches) {
-      const double start = end;
-      for (; next < stretch.end; ++next) end = std::max(end, timeline.instructions[next].end);
-      cycles.push_back(end - start);
-    }
-    return cycles;
+    return all;
   }
 
   std::span<const Measured> logs_;
@@ -173,7 +204,11 @@ void fit_npu(std::span<const Measured> logs, const Parameters& parameters,
              const pipeline::Context& context, tensorglass::FitResult& result) {
   NpuErrors errors(logs, parameters);
   const LeastSquares problem(
-      ranges_of(parameters), [&](const Point& point) { return errors.at(point); }, *context.pool);
+      ranges_of(parameters), [&](const Point& point) { return errors.rough(point); },
+      *context.pool);
+  const LeastSquares exactly(
+      ranges_of(parameters), [&](const Point& point) { return errors.exact(point); },
+      *context.pool);
   Point point = problem.start();
   int done = 0;
   const auto settle = [&](Point next) {
@@ -183,7 +218,8 @@ void fit_npu(std::span<const Measured> logs, const Parameters& parameters,
   };
   settle(point);
   // The first search is only for a point at which the correction is about right.
-  for (int i = 0; i < kSearches; ++i) settle(problem.minimise(point, i == 1 ? kRestarts : 0));
+  for (int i = 0; i < kRoughSearches; ++i) settle(problem.minimise(point, i == 1 ? kRestarts : 0));
+  settle(exactly.minimise(point, 0));
   settle(problem.simplify(point));
   settle(rounded(problem.polish(point), parameters));
   add_results(parameters, point, problem, result.parameters);

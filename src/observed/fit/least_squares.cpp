@@ -157,10 +157,26 @@ LeastSquares::Trial LeastSquares::descend(Trial at, const std::vector<size_t>& f
   return at;
 }
 
+LeastSquares::Trial LeastSquares::scan(Trial at, const std::vector<size_t>& free) const {
+  constexpr double kJumps[] = {-1.7, -1.05, -0.5, 0.5, 1.05, 1.7};
+  for (const size_t i : free) {
+    std::vector<Trial> trials(std::size(kJumps));
+    pool_.parallel_for(std::ssize(trials), [&](int64_t k, int) {
+      Point point = at.point;
+      point[i] = moved(i, point[i], kJumps[k]);
+      trials[k] = evaluate(std::move(point));
+    });
+    Trial& best = *std::ranges::min_element(trials, {}, &Trial::cost);
+    if (best.cost < at.cost) at = std::move(best);
+  }
+  return at;
+}
+
 LeastSquares::Trial LeastSquares::search(const Point& from, const std::vector<size_t>& free,
                                          int restarts) const {
   constexpr double kLongestJump = 1.4;
   Trial best = descend(evaluate(from), free);
+  if (Trial far = scan(best, free); far.cost < best.cost) best = descend(std::move(far), free);
   std::mt19937 random(1);
   for (int i = 0; i < restarts && variance(best, 0) > kSmallError * kSmallError; ++i) {
     Point point = best.point;

@@ -74,6 +74,8 @@ class LeastSquares {
   Columns slopes(const Trial& at, const std::vector<size_t>& free, double step) const;
   Point step_from(const Trial& at, std::vector<size_t> free, Columns columns, double damping) const;
   Trial descend(Trial at, const std::vector<size_t>& free) const;
+  /// Tries long jumps of one parameter at a time, which can leave a plateau that has no slope.
+  Trial scan(Trial at, const std::vector<size_t>& free) const;
   Trial search(const Point& from, const std::vector<size_t>& free, int restarts) const;
   std::vector<size_t> all() const;
   std::vector<size_t> changed(const Point& point) const;

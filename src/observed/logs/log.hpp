@@ -57,6 +57,7 @@ struct Run {
   std::optional<Stated<int64_t>> npu_macs;
   std::optional<bool> passed_self_test;
   std::string first_wrong_layer;
+  Stated<std::string> note;  ///< What the firmware has to say, unless it is empty.
 };
 
 struct Log {

@@ -52,6 +52,10 @@ class ProbeReader {
       run.cpu_layers.push_back({line.string(), cycles});
     } else if (line.accept("wrong")) {
       run.first_wrong_layer = line.string();
+    } else if (line.accept("note")) {
+      run.note = {line.string(), runs_.line()};
+    } else if (line.accept("failed")) {
+      bad_input("the inference stopped with an error in layer {}", quote(line.string()));
     } else if (line.accept("error")) {
       bad_input("the probe stopped: {}", printable(line.string()));
     } else if (line.accept("end")) {

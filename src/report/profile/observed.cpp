@@ -44,8 +44,8 @@ std::string verdict_text(const FittedParameter& parameter) {
     return fmt::format("not determined: {} can make up for it",
                        printable(parameter.confounded_with));
   if (parameter.status == "no_effect") return "not determined: the logs hardly depend on it";
-  return fmt::format("bounded on one side: it may be {}",
-                     parameter.status == "at_least" ? "higher" : "lower");
+  return fmt::format("not determined: only loosely bounded from {}",
+                     parameter.status == "at_least" ? "below" : "above");
 }
 
 }  // namespace

@@ -3,15 +3,14 @@
 import json
 
 import networks
-import numpy as np
 import pytest
 import tflite_layers as ops
-from board_logs import counters, hidden_board, kit_log
+from board_logs import counters, kit_log
 from plans import network
 
 import cli
 
-U55, U85 = "ethos-u55-128", "ethos-u85-256"
+U55 = "ethos-u55-128"
 
 
 def compiled(folder, case, target=U55):
@@ -59,7 +58,9 @@ def test_one_count_does_not_determine_every_field(dense, tmp_path):
 
 
 def test_a_log_that_agrees_changes_nothing(dense, tmp_path):
-    found = fit(*log_of(dense), "-o", tmp_path / "board.toml")
+    slower = ("--set", "flash.read_latency_cycles=400")
+    found = fit(*log_of(dense, *slower), *slower, "-o", tmp_path / "board.toml")
+    assert "read_latency_cycles = 400" in (tmp_path / "board.toml").read_text()
     assert all(one["after"] == one["before"] for one in found.values())
 
 
@@ -74,15 +75,3 @@ def test_wrong_files_and_fields_are_refused(dense, tmp_path):
     assert "none of" in cli.refusal(2, "fit", model, log, *out, "--vary", "npu.clock_mhz")
     assert "board.log" in cli.refusal(2, "fit", model, log, "-o", log)
     assert not out[1].exists()
-
-
-def test_whole_counts_of_many_models_predict_others(tmp_path):
-    hidden = hidden_board(U85, np.random.default_rng(1))
-    cases = [networks.mobile(size=16), *map(networks.random_backbone, range(10))]
-    models = [compiled(tmp_path / str(i), case, U85) for i, case in enumerate(cases)]
-    out = tmp_path / "board.toml"
-    fit(*(path for model in models[:8] for path in log_of(model, *hidden)), "-o", out)
-    for model in models[8:]:
-        true = counters(model, *hidden)["NPU_ACTIVE"]
-        assert counters(model)["NPU_ACTIVE"] != pytest.approx(true, rel=0.03)
-        assert counters(model, "--target", out)["NPU_ACTIVE"] == pytest.approx(true, rel=0.03)

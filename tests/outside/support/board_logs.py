@@ -53,12 +53,12 @@ def runner_log(counted, repeats=None):
 
 
 def hidden_board(target, rng):
-    """The flags that change each speed of a target's memories, by up to three times."""
+    """A target file in which each speed of the memories differs, by up to three times."""
     described = tomllib.loads(cli.call("targets", target).split("\n", 1)[1])
-    flags = []
+    lines = ["format = 1", f'extends = "{target}"']
     for name in sorted(set(described["placement"].values())):
         for key in SPEEDS:
             value = described["memory"][name][key] * 3 ** rng.uniform(-1, 1)
             value = round(value, 3) if key == "bytes_per_cycle" else max(round(value), 1)
-            flags += ["--set", f"memory.{name}.{key}={value}"]
-    return flags
+            lines.append(f"memory.{name}.{key} = {value}")
+    return "\n".join(lines)
