@@ -13,6 +13,25 @@
 extern "C" {
 #endif
 
+/* Beside Arm's registers, the device has these of its firmware. Numbers in brackets are bits.
+ *
+ *   0x1000: VERSION: a byte each for major, minor and patch
+ *   0x1004: CAPABILITIES: watchdog (0), bus time-out (1), power gating (2), thermal sensor (3)
+ *   0x1008, 0x100C: WATCHDOG_US, WATCHDOG_FEED: the period; any write feeds it, and so does a start
+ *   0x1010, 0x1014: BUS_TIMEOUT_US, DMA_RESET: the time-out; reads 1 while the DMA is wedged, and
+ *       writing 1 frees it. RESET does not
+ *   0x1018: ERROR: watchdog (0), bus time-out (1)
+ *   0x101C: POWER: gated (0)
+ *   0x1020, 0x1024, 0x1028: CLOCK_KHZ, MILLIVOLTS, MILLICELSIUS: as they are now
+ *   0x102C, 0x1030: THERMAL, WARNING_MILLICELSIUS: above the warning level (0), has warned (1;
+ *       write 1 to clear), interrupt on that (2); the level
+ *   0x1034: BUS_SHARE: thousandths of the bus that other masters leave
+ *   0x1038, 0x103C: RESET_US, WAKE_US
+ *   0x1040: NANOJOULES: two words; since the start
+ *   0x1048, 0x104C: LOAD_SHARE, STORE_SHARE: millionths of the last stream's time that waited for
+ *       reads, and for writes
+ */
+
 /* How many bytes of addresses the registers take. */
 #define TG_DEVICE_REGISTER_BYTES 0x2000
 #define TG_DEVICE_NEVER UINT64_MAX

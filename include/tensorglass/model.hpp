@@ -10,7 +10,7 @@ namespace tensorglass {
 
 class CompiledModel;
 
-/// An ONNX or TFLite model, compiled or not, or a package. Copies share its bytes.
+/// An ONNX, TFLite or PyTorch model, compiled or not, or a package. Copies share its bytes.
 class Model {
  public:
   /// The file is read by each call that needs it, as is its external data.

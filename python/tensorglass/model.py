@@ -14,7 +14,7 @@ from .results import Summary
 
 
 class Model:
-    """An ONNX or TFLite model, compiled or not, or a package.
+    """An ONNX, TFLite or PyTorch model, compiled or not, or a package.
 
     Attributes:
         source: Its path or its bytes, which `Session` and every command take.

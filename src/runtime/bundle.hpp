@@ -51,7 +51,7 @@ class Bundle {
   Variant variant(size_t index) const;
   Plan main_plan(size_t variant) const;
 
-  /// The .tgx file, which docs/internals/formats.md describes.
+  /// The .tgx file, which sections.hpp describes.
   Bytes to_bytes(std::string_view stamp = {}) const;
 
   /// The caller must have checked that the programs suit `target`.

@@ -6,7 +6,27 @@
 
 #include "base/bytes.hpp"
 
-// The container of a package: a header, and named sections. docs/internals/formats.md describes it.
+// The container of a package: a header, and named sections.
+//
+// A .tgx file of version 1 starts with fields of so many bytes. Numbers are little-endian.
+//
+//   8: 89 54 47 58 0D 0A 1A 0A
+//   4: the version
+//   4: the number of sections
+//   8: the file's length
+//   8: the XXH3 64-bit hash of all that follows
+//   32 a section: its name in 16 bytes, its offset and its length
+//
+// The sections `target.name` and `target` hold the target file. `graphs` holds each plan in the
+// graph's text form, and `blob.sizes` and `blobs` hold the constants, each stored once. The section
+// `index` has these lines:
+//
+// - `stamp "KEY"` appears only in an entry of the cache.
+// - `input "NAME"` appears once for each input.
+// - `shapes [1, 3, 48, 192]` starts a set of shapes.
+// - `plan "NAME" BYTES` gives a plan of that set and the length of its graph. `exact` follows if it
+//   has the main plan's results, `stand_in` if it computes the NPU's arithmetic on the CPU, and
+//   `sqnr=DB` if that was measured.
 namespace tg {
 
 struct SectionParts {

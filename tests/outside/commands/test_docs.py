@@ -99,7 +99,10 @@ def model_operators_page():
     onnx = names_in("onnx/operators/*", r'\{"((?:com\.microsoft\.)?[A-Z]\w*)", [a-z]')
     tflite = names_in("tflite/import/*", r"Code::(\w+)")
     tflite |= names_in("tflite/builtins.hpp", r"Code::(\w+)")
-    formats = {"ONNX": onnx, "TFLite": tflite - {"CUSTOM"}}
+    tables = names_in("torch/operators/*", r"(?s)constexpr Operator \w+\[\] = (.*?)\n\};")
+    rows = re.findall(r'^    \{((?:"[^"]*"\s*)+),', "".join(tables), re.MULTILINE)
+    aten = set(" ".join(rows).replace('"', "").split())
+    formats = {"ONNX": onnx, "TFLite": tflite - {"CUSTOM"}, "PyTorch": aten}
     parts = ["# Operators that are read"]
     for name, operators in formats.items():
         parts += [
