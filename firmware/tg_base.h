@@ -12,7 +12,13 @@
 /* Layers share the code of a TG_KERNEL. Each gets its own copy of a TG_INLINE function, for which
    the types, shapes and scales are constants. */
 #ifdef __GNUC__
+#if defined(__clang__) || __GNUC__ < 8
 #define TG_KERNEL static __attribute__((noinline, unused))
+#else
+/* GCC 12 may take a loop of its own making for an access through null, and then drop the calls of
+   that function as having no effect. */
+#define TG_KERNEL static __attribute__((noipa, unused))
+#endif
 #define TG_INLINE static inline __attribute__((always_inline))
 #define TG_CPU_DATA __attribute__((aligned(16), unused))
 #else

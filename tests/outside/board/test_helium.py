@@ -99,6 +99,10 @@ def test_layers(layers, dtype, tmp_path):
     self_test(layers, dtype, tmp_path)
 
 
+def test_gcc_keeps_a_transposition(tmp_path):
+    self_test(lambda b: [ops.move(b, "TRANSPOSE", [[0, 3, 1, 2]])], "int8", tmp_path)
+
+
 @pytest.mark.parametrize("layers", [convolutions, depthwise])
 def test_a_build_for_size_with_frame_pointers_beats_the_portable_kernels(layers, tmp_path):
     small = self_test(layers, "int8", tmp_path, "-Os", "-fno-omit-frame-pointer", seed=1)
