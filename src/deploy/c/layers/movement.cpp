@@ -54,6 +54,32 @@ void write_transpose(Layer& layer, const ops::Transpose& op) {
   copy_from(layer, source);
 }
 
+/// Sets each byte of the output that lies beside the input's place.
+void fill_margins(Layer& layer, const ops::Pad& op, const std::string& byte) {
+  const Shape& shape = layer.in().shape;
+  const TensorType& out = layer.out();
+  layer.unit.use("tg_helium.h");
+  Shape outer;
+  Shape outer_strides;
+  int64_t start = 0;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    const int64_t stride = stride_of(out.shape, axis);
+    const auto fill = [&](int64_t first, int64_t end) {
+      if (first == end) return;
+      layer.loops(outer, {{outer_strides, std::to_string(start + first * stride)}},
+                  [&](const Indices& at) {
+                    layer.line("tg_fill(&{}[{}], {}, {});", layer.y(), at[0], byte,
+                               (end - first) * stride * byte_width(out.dtype));
+                  });
+    };
+    fill(0, op.before[axis]);
+    fill(op.before[axis] + shape[axis], out.shape[axis]);
+    outer.push_back(shape[axis]);
+    outer_strides.push_back(stride);
+    start += op.before[axis] * stride;
+  }
+}
+
 void write_pad(Layer& layer, const ops::Pad& op) {
   const Shape& shape = layer.in().shape;
   const TensorType& out = layer.out();
@@ -72,8 +98,7 @@ void write_pad(Layer& layer, const ops::Pad& op) {
   const std::string fill =
       layer.node.inputs.size() > 1 ? layer.x(1) + "[0]" : Literal(zero_point_of(out)).text;
   if (byte_width(out.dtype) == 1 || fill == "0") {
-    layer.unit.use("tg_helium.h");
-    layer.line("tg_fill({}, {}, {});", layer.y(), fill, out.bytes());
+    fill_margins(layer, op, fill);
   } else {
     layer.loop(out.elements(),
                [&](const std::string& i) { layer.line("{}[{}] = {};", layer.y(), i, fill); });
