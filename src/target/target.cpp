@@ -12,6 +12,7 @@
 #include "target/constraints.hpp"
 #include "target/fields.hpp"
 #include "target/firmware.hpp"
+#include "target/kernel_costs.hpp"
 #include "target/section.hpp"
 #include "target/settings.hpp"
 #include "target/vendor.hpp"
@@ -80,6 +81,11 @@ void read_host(Section section, Target& target) {
   if (!target.vendor) {
     target.deployment = target.npu ? &find_deployment(runtime, *target.npu->backend)
                                    : deployment_without_npu(runtime);
+  }
+  for (const std::string& name : deployment_names()) {
+    if (!section.has(name)) continue;
+    const KernelCosts costs = read_kernel_costs(section.section(name));
+    if (name == runtime) host.kernels = std::make_shared<KernelCosts>(costs);
   }
   if (section.has("milliwatts")) host.milliwatts = section.number("milliwatts", 0, 1e6);
   section.finish();

@@ -152,6 +152,8 @@ inline constexpr int64_t kSharedSramPercent = 90;
 
 inline constexpr int kPorts = 2;
 
+struct KernelCosts;
+
 /// The processor that starts the NPU and runs the other operators. Cycles are its own.
 struct Host {
   double clock_hz = 0;
@@ -162,6 +164,8 @@ struct Host {
   double float_macs_per_cycle = 0;
   double cycles_per_element = 0;  ///< Of arithmetic other than MACs.
   double copied_bytes_per_cycle = 0;
+  /// If the target has these for its runtime, layers are costed by them and not by the rates above.
+  std::shared_ptr<const KernelCosts> kernels;
   /// The NPU has a memory of its own, so a call's inputs and outputs are copied.
   bool copies_tensors = false;
   bool shares_weight_memory = false;  ///< It reads weights no faster than the NPU does.

@@ -79,7 +79,8 @@ std::vector<NodeEstimate> estimate_nodes(const Graph& graph, const Target& targe
       estimates.push_back({cycles_on_npu(graph, uses, index, *costs), true});
     } else {
       // The host's integer rates are for 8-bit operands, so int16 takes twice as long.
-      const bool is_wide = !node.inputs.empty() && graph.type(node.inputs[0]).dtype == DType::I16;
+      const bool is_wide = !target.host.kernels && !node.inputs.empty() &&
+                           graph.type(node.inputs[0]).dtype == DType::I16;
       estimates.push_back(
           {timing::host_cost(graph, node, target).cycles * (is_wide ? 2 : 1), false});
     }

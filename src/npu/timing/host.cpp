@@ -5,6 +5,7 @@
 
 #include "graph/ops/attention.hpp"
 #include "graph/ops/concat.hpp"
+#include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/detections.hpp"
@@ -18,12 +19,15 @@
 #include "graph/ops/normalise.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
+#include "graph/ops/reduce.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/scratch.hpp"
 #include "graph/ops/slice.hpp"
+#include "graph/ops/softmax.hpp"
 #include "graph/ops/svdf.hpp"
 #include "graph/ops/top_k.hpp"
 #include "npu/timing/iterations.hpp"
+#include "target/kernel_costs.hpp"
 
 namespace tg::timing {
 namespace {
@@ -121,6 +125,99 @@ double port_bytes(const Graph& graph) {
   return static_cast<double>(bytes);
 }
 
+/// Gives nothing unless the operator's own work is to copy.
+std::optional<double> copied_bytes(const Node& node, double written) {
+  if (const auto* choice = node.as<ops::If>()) return port_bytes(*choice->then_graph);
+  if (copies_runs(node) || node.as<ops::Loop>()) return written;
+  return std::nullopt;
+}
+
+double cycles_per_copied_byte(const Host& host) {
+  return host.kernels ? host.kernels->cycles_per_instruction * host.kernels->per_copied_byte
+                      : 1 / host.copied_bytes_per_cycle;
+}
+
+struct LayerWork {
+  double macs;
+  double elements;  ///< Those of its largest tensor.
+  double inner_elements;
+  std::optional<double> copied_bytes;
+};
+
+double pooled_taps(const Graph& graph, const Node& node, const ops::Pool& pool) {
+  return elements(graph, node.outputs[0]) *
+         static_cast<double>(pool.kernel_height * pool.kernel_width);
+}
+
+double cycles_by_rates(const Graph& graph, const Node& node, const LayerWork& work,
+                       const Host& host) {
+  double cycles = work.elements * host.cycles_per_element;
+  if (work.macs > 0) {
+    const bool floats = is_float(graph.type(node.inputs[0]).dtype);
+    cycles = work.macs / (floats ? host.float_macs_per_cycle : host.integer_macs_per_cycle);
+  } else if (const auto* pool = node.as<ops::Pool>()) {
+    cycles = std::max(cycles, pooled_taps(graph, node, *pool) / host.integer_macs_per_cycle);
+  } else if (work.copied_bytes) {
+    cycles = *work.copied_bytes / host.copied_bytes_per_cycle;
+  }
+  return cycles + work.inner_elements * host.cycles_per_element;
+}
+
+/// Integer kernels pay for whole vectors, of 16 bytes or of 8 depthwise channels.
+double product_instructions(const Graph& graph, const Node& node, double macs,
+                            const KernelCosts& costs) {
+  const DType dtype = graph.type(node.inputs[0]).dtype;
+  const double results = elements(graph, node.outputs[0]);
+  const auto whole = [](double count, double lanes) { return std::ceil(count / lanes) * lanes; };
+  const Shape& kernel = graph.type(node.inputs[1]).shape;
+  const auto* conv = node.as<ops::Conv>();
+  const bool is_depthwise = conv && conv->groups > 1 && kernel[3] == 1;
+  const double depth = macs / results;
+  double count = results * costs.per_result;
+  if (conv && !is_depthwise && kernel[1] * kernel[2] > 1)
+    count += vectors(graph, node.outputs[0]) * static_cast<double>(kernel[1]) * costs.per_patch_row;
+  if (is_float(dtype))
+    return count + macs * (is_depthwise ? costs.per_other_element : costs.per_float_mac);
+  if (is_depthwise) {
+    return count + vectors(graph, node.outputs[0]) * whole(static_cast<double>(kernel[0]), 8) *
+                       depth * costs.per_depthwise_mac;
+  }
+  const bool has_bytes = byte_width(dtype) == 1 && !is_recurrent(node);
+  return count + results * (has_bytes ? whole(depth, 16) * costs.per_mac8
+                                      : whole(depth, 8) * costs.per_mac16);
+}
+
+/// Whether it is a function of one byte, beside constants of one element.
+bool is_look_up(const Graph& graph, const Node& node) {
+  const auto varies = [&](ValueId id) {
+    return !graph.values[id].is_constant() || elements(graph, id) > 1;
+  };
+  return node.traits().is_elementwise && std::ranges::count_if(node.inputs, varies) == 1 &&
+         byte_width(graph.type(node.inputs[0]).dtype) == 1 &&
+         byte_width(graph.type(node.outputs[0]).dtype) == 1;
+}
+
+double instructions(const Graph& graph, const Node& node, const LayerWork& work,
+                    const KernelCosts& costs) {
+  const double inner = work.inner_elements * costs.per_other_element;
+  if (work.macs > 0) return inner + product_instructions(graph, node, work.macs, costs);
+  if (work.copied_bytes) return *work.copied_bytes * costs.per_copied_byte;
+  const bool is_quantised = !node.outputs.empty() && graph.type(node.outputs[0]).quant;
+  const auto* pool = node.as<ops::Pool>();
+  if (pool || node.as<ops::Reduce>()) {
+    const double taps = pool ? pooled_taps(graph, node, *pool) : work.elements;
+    if (!is_quantised) return taps * costs.per_other_element;
+    const bool scales = !pool || pool->kind != ops::Pool::Kind::Max;
+    return taps * costs.per_pooled_tap +
+           (scales ? elements(graph, node.outputs[0]) * costs.per_result : 0);
+  }
+  if (is_quantised && is_look_up(graph, node)) return work.elements * costs.per_look_up;
+  const bool has_vectors =
+      is_quantised && (node.traits().is_elementwise || node.as<ops::Softmax>());
+  return inner +
+         work.elements * (has_vectors ? costs.per_quantised_element : costs.per_other_element);
+}
+
 }  // namespace
 
 HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
@@ -137,20 +234,11 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
     cost.bytes += static_cast<double>(graph.type(id).bytes());
     largest = std::max(largest, elements(graph, id));
   }
-  double cycles = largest * host.cycles_per_element;
-  if (cost.macs > 0) {
-    const bool floats = is_float(graph.type(node.inputs[0]).dtype);
-    cycles = cost.macs / (floats ? host.float_macs_per_cycle : host.integer_macs_per_cycle);
-  } else if (const auto* pool = node.as<ops::Pool>()) {
-    cycles = std::max(cycles, elements(graph, node.outputs[0]) *
-                                  static_cast<double>(pool->kernel_height * pool->kernel_width) /
-                                  host.integer_macs_per_cycle);
-  } else if (const auto* choice = node.as<ops::If>()) {
-    cycles = port_bytes(*choice->then_graph) / host.copied_bytes_per_cycle;
-  } else if (copies_runs(node) || node.as<ops::Loop>()) {
-    cycles = written / host.copied_bytes_per_cycle;
-  }
-  cycles += inner_elements(graph, node) * host.cycles_per_element;
+  const LayerWork work{cost.macs, largest, inner_elements(graph, node),
+                       copied_bytes(node, written)};
+  double cycles = host.kernels ? host.kernels->cycles_per_instruction *
+                                     instructions(graph, node, work, *host.kernels)
+                               : cycles_by_rates(graph, node, work, host);
   if (host.shares_weight_memory) {
     double weights = 0;
     for (const ValueId id : cost.macs > 0 ? node.inputs : std::vector<ValueId>())
@@ -158,12 +246,14 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
     cycles = std::max(
         cycles, weights / target.constants.bytes_per_cycle * host.clock_hz / target.clock_hz());
   }
-  cost.cycles = (cycles + host.operator_cycles) * target.clock_hz() / host.clock_hz;
+  const double start = host.kernels ? host.kernels->cycles_per_instruction * host.kernels->per_layer
+                                    : host.operator_cycles;
+  cost.cycles = (cycles + start) * target.clock_hz() / host.clock_hz;
   if (node.as<ops::Loop>()) {
     const Graph body = body_with_constants(graph, node);
     HostCost once = host_cost(body, target);
     once.cycles +=
-        port_bytes(body) / host.copied_bytes_per_cycle * target.clock_hz() / host.clock_hz;
+        port_bytes(body) * cycles_per_copied_byte(host) * target.clock_hz() / host.clock_hz;
     add_cost(cost, once, static_cast<double>(loop_iterations(graph, node).value_or(1)));
   }
   return cost;
