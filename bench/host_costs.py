@@ -2,7 +2,8 @@
 
     .venv/bin/python bench/host_costs.py MODEL...
 
-The counts in the targets' [host.c] were read from the single operators. The models test them.
+The counts in the targets' [host.c] were read from the single operators, and that of an LSTM from
+TFLite Micro's MNIST example. Other models test them.
 """
 
 import statistics
@@ -46,8 +47,8 @@ def main() -> None:
             errors[name] = estimate / count - 1
     worst = max(errors, key=lambda name: abs(errors[name]))
     print(
-        f"\nOn the {len(errors)} single operators, from which the counts were read, the median error"
-        f" is {statistics.median(map(abs, errors.values())):.0%},"
+        f"\nOn the {len(errors)} single operators, from which the counts were read, the median"
+        f" error is {statistics.median(map(abs, errors.values())):.0%},"
         f" and the worst is {errors[worst]:+.0%} ({worst})."
     )
 

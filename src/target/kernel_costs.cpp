@@ -17,6 +17,7 @@ KernelCosts read_kernel_costs(Section section) {
       .per_look_up = count("per_look_up"),
       .per_quantised_element = count("per_quantised_element"),
       .per_other_element = count("per_other_element"),
+      .per_lstm_operation = count("per_lstm_operation"),
       .per_copied_byte = count("per_copied_byte")};
   section.finish();
   return costs;

@@ -19,6 +19,7 @@ struct KernelCosts {
   double per_look_up = 0;
   double per_quantised_element = 0;
   double per_other_element = 0;
+  double per_lstm_operation = 0;
   double per_copied_byte = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/ops/attention.hpp"
+#include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
@@ -199,7 +200,8 @@ bool is_look_up(const Graph& graph, const Node& node) {
 
 double instructions(const Graph& graph, const Node& node, const LayerWork& work,
                     const KernelCosts& costs) {
-  const double inner = work.inner_elements * costs.per_other_element;
+  const double inner = work.inner_elements *
+                       (node.as<ops::Lstm>() ? costs.per_lstm_operation : costs.per_other_element);
   if (work.macs > 0) return inner + product_instructions(graph, node, work.macs, costs);
   if (work.copied_bytes) return *work.copied_bytes * costs.per_copied_byte;
   const bool is_quantised = !node.outputs.empty() && graph.type(node.outputs[0]).quant;
@@ -213,7 +215,7 @@ double instructions(const Graph& graph, const Node& node, const LayerWork& work,
   }
   if (is_quantised && is_look_up(graph, node)) return work.elements * costs.per_look_up;
   const bool has_vectors =
-      is_quantised && (node.traits().is_elementwise || node.as<ops::Softmax>());
+      is_quantised && (node.as<ops::Binary>() || node.traits().converts || node.as<ops::Softmax>());
   return inner +
          work.elements * (has_vectors ? costs.per_quantised_element : costs.per_other_element);
 }
@@ -239,7 +241,7 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
   double cycles = host.kernels ? host.kernels->cycles_per_instruction *
                                      instructions(graph, node, work, *host.kernels)
                                : cycles_by_rates(graph, node, work, host);
-  if (host.shares_weight_memory) {
+  if (host.shares_weight_memory || (host.kernels && target.npu)) {
     double weights = 0;
     for (const ValueId id : cost.macs > 0 ? node.inputs : std::vector<ValueId>())
       weights += graph.values[id].is_constant() ? static_cast<double>(graph.type(id).bytes()) : 0;

@@ -5,6 +5,8 @@ import json
 import board
 import networks
 import pytest
+import tflite_layers as ops
+from tflite_builder import Builder
 
 import cli
 
@@ -23,6 +25,13 @@ def test_a_network_on_the_cpu_is_estimated_within_a_fifth(dtype, save, tmp_path)
     estimate = cpu_cycles(save(networks.mobile(dtype)), tmp_path / "out", "--runtime", "c", *flags)
     assert estimate > 1e6
     assert estimate == pytest.approx(board.run(tmp_path / "out", target=U55).instructions[0], 0.2)
+
+
+def test_a_layer_on_the_cpu_waits_for_weights_in_slow_flash(save, tmp_path):
+    b = Builder("int8")
+    model = save(b.finish(ops.fully_connected(b, shape=(1, 640), units=128)))
+    flags = ["--runtime", "c", "--set", 'npu.without=["FullyConnected"]']
+    assert cpu_cycles(model, tmp_path / "out", *flags) > 640 * 128 / 1.12
 
 
 def test_the_counts_serve_only_their_own_runtime(save, tmp_path):
