@@ -2,9 +2,11 @@
 
 namespace tg {
 
-KernelCosts read_kernel_costs(Section section) {
+KernelCosts read_kernel_costs(Section& host, const std::string& runtime) {
+  Section section = host.section(runtime);
   const auto count = [&](const char* key) { return section.number(key, 0, 1e6); };
   const KernelCosts costs{
+      .runtime = runtime,
       .cycles_per_instruction = section.number("cycles_per_instruction", 1e-3, 1e3),
       .per_layer = count("per_layer"),
       .per_mac8 = count("per_mac8"),

@@ -7,6 +7,7 @@ namespace tg {
 /// The instructions that one runtime's CPU kernels take for each unit of work.
 /// targets/ethos-u55-128.toml explains the fields.
 struct KernelCosts {
+  std::string runtime;
   double cycles_per_instruction = 0;
   double per_layer = 0;
   double per_mac8 = 0;
@@ -23,6 +24,7 @@ struct KernelCosts {
   double per_copied_byte = 0;
 };
 
-KernelCosts read_kernel_costs(Section section);
+/// Reads the table of `host` that has the runtime's name.
+KernelCosts read_kernel_costs(Section& host, const std::string& runtime);
 
 }  // namespace tg

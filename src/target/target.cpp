@@ -84,7 +84,7 @@ void read_host(Section section, Target& target) {
   }
   for (const std::string& name : deployment_names()) {
     if (!section.has(name)) continue;
-    const KernelCosts costs = read_kernel_costs(section.section(name));
+    const KernelCosts costs = read_kernel_costs(section, name);
     if (name == runtime) host.kernels = std::make_shared<KernelCosts>(costs);
   }
   if (section.has("milliwatts")) host.milliwatts = section.number("milliwatts", 0, 1e6);

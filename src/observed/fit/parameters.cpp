@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "target/kernel_costs.hpp"
+
 namespace tg::observed {
 
 // The ranges are those that a target file allows.
@@ -52,6 +54,17 @@ std::vector<Parameter> host_parameters(const Target& target) {
   };
   add("call_cycles", &Host::call_cycles, 0, 1e9, 100);
   add("cache_cycles_per_kib", &Host::cache_cycles_per_kib, 0, 1e6, 16);
+  // Instructions are the same on every board with Helium, so only their speed is fitted.
+  if (const std::shared_ptr<const KernelCosts> kernels = target.host.kernels) {
+    all.push_back({"host." + kernels->runtime + ".cycles_per_instruction",
+                   {kernels->cycles_per_instruction, 1e-3, 1e3, 0},
+                   [kernels](Target& changed, double value) {
+                     const auto slowed = std::make_shared<KernelCosts>(*kernels);
+                     slowed->cycles_per_instruction = value;
+                     changed.host.kernels = slowed;
+                   }});
+    return all;
+  }
   add("operator_cycles", &Host::operator_cycles, 0, 1e9, 50);
   add("integer_macs_per_cycle", &Host::integer_macs_per_cycle, 1e-3, 1e4, 0);
   add("float_macs_per_cycle", &Host::float_macs_per_cycle, 1e-3, 1e4, 0);
