@@ -181,6 +181,8 @@ LAYERS = {
         (nn.LSTM(6, 3, 2, batch_first=True, bidirectional=True), X[0]),
         (nn.GRU(6, 3, bias=False), X[0]),
         (nn.GRU(6, 3, 2), X[0]),
+        (nn.GRUCell(6, 3), X[0, 0]),
+        (nn.LSTMCell(6, 3, bias=False), X[0, 0]),
         (nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), X[0]),
     ],
 }

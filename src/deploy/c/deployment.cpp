@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "deploy/c/sources.hpp"
 #include "deploy/c_text.hpp"
 #include "formats/tflite/micro_rounding.hpp"
@@ -51,6 +52,8 @@ class SourceDeployment final : public Deployment {
   void expand(Graph& graph) const override { change_each_graph(graph, widen_halves); }
 
   std::vector<OutputFile> sources(const FirmwareSources& from) const override {
+    if ((upper_case(from.prefix) + '_').starts_with("TG_"))
+      bad_input("the prefix {} is that of the kernels; choose another", quote(from.prefix));
     const Translation code = translate(from.board, is_planned_, upper_case(from.prefix));
     if (code.unit.work_bytes() + code.tensor_bytes + code.unit.state_bytes() > INT32_MAX)
       unsupported("its arena would be over 2 GiB, which the C code cannot address");

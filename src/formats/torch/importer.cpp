@@ -38,7 +38,9 @@ struct Form {
     if (!entry && type.ends_with('_')) entry = find_aten(type.substr(0, type.size() - 1));
     aliasing = entry ? entry->aliasing : Aliasing::None;
     if (!entry && type.ends_with("_copy")) entry = find_aten(type.substr(0, type.size() - 5));
-    if (!entry) unsupported("this operator is not supported");
+    if (!entry)
+      unsupported(
+          "this operator is not supported; the program's run_decompositions() may replace it");
     // A view in place changes only how its tensor is seen.
     is_in_place &= aliasing == Aliasing::None;
   }

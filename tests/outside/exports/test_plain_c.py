@@ -257,4 +257,7 @@ def test_what_has_no_c_form_is_refused_by_name(save, tmp_path):
     message = cli.refusal(3, *command, "--target", "cpu", *C)
     assert "'wide'" in message and "float64" in message
     assert "tflite-micro" in cli.refusal(2, *command, "--target", "cpu", "--runtime", "cpp")
+    assert "kernels" in cli.refusal(
+        2, "compile", save(gathering()), *command[2:], "--target", "cpu", *C, "--prefix", "tg"
+    )
     assert "does not drive" in cli.refusal(2, *command, "--target", "hybrid", *C)

@@ -161,9 +161,44 @@ onnx::Operands recurrent_weights(Builder& builder, std::span<const ValueId> para
   return operands;
 }
 
+/// Gives the outputs of all steps, and then the last states. `x` has the time first.
+Results recurrent_layer(const Call& call, ValueId x, std::span<const ValueId> parameters,
+                        const Results& firsts, int64_t directions) {
+  Builder& builder = call.builder;
+  const bool is_lstm = call.type.starts_with("aten.lstm");
+  if (firsts.size() != (is_lstm ? 2U : 1U)) bad_input("it has {} states", firsts.size());
+  ops::expect_rank("state", builder.type(firsts[0]), 3);
+  onnx::Operands inputs = recurrent_weights(builder, parameters, directions,
+                                            is_lstm ? Shape{0, 3, 1, 2} : Shape{1, 0, 2});
+  inputs.insert(inputs.begin(), x);
+  inputs.emplace_back();
+  inputs.insert(inputs.end(), firsts.begin(), firsts.end());
+  return call.onnx(is_lstm ? "LSTM" : "GRU", inputs,
+                   {{"direction", directions == 2 ? "bidirectional" : "forward"},
+                    {"hidden_size", builder.shape(firsts[0])[2]},
+                    {"linear_before_reset", int64_t{1}}},
+                   1 + firsts.size());
+}
+
+Results first_states(const Call& call) {
+  return call.is_tensor("hx") ? Results{call.tensor("hx")} : call.tensors("hx");
+}
+
+Results recurrent_cell(const Call& call) {
+  Builder& builder = call.builder;
+  Results parameters{call.tensor("w_ih"), call.tensor("w_hh")};
+  if (call.has("b_ih"))
+    parameters.insert(parameters.end(), {call.tensor("b_ih"), call.tensor("b_hh")});
+  Results states = first_states(call);
+  for (ValueId& state : states) state = builder.unsqueeze(state, 0);
+  const Results results =
+      recurrent_layer(call, builder.unsqueeze(call.x(), 0), parameters, states, 1);
+  for (size_t i = 0; i < states.size(); ++i) states[i] = builder.at(results[i + 1], 0, 0);
+  return states;
+}
+
 Results recurrent(const Call& call) {
   Builder& builder = call.builder;
-  const bool is_lstm = call.type == "aten.lstm";
   const bool trains = call.flag("train");
   if (call.real("dropout") > 0 && trains) refuse_training();
   const int64_t directions = call.flag("bidirectional") ? 2 : 1;
@@ -172,25 +207,16 @@ Results recurrent(const Call& call) {
   const int64_t each = directions * (call.flag("has_biases") ? 4 : 2);
   ops::expect_range("count of layers", layers, 1, std::ssize(parameters));
   if (std::ssize(parameters) != layers * each) unsupported("it has a projection");
-  const Results firsts = is_lstm ? call.tensors("hx") : Results{call.tensor("hx")};
-  if (firsts.size() != (is_lstm ? 2U : 1U)) bad_input("it has {} states", firsts.size());
-  ops::expect_rank("state", builder.type(firsts[0]), 3);
+  const Results firsts = first_states(call);
   const Shape swap = call.flag("batch_first") ? Shape{1, 0, 2} : Shape{0, 1, 2};
   ValueId x = builder.transpose(call.x(), swap);
   std::vector<Results> lasts(firsts.size());
   for (int64_t layer = 0; layer < layers; ++layer) {
-    onnx::Operands inputs =
-        recurrent_weights(builder, std::span(parameters).subspan(layer * each, each), directions,
-                          is_lstm ? Shape{0, 3, 1, 2} : Shape{1, 0, 2});
-    inputs.insert(inputs.begin(), x);
-    inputs.emplace_back();
+    Results own;
     for (const ValueId first : firsts)
-      inputs.push_back(builder.slice(first, 0, layer * directions, directions));
-    const Results results = call.onnx(is_lstm ? "LSTM" : "GRU", inputs,
-                                      {{"direction", directions == 2 ? "bidirectional" : "forward"},
-                                       {"hidden_size", builder.shape(firsts[0])[2]},
-                                       {"linear_before_reset", int64_t{1}}},
-                                      1 + firsts.size());
+      own.push_back(builder.slice(first, 0, layer * directions, directions));
+    const Results results = recurrent_layer(
+        call, x, std::span(parameters).subspan(layer * each, each), own, directions);
     const Shape shape = builder.shape(results[0]);
     x = builder.reshape(builder.transpose(results[0], {0, 2, 1, 3}),
                         {shape[0], shape[2], shape[1] * shape[3]});
@@ -213,6 +239,7 @@ constexpr Operator kAtenLayers[] = {
     {"layer_norm native_layer_norm rms_norm", layer_norm},
     {"scaled_dot_product_attention", attention},
     {"lstm gru", recurrent},
+    {"lstm_cell gru_cell", recurrent_cell},
 };
 
 }  // namespace
