@@ -12,6 +12,7 @@ int MODEL_WRAPPED_RUN(void* arena) {
 }
 
 int main(void) {
+  if (!MODEL_MACRO(HAS_SELF_TEST)) board_fail("the folder has no self-test, so give it a --main");
   void* arena = board_open(MODEL_MACRO(ARENA_BYTES), MODEL_MACRO(FAST_MEMORY_BYTES));
   const int result = MODEL(self_test)(arena);
   if (result != 0) board_fail("the self-test failed, with %d", result);

@@ -19,6 +19,7 @@ HEADER = """
 #define MODEL_ARENA_BYTES {arena}
 #define MODEL_FAST_MEMORY_BYTES {fast}
 #define MODEL_STACK_BYTES 128
+#define MODEL_HAS_SELF_TEST 1
 #define INPUT {input}
 #define OUTPUT {output}
 int model_run(void* arena);
