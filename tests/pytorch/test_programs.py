@@ -123,6 +123,7 @@ def test_a_checkpoint_is_not_unpickled(tmp_path):
         ("model.json", (b'"major": 8', b'"major": 99'), 3, "version 99"),
         ("model.json", (b'"nodes"', b'"knots"'), 2, "damaged .pt2"),
         ("model.json", (b'"as_int": 6', b'"as_int": 7'), 2, "states another"),
+        ("model.json", (b'"as_int": 6}', b'"as_int": 6e99}'), 2, "place of an integer"),
         ("model.json", (b'"name": "bias"', b'"name": "slant"'), 3, "'slant'"),
         ("model.json", (b"}", b""), 2, "damaged .pt2"),
     ],
