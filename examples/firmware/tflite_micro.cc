@@ -17,7 +17,8 @@ tflite::MicroInterpreter* start_model() {
   auto* variables = MODEL_VARIABLE_COUNT == 0
                         ? nullptr
                         : tflite::MicroResourceVariables::Create(allocator, MODEL_VARIABLE_COUNT);
-  static tflite::MicroInterpreter interpreter(tflite::GetModel(model_data), resolver, allocator, variables);
+  static tflite::MicroInterpreter interpreter(tflite::GetModel(model_data), resolver, allocator,
+                                              variables);
   return interpreter.AllocateTensors() == kTfLiteOk ? &interpreter : nullptr;
 }
 
@@ -31,7 +32,8 @@ bool self_test(tflite::MicroInterpreter& interpreter) {
     if (interpreter.Invoke() != kTfLiteOk) return false;
     for (int i = 0; i < MODEL_OUTPUT_COUNT; ++i) {
       const size_t bytes = model_outputs[i].bytes;
-      if (std::memcmp(interpreter.output(i)->data.raw, model_test_outputs[i] + step * bytes, bytes)) return false;
+      if (std::memcmp(interpreter.output(i)->data.raw, model_test_outputs[i] + step * bytes, bytes))
+        return false;
     }
   }
   return true;
