@@ -160,8 +160,8 @@ Shape Call::integers(std::string_view name, size_t count, int64_t fallback) cons
   return all;
 }
 
-std::string Call::text(std::string_view name, std::string fallback) const {
-  return has(name) ? text_of(required(name)) : std::move(fallback);
+std::string Call::text(std::string_view name, const std::string& fallback) const {
+  return has(name) ? text_of(required(name)) : fallback;
 }
 
 int64_t Call::axis(std::string_view name, std::optional<int64_t> fallback) const {

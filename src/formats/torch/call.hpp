@@ -73,7 +73,7 @@ class Call {
   Shape integers(std::string_view name) const;
   /// `count` integers, of which one may stand for all.
   Shape integers(std::string_view name, size_t count, int64_t fallback) const;
-  std::string text(std::string_view name, std::string fallback = "") const;
+  std::string text(std::string_view name, const std::string& fallback = "") const;
   /// An axis of the first argument, counted from the start. A scalar has one axis here.
   int64_t axis(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
 
