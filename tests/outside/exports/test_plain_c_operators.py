@@ -65,5 +65,5 @@ def test_results_equal_onnx_runtime(name, tmp_path):
 def test_a_model_with_scales_is_computed_in_integers(tmp_path):
     model = onnx_cases.CASES[ROUNDS_TWICE]()
     found = Firmware(model.save(tmp_path), tmp_path / "out").run(model.feeds)
-    assert "tg_conv8(" in (tmp_path / "out/model.c").read_text()
+    assert "tg_convolve(tg_conv8" in (tmp_path / "out/model.c").read_text()
     onnx_builder.assert_same(found, cli.run(tmp_path / "out/model.tgx", model.feeds))
