@@ -7,6 +7,7 @@
 #include "backends/vendor/file_form.hpp"
 #include "compiler/partition/boundary.hpp"
 #include "devices/simulated/executor.hpp"
+#include "passes/simplify.hpp"
 #include "pipeline/obstacles.hpp"
 #include "pipeline/standard_file.hpp"
 #include "quant/diagnose/twin.hpp"
@@ -56,9 +57,11 @@ pipeline::BuildOptions graph_stages(const LoadedModel& loaded, bool quantises) {
 }
 
 /// Whether a model gives the scales of layers that it writes in floats, as a QDQ model does.
-bool states_integer_layers(const Graph& graph) {
-  return quant::states_encodings(graph) &&
-         quant::has_integer_layers(quant::quantise_as_stated(graph));
+bool states_integer_layers(Graph graph) {
+  if (!quant::states_encodings(graph)) return false;
+  // Only then are its weights constants.
+  passes::simplify(graph);
+  return quant::has_integer_layers(quant::quantise_as_stated(graph));
 }
 
 Built run_stages(LoadedModel loaded, pipeline::BuildOptions stages) {
