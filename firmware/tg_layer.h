@@ -47,7 +47,13 @@ TG_INLINE void tg_store_sum(enum tg_type type, const struct tg_layer* layer, int
     return;
   }
   const int64_t centred = tg_rescale(sum, tg_channel_scale(layer, channel), rounding);
-  tg_store(type, y, index, tg_finish(centred, layer->result));
+  if (type == TG_INT64) {
+    ((int64_t*)y)[index] = centred;
+  } else if (type == TG_INT32) {
+    ((int32_t*)y)[index] = tg_finish(centred, layer->result);
+  } else {
+    tg_store(type, y, index, tg_finish(centred, layer->result));
+  }
 }
 
 /* The sums of four channels from `channel`, of which `live` exist, for some pixels. */

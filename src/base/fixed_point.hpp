@@ -22,6 +22,9 @@ enum class Rounding : uint8_t {
   HalfAway = TG_ROUND_HALF_AWAY,
 };
 
+/// In the order of Rounding.
+inline constexpr const char* kRoundings[] = {"double", "half_up", "floor", "half_away"};
+
 __extension__ using Int128 = __int128;
 
 constexpr tg_scale packed(Scale scale) {

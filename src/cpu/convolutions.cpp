@@ -208,6 +208,7 @@ bool has_convolutions(const Graph& graph, const Work& work) {
   if (work.is_stated) return true;
   const auto is_single = [&](ValueId id) { return graph.type(id).dtype == DType::F32; };
   const bool is_integer = graph.type(work.inputs[0]).quant.has_value();
+  if (graph.type(work.outputs[0]).dtype == DType::I64) return false;
   return (is_integer ||
           (std::ranges::all_of(work.inputs, is_single) && is_single(work.outputs[0]))) &&
          has_kernels(graph, work, *op, is_integer);

@@ -6,6 +6,7 @@
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/rescale.hpp"
 #include "graph/ops/unary.hpp"
 #include "kernels/requantiser.hpp"
 
@@ -137,37 +138,58 @@ std::optional<LineFunction> conversion(const Context& context, const Work& work)
   return wide_conversion(in, out, convert->ties);
 }
 
+/// The integer formula of a sum, a difference or a product. Its operands are first shifted left.
+struct ByteFormula {
+  ops::Rescaling a, b, result;
+  int left_shift = 0;
+};
+
+ByteFormula formula_of(const Work& work, const std::vector<TensorType>& in, const TensorType& out) {
+  if (const auto* op = work.as<ops::RescaledBinary>()) return {op->left, op->right, op->result};
+  const ops::Binary& op = *work.as<ops::Binary>();
+  if (op.kind == Binary::Mul)
+    return {.result = {op.product_scale(in[0], in[1], out), Rounding::Double}};
+  const ops::AddScales scales = ops::add_scales(in[0], in[1], out);
+  return {{scales.a, Rounding::Double},
+          {scales.b, Rounding::Double},
+          {scales.output, Rounding::Double},
+          scales.left_shift};
+}
+
 /// Sets the requantisers of `f`, whose other fields are set.
-bool fit_arithmetic(const ops::Binary& op, const std::vector<TensorType>& in, const TensorType& out,
-                    ByteArithmetic& f) {
+bool fit_arithmetic(const ByteFormula& formula, ByteArithmetic& f) {
   const auto fit = [&](int index, const kernels::Rescaling& rescaling) {
     bool fits = true;
     for (int lane = 0; lane < kernels::Requantiser::kChannels; ++lane)
       fits = fits && kernels::fit(rescaling, lane, f.requantisers[index], f.parts[index]);
     return fits;
   };
-  const auto fit_result = [&](int64_t largest, Scale scale) {
+  const auto fit_result = [&](int64_t largest) {
     f.raise = static_cast<int32_t>(largest);
-    return fit(2, {-largest, 2 * largest, scale, Rounding::Double, f.zero_points[2], 0, f.min});
+    return fit(2, {-largest, 2 * largest, formula.result.scale, formula.result.rounding,
+                   f.zero_points[2], 0, f.min});
   };
-  if (f.kind == ByteArithmetic::Kind::Mul)
-    return fit_result(int64_t{UINT8_MAX} * UINT8_MAX, op.product_scale(in[0], in[1], out));
-  const ops::AddScales scales = ops::add_scales(in[0], in[1], out);
-  // Each operand's scale is at most a half.
-  return fit(0, {-f.zero_points[0], UINT8_MAX, scales.a, Rounding::Double, 0, scales.left_shift}) &&
-         fit(1, {-f.zero_points[1], UINT8_MAX, scales.b, Rounding::Double, 0, scales.left_shift}) &&
-         fit_result(kByteValues << scales.left_shift, scales.output);
+  if (f.kind == ByteArithmetic::Kind::Mul) return fit_result(int64_t{UINT8_MAX} * UINT8_MAX);
+  const auto fit_operand = [&](int index, const ops::Rescaling& by) {
+    return fit(index,
+               {-f.zero_points[index], UINT8_MAX, by.scale, by.rounding, 0, formula.left_shift});
+  };
+  const int64_t most = kByteValues << formula.left_shift;
+  return fit_operand(0, formula.a) && fit_operand(1, formula.b) &&
+         fit_result(formula.a(most) + formula.b(most) + 2);
 }
 
 std::optional<LineFunction> byte_arithmetic(const Context& context, const Work& work) {
-  const ops::Binary& op = *work.as<ops::Binary>();
-  if (op.kind > Binary::Mul) return std::nullopt;
+  const auto* rescaled = work.as<ops::RescaledBinary>();
+  const auto* binary = work.as<ops::Binary>();
+  if (!rescaled && (!binary || binary->kind > Binary::Mul)) return std::nullopt;
+  const ops::Bounds bounds = rescaled ? rescaled->bounds : binary->bounds;
   const std::vector<TensorType> in = context.graph.types(work.inputs);
   const TensorType& out = context.out(work);
   const auto f = std::make_shared<ByteArithmetic>();
-  f->kind = op.kind == Binary::Add   ? ByteArithmetic::Kind::Add
-            : op.kind == Binary::Sub ? ByteArithmetic::Kind::Sub
-                                     : ByteArithmetic::Kind::Mul;
+  // All three lists of kinds start alike.
+  f->kind = rescaled ? static_cast<ByteArithmetic::Kind>(rescaled->kind)
+                     : static_cast<ByteArithmetic::Kind>(binary->kind);
   f->is_real = work.is_stated;
   for (int i = 0; i < 3; ++i) {
     const TensorType& type = i < 2 ? in[i] : out;
@@ -175,15 +197,15 @@ std::optional<LineFunction> byte_arithmetic(const Context& context, const Work& 
     f->zero_points[i] = type.quant->zero_point() + (i < 2 ? f->flips[i] : -f->flips[i]);
     f->scales[i] = type.quant->scale();
   }
-  ops::IntRange range = op.bounds.stored(out);
+  ops::IntRange range = bounds.stored(out);
   if (work.is_stated) {
     const Tensor ends = Tensor::zeros(out.with_shape({2}));
-    ops::store_reals(std::array{op.bounds.min, op.bounds.max}, ends, ops::Convert::Ties::ToEven);
+    ops::store_reals(std::array{bounds.min, bounds.max}, ends, ops::Convert::Ties::ToEven);
     range = {ends.ints()[0], ends.ints()[1]};
   }
   f->min = static_cast<int32_t>(range.min - f->flips[2]);
   f->max = static_cast<int32_t>(range.max - f->flips[2]);
-  if (!f->is_real && !fit_arithmetic(op, in, out, *f)) return std::nullopt;
+  if (!f->is_real && !fit_arithmetic(formula_of(work, in, out), *f)) return std::nullopt;
   return {
       {[f, kernel = context.table.integers.arithmetic](const Lines& lines) { kernel(*f, lines); },
        kSlow}};
@@ -221,7 +243,8 @@ std::optional<LineFunction> kernel_function(const Context& context, const Work& 
   }
   if (work.traits().converts) return conversion(context, work);
   if (context.is_all_float32(work)) return float_function(context, work);
-  if (!work.as<ops::Binary>() || !is_scaled_byte(context.out(work)) ||
+  if (!work.traits().is_elementwise || work.inputs.size() != 2 ||
+      !is_scaled_byte(context.out(work)) ||
       !std::ranges::all_of(context.graph.types(work.inputs), is_scaled_byte)) {
     return std::nullopt;
   }

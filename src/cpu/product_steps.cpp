@@ -73,7 +73,7 @@ Step byte_matmul_step(const Context& context, const Work& work) {
                                       out.quant->zero_point(),
                                       static_cast<int32_t>(lowest(out.dtype)),
                                       static_cast<int32_t>(highest(out.dtype)),
-                                      Rounding::Double,
+                                      ops::matmul_rounding(a, b),
                                       {},
                                       {ops::matmul_scale(a, b, out)}},
                                      b.dtype, b.quant->zero_point(), context.table);

@@ -8,6 +8,8 @@
 #include "cpu/line_functions.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
+#include "graph/ops/rescale.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::cpu {
@@ -115,6 +117,35 @@ std::optional<LineFunction> int16_table(const Context& context, const Work& work
                               entries = results.as<int16_t>()](uint16_t x) { return entries[x]; });
 }
 
+template <class In, class Out>
+LineFunction rescaling(const Context& context, const Work& work) {
+  const auto zero_of = [](const TensorType& type) -> int64_t {
+    return type.quant ? type.quant->zero_point() : 0;
+  };
+  const TensorType& out = context.out(work);
+  const int64_t zero = zero_of(out);
+  const int64_t zero_a = zero_of(context.in(work));
+  if (const auto* op = work.as<ops::Rescale>()) {
+    return each<In>(1.5, [=, by = op->of(0), range = ops::centred_range(out)](In x) {
+      return static_cast<Out>(range.clamp(by(x - zero_a)) + zero);
+    });
+  }
+  const ops::RescaledBinary& op = *work.as<ops::RescaledBinary>();
+  return each<In>(
+      4, [=, zero_b = zero_of(context.in(work, 1)), range = op.bounds.stored(out)](In a, In b) {
+        return static_cast<Out>(range.clamp(op.combine(a - zero_a, b - zero_b) + zero));
+      });
+}
+
+/// Calls `visit` with a number of the type, if that is int8, int16 or int32.
+template <class Visit>
+std::optional<LineFunction> with_signed(DType dtype, const Visit& visit) {
+  if (dtype == DType::I8) return visit(int8_t{});
+  if (dtype == DType::I16) return visit(int16_t{});
+  if (dtype == DType::I32) return visit(int32_t{});
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<LineFunction> scalar_function(const Context& context, const Work& work) {
@@ -127,6 +158,13 @@ std::optional<LineFunction> scalar_function(const Context& context, const Work& 
            is_one(context.out(work));
   };
   if (work.as<ops::Cast>()) return cast(context.in(work).dtype, context.out(work).dtype);
+  if (work.as<ops::Table>() && all_are(DType::I16, true)) return int16_table(context, work);
+  if (work.traits().is_elementwise && (work.as<ops::Rescale>() || work.as<ops::RescaledBinary>())) {
+    return with_signed(context.in(work).dtype, [&]<class In>(In) {
+      return with_signed(context.out(work).dtype,
+                         [&]<class Out>(Out) { return rescaling<In, Out>(context, work); });
+    });
+  }
   if (const auto* unary = work.as<ops::Unary>()) {
     if (all_are(DType::I16, true)) return int16_table(context, work);
     if (all_are(DType::F32, false) && unary->kind == ops::Unary::Kind::Round)

@@ -1,14 +1,18 @@
 find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 target_include_directories(tensorglass_formats SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
-# TFLite's FlatBuffers accessors are generated from our schema at build time.
+# The FlatBuffers accessors are generated from our schemas at build time.
 find_package(Flatbuffers CONFIG REQUIRED NAMES Flatbuffers FlatBuffers flatbuffers)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-set(schema ${CMAKE_CURRENT_LIST_DIR}/tflite/schema.fbs)
-add_custom_command(
-  OUTPUT ${generated}/schema_generated.h
-  COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${schema}
-  DEPENDS ${schema})
-add_library(tensorglass_schema INTERFACE ${generated}/schema_generated.h)
+add_library(tensorglass_schema INTERFACE)
+file(GLOB schemas CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*/*.fbs)
+foreach(schema ${schemas})
+  cmake_path(GET schema STEM stem)
+  add_custom_command(
+    OUTPUT ${generated}/${stem}_generated.h
+    COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${schema}
+    DEPENDS ${schema})
+  target_sources(tensorglass_schema PRIVATE ${generated}/${stem}_generated.h)
+endforeach()
 target_include_directories(tensorglass_schema SYSTEM INTERFACE ${generated})
 # Its headers are enough, but for parsing numbers. Debian's archive cannot go into a shared library.
 get_target_property(headers flatbuffers::flatbuffers INTERFACE_INCLUDE_DIRECTORIES)

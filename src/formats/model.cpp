@@ -7,6 +7,7 @@
 #include "formats/onnx/reader.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/torch/reader.hpp"
+#include "formats/tosa/reader.hpp"
 
 namespace tg {
 namespace {
@@ -57,6 +58,7 @@ Graph read_contents(const std::string& path, ByteSpan contents, const ReadOption
                         options.keeps_builtins);
   }
   if (!options.signature.empty()) bad_input("only TFLite models have signatures");
+  if (has_at(contents, 4, "TOSA")) return tosa::read(contents, options);
   if (has_at(contents, 0, "PK\x03\x04") && torch::is_program(contents, path))
     return torch::read(contents, options);
   if (onnx::looks_like_model(contents)) return onnx::read(contents, options, path);

@@ -98,6 +98,9 @@ void verify_quantisation(const TensorType& type) {
     bad_input("{} scales do not fit axis {} of {}", quant.scales.size(), quant.axis,
               describe(type));
   }
+  if (!quant.exact.empty() && quant.exact.size() != quant.scales.size())
+    bad_input("{} scales come with {} multipliers", quant.scales.size(), quant.exact.size());
+  for (const Scale scale : quant.exact) checked_scale(scale.multiplier, scale.shift);
   for (const float scale : quant.scales) {
     if (!std::isfinite(scale) || scale < 0) bad_input("a scale is {}", scale);
   }
@@ -109,6 +112,23 @@ void verify_quantisation(const TensorType& type) {
 }
 
 }  // namespace
+
+Scale checked_scale(int64_t multiplier, int64_t shift) {
+  constexpr int64_t kMostShift = 62;
+  if (multiplier < 0 || multiplier > INT32_MAX || shift < 0 || shift > kMostShift)
+    bad_input("the multiplier {} with the shift {} is out of range", multiplier, shift);
+  return {multiplier, static_cast<int>(shift)};
+}
+
+Quantisation Quantisation::picked(std::span<const int64_t> indices) const {
+  Quantisation result{.axis = indices.size() > 1 ? axis : 0, .exact_rounding = exact_rounding};
+  for (const int64_t index : indices) {
+    result.scales.push_back(scales[index]);
+    result.zero_points.push_back(zero_points[index]);
+    if (!exact.empty()) result.exact.push_back(exact[index]);
+  }
+  return result;
+}
 
 int64_t element_count(std::span<const int64_t> shape) {
   // Zeros do not excuse the other extents: strides are their products too.

@@ -8,6 +8,7 @@
 
 #include "base/bytes.hpp"
 #include "base/dtype.hpp"
+#include "base/fixed_point.hpp"
 
 namespace tg {
 
@@ -34,6 +35,11 @@ struct Quantisation {
   std::vector<float> scales;
   std::vector<int32_t> zero_points;  ///< As many as there are scales.
   int axis = 0;                      ///< 0 when there is one scale.
+  /// For the weights of a layer, or the right operand of a product, whose model states integer
+  /// multipliers, as TOSA does: one for each scale. They rescale the sums of products in place of
+  /// what the real scales would give.
+  std::vector<Scale> exact;
+  Rounding exact_rounding = Rounding::Double;
 
   static Quantisation per_tensor(float scale, int32_t zero_point) {
     return {{scale}, {zero_point}};
@@ -41,6 +47,8 @@ struct Quantisation {
   bool is_per_axis() const { return scales.size() > 1; }
   float scale(int64_t index = 0) const { return scales[is_per_axis() ? index : 0]; }
   int32_t zero_point(int64_t index = 0) const { return zero_points[is_per_axis() ? index : 0]; }
+  /// Those of these indices along `axis`.
+  Quantisation picked(std::span<const int64_t> indices) const;
   bool operator==(const Quantisation&) const = default;
 };
 
@@ -51,6 +59,7 @@ struct TensorType {
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t elements() const { return element_count(shape); }
+  bool has_exact_scales() const { return quant && !quant->exact.empty(); }
   int64_t bytes() const { return elements() * byte_width(dtype); }
   TensorType with_shape(Shape other) const { return {dtype, std::move(other), quant}; }
   /// Whether a stored number means the same real number in both types.
@@ -65,6 +74,9 @@ std::string describe(const TensorType& type);
 
 /// Refuses, as bad input, a type past the limits or with inconsistent quantisation.
 void verify(const TensorType& type);
+
+/// Refuses, as bad input, a multiplier that is negative or has over 31 bits, and a shift over 62.
+Scale checked_scale(int64_t multiplier, int64_t shift);
 
 /// Dense row-major values. Copies share their storage.
 struct Tensor {

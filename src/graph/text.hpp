@@ -13,6 +13,7 @@
 //   %0 "a name that is no label": float32[1, 4] arena=16 = Convert(%x) from "layer"
 //   output %0
 //
+// Exact scales follow the others as `exact=[multiplier, shift, ...] rounding=half_up`.
 // An input that the model was specialised on ends in `= [16000]`, like a constant. The sub-graphs
 // of a node come before it, each between lines `{` and `}` and with labels of its own; the node
 // then has attributes such as `then=graph else=graph`, which take them in order.

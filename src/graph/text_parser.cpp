@@ -106,6 +106,19 @@ class Storage {
   std::unordered_map<int64_t, int> uses_of_scales_;
 };
 
+void parse_exact_scales(Scanner& scanner, Quantisation& quant) {
+  const Shape pairs = scanner.integers();
+  if (pairs.empty() || pairs.size() % 2 != 0) bad_input("exact scales come in pairs");
+  for (size_t i = 0; i < pairs.size(); i += 2)
+    quant.exact.push_back(checked_scale(pairs[i], pairs[i + 1]));
+  if (!accept_key(scanner, "rounding")) scanner.fail("'rounding'");
+  if (scanner.accept("half_up")) {
+    quant.exact_rounding = Rounding::HalfUp;
+  } else {
+    scanner.expect("double");
+  }
+}
+
 TensorType parse_type(Scanner& scanner, Storage& storage) {
   const std::string_view name = scanner.word();
   const std::optional<DType> dtype = dtype_from_name(name);
@@ -125,6 +138,7 @@ TensorType parse_type(Scanner& scanner, Storage& storage) {
       quant.zero_points.assign(quant.scales.size(), narrow(scanner.integer()));
     }
     if (accept_key(scanner, "axis")) quant.axis = narrow(scanner.integer());
+    if (accept_key(scanner, "exact")) parse_exact_scales(scanner, quant);
   }
   verify(type);
   return type;

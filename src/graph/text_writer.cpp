@@ -144,6 +144,7 @@ class Writer {
       text += fmt::format(" scale={} zero_point={}", scales_text(quant->scales),
                           zero_points_text(quant->zero_points));
       if (quant->axis != 0) text += fmt::format(" axis={}", quant->axis);
+      if (!quant->exact.empty()) text += exact_text(*quant);
     }
     if (value.arena_offset) text += fmt::format(" arena={}", *value.arena_offset);
     return text;
@@ -156,6 +157,16 @@ class Writer {
         storage_->blobs.add(Tensor::from_floats({std::ssize(scales)}, scales).storage);
     return ++storage_->uses_of_scales[number] <= kMostUsesOfScales ? fmt::format("blob {}", number)
                                                                    : numbers_text(scales);
+  }
+
+  std::string exact_text(const Quantisation& quant) const {
+    Shape pairs;
+    for (const Scale scale : quant.exact)
+      pairs.insert(pairs.end(), {scale.multiplier, scale.shift});
+    return fmt::format(
+        " exact={} rounding={}",
+        storage_ || std::ssize(pairs) <= kMostElementsShown ? list_text(pairs) : "...",
+        kRoundings[static_cast<int>(quant.exact_rounding)]);
   }
 
   std::string zero_points_text(const std::vector<int32_t>& points) const {

@@ -10,8 +10,10 @@
 #include "graph/ops/layer_norm.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
+#include "graph/ops/rescale.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/ops/table.hpp"
 #include "passes/bounds_of.hpp"
 #include "passes/rewrites.hpp"
 
@@ -141,6 +143,7 @@ Bounds* bounds_of(Op& op) {
   if (auto* dense = dynamic_cast<FullyConnected*>(&op)) return &dense->bounds;
   if (auto* pool = dynamic_cast<Pool*>(&op)) return &pool->bounds;
   if (auto* clamp = dynamic_cast<Clamp*>(&op)) return &clamp->bounds;
+  if (auto* rescaled = dynamic_cast<RescaledBinary*>(&op)) return &rescaled->bounds;
   auto* binary = dynamic_cast<Binary*>(&op);
   return binary && is_arithmetic(*binary) ? &binary->bounds : nullptr;
 }
@@ -185,6 +188,18 @@ std::optional<Patch> fold_clamp(const View& view, const Node& node) {
   Patch patch(view, node);
   patch.merge_sources(*before);
   return patch.yield(*op, before->inputs);
+}
+
+std::optional<Patch> hoist_table(const View& view, const Node& node) {
+  const Node* reshape = node.as<Table>() ? view.private_producer(node.inputs[0]) : nullptr;
+  if (!reshape || !reshape->as<Reshape>()) return std::nullopt;
+  const TensorType& early = view.type(reshape->inputs[0]);
+  const TensorType& late = view.type(node.outputs[0]);
+  if (!early.same_encoding(view.type(node.inputs[0]))) return std::nullopt;
+  Patch patch(view, node);
+  const ValueId found = patch.add_node(*node.op, reshape->inputs, late.with_shape(early.shape));
+  patch.sources = reshape->sources;
+  return patch.yield(*reshape->op, {found});
 }
 
 std::optional<Patch> move_towards_layer(const View& view, const Node& node) {

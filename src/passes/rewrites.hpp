@@ -35,6 +35,8 @@ std::optional<Patch> fold_scale_and_shift(const View& view, const Node& node);
 std::optional<Patch> fold_clamp(const View& view, const Node& node);
 /// Moves what the last two fold above a Reshape or a maximum Pool that keeps it from its layer.
 std::optional<Patch> move_towards_layer(const View& view, const Node& node);
+/// Moves a Table above a Reshape, to the layer whose output stage can apply it.
+std::optional<Patch> hoist_table(const View& view, const Node& node);
 std::optional<Patch> fold_pad_into_conv(const View& view, const Node& node);
 /// For a maximum Pool, where no padded element could win.
 std::optional<Patch> fold_pad_into_pool(const View& view, const Node& node);

@@ -158,13 +158,8 @@ bool has_constant_weights(const View& view, const Node& node) {
 Tensor picked(const Tensor& tensor, int axis, const Shape& indices) {
   TensorType type = tensor.type;
   type.shape[axis] = std::ssize(indices);
-  if (type.quant && type.quant->is_per_axis() && type.quant->axis == axis) {
-    type.quant = Quantisation{{}, {}, indices.size() > 1 ? axis : 0};
-    for (const int64_t index : indices) {
-      type.quant->scales.push_back(tensor.type.quant->scale(index));
-      type.quant->zero_points.push_back(tensor.type.quant->zero_point(index));
-    }
-  }
+  if (type.quant && type.quant->is_per_axis() && type.quant->axis == axis)
+    type.quant = type.quant->picked(indices);
   const int64_t run = strides_of(type.shape)[axis];
   const int64_t per_output = strides_of(type.shape)[0];
   const std::vector<double> all = tensor.doubles();

@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "graph/ops/arg_max.hpp"
-#include "graph/ops/binary.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -72,7 +71,7 @@ const Node* earlier_transpose(const View& view, ValueId id, const Order& order) 
 /// The operands that share the layout of the result; the others are indices or a fill value.
 std::span<const ValueId> data_operands(const Node& node) {
   return std::span(node.inputs)
-      .first(node.as<Binary>() || node.as<Concat>() ? node.inputs.size() : 1);
+      .first(node.traits().is_elementwise || node.as<Concat>() ? node.inputs.size() : 1);
 }
 
 /// An operator for operands that are transposed by some order, and the order by which its result
@@ -120,9 +119,8 @@ std::optional<Relaid> relay(const View& view, const Node& node, const Order& ord
     arg_max->axis = place[arg_max->axis];
   } else if (node.as<Softmax>()) {
     if (order.back() != std::ssize(order) - 1) return std::nullopt;
-  } else if (node.as<Binary>()) {
-    if (view.type(node.outputs[0]).rank() != std::ssize(order)) return std::nullopt;
-  } else if (!node.traits().is_elementwise) {
+  } else if (!node.traits().is_elementwise ||
+             view.type(node.outputs[0]).rank() != std::ssize(order)) {
     return std::nullopt;
   }
   return relaid;

@@ -15,6 +15,7 @@ class ChainingLowerer final : public compiler::Lowerer {
     abilities.lists_few_blockings = true;
     abilities.step_channels = abilities.folded_channels = 16;
     abilities.products = Products::OfOneTransposedFactor;
+    abilities.scales_both_operands = true;
     abilities.has_wide_scalars = true;
     abilities.transposes_outputs = true;
     abilities.reverses_outputs = true;

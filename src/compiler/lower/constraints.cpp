@@ -6,14 +6,19 @@
 #include "base/text.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/cast.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
+#include "graph/ops/matmul.hpp"
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/requantisation.hpp"
+#include "graph/ops/rescale.hpp"
 #include "graph/ops/resize.hpp"
+#include "graph/ops/rules.hpp"
 #include "graph/ops/softmax.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/text.hpp"
 
@@ -41,6 +46,8 @@ Violation one_scale(const NodeOnNpu& s) {
 }
 
 Violation one_type(const NodeOnNpu& s) {
+  if (s.node.as<ops::MatMul>() && s.input(1).type.has_exact_scales())
+    return unless(s.in().dtype == s.input(1).type.dtype, "{}", describe(s.input(1).type));
   for (const TensorType& type : s.activations()) {
     if (type.dtype != s.out().dtype)
       return fmt::format("{} and {}", dtype_name(type.dtype), dtype_name(s.out().dtype));
@@ -210,9 +217,35 @@ bool is_plain_int32(const NodeOnNpu& s) {
   });
 }
 
+/// Whether the node's multipliers are stated, and so may lead from or to int32.
+bool rescales_int32(const NodeOnNpu& s) {
+  const auto is_known = [](const TensorType& type) {
+    return type.dtype == DType::I32 || ops::is_quantised(type);
+  };
+  if (!std::ranges::all_of(s.activations(), is_known)) return false;
+  if (s.node.as<ops::Cast>()) return s.in().dtype == DType::I32 && s.out().dtype == DType::I32;
+  return s.node.as<ops::Rescale>() || s.node.as<ops::RescaledBinary>() ||
+         (s.node.traits().multiplies && s.input(1).type.has_exact_scales());
+}
+
+Violation few_rescaled_channels(const NodeOnNpu& s) {
+  const size_t count = s.node.as<ops::Rescale>()->shifts.size();
+  return unless(count <= 256, "{}", count);
+}
+
+Violation gentle_slopes(const NodeOnNpu& s) {
+  const std::vector<int64_t>& entries = s.node.as<ops::Table>()->entries;
+  for (size_t i = 1; i < entries.size(); ++i) {
+    const int64_t slope = entries[i] - entries[i - 1];
+    if (slope != static_cast<int16_t>(slope)) return fmt::format("a step of {}", slope);
+  }
+  return std::nullopt;
+}
+
 /// Whether the node moves int32, or computes with it as every NPU can that has an integer softmax.
 bool is_basic_int32(const NodeOnNpu& s) {
   using enum ops::Binary::Kind;
+  if (rescales_int32(s)) return true;
   if (!is_plain_int32(s)) return false;
   if (const auto* binary = s.node.as<ops::Binary>())
     return (binary->kind == Add || binary->kind == Sub || binary->kind == Mul) &&
@@ -274,6 +307,18 @@ void exempt_from_types(Constraints& all, const char* types) {
   }
 }
 
+void add_stated_multipliers(Constraints& all) {
+  all.operators.insert(all.operators.end(), {"Rescale", "RescaledBinary", "Table"});
+  all.rules.push_back({{"Rescale"},
+                       "a rescaling that is no layer's own may have 256 scales",
+                       "put it right after its convolution",
+                       few_rescaled_channels});
+  all.rules.push_back({{"Table"},
+                       "the step between two entries must fit int16",
+                       "give the output a larger scale",
+                       gentle_slopes});
+}
+
 Violation comparable_numbers(const NodeOnNpu& s) {
   const TensorType& other = s.input(1).type;
   return unless(s.in().same_encoding(other) && !(other.quant && other.quant->is_per_axis()),
@@ -291,19 +336,21 @@ bool is_table_lookup(const Graph& graph, const Node& gather) {
 }
 
 void add_int32(Constraints& all) {
+  add_stated_multipliers(all);
   exempt_from_types<is_basic_int32>(
       all,
-      "tensors must be int8, uint8 or int16; or also int32 for copies, sums, and "
+      "tensors must be int8, uint8 or int16; or also int32 for TOSA's rescaling, copies, sums, and "
       "addition, subtraction and multiplication without an activation");
 }
 
 void add_logic(Constraints& all) {
+  add_stated_multipliers(all);
   all.operators.insert(all.operators.end(), {"Compare", "Select"});
   exempt_from_types<is_logic>(
       all,
       "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, selections, "
       "casts, copies, maxima and minima; bool for logic; and int32 for the four basic operations, "
-      "magnitudes and sums");
+      "magnitudes, sums and TOSA's rescaling");
   for (Constraint& rule : all.rules) {
     if (rule.check == known_binary) {
       rule.sentence = "quantised division and power need 8 bits and a constant scalar";

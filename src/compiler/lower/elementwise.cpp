@@ -100,10 +100,12 @@ void squared_difference(Emitter& e, const ops::AddScales& scales, ops::IntRange 
   e.rescale_wide(e.wide(Mul, difference, difference), scales.output, e.output(), range);
 }
 
-/// An operation with a constant for each of a few channels wastes most of the output unit, unless
-/// several pixels count as one.
-void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
-            const OperandScales& scales = {}) {
+}  // namespace
+
+// An operation with a constant for each of a few channels wastes most of the output unit, unless
+// several pixels count as one.
+void combine_inputs(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
+                    const OperandScales& scales) {
   const auto seen = [&](const View& view) { return is_raw ? view.raw() : view; };
   const View out = seen(e.output());
   const std::array<View, 2> operands{seen(e.input(0)), seen(e.input(1))};
@@ -138,8 +140,6 @@ void binary(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
   e.cheapest(alternatives);
 }
 
-}  // namespace
-
 void lower_binary(Emitter& e) {
   using Kind = ops::Binary::Kind;
   const auto& op = *e.node.as<ops::Binary>();
@@ -150,17 +150,18 @@ void lower_binary(Emitter& e) {
     case Kind::Add:
     case Kind::Sub: {
       const ops::AddScales scales = ops::add_scales(types[0], types[1], e.output_type());
-      return binary(e, op.kind == Kind::Add ? Add : Sub, false,
-                    Finish::scaled(scales.output).within(range),
-                    {scales.left_shift, scales.a, scales.b});
+      return combine_inputs(e, op.kind == Kind::Add ? Add : Sub, false,
+                            Finish::scaled(scales.output).within(range),
+                            {scales.left_shift, scales.a, scales.b});
     }
     case Kind::Mul:
-      return binary(
+      return combine_inputs(
           e, Mul, false,
           Finish::scaled(ops::mul_scale(types[0], types[1], e.output_type())).within(range));
     case Kind::Min:
     case Kind::Max:
-      return binary(e, op.kind == Kind::Min ? Min : Max, true, Finish::scaled({}).within(range));
+      return combine_inputs(e, op.kind == Kind::Min ? Min : Max, true,
+                            Finish::scaled({}).within(range));
     case Kind::Prelu: {
       const ops::PreluScales scales = ops::prelu_scales(types[0], types[1], e.output_type());
       std::set<int64_t> slopes;

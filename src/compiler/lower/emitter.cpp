@@ -368,6 +368,7 @@ void Emitter::binary(Vector::Kind kind, const View& a, const View& b, const View
     vector.kind = kind;
     vector.output = boxes[0].map();
     vector.lift = scales.lift;
+    vector.operand_rounding = scales.rounding;
     // Of two single numbers, the constant is the one for the register.
     const bool a_may_be_register =
         !a_leads || (lowerer.abilities.has_wide_scalars && !buffers_[b.buffer].contents);

@@ -25,6 +25,7 @@ struct OperandScales {
   int lift = 0;
   Scale a;
   Scale b;
+  Rounding rounding = Rounding::Double;
 };
 
 /// What the lowering of one node works with: its tensors as views, and kernels over views of any

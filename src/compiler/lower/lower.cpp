@@ -81,6 +81,8 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Pad", lower_pad},
       {"Pool", lower_pool},
       {"Reduce", lower_reduce},
+      {"Rescale", lower_rescale},
+      {"RescaledBinary", lower_rescaled_binary},
       {"Reshape", [](Emitter& e) { e.alias_output(); }},
       {"Resize", lower_resize},
       {"Scatter", lower_scatter},
@@ -88,6 +90,7 @@ void lower_to_integer_kernels(Emitter& emitter) {
       {"Slice", lower_slice},
       {"Softmax", lower_softmax},
       {"Svdf", lower_svdf},
+      {"Table", lower_table},
       {"Transpose", lower_transpose},
       {"Unary", lower_unary},
   };

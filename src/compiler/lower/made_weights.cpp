@@ -167,7 +167,8 @@ void MadeWeights::frame(const View& tiles) {
   }
 }
 
-void MadeWeights::multiply(const View& left, int64_t index, Scale scale, const View& out) {
+void MadeWeights::multiply(const View& left, int64_t index, ops::Rescaling rescaling,
+                           const View& out) {
   // Each block of rows reads the weights again anyway, so a few blocks at a time cost little more.
   constexpr int64_t kHandyBytes = 16 << 10;
   constexpr int64_t kBlockRows = 64;
@@ -176,11 +177,12 @@ void MadeWeights::multiply(const View& left, int64_t index, Scale scale, const V
   const int64_t step = round_up(ceil_div(rows, ceil_div(rows, most)), e_.npu.micro_block.pixels());
   for (int64_t first = 0; first < rows; first += step) {
     const int64_t count = std::min(step, rows - first);
-    multiply_rows(left.slice(0, first, count), index, scale, out.slice(0, first, count));
+    multiply_rows(left.slice(0, first, count), index, rescaling, out.slice(0, first, count));
   }
 }
 
-void MadeWeights::multiply_rows(const View& left, int64_t index, Scale scale, const View& out) {
+void MadeWeights::multiply_rows(const View& left, int64_t index, ops::Rescaling rescaling,
+                                const View& out) {
   const int64_t rows = left.shape[0];
   const View repeated =
       e_.temporary(left.type, {1, rows, cut_.terms * cut_.depth}, left.zero_point);
@@ -199,13 +201,13 @@ void MadeWeights::multiply_rows(const View& left, int64_t index, Scale scale, co
   conv.blocking.block.channels = cut_.channels;
   for (int64_t slice = 0; slice < cut_.slices; ++slice) {
     conv.output = results.slice(1, slice * cut_.channels, cut_.channels).split(0, rows).map();
-    if (slice == 0) add_scales(e_, conv, scale);
+    if (slice == 0) add_scales(e_, conv, rescaling.scale);
     conv.weights.clear();
     for (int64_t array = 0; array < arrays_; ++array) {
       const View stream = streams_.at(index * cut_.slices + slice).at(array);
       conv.weights.push_back({stream.buffer, stream.offset, stream.shape[0]});
     }
-    e_.emit(conv, Finish::scaled({}));
+    e_.emit(conv, Finish::scaled({}, rescaling.rounding));
   }
   if (is_padded) e_.copy(results.slice(1, 0, out.shape[1]).raw(), out.raw());
 }

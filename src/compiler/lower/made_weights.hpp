@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/lower/emitter.hpp"
+#include "graph/ops/rescale.hpp"
 
 // The array multiplies only by encoded weights. To multiply by an activation, kernels first encode
 // it in the instruction set's plain form, which takes one table look-up for each byte.
@@ -28,7 +29,7 @@ class MadeWeights {
   MadeWeights(Emitter& e, std::span<const View> matrices, const WeightCut& cut);
 
   /// out = rescale(left * matrices[index]), all of two axes.
-  void multiply(const View& left, int64_t index, Scale scale, const View& out);
+  void multiply(const View& left, int64_t index, ops::Rescaling rescaling, const View& out);
 
  private:
   void gather_tiles(const View& matrix, const View& tiles);
@@ -38,7 +39,7 @@ class MadeWeights {
   Finish table(int64_t term, const std::function<uint8_t(int)>& byte_of);
   void encode(const View& tiles, int64_t array);
   void frame(const View& tiles);
-  void multiply_rows(const View& left, int64_t index, Scale scale, const View& out);
+  void multiply_rows(const View& left, int64_t index, ops::Rescaling rescaling, const View& out);
 
   Emitter& e_;
   WeightCut cut_;

@@ -9,6 +9,10 @@
 namespace tg::compiler {
 namespace {
 
+Rounding rounding_of(const Emitter& e) {
+  return ops::matmul_rounding(e.input_type(0), e.input_type(1));
+}
+
 /// Each row of `rows` times each of `others`, in the output unit; a row of `out` for each of the
 /// first.
 void multiply(Emitter& e, const View& rows, const View& others, Scale scale, const View& out) {
@@ -19,7 +23,8 @@ void multiply(Emitter& e, const View& rows, const View& others, Scale scale, con
     View sums = out.slice(0, row, 1);
     sums.shape.push_back(1);
     sums.strides.push_back(byte_width(out.type));
-    slide(e, {.kind = Matrix::Kind::ChannelSum, .finish = Finish::scaled(scale)}, products, sums);
+    slide(e, {.kind = Matrix::Kind::ChannelSum, .finish = Finish::scaled(scale, rounding_of(e))},
+          products, sums);
   }
 }
 
@@ -55,7 +60,7 @@ void multiply_by_weights(Emitter& e, const View& a, std::span<const int16_t> b, 
     return view.broadcast({1, view.shape[0], view.shape[1]});
   };
   slide(e,
-        {.finish = Finish::scaled({}).summed_in(e.npu.arithmetic, a.type),
+        {.finish = Finish::scaled({}, rounding_of(e)).summed_in(e.npu.arithmetic, a.type),
          .weights = std::make_shared<const Weights>(std::move(weights))},
         as_image(a), as_image(out));
 }
@@ -77,7 +82,8 @@ void multiply_by_made_weights(Emitter& e, const View& a, const View& b, const We
       matrices.push_back(rights[one->second[0]]);
     MadeWeights weights(e, matrices, cut);
     for (int64_t index = 0; index < std::ssize(matrices); ++index, ++next) {
-      for (const size_t i : next->second) weights.multiply(lefts[i], index, scale, outs[i]);
+      for (const size_t i : next->second)
+        weights.multiply(lefts[i], index, {scale, rounding_of(e)}, outs[i]);
     }
   }
 }

@@ -27,6 +27,9 @@ void lower_binary(Emitter& e);
 void lower_unary(Emitter& e);
 void lower_clamp(Emitter& e);
 void lower_convert(Emitter& e);
+void lower_rescale(Emitter& e);
+void lower_rescaled_binary(Emitter& e);
+void lower_table(Emitter& e);
 void lower_softmax(Emitter& e);
 void lower_normalise(Emitter& e);
 void lower_transpose(Emitter& e);
@@ -36,6 +39,10 @@ void lower_pad(Emitter& e);
 void lower_gather(Emitter& e);
 void lower_scatter(Emitter& e);
 void lower_resize(Emitter& e);
+
+/// The node's output is finish(kind(a, b)) of its two inputs, or of their stored numbers.
+void combine_inputs(Emitter& e, Vector::Kind kind, bool is_raw, const Finish& finish,
+                    const OperandScales& scales = {});
 
 /// A kernel that slides over one image, with any stride and padding.
 struct Sliding {

@@ -53,7 +53,7 @@ void lower_product(Emitter& e) {
   Finish finish = Finish::scaled({});
   if (e.output_type().quant) {
     finish = Finish::scaled(ops::matmul_scale(e.input_type(0), e.input_type(1), e.output_type()),
-                            factor.type == DType::I16 ? Rounding::HalfUp : Rounding::Double)
+                            ops::matmul_rounding(e.input_type(0), e.input_type(1)))
                  .summed_in(e.npu.arithmetic, factor.type);
   }
   const std::array all{boxes(views[0]), boxes(views[1]), boxes(views[2])};

@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/ops/binary.hpp"
-#include "graph/ops/clamp.hpp"
-#include "graph/ops/convert.hpp"
-#include "graph/ops/unary.hpp"
+#include "graph/ops/cast.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -65,9 +62,8 @@ std::map<int, TableNode> find_tables(const Graph& graph, const Uses& uses,
   Tables tables;
   for (const int index : nodes) {
     const Node& node = graph.nodes[index];
-    const bool is_elementwise = node.as<ops::Unary>() || node.as<ops::Binary>() ||
-                                node.as<ops::Clamp>() || node.as<ops::Convert>();
-    if (!is_elementwise) continue;
+    // A Cast that keeps the element type takes no kernel at all.
+    if (!node.traits().is_elementwise || node.as<ops::Cast>()) continue;
     const DType type = graph.type(node.outputs[0]).dtype;
     if (type != DType::I8 && type != DType::U8) continue;
     if (std::optional<TableNode> table = as_table(graph, uses, node, tables))

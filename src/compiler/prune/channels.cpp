@@ -41,13 +41,8 @@ Tensor picked(const Tensor& tensor, int axis, const Shape& picks) {
   TensorType type = tensor.type;
   const int64_t run = stride_of(type.shape, axis) * byte_width(type.dtype);
   const int64_t whole = run * std::exchange(type.shape[axis], std::ssize(picks));
-  if (type.quant && type.quant->is_per_axis() && type.quant->axis == axis) {
-    type.quant = Quantisation{.axis = axis};
-    for (const int64_t pick : picks) {
-      type.quant->scales.push_back(tensor.type.quant->scale(pick));
-      type.quant->zero_points.push_back(tensor.type.quant->zero_point(pick));
-    }
-  }
+  if (type.quant && type.quant->is_per_axis() && type.quant->axis == axis)
+    type.quant = type.quant->picked(picks);
   Tensor result = Tensor::zeros(type);
   uint8_t* to = result.storage->data();
   for (int64_t start = 0; start < tensor.type.bytes(); start += whole) {

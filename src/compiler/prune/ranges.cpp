@@ -119,7 +119,7 @@ class Filters {
       return;
     }
     const TensorType& input = graph_.type(node_.inputs[0]);
-    Quantisation quant = *old.type.quant;
+    Quantisation quant{old.type.quant->scales, old.type.quant->zero_points};
     for (float& scale : quant.scales) scale *= input.quant->scale();
     std::ranges::fill(quant.zero_points, 0);
     const TensorType type{

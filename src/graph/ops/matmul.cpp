@@ -2,6 +2,7 @@
 
 #include "graph/ops/convert.hpp"
 #include "graph/ops/elements.hpp"
+#include "graph/ops/requantisation.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::ops {
@@ -27,9 +28,11 @@ std::vector<TensorType> MatMul::infer(Types inputs) const {
 }
 
 std::optional<std::string> MatMul::obstacle(Types inputs, Types outputs) const {
-  return obstacle_unless(all_float(inputs, outputs) || all_are(is_quantised, inputs, outputs) ||
-                             all_are(is_plain_integer, inputs, outputs),
-                         inputs, outputs);
+  const bool has_scales =
+      all_are(is_quantised, inputs, {}) && holds_products(outputs[0], inputs[1]);
+  return obstacle_unless(
+      all_float(inputs, outputs) || has_scales || all_are(is_plain_integer, inputs, outputs),
+      inputs, outputs);
 }
 
 void MatMul::evaluate(Tensors inputs, Tensors outputs) const {
@@ -45,7 +48,7 @@ void MatMul::evaluate(Tensors inputs, Tensors outputs) const {
   WorkVector<int64_t> sums(wrapped.begin(), wrapped.end());
   if (!out.quant) return outputs[0].set_ints(sums);
   const Scale scale = matmul_scale(a.type, b.type, out);
-  const Rounding rounding = a.type.dtype == DType::I16 ? Rounding::HalfUp : Rounding::Double;
+  const Rounding rounding = matmul_rounding(a.type, b.type);
   for (int64_t& sum : sums) sum = rescale(sum, scale, rounding);
   store_centred(std::move(sums), outputs[0]);
 }
@@ -57,9 +60,15 @@ WorkVector<int64_t> matrix_starts(Extents operand, Extents output) {
 }
 
 Scale matmul_scale(const TensorType& left, const TensorType& right, const TensorType& output) {
+  if (right.has_exact_scales()) return right.quant->exact[0];
   const float product = left.quant->scale() * right.quant->scale();
   const Scale scale = to_scale(double{product} / output.quant->scale());
   return left.dtype == DType::I16 ? to_short_scale(scale) : scale;
+}
+
+Rounding matmul_rounding(const TensorType& left, const TensorType& right) {
+  if (right.has_exact_scales()) return right.quant->exact_rounding;
+  return left.dtype == DType::I16 ? Rounding::HalfUp : Rounding::Double;
 }
 
 }  // namespace tg::ops

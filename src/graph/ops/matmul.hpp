@@ -38,7 +38,8 @@ WorkVector<T> matrix_product(const WorkVector<T>& a, Extents a_shape, const Work
   return sums;
 }
 
-/// What a quantised MatMul rescales its sums by: Rounding::HalfUp for int16, else Double.
+/// What a quantised MatMul rescales its sums by, and how.
 Scale matmul_scale(const TensorType& left, const TensorType& right, const TensorType& output);
+Rounding matmul_rounding(const TensorType& left, const TensorType& right);
 
 }  // namespace tg::ops

@@ -31,6 +31,7 @@
 #include "graph/ops/pad.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
+#include "graph/ops/rescale.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/resize.hpp"
 #include "graph/ops/scatter.hpp"
@@ -39,6 +40,7 @@
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
 #include "graph/ops/svdf.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/ops/top_k.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/trim.hpp"
@@ -62,8 +64,9 @@ std::unique_ptr<Op> make_op(std::string_view name) {
                      ConvTranspose, Convert, CumulativeSum, Custom, Detections, Foreign,
                      FullyConnected, Gather, Hybrid, If, L2Normalisation, LayerNorm, LogSoftmax,
                      Loop, Lstm, MatMul, NonMaxSuppression, NonZero, Normalise, Delegate, Pad, Pool,
-                     ReadState, Reduce, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax,
-                     Svdf, TopK, Transpose, Trim, Unary, WriteState>(name);
+                     ReadState, Reduce, Rescale, RescaledBinary, Reshape, Resize, Scatter, Scratch,
+                     Select, Slice, Softmax, Svdf, Table, TopK, Transpose, Trim, Unary, WriteState>(
+      name);
 }
 
 }  // namespace tg

@@ -33,10 +33,22 @@ SumScales::SumScales(const Op& op, Tensors inputs, const TensorType& output)
     : SumScales(op, inputs[0].type, inputs[1].type, inputs.size() > 2 ? &inputs[2].type : nullptr,
                 output) {}
 
+Rounding SumScales::rounding() const {
+  if (!weights_.exact.empty()) return weights_.exact_rounding;
+  return rounds_once_ ? Rounding::HalfUp : Rounding::Double;
+}
+
 Scale SumScales::of(int64_t channel) const {
+  if (!weights_.exact.empty()) return weights_.exact[weights_.is_per_axis() ? channel : 0];
   const double product = is_single_ ? x_ * weights_.scale() : double{x_} * weights_.scale(channel);
   const Scale scale = to_scale(product / output_);
   return has_wide_sums_ ? to_short_scale(scale) : scale;
+}
+
+bool holds_products(const TensorType& output, const TensorType& right) {
+  return is_quantised(output) ||
+         (right.has_exact_scales() && output.quant == Quantisation::per_tensor(1, 0) &&
+          (output.dtype == DType::I32 || output.dtype == DType::I64));
 }
 
 Requantisation requantisation(const Op& op, Tensors inputs, const TensorType& output) {
@@ -93,7 +105,7 @@ std::optional<std::string> weighted_obstacle(Types inputs, Types outputs) {
       inputs.size() < 3 || inputs[2].dtype == DType::I32 || inputs[2].dtype == DType::I64;
   return obstacle_unless(is_quantised(x) && (x.dtype != DType::I16 || x.quant->zero_point() == 0) &&
                              byte_weights && weights.quant->axis == 0 && integer_bias &&
-                             is_quantised(outputs[0]),
+                             holds_products(outputs[0], weights),
                          inputs, outputs);
 }
 

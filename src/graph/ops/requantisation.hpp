@@ -22,7 +22,8 @@ struct Requantisation {
 /// The scales and rounding of a Requantisation. As in TFLite, the last bits of a scale depend on
 /// `op` and on the element type: take it from the operator as the model states it, before any
 /// rewrite. TFLite rounds 8-bit layers twice. An operator with `rounds_once` does not, which is
-/// closer to ONNX; only an NPU or a package can hold one. The weights' type must outlive this.
+/// closer to ONNX; only an NPU or a package can hold one. Exact scales of the weights override all
+/// that. The weights' type must outlive this.
 class SumScales {
  public:
   SumScales(const Op& op, const TensorType& x, const TensorType& weights, const TensorType* bias,
@@ -30,7 +31,7 @@ class SumScales {
   SumScales(const Op& op, Tensors inputs, const TensorType& output);
 
   Scale of(int64_t channel) const;
-  Rounding rounding() const { return rounds_once_ ? Rounding::HalfUp : Rounding::Double; }
+  Rounding rounding() const;
 
  private:
   float x_;
@@ -40,6 +41,10 @@ class SumScales {
   bool rounds_once_;
   bool is_single_;
 };
+
+/// Whether a product with this right operand may give this type: a quantised one, or with exact
+/// scales also int32 or int64, whose scale only labels it.
+bool holds_products(const TensorType& output, const TensorType& right);
 
 /// Only the bias needs storage.
 Requantisation requantisation(const Op& op, Tensors inputs, const TensorType& output);

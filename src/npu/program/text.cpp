@@ -17,7 +17,6 @@ constexpr int64_t kVersion = 1;
 using Names = std::span<const char* const>;
 constexpr const char* kRegions[] = {"constants", "arena",   "fast",    "region3", "region4",
                                     "region5",   "region6", "region7", "local"};
-constexpr const char* kRoundings[] = {"double", "half_up", "floor", "half_away"};
 constexpr const char* kClippings[] = {"by_type", "always", "never"};
 constexpr const char* kOrders[] = {"hwc", "whc",        "hcw",        "wch",       "chw",
                                    "cwh", "reversed_h", "reversed_w", "reversed_c"};

@@ -229,8 +229,9 @@ class ConvolutionWriter {
       multipliers.push_back(scale.multiplier);
       shifts.push_back(scale.shift);
     }
-    fields.insert(fields.end(), {{"result", result_fields(op_.y.type, op_.bounds)},
-                                 {"rounding", op_.rounding},
+    if (op_.y.type.dtype != DType::I64)
+      fields.emplace_back("result", result_fields(op_.y.type, op_.bounds));
+    fields.insert(fields.end(), {{"rounding", op_.rounding},
                                  {"scale_step", !is_uniform},
                                  {"multipliers", function_.array(DType::U32, multipliers)},
                                  {"shifts", function_.array(DType::U8, shifts)}});

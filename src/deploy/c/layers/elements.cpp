@@ -71,7 +71,8 @@ void for_each_element(Function& function, std::vector<Operand> inputs, const Ope
       const auto& [pointer, type] = inputs[i];
       Element& element = elements.emplace_back(Element{type, pointer + '[' + at[2 * i] + ']'});
       if (!type.quant) continue;
-      const auto& [scales, zero_points, axis] = *type.quant;
+      const std::vector<float>& scales = type.quant->scales;
+      const std::vector<int32_t>& zero_points = type.quant->zero_points;
       element.scale = Literal(scales[0]).text;
       element.zero_point = Literal(zero_points[0]).text;
       if (!type.quant->is_per_axis()) continue;

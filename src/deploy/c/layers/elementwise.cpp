@@ -8,8 +8,10 @@
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/compare.hpp"
+#include "graph/ops/rescale.hpp"
 #include "graph/ops/rules.hpp"
 #include "graph/ops/select.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::c {
@@ -261,6 +263,45 @@ void write_convert(Layer& layer, const ops::Convert& op) {
   });
 }
 
+void write_rescale(Layer& layer, const ops::Rescale& op) {
+  if (!op.is_per_channel() && ops::is_quantised(layer.in()) && ops::is_quantised(layer.out()))
+    return requantise(layer, op.of(0).scale, op.rounding);
+  const auto listed = [&](DType dtype, const Shape& numbers) {
+    return Operand{layer.array(dtype, numbers),
+                   {dtype, op.is_per_channel() ? Shape{std::ssize(numbers)} : Shape()}};
+  };
+  const std::vector inputs{layer.input(), listed(DType::U32, op.multipliers),
+                           listed(DType::U8, op.shifts)};
+  for_each_element(layer, inputs, layer.output(), [&](Elements e) {
+    return finished(fmt::format("tg_rescale({}, (struct tg_scale){{{}, {}}}, {})", e[0].centred(),
+                                e[1].stored, e[2].stored, Literal(op.rounding)),
+                    layer.out());
+  });
+}
+
+void write_rescaled_binary(Layer& layer, const ops::RescaledBinary& op) {
+  const auto scaled = [](const std::string& x, const ops::Rescaling& by) {
+    return by.is_power_of_two(0) ? '(' + x + ')' : rescaled(x, by.scale, by.rounding);
+  };
+  map(layer, [&](Elements e) {
+    const std::string wide =
+        fmt::format("{} {} {}", scaled(e[0].centred(), op.left), "+-*"[static_cast<int>(op.kind)],
+                    scaled(e[1].centred(), op.right));
+    return finished(scaled(wide, op.result), layer.out(), op.bounds);
+  });
+}
+
+/// For int16, since a table of bytes is one like any other.
+void write_table(Layer& layer, const ops::Table& op) {
+  const std::string entries = layer.array(DType::I16, op.entries);
+  map(layer, [&](Elements e) {
+    if (e[1].type.dtype == DType::I16)
+      return e[1].from_integer(fmt::format("tg_look_up({}, {})", entries, e[0].stored));
+    layer.line("const int16_t* entry = {} + ({} >> 7) + 256;", entries, e[0].stored);
+    return fmt::format("entry[0] * 128 + (entry[1] - entry[0]) * ({} & 127)", e[0].stored);
+  });
+}
+
 std::string cast(Elements e) {
   if (is_float(e[0].type.dtype)) return e[1].from_number(e[0].number());
   if (!is_float(e[1].type.dtype)) return e[1].from_integer(e[0].stored);
@@ -304,6 +345,12 @@ bool write_elementwise(Layer& layer) {
     write_convert(layer, *convert);
   } else if (const auto* compare = node.as<ops::Compare>()) {
     write_compare(layer, *compare);
+  } else if (const auto* rescale = node.as<ops::Rescale>()) {
+    write_rescale(layer, *rescale);
+  } else if (const auto* scaled = node.as<ops::RescaledBinary>()) {
+    write_rescaled_binary(layer, *scaled);
+  } else if (const auto* table = node.as<ops::Table>()) {
+    write_table(layer, *table);
   } else if (node.as<ops::Cast>()) {
     map(layer, cast);
   } else if (node.as<ops::Select>()) {

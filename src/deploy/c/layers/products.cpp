@@ -163,7 +163,7 @@ void write_matmul(Layer& layer) {
   Convolution product{{layer.x(0), as_pixels(a)}, {layer.y(), as_pixels(out)}};
   if (out.quant) {
     product.scales = {ops::matmul_scale(a, b, out)};
-    product.rounding = a.dtype == DType::I16 ? Rounding::HalfUp : Rounding::Double;
+    product.rounding = ops::matmul_rounding(a, b);
   }
   const auto multiply = [&](const Parameter& matrix) {
     product.weights = as_one_tap(matrix.arranged(layer, {columns, depth}, {1, columns}));
