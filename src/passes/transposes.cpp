@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "graph/ops/arg_max.hpp"
+#include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -164,9 +165,9 @@ bool leads_to_inputs(const View& view, ValueId id, const Order& order, int& budg
   if (view.type(id).rank() != std::ssize(order)) return false;
   if (view.is_input(id)) return true;
   const Node* node = view.private_producer(id);
-  // The Convert of a quantised model stays at its input.
-  if (!node || node->as<Convert>() || node->as<Reduce>() || node->as<ArgMax>() || --budget < 0 ||
-      !relay(view, *node, order)) {
+  // What gives a quantised model's input its scale stays at that input.
+  if (!node || node->as<Convert>() || (node->as<Cast>() && view.type(id).quant) ||
+      node->as<Reduce>() || node->as<ArgMax>() || --budget < 0 || !relay(view, *node, order)) {
     return false;
   }
   const std::span<const ValueId> operands = data_operands(*node);

@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "formats/model.hpp"
 #include "formats/tflite/writer.hpp"
+#include "graph/exact_scales.hpp"
+#include "graph/nested.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -43,8 +45,20 @@ void dequantise_stored_weights(Graph& graph) {
   graph.nodes.insert(graph.nodes.begin(), nodes.begin(), nodes.end());
 }
 
+void refuse_exact_scales(const Graph& model) {
+  std::vector<std::string> layers;
+  for_each_graph(model, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (has_exact_scales(graph, node)) layers.push_back(describe(node));
+    }
+  });
+  refuse_if_any(
+      "neither ONNX nor TFLite can hold the integer multipliers or tables of these layers", layers);
+}
+
 Bytes file_in(quant::Dialect dialect, Graph graph, const onnx::Storage& storage,
               bool is_quantised) {
+  refuse_exact_scales(graph);
   if (dialect == quant::Dialect::Qdq) {
     passes::to_onnx_form(graph);
     return onnx::write(graph, storage);
@@ -84,6 +98,7 @@ Bytes standard_file(const Graph& graph, quant::Dialect dialect, const onnx::Stor
 }
 
 Bytes vendor_file(const Graph& graph, const Vendor& vendor, const onnx::Storage& storage) try {
+  refuse_exact_scales(graph);
   return vendors::write_file(graph, vendor, storage);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::Unsupported) throw;

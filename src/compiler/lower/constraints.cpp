@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/text.hpp"
+#include "graph/exact_scales.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
@@ -224,8 +225,7 @@ bool rescales_int32(const NodeOnNpu& s) {
   };
   if (!std::ranges::all_of(s.activations(), is_known)) return false;
   if (s.node.as<ops::Cast>()) return s.in().dtype == DType::I32 && s.out().dtype == DType::I32;
-  return s.node.as<ops::Rescale>() || s.node.as<ops::RescaledBinary>() ||
-         (s.node.traits().multiplies && s.input(1).type.has_exact_scales());
+  return has_exact_scales(s.graph, s.node) && !s.node.as<ops::Table>();
 }
 
 Violation few_rescaled_channels(const NodeOnNpu& s) {

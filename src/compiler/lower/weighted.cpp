@@ -141,6 +141,22 @@ void convolve_merged_groups(Emitter& e, const Filter& filter, Sliding sliding, c
   }
 }
 
+/// Whether a depthwise filter only adds up int8 windows, for which a pool needs no weights.
+bool is_plain_sum(const Filter& filter, const KernelAxis& y, const KernelAxis& x, const View& in,
+                  const View& out) {
+  const auto is_inside = [&](const KernelAxis& axis, size_t index) {
+    return axis.dilation == 1 && axis.pad_before == 0 &&
+           axis.inputs(out.shape[index]) <= in.shape[index];
+  };
+  const auto all_are = [](const auto& list, const auto& one) {
+    return std::ranges::count(list, one) == std::ssize(list);
+  };
+  const Weights& weights = filter.weights;
+  return in.type == DType::I8 && out.type == DType::I8 && !filter.finish.stage.has_narrow_sums &&
+         is_inside(y, 1) && is_inside(x, 2) && all_are(weights.values, 1) &&
+         all_are(weights.bias, 0) && all_are(weights.scales, weights.scales[0]);
+}
+
 void convolve_groups(Emitter& e, Filter filter, const KernelAxis& y, const KernelAxis& x,
                      const View& in, const View& out) {
   const int64_t groups = e.node.as<ops::Conv>()->groups;
@@ -153,6 +169,15 @@ void convolve_groups(Emitter& e, Filter filter, const KernelAxis& y, const Kerne
   };
   const auto merged = [&] { convolve_merged_groups(e, filter, dense, in, out); };
   if (groups > 1 && (filter.inputs > 1 || out.shape[3] > groups)) return merged();
+  if (groups > 1 && is_plain_sum(filter, y, x, in, out)) {
+    return e.cheapest({[&] { as_it_is(filter.weights); },
+                       [&] {
+                         Sliding pool{Matrix::Kind::Sum, y, x, filter.finish};
+                         pool.finish.stage.scale = filter.weights.scales[0];
+                         slide_over_batch(e, pool, in, out);
+                         e.method = "as a pool that scales its sums";
+                       }});
+  }
   // A depthwise kernel of few channels leaves most of the array idle.
   if (groups > 1 && groups <= kBrickChannels / 2 && !is_float(in.type))
     return e.cheapest({[&] { as_it_is(filter.weights); }, merged});

@@ -11,6 +11,7 @@
 #include "deploy/tflite_micro/host_obstacles.hpp"
 #include "formats/tflite/micro_rounding.hpp"
 #include "formats/tflite/writer.hpp"
+#include "graph/exact_scales.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -164,7 +165,8 @@ class HostLegaliser {
     const Test is_refused = [&](const View& view, const Node& node) {
       if (!subgraphs(*node.op).empty()) return false;
       const Graph alone = alone_in(view, node);
-      if (!is_on_host(alone, alone.nodes[0], is_in_loop)) return false;
+      if (!is_on_host(alone, alone.nodes[0], is_in_loop) || has_exact_scales(alone, alone.nodes[0]))
+        return false;
       return reads_widened_indices(view, node) ||
              !tflite::beyond(tflite::host_obstacles(alone, runtime_), options_.own_kernels).empty();
     };

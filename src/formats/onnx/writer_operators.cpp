@@ -536,8 +536,6 @@ Names write_node(GraphWriter& out, const Graph& graph, const Node& node, const N
     unsupported("{} exists only in {}: {}", printable(foreign->type), foreign->format,
                 foreign->reason);
   const Op& op = node.as<ChannelsFirst>() ? *node.as<ChannelsFirst>()->inner : *node.op;
-  if (op.traits().multiplies && graph.type(node.inputs[1]).has_exact_scales())
-    unsupported("ONNX cannot hold its integer multipliers");
   const auto writer = kWriters.find(op.name());
   if (writer == kWriters.end()) unsupported("ONNX has no such operator");
   return writer->second({out, graph, node, op, inputs});

@@ -8,6 +8,7 @@
 #include "formats/tflite/builtins.hpp"
 #include "formats/tflite/kernels.hpp"
 #include "formats/tflite/limits.hpp"
+#include "graph/exact_scales.hpp"
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
@@ -54,8 +55,8 @@ class Exporter {
     if (try_as<ops::Foreign, ops::Delegate>()) return std::move(result_);
     if (export_control(graph_, node_, result_)) return std::move(result_);
     if (const auto why = node_.op->obstacle(in_, out_)) unsupported("{}", *why);
-    if (std::ranges::any_of(in_, &TensorType::has_exact_scales) && node_.traits().multiplies)
-      unsupported("TFLite cannot hold its integer multipliers");
+    if (has_exact_scales(graph_, node_))
+      unsupported("TFLite cannot hold its integer multipliers or tables, which --runtime c can");
     if (export_fused(graph_, node_, result_) || export_logic(graph_, node_, result_))
       return std::move(result_);
     if (!try_as<ops::ArgMax, ops::Binary, ops::Cast, ops::Clamp, ops::Concat, ops::Conv,
