@@ -1,11 +1,13 @@
 """Holds well-known architectures, as .pt2 files with seeded random weights, against PyTorch.
 
-    python bench/pytorch_models.py build/tensorglass [NAME...]
+    python bench/pytorch_models.py [--target ethos-u85-256] [NAME...]
 
 It needs a Python with torch, torchvision, timm and transformers. It prints each model's least
-signal-to-noise ratio over its outputs, and fails if one is under 80 dB or does not load.
+signal-to-noise ratio over its outputs, and fails if one is under 80 dB or does not load. With a
+target it also compiles each model, calibrated on random inputs.
 """
 
+import argparse
 import inspect
 import subprocess
 import sys
@@ -18,6 +20,7 @@ import timm
 import torch
 import torchvision
 import transformers
+from common import PROGRAM, report
 from torch.utils._pytree import tree_leaves
 
 LEAST_DB = 80
@@ -54,13 +57,13 @@ def model_and_inputs(name: str) -> tuple[Any, dict[str, Any]]:
     return model.eval(), {parameter: torch.randn(1, 3, 224, 224)}
 
 
-def least_sqnr(program: str, name: str, folder: Path) -> float:
+def least_sqnr(name: str, folder: Path) -> float:
     torch.manual_seed(0)
     model, inputs = model_and_inputs(name)
     torch.export.save(torch.export.export(model, (), inputs), folder / "model.pt2")
     np.savez(folder / "in.npz", **{key: x.numpy() for key, x in inputs.items()})
     files = [folder / "model.pt2", "--input", folder / "in.npz", "-o", folder / "out.npz"]
-    if subprocess.run([program, "run", *map(str, files)], stdout=subprocess.DEVNULL).returncode:
+    if subprocess.run([PROGRAM, "run", *map(str, files)], stdout=subprocess.DEVNULL).returncode:
         return -np.inf
     with torch.no_grad():
         expected = [x.double().numpy() for x in tree_leaves(model(**inputs))]
@@ -68,12 +71,32 @@ def least_sqnr(program: str, name: str, folder: Path) -> float:
     return float(min(10 * np.log10((a**2).sum() / ((a - b) ** 2).sum()) for a, b in pairs))
 
 
+def compiled(target: str, folder: Path) -> str:
+    """The model that least_sqnr() has left in the folder. Its samples are shuffles of that input."""
+    random = np.random.default_rng(0)
+    samples = {
+        name: np.concatenate([random.permuted(x, axis=-1) for _ in range(16)])
+        for name, x in np.load(folder / "in.npz").items()
+    }
+    np.savez(folder / "calib.npz", **samples)
+    flags = ["--target", target, "--calib", folder / "calib.npz", "--runtime", "c"]
+    layers = report("compile", folder / "model.pt2", *flags, "-o", folder / "out")["layers"]
+    cycles = report("profile", folder / "out/model.tgx")["npu_cycles"]
+    on_cpu = sum(layer["device"] == "cpu" for layer in layers)
+    return f"{on_cpu} of {len(layers)} layers on the CPU, {cycles:,} NPU cycles (simulated)"
+
+
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[*VISION.split(), *TIMM.split(), *TEXT])
+    parser.add_argument("--target")
+    options = parser.parse_args()
     is_good = True
-    for name in sys.argv[2:] or [*VISION.split(), *TIMM.split(), *TEXT]:
+    for name in options.names:
         with tempfile.TemporaryDirectory() as folder:
-            decibels = least_sqnr(sys.argv[1], name, Path(folder))
-        print(f"{name:28} {decibels:6.1f} dB", flush=True)
+            decibels = least_sqnr(name, Path(folder))
+            more = compiled(options.target, Path(folder)) if options.target else ""
+        print(f"{name:28} {decibels:6.1f} dB  {more}", flush=True)
         is_good &= decibels >= LEAST_DB
     return 0 if is_good else 1
 

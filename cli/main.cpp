@@ -19,9 +19,8 @@ int execute(int argc, char** argv) {
   call.options.note = std::bind_front(&Console::note, &console);
   call.options.progress = std::bind_front(&Console::progress, &console);
   call.options.dump = std::bind_front(&Console::dump, &console);
-  CLI::App app(
-      "Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.",
-      "tensorglass");
+  CLI::App app("Compiles trained models for edge NPUs, and simulates the result bit for bit.",
+               "tensorglass");
   app.set_version_flag("--version", version());
   app.require_subcommand(1);
   const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);

@@ -1,4 +1,4 @@
-"""Compiles ONNX and TFLite models for edge NPUs, and simulates the result bit for bit.
+"""Compiles trained models for edge NPUs, and simulates the result bit for bit.
 
 Each command of the `tensorglass` program is a function here, and `Session` runs a model many
 times. docs/guides/python.md is the guide.

@@ -22,7 +22,10 @@ from vela import compile_with_vela
 import cli
 
 QUANTISED = [name for name in CASES if name.endswith(("int8", "int16"))]
-# Here Vela's own lowering differs from the reference kernels, or Vela fails.
+# Here Vela 5's own lowering differs from the reference kernels, or Vela fails. It cuts the
+# multipliers of an int16 convolution with int32 biases, and takes half-pixel centres for a nearest
+# resize by a fraction. It also sets too large a BLOCKDEP for a kernel that follows a resize and has
+# a stride larger than its window, and our hazard checker refuses such a stream.
 VELA_DIFFERS = re.compile(
     r".*bias32.*int16|matmul-broadcast|abs-rescaled|(sum|div|cast)-.*uint8|reduce_m..-batch2"
     r"|strided_slice-new_axis|resize_nearest-asymmetric_odd|prelu-channels-uint8"

@@ -103,6 +103,8 @@ def model_operators_page():
     rows = re.findall(r'^    \{((?:"[^"]*"\s*)+),', "".join(tables), re.MULTILINE)
     aten = set(" ".join(rows).replace('"', "").split())
     formats = {"ONNX": onnx, "TFLite": tflite - {"CUSTOM"}, "PyTorch": aten}
+    formats["TOSA"] = names_in("tosa/operators/*", r'\{\d+, "(\w+)"')
+    formats["TOSA"] |= names_in("tosa/reader.cpp", r'\{k\w+, "(\w+)"')
     parts = ["# Operators that are read"]
     for name, operators in formats.items():
         parts += [
