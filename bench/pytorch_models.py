@@ -72,7 +72,7 @@ def least_sqnr(name: str, folder: Path) -> float:
 
 
 def compiled(target: str, folder: Path) -> str:
-    """The model that least_sqnr() has left in the folder. Its samples are shuffles of that input."""
+    """Compiles the model that least_sqnr() has left, calibrated on shuffles of its input."""
     random = np.random.default_rng(0)
     samples = {
         name: np.concatenate([random.permuted(x, axis=-1) for _ in range(16)])

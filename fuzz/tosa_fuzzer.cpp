@@ -1,13 +1,11 @@
-// Reads a TOSA file.
-#include "base/error.hpp"
+// Any bytes as a TOSA model: read, and evaluated if small.
+
+#include "evaluation.hpp"
 #include "formats/tosa/reader.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  try {
-    tg::tosa::read({data, size});
-  } catch (const tg::Error& error) {
-    if (error.kind() == tg::ErrorKind::Internal) throw;
-  }
+  using namespace tg;
+  Graph graph;
+  if (succeeds([&] { graph = tosa::read({data, size}); })) evaluate_if_quick(graph);
   return 0;
 }

@@ -271,7 +271,7 @@ bool is_logic(const NodeOnNpu& s) {
   };
   if (const auto* binary = s.node.as<ops::Binary>()) {
     if (binary->kind >= Kind::And && binary->kind <= Kind::Xor)
-      return binary->bounds.is_open() && all_are({Bool});
+      return binary->bounds.is_open() && all_are({Bool, I8, I16, I32});
     // What an NPU makes of a zero divisor is not known.
     const Value& right = s.input(1);
     if (binary->kind == Kind::Div && right.is_constant() &&
@@ -349,7 +349,7 @@ void add_logic(Constraints& all) {
   exempt_from_types<is_logic>(
       all,
       "tensors must be int8, uint8 or int16; or also int32 or bool for comparisons, selections, "
-      "casts, copies, maxima and minima; bool for logic; and int32 for the four basic operations, "
+      "casts, copies, maxima, minima and logic; and int32 for the four basic operations, "
       "magnitudes, sums and TOSA's rescaling");
   for (Constraint& rule : all.rules) {
     if (rule.check == known_binary) {

@@ -68,6 +68,9 @@ void lower_rescaled_binary(Emitter& e) {
   using enum Vector::Kind;
   using Kind = ops::RescaledBinary::Kind;
   const auto& op = *e.node.as<ops::RescaledBinary>();
+  if (op.kind == Kind::ShiftRight)
+    return e.binary(ShiftRight, e.input(0), e.input(1), e.output(),
+                    Finish::scaled({}, op.result.rounding));
   const Vector::Kind kind = op.kind == Kind::Add ? Add : op.kind == Kind::Sub ? Sub : Mul;
   const Finish finish = finish_with(op.result).within(op.bounds.stored(e.output_type()));
   if (const std::optional<OperandScales> scales = operand_scales(e, op))

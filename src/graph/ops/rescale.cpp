@@ -8,7 +8,7 @@
 namespace tg::ops {
 namespace {
 
-constexpr const char* kRescaledKinds[] = {"add", "sub", "mul"};
+constexpr const char* kRescaledKinds[] = {"add", "sub", "mul", "shift_right"};
 
 /// An NPU has no other roundings.
 constexpr std::span<const char* const> kStatedRoundings = std::span(kRoundings).first(3);
@@ -107,7 +107,17 @@ std::vector<TensorType> RescaledBinary::infer(Types inputs) const {
 std::optional<std::string> RescaledBinary::obstacle(Types inputs, Types outputs) const {
   const TensorType& out = outputs[0];
   const bool gives_int32 = out.dtype == DType::I32 && !out.quant && bounds.is_open();
-  if (!all_are(is_quantised, inputs, {}) || inputs[0].dtype != inputs[1].dtype ||
+  if (inputs[0].dtype == DType::I32) {
+    const bool only_shifts = kind == Kind::Mul
+                                 ? result.scale.multiplier == 1
+                                 : kind == Kind::ShiftRight && result.scale == Scale{};
+    return obstacle_unless(gives_int32 && only_shifts && left == Rescaling() &&
+                               right == Rescaling() && inputs[0].same_encoding(out) &&
+                               inputs[1].same_encoding(out),
+                           inputs, outputs);
+  }
+  if (kind == Kind::ShiftRight || !all_are(is_quantised, inputs, {}) ||
+      inputs[0].dtype != inputs[1].dtype ||
       !(gives_int32 || (is_quantised(out) && out.dtype == inputs[0].dtype)))
     return obstacle_unless(false, inputs, outputs);
   if (kind == Kind::Mul && !(left.is_power_of_two(0) && right.is_power_of_two(0)))

@@ -46,11 +46,12 @@ struct Rescale final : OpBase<Rescale> {
 
 /// result(kind(left(a), right(b))) plus the output's zero point, where a and b are 8- or 16-bit
 /// numbers less their zero points. They broadcast. No step before `result` may pass 32 bits, and
-/// Mul does not scale its operands.
+/// Mul does not scale its operands. Mul also takes two int32 if `result` only shifts. ShiftRight
+/// takes only those, and rounds as `result` says; the low 6 bits of b count.
 struct RescaledBinary final : OpBase<RescaledBinary> {
   static constexpr std::string_view kName = "RescaledBinary";
 
-  enum class Kind : uint8_t { Add, Sub, Mul };
+  enum class Kind : uint8_t { Add, Sub, Mul, ShiftRight };
   Kind kind = Kind::Add;
   Rescaling left;
   Rescaling right;
@@ -59,6 +60,7 @@ struct RescaledBinary final : OpBase<RescaledBinary> {
 
   /// The operands and the result are less their zero points.
   int64_t combine(int64_t a, int64_t b) const {
+    if (kind == Kind::ShiftRight) return round_shift(a, static_cast<int>(b & 63), result.rounding);
     return result(kind == Kind::Mul ? a * b : left(a) + (kind == Kind::Add ? 1 : -1) * right(b));
   }
 

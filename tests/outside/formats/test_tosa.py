@@ -42,6 +42,18 @@ def test_plain_c_is_exact(name, tmp_path):
     assert_same(found, model.expected())
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32])
+def test_a_u85_takes_bitwise_operators(dtype, tmp_path):
+    m, out = Model(), tmp_path / "out"
+    a, b = m.input(dtype, (3, 20)), m.input(dtype, (1, 20))
+    both = [m.add(f"BITWISE_{word}", [a, b]) for word in ("AND", "OR", "XOR")]
+    m.finish(*both, m.add("BITWISE_NOT", [a]))
+    assert not cli.compile_model(m.save(tmp_path), "ethos-u85-256", out, "--on-npu", "all")[
+        "cpu_ops"
+    ]
+    assert_same(cli.run(out / "model.tgx", m.feeds), m.expected())
+
+
 def test_a_sample_of_the_conformance_cases_passes(tmp_path):
     operators = ["avg_pool2d", "mul", "table", "clz", "gather", "cond_if", "while_loop"]
     tosa_conformance.generate(tmp_path / "cases", operators)

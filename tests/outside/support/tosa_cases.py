@@ -159,6 +159,15 @@ def rescales(m):
     yield m.add("NEGATE", [x, m.zero(m.narrow, 9), m.zero(m.narrow, -3)])
 
 
+@case(np.int8, np.int16)
+def shifts(m):
+    x, wide = m.activation(5, 24), m.input(np.int32, (5, 24))
+    rounds = m.rounding == SINGLE
+    yield m.add("ARITHMETIC_RIGHT_SHIFT", [x, m.input(m.narrow, (5, 1), 0, 7)], rounds)
+    yield m.add("ARITHMETIC_RIGHT_SHIFT", [wide, m.constant([[9]], np.int32)], rounds)
+    yield m.add("MUL", [wide, m.input(np.int32, (1, 24)), m.constant([33], np.int8)])
+
+
 @case(np.int8)
 def enlargement(m):
     x = m.activation(1, 4, 5, 8)

@@ -284,6 +284,10 @@ void write_rescaled_binary(Layer& layer, const ops::RescaledBinary& op) {
     return by.is_power_of_two(0) ? '(' + x + ')' : rescaled(x, by.scale, by.rounding);
   };
   map(layer, [&](Elements e) {
+    if (op.kind == ops::RescaledBinary::Kind::ShiftRight) {
+      return e[2].from_integer(fmt::format("tg_round_shift({}, {} & 63, {})", e[0].stored,
+                                           e[1].stored, Literal(op.result.rounding)));
+    }
     const std::string wide =
         fmt::format("{} {} {}", scaled(e[0].centred(), op.left), "+-*"[static_cast<int>(op.kind)],
                     scaled(e[1].centred(), op.right));

@@ -85,39 +85,35 @@ Imported multiply(const Call& call) {
   }
   if (shift[0] == 0) return arithmetic<Rescaled::Mul, Binary::Mul>(call);
   ops::expect_range("shift", shift[0], 0, 63);
-  // A product of two int32 has 63 bits, so the largest shift leaves at most a half.
-  const bool is_longest = shift[0] == 63;
-  const int bits = static_cast<int>(shift[0]) - is_longest;
-  for (const size_t side : {0, 1}) {
-    const ValueId factor = call.x(side);
-    if (is_longest || !b.is_constant(factor) || b.type(factor).elements() != 1) continue;
-    if (const int64_t multiplier = call.constants(side)[0]; multiplier >= 0)
-      return b.add(ops::Rescale::by({{multiplier, bits}}), {call.x(1 - side)});
+  if (shift[0] < 63) {
+    ops::RescaledBinary op;
+    op.kind = Rescaled::Mul;
+    op.result.scale.shift = static_cast<int>(shift[0]);
+    return b.add(op, {call.x(0), call.x(1)});
   }
-  ValueId product =
+  // The product and the half that rounds it would pass 64 bits together.
+  const ValueId product =
       b.binary(Binary::Mul, b.cast(call.x(0), DType::I64), b.cast(call.x(1), DType::I64));
-  if (is_longest) product = b.add(ops::Rescale::by({{1, 1}, Rounding::Floor}), {product});
-  return b.add(ops::Rescale::by({{1, bits}}), {product}, call.result());
+  const ValueId half = b.add(ops::Rescale::by({{1, 1}, Rounding::Floor}), {product});
+  return b.add(ops::Rescale::by({{1, 62}}), {half}, call.result());
+}
+
+/// The stored numbers of 8, 16 or 32 bits as int32.
+ValueId as_int32(Builder& b, ValueId x) {
+  const TensorType type = b.type(x);
+  if (!type.quant) return x;
+  return b.add(ops::Rescale(), {cast_to(b, x, labelled(type))}, TensorType{DType::I32, type.shape});
 }
 
 Imported shift_right_arithmetically(const Call& call) {
   Builder& b = call.builder;
-  const bool rounds = call.attributes<fb::Shifting>().rounds();
-  const TensorType type = b.type(call.x());
-  if (b.is_constant(call.x(1)) && b.type(call.x(1)).elements() == 1) {
-    const Scale scale = checked_scale(1, call.constants(1)[0]);
-    return b.add(ops::Rescale::by({scale, rounds ? Rounding::HalfUp : Rounding::Floor}),
-                 {cast_to(b, call.x(), labelled(type))});
-  }
-  // The low half of an int64 gets the sign's bits from the high half.
-  ValueId x = b.cast(call.x(), DType::I64);
-  const ValueId bits = b.cast(call.x(1), DType::I64);
-  if (rounds) {
-    const ValueId one = b.integer(1);
-    const ValueId half = b.binary(Binary::ShiftRight, b.binary(Binary::ShiftLeft, one, bits), one);
-    x = b.binary(Binary::Add, x, half);
-  }
-  return b.cast(b.binary(Binary::ShiftRight, x, bits), type.dtype);
+  ops::RescaledBinary op;
+  op.kind = Rescaled::ShiftRight;
+  if (!call.attributes<fb::Shifting>().rounds()) op.result.rounding = Rounding::Floor;
+  const ValueId x = as_int32(b, call.x(0));
+  const ValueId wide = b.add(op, {x, as_int32(b, call.x(1))});
+  const TensorType type = labelled(call.result());
+  return type.quant ? b.add(ops::Rescale(), {wide}, type) : wide;
 }
 
 ValueId as_unsigned(Builder& b, ValueId x) {
@@ -193,7 +189,7 @@ Imported cast(const Call& call) {
     return b.cast(b.unary(Unary::Round, x), dtype);
   if (!b.type(x).quant || dtype != DType::I32) return b.cast(x, dtype);
   const ValueId narrow = cast_to(b, x, labelled(b.type(x)));
-  Imported wide = b.add(ops::Rescale(), {narrow}, call.result());
+  Imported wide = as_int32(b, narrow);
   wide.widened = {narrow};
   return wide;
 }
