@@ -6,7 +6,7 @@
 #include "graph/graph.hpp"
 #include "graph/ops/loop.hpp"
 
-// What the fuzzers of model files do with a graph that they have read.
+// What fuzzers share: telling a refusal from a fault, and evaluating a graph that they have read.
 namespace tg {
 
 inline constexpr int64_t kMostElements = 1 << 12;

@@ -7,6 +7,7 @@
 
 #include "backends/ethos_u/payload.hpp"
 #include "base/error.hpp"
+#include "evaluation.hpp"
 #include "npu/program/text.hpp"
 #include "npu/sim/simulator.hpp"
 #include "npu/sim/strict.hpp"
@@ -158,17 +159,6 @@ struct Bench {
   std::map<std::string_view, Bytes> settings;  ///< The last command that sets each register.
   Bytes prologue;                              ///< All of those commands.
 };
-
-template <class Body>
-bool succeeds(const Body& body) {
-  try {
-    body();
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Internal) std::abort();
-    return false;
-  }
-}
 
 [[noreturn]] void report(const char* what, const std::string& program) {
   std::fprintf(stderr, "%s:\n%s", what, program.c_str());

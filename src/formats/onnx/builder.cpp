@@ -184,6 +184,7 @@ ValueId Builder::add(const Op& op, std::vector<ValueId> operands,
   const std::vector<TensorType> inputs = graph_.types(operands);
   const TensorType inferred = op.infer(inputs).front();
   const TensorType output = declared.value_or(inferred);
+  if (declared) op.verify(inputs, {&output, 1});
   std::vector<Tensor> constants;
   for (const ValueId id : operands) {
     if (is_constant(id)) constants.push_back(contents(id));
