@@ -188,7 +188,7 @@ def test_constants_are_not_folded_into_a_result_of_another_shape(tmp_path):
     m = Model()
     x, zero = m.constant([1, 2, 3], np.int8), m.zero(np.int8)
     m.finish(m.add("NEGATE", [x, zero, zero], shape=[57]))
-    assert "int8[57]" in cli.refusal(2, "inspect", m.save(tmp_path))
+    assert "as [57], but its inputs give [3]" in cli.refusal(2, "inspect", m.save(tmp_path))
 
 
 def test_a_truncated_file_is_refused_by_name(tmp_path):
