@@ -290,7 +290,14 @@ Graph Builder::emit(const ScheduledModel& plan, ConstantPool& constants,
     Node& node = graph.nodes[index];
     if (!node.as<Delegate>()) continue;
     Program program = plan.workload.steps[index].program;
-    ConstantPool::relocate(program, moves);
+    if (is_isolated_call(node)) {
+      Bytes own = ConstantPool::extract(program, plan.workload.buffers, plan.allocation);
+      const TensorType type{DType::U8, {std::ssize(own)}};
+      node.inputs[ops::npu_operand::kConstants] =
+          graph.add_constant("constants", Tensor::from_bytes(type, std::move(own)));
+    } else {
+      ConstantPool::relocate(program, moves);
+    }
     move_arena(program, arena_start);
     if (options_.force_barriers) serialise(program);
     encode_call(graph, node, program, target_);

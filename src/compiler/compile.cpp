@@ -76,7 +76,7 @@ Compiled compile(const Graph& model, const Target& target, const Options& option
 
 Compiled compile(const Graph& model, const Target& target, const Options& options,
                  ConstantPool& constants) {
-  const Boundary boundary = cut_at_boundary(model);
+  const Boundary boundary = cut_at_boundary(model, !target.deployment->traits.converts_ports);
   Built built = build_or_name_least_cap(boundary.board, target, options, constants);
   Graph whole = join_at_boundary(model, boundary, built.graph);
   drop_unused_values(built.graph);

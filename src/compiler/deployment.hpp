@@ -65,6 +65,11 @@ class Deployment {
     /// The arena lasts from one inference to the next, so the NPU can keep state in it.
     bool keeps_arena = true;
     bool widens_halves = false;  ///< It computes float16 in float32.
+    /// Its NPU calls are isolated, as ops::Delegate says. The arena then holds only their operands,
+    /// and the interpreter plans the memory of the other tensors.
+    bool isolates_calls = false;
+    /// The board takes and gives what the model does, so the application converts nothing.
+    bool converts_ports = false;
   };
 
   Deployment() : traits() {}

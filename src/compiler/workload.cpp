@@ -140,6 +140,16 @@ std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame) {
 
 std::vector<bool> arena_values(const Graph& graph) {
   std::vector<bool> planned(graph.values.size());
+  if (has_isolated_calls(graph)) {
+    for (const Node& node : graph.nodes) {
+      if (!is_isolated_call(node)) continue;
+      for (const ValueId id :
+           std::span(node.inputs).subspan(node.as<ops::Delegate>()->first_data()))
+        planned[id] = !graph.values[id].is_constant();
+      for (const ValueId id : node.outputs) planned[id] = true;
+    }
+    return planned;
+  }
   for (const ValueId id : graph.inputs) planned[id] = true;
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) planned[id] = !node.as<ops::Scratch>();

@@ -161,7 +161,8 @@ std::vector<ByteRange*> ranges_of(Instruction& instruction);
 std::optional<Extent> box_origin(const FeatureMap& map, const Extent& frame);
 
 /// By value: whether it lies in the arena. The NPU's scratch memory is the arena, and the
-/// interpreter keeps state elsewhere unless the NPU takes it.
+/// interpreter keeps state elsewhere unless the NPU takes it. Beside isolated calls it keeps all
+/// but their operands elsewhere.
 std::vector<bool> arena_values(const Graph& graph);
 
 /// A workload's time. Each task is a time step; so are the start, the end and, before its tasks,

@@ -20,8 +20,8 @@ std::vector<ValueId> listed_values(const Graph& graph) {
   const std::vector<bool> planned = arena_values(graph);
   std::vector<ValueId> ids = graph.inputs;
   for (const Node& node : graph.nodes)
-    std::ranges::copy_if(node.outputs, std::back_inserter(ids),
-                         [&](ValueId id) { return planned[id]; });
+    ids.insert(ids.end(), node.outputs.begin(), node.outputs.end());
+  std::erase_if(ids, [&](ValueId id) { return !planned[id]; });
   return ids;
 }
 

@@ -122,6 +122,7 @@ std::optional<LineFunction> conversion(const Context& context, const Work& work)
   if (in.dtype == DType::F16 && out.dtype == DType::F32) return {{floats.from_halves, kQuick}};
   if (in.dtype == DType::F32 && out.dtype == DType::F16) return {{floats.to_halves, kQuick}};
   const auto* convert = work.as<ops::Convert>();
+  if (convert && convert->by_reciprocal) return std::nullopt;
   const auto coding = [&](auto kernel, const TensorType& bytes, const Quantisation& quant) {
     const kernels::ByteEncoding encoding{quant.scale(), quant.zero_point(), is_signed(bytes.dtype),
                                          convert && convert->ties == ops::Convert::Ties::ToEven};

@@ -134,7 +134,7 @@ class Stater {
     if (uses_.readers[id].size() != 1 || uses_.is_output[id]) return std::nullopt;
     const Node& node = graph_.nodes[uses_.readers[id][0]];
     const auto* convert = node.as<ops::Convert>();
-    if (!convert || convert->ties != ops::Convert::Ties::ToEven ||
+    if (!convert || convert->ties != ops::Convert::Ties::ToEven || convert->by_reciprocal ||
         !is_tame(graph_.type(node.outputs[0])))
       return std::nullopt;
     return uses_.readers[id][0];

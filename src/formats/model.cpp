@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/executorch/reader.hpp"
 #include "formats/onnx/reader.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/torch/reader.hpp"
@@ -57,7 +58,8 @@ Graph read_contents(const std::string& path, ByteSpan contents, const ReadOption
     return tflite::read(contents, tflite::input_shapes(contents, options), options.signature,
                         options.keeps_builtins);
   }
-  if (!options.signature.empty()) bad_input("only TFLite models have signatures");
+  if (executorch::is_program(contents)) return executorch::read(contents, options);
+  if (!options.signature.empty()) bad_input("only TFLite models and .pte files have signatures");
   if (has_at(contents, 4, "TOSA")) return tosa::read(contents, options);
   if (has_at(contents, 0, "PK\x03\x04") && torch::is_program(contents, path))
     return torch::read(contents, options);
@@ -70,6 +72,10 @@ Graph read_contents(const std::string& path, ByteSpan contents, const ReadOption
 Graph read_model(const std::string& path, ByteSpan contents, const ReadOptions& options) {
   return in_context([&] { return printable(path); },
                     [&] { return read_contents(path, contents, options); });
+}
+
+std::string_view runtime_of(ByteSpan contents) {
+  return executorch::is_program(contents) ? executorch::kRuntimeName : "";
 }
 
 }  // namespace tg

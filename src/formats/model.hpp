@@ -34,4 +34,8 @@ struct ReadOptions {
 /// The verified graph of an ONNX or TFLite file, told apart by their contents. Errors name `path`.
 Graph read_model(const std::string& path, ByteSpan contents, const ReadOptions& options = {});
 
+/// The deployment that alone can run the NPU calls of such a file; empty if the format leaves that
+/// open.
+std::string_view runtime_of(ByteSpan contents);
+
 }  // namespace tg

@@ -3,7 +3,9 @@
 #include "backends/ethos_u55/backend.hpp"
 #include "backends/ethos_u85/backend.hpp"
 #include "deploy/c/deployment.hpp"
+#include "deploy/executorch/deployment.hpp"
 #include "deploy/tflite_micro/deployment.hpp"
+#include "formats/executorch/reader.hpp"
 
 namespace tg {
 
@@ -19,6 +21,8 @@ extern "C" [[gnu::constructor(101)]] void tensorglass_fill_catalogue() {
   add_deployment("c", "ethos-u", c::npu_deployment());
   add_deployment("c", "ethos-u85", c::npu_deployment());
   add_deployment("c", kNoBackend, c::cpu_deployment());
+  add_deployment(executorch::kRuntimeName, "ethos-u", executorch::deployment());
+  add_deployment(executorch::kRuntimeName, "ethos-u85", executorch::deployment());
   add_deployment("nxp-delegate", "ethos-u", tflite::nxp_deployment());
   add_deployment("package", "", kPackage);
 }

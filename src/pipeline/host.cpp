@@ -19,7 +19,8 @@ std::vector<legalise::Applied> fit_to_host(Graph& model, const Target& target,
     node.op = {owner, owner->get()};
     if (options.off_board.contains(*owner)) host.off_board.insert(node.op);
   }
-  const compiler::Boundary boundary = compiler::cut_at_boundary(model);
+  const compiler::Boundary boundary =
+      compiler::cut_at_boundary(model, !target.deployment->traits.converts_ports);
   for (const auto* side : {&boundary.before, &boundary.after}) {
     for (const Node& node : *side) host.off_board.insert(node.op);
   }

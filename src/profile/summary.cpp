@@ -107,9 +107,10 @@ LayerRow off_npu_row(const Package& package, const Uses& uses, const Node& node,
   const auto is_off_board = [&](ValueId id) {
     return !graph.values[id].arena_offset && !graph.values[id].is_constant();
   };
-  const bool converts = is_compiled && !node.as<ops::ReadState>() && node.inputs.size() == 1 &&
-                        node.outputs.size() == 1 &&
-                        (is_off_board(node.inputs[0]) || is_off_board(node.outputs[0]));
+  const bool converts =
+      is_compiled && !node.as<ops::ReadState>() && node.inputs.size() == 1 &&
+      node.outputs.size() == 1 && (is_off_board(node.inputs[0]) || is_off_board(node.outputs[0])) &&
+      !(package.target.deployment && package.target.deployment->traits.converts_ports);
   const auto why = converts ? std::nullopt
                    : package.target.npu
                        ? cause_on_cpu(graph, uses, node, *package.target.npu)

@@ -75,12 +75,15 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   std::vector<ValueId> regions(call.inputs.begin() + ops::npu_operand::kConstants,
                                call.inputs.end());
   regions.insert(regions.end(), call.outputs.begin(), call.outputs.end());
-  regions.resize(std::min<size_t>(regions.size(), region::kBindable));
+  regions.resize(std::min<size_t>(regions.size(),
+                                  is_isolated_call(call) ? kFirstTensorRegion : region::kBindable));
   for (const ValueId id : regions) {
     const Value& value = graph_.values[id];
     // The driver replaces the fast scratch by its own fast memory.
     const bool is_fast = id == npu_input(call, ops::npu_operand::kFastScratch);
-    if ((is_fast && target.fast_scratch) || value.arena_offset.value_or(0) % kRegionAlignment == 0)
+    const bool needs_fast_memory = is_fast && is_isolated_call(call) && value.type.bytes() > 0;
+    if ((is_fast && target.fast_scratch) ||
+        (!needs_fast_memory && value.arena_offset.value_or(0) % kRegionAlignment == 0))
       continue;
     if (is_fast)
       fault(
@@ -106,6 +109,7 @@ void CallChecker::check(int position, const Program& program, const Target& targ
 
 /// Whether another call comes after `position`, and nothing reads the value before that call.
 bool CallChecker::may_be_continued(ValueId id, int position) const {
+  if (is_isolated_call(graph_.nodes[position])) return false;
   const std::vector<int>& readers = uses_.readers[id];
   const int last = readers.empty() ? static_cast<int>(graph_.nodes.size()) - 1 : readers.front();
   for (int later = position + 1; later <= last; ++later) {
@@ -167,7 +171,13 @@ void CallChecker::define_inputs(int position, const std::vector<ValueId>& region
       defined_.insert({number, 0, graph_.type(regions[number]).bytes()});
     }
   }
+  const Node& call = graph_.nodes[position];
+  const bool is_isolated = is_isolated_call(call);
+  for (const int number : {region::kArena, region::kFastScratch}) {
+    if (is_isolated) defined_.erase({number, 0, kMaxTensorBytes});
+  }
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    if (is_isolated && std::ranges::count(call.inputs, id) == 0) continue;
     if (const auto range = in_arena(id); range && is_made_before(id, position))
       defined_.insert(*range);
   }

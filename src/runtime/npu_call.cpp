@@ -114,8 +114,10 @@ void encode_call(Graph& graph, Node& call, const Program& program, const Target&
 }
 
 RegionSizes region_sizes(const Graph& graph, const Node& call) {
+  const bool is_isolated = is_isolated_call(call);
   return bind<RegionSizes>(
-      call.inputs.size(), call.outputs.size(),
+      is_isolated ? call.as<ops::Delegate>()->first_data() : call.inputs.size(),
+      is_isolated ? 0 : call.outputs.size(),
       [&](size_t i) { return graph.type(call.inputs[i]).bytes(); },
       [&](size_t i) { return graph.type(call.outputs[i]).bytes(); });
 }

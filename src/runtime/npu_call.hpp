@@ -29,7 +29,7 @@ void unplace_fast_scratch(Graph& graph);
 void encode_call(Graph& graph, Node& call, const Program& program, const Target& target);
 
 /// The sizes of the regions that a call binds: its inputs after the stream, then its outputs, as
-/// a board passes them to the driver.
+/// a board passes them to the driver. An isolated call binds only its own operands.
 RegionSizes region_sizes(const Graph& graph, const Node& call);
 
 }  // namespace tg

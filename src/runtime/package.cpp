@@ -4,10 +4,12 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/math.hpp"
 #include "base/text.hpp"
 #include "data/samples/samples.hpp"
 #include "graph/ops/delegate.hpp"
 #include "npu/instruction_set.hpp"
+#include "runtime/npu_call.hpp"
 #include "runtime/sections.hpp"
 #include "runtime/shapes.hpp"
 
@@ -28,6 +30,26 @@ Target target_of(const Graph& graph) {
     return true;
   });
   return target ? *target : load_target("cpu");
+}
+
+/// A file of isolated calls need not state their fast scratch, which then ends with the last byte
+/// that a program writes.
+void size_fast_scratch(Graph& graph, const Target& target) {
+  for (const Node& node : graph.nodes) {
+    if (!is_isolated_call(node)) continue;
+    Shape& shape = graph.values[npu_input(node, ops::npu_operand::kFastScratch)].type.shape;
+    if (shape != Shape{0}) continue;
+    shape = {kMaxTensorBytes};
+    const Program program = in_context([&] { return describe(node); },
+                                       [&] { return decode_call(graph, node, target); });
+    shape = {0};
+    for (const Instruction& instruction : program.instructions) {
+      for (const ByteRange& range : write_ranges(instruction)) {
+        if (range.region == region::kFastScratch)
+          shape[0] = std::max(shape[0], round_up(range.end(), 16));
+      }
+    }
+  }
 }
 
 /// The shapes that the options ask for, if the data is read as samples for inputs like `own`. An
@@ -91,6 +113,12 @@ Bytes write_package(const Package& package) {
   return Bundle(package.target, {sole_plan(package.graph)}).to_bytes();
 }
 
+Package with_own_target(Graph graph) {
+  Target target = target_of(graph);
+  size_fast_scratch(graph, target);
+  return {std::move(graph), std::move(target)};
+}
+
 bool names_package(const std::string& path) { return is_package(path, read_start(path, 4)); }
 
 Opened open_file(const std::string& path, const ReadOptions& options, bool may_pad) {
@@ -104,8 +132,9 @@ Opened open_file(const std::string& path, const ReadOptions& options, bool may_p
   ReadOptions evicting = options;
   evicting.copied = [&] { mapped->evict(); };
   Graph graph = read_model(path, mapped->bytes(), evicting);
-  Target target = in_context(name, [&] { return target_of(graph); });
-  return {{std::move(graph), std::move(target)}};
+  Opened file{in_context(name, [&] { return with_own_target(std::move(graph)); })};
+  if (file.package.has_npu_calls()) file.runtime = runtime_of(mapped->bytes());
+  return file;
 }
 
 }  // namespace tg

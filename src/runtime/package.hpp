@@ -18,6 +18,9 @@ struct Package {
 /// Writes a .tgx with one shape and one plan.
 Bytes write_package(const Package& package);
 
+/// A graph that was read from a model file, for the NPU that it was compiled for or else the CPU.
+Package with_own_target(Graph graph);
+
 /// Whether a path names a package, by its name and its first bytes. A pipe is left unread.
 bool names_package(const std::string& path);
 
@@ -27,6 +30,8 @@ struct Opened {
   /// Set if the file is a package. The graph is then the main plan of `variant`.
   std::shared_ptr<const Bundle> bundle;
   size_t variant = 0;
+  /// The only deployment that can run the file's NPU calls, if its format says so.
+  std::string_view runtime;
 };
 
 /// A package or a model, told apart by content. A model's target is the NPU that it was compiled

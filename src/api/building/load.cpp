@@ -55,15 +55,21 @@ Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<
 }
 
 /// The target keeps its name, since it is still the same board.
+Target with_runtime(const Target& target, const std::string& runtime) {
+  if (target.vendor) bad_input("--runtime has no effect here: the vendor's toolchain has its own");
+  Target changed = with_settings(target, {"host.runtime=" + runtime});
+  if (changed.deployment && changed.deployment->traits.isolates_calls)
+    changed = with_settings(changed, {"host.memory=copied"});
+  changed.name = target.name;
+  return changed;
+}
+
 Target with_runtime(const Target& target, const Options& options) {
   const std::string runtime = options.probe && options.runtime.empty() ? "c" : options.runtime;
   if (options.probe && runtime != "c") bad_input("--probe goes with --runtime c");
   if (runtime.empty()) return target;
   index_of_word("--runtime", runtime, deployment_names());
-  if (target.vendor) bad_input("--runtime has no effect here: the vendor's toolchain has its own");
-  Target changed = with_settings(target, {"host.runtime=" + runtime});
-  changed.name = target.name;
-  return changed;
+  return with_runtime(target, runtime);
 }
 
 /// A package for a vendor has no NPU calls to show that it is compiled, nor has one whose layers
@@ -133,6 +139,11 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
                       ? *target
                       : with_runtime(with_settings(file.package.target, options.settings), options);
   loaded.naming_file([&] {
+    if (!file.runtime.empty() && !options.runtime.empty() && options.runtime != file.runtime)
+      bad_input("it runs only with --runtime {}", file.runtime);
+    if (!file.runtime.empty() && wanted.npu &&
+        wanted.npu->backend->delegate() == file.package.target.npu->backend->delegate())
+      wanted = with_runtime(wanted, std::string(file.runtime));
     loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
     pipeline::retarget(loaded.model, std::move(wanted));
     refuse_idle_options_for(loaded);

@@ -14,10 +14,17 @@
 namespace tg::api {
 namespace {
 
-int64_t differing_integers(const std::vector<Tensor>& wanted, const std::vector<Tensor>& found) {
+/// Floats that `source` gives by dequantising count as integers.
+int64_t differing_integers(const Graph& source, const std::vector<Tensor>& wanted,
+                           const std::vector<Tensor>& found) {
+  const Uses uses(source);
   int64_t count = 0;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!is_float(wanted[i].type.dtype)) count += quant::difference(wanted[i], found[i]).elements;
+    const int last = uses.producer[source.outputs[i]];
+    const bool dequantises = last != Uses::kNoProducer && source.nodes[last].as<ops::Convert>() &&
+                             source.type(source.nodes[last].inputs[0]).quant;
+    if (dequantises || !is_float(wanted[i].type.dtype))
+      count += quant::difference(wanted[i], found[i]).elements;
   }
   return count;
 }
@@ -71,7 +78,8 @@ std::vector<TestStep> simulated(std::vector<TestStep> steps, Graph board, const 
   for (TestStep& step : steps) {
     const std::vector<Tensor> reference = std::exchange(step.outputs, executor.run(step.inputs));
     const bool simulation_equals_reference =
-        differing_integers(step.outputs, reference) == 0 || built.compiled->has_npu_floats();
+        differing_integers(built.compiled->board_source, step.outputs, reference) == 0 ||
+        built.compiled->has_npu_floats();
     TG_ASSERT(simulation_equals_reference);
   }
   return steps;

@@ -42,7 +42,7 @@ constexpr KnownFile kOfCompile[] = {
     {"model.tgx", "\x89TGX"},          {"model.h", kSourceMark},
     {"model.c", kSourceMark},          {"model_self_test.c", kSourceMark},
     {"model.tflite", "Tensorglass"},   {"model.onnx", "tensorglass"},
-    {"recipe.toml", "format = "}};
+    {"model.pte", "tensorglass"},      {"recipe.toml", "format = "}};
 constexpr KnownFile kOfQualify[] = {{"qualify.json", "\"deliverables\""},
                                     {"tensors.csv", kBasisMark},
                                     {"remedy.csv", "Give this file to `compile --contract`."},
@@ -102,8 +102,9 @@ class EarlierBuild {
     };
     if (name == "recipe.toml")
       return has("\"recipe\": ") ? has_field("recipe", text_if_any(path)) : is_written_recipe(path);
-    if (name != "model.onnx" && name != "model.tflite") return true;
     std::error_code error;
+    if (name == "model.pte") return has_field("flash_bytes", fs::file_size(path, error));
+    if (name != "model.onnx" && name != "model.tflite") return true;
     if (has(fmt::format("{}\",\n    \"next_command\"", name)) ||
         (name == "model.tflite" && has_field("flash_bytes", fs::file_size(path, error))))
       return true;

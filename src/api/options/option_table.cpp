@@ -80,8 +80,9 @@ Rows model_rows() {
           on(kAll | verbs(Fit)), Keyed::AsLoaded),
       row("set", "settings", FIELD(settings), {Kind::Setting, "FIELD=VALUE"},
           "Changes one field of the target.", on(kAll | verbs(Fit)), Keyed::AsLoaded),
-      row("runtime", "runtime", FIELD(runtime), {Kind::Text, "tflite-micro|c"},
-          "Says what runs the model on the board: TFLite Micro, or plain C with no interpreter.",
+      row("runtime", "runtime", FIELD(runtime), {Kind::Text, "tflite-micro|c|executorch"},
+          "Says what runs the model on the board: TFLite Micro, plain C with no interpreter, or "
+          "ExecuTorch.",
           on(verbs(Compile, Inspect, Profile, Qualify, Run)), Keyed::AsLoaded),
       row("cores", "", FIELD(settings), {Kind::Number, "N", read_cores},
           "Sets the NPU's number of cores, as `--set cores=N` does.", on(kAll | verbs(Fit)),

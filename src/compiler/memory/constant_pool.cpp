@@ -7,6 +7,23 @@
 #include "graph/ops/delegate.hpp"
 
 namespace tg::compiler {
+namespace {
+
+/// Shows `visit` the region and the offset of each address in the constants.
+void for_each_constant_address(Program& program, const std::function<void(int&, int64_t&)>& visit) {
+  for (Instruction& instruction : program.instructions) {
+    for (FeatureMap* map : maps_of(instruction)) {
+      if (map->region == region::kConstants) visit(map->region, map->base[0]);
+    }
+    for (ByteRange* range : ranges_of(instruction)) {
+      // An empty stream may lie at the end of its buffer, which is the start of another.
+      if (range->region == region::kConstants && range->size > 0)
+        visit(range->region, range->offset);
+    }
+  }
+}
+
+}  // namespace
 
 ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& allocation,
                                       const Target& target) {
@@ -48,26 +65,38 @@ ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& 
 }
 
 void ConstantPool::relocate(Program& program, const Moves& moves) {
-  const auto move = [&](int& number, int64_t& offset) {
+  for_each_constant_address(program, [&](int& number, int64_t& offset) {
     const auto next = moves.upper_bound(offset);
-    if (number != region::kConstants || next == moves.begin()) return;
+    if (next == moves.begin()) return;
     const auto& [from, to] = *std::prev(next);
     number = to.region;
     offset += to.offset - from;
-  };
-  for (Instruction& instruction : program.instructions) {
-    for (FeatureMap* map : maps_of(instruction)) move(map->region, map->base[0]);
-    for (ByteRange* range : ranges_of(instruction)) {
-      // An empty stream may lie at the end of its buffer, which is the start of another.
-      if (range->size > 0) move(range->region, range->offset);
-    }
+  });
+}
+
+Bytes ConstantPool::extract(Program& program, const Buffers& buffers,
+                            const Allocation& allocation) {
+  std::set<int64_t> offsets;
+  for_each_constant_address(program, [&](int&, int64_t& offset) { offsets.insert(offset); });
+  Bytes bytes;
+  Moves moves;
+  for (BufferId id = kFirstBuffer; id < buffers.end(); ++id) {
+    if (!allocation.time_steps.lifetimes[id] || buffers[id].region != region::kConstants) continue;
+    const auto read = offsets.lower_bound(allocation.offsets[id]);
+    if (read == offsets.end() || *read >= allocation.offsets[id] + buffers[id].bytes) continue;
+    moves[allocation.offsets[id]] = {region::kConstants, std::ssize(bytes), buffers[id].bytes};
+    append_bytes(bytes, *buffers[id].contents);
+    bytes.resize(round_up(std::ssize(bytes), allocation.alignment));
   }
+  relocate(program, moves);
+  bytes.resize(std::max<size_t>(bytes.size(), kAlignment));
+  return bytes;
 }
 
 void ConstantPool::bind(Graph& graph) const {
   change_each_graph(graph, [&](Graph& own) {
     for (const Node& node : own.nodes) {
-      if (!node.as<ops::Delegate>()) continue;
+      if (!node.as<ops::Delegate>() || is_isolated_call(node)) continue;
       const auto give = [&](ValueId id, int number) {
         own.values[id].data = contents_.at(number);
         own.values[id].type.shape = {std::ssize(*own.values[id].data)};

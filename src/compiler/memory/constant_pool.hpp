@@ -18,7 +18,10 @@ class ConstantPool {
   Moves add(const Buffers& buffers, const Allocation& allocation, const Target& target);
   /// Makes a program of that plan read them there.
   static void relocate(Program& program, const Moves& moves);
-  /// Gives the pool as it is now to all NPU calls of a graph, nested ones too.
+  /// Gives only the constants that one program of a plan reads, and makes it read them there. An
+  /// isolated call carries these in place of the pool.
+  static Bytes extract(Program& program, const Buffers& buffers, const Allocation& allocation);
+  /// Gives the pool as it is now to all other NPU calls of a graph, nested ones too.
   void bind(Graph& graph) const;
 
   Slicings slicings;  ///< Of the weights that it holds.

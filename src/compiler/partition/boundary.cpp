@@ -4,6 +4,7 @@
 
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
+#include "graph/ops/delegate.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/transpose.hpp"
 #include "graph/ops/trim.hpp"
@@ -130,11 +131,14 @@ class Cutter {
 
 }  // namespace
 
-Boundary cut_at_boundary(const Graph& model) { return Cutter(model).run(true); }
+Boundary cut_at_boundary(const Graph& model, bool leaves_conversions) {
+  return Cutter(model).run(leaves_conversions);
+}
 
 Graph without_trimming(const Graph& model) { return Cutter(model).run(false).board; }
 
 Graph board_part(Graph whole) {
+  if (has_isolated_calls(whole)) return whole;
   const auto is_off_board = [&](ValueId id) { return !whole.values[id].arena_offset; };
   const Uses uses(whole);
   std::vector<bool> is_applications(whole.nodes.size());

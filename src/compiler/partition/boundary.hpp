@@ -14,8 +14,8 @@ struct Boundary {
 /// Leaves to the application the quantisation of float inputs, the dequantisation of float outputs,
 /// casts of int64, and the transposes between channels first and last beside them. The board's
 /// inputs and outputs keep the model's names and order. An output of varying size has its count
-/// after it.
-Boundary cut_at_boundary(const Graph& model);
+/// after it. Without `leaves_conversions`, only that last change is made.
+Boundary cut_at_boundary(const Graph& model, bool leaves_conversions = true);
 
 /// Makes only the last of those changes.
 Graph without_trimming(const Graph& model);

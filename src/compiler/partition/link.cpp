@@ -16,10 +16,11 @@ namespace {
 using ops::Delegate;
 
 /// Adds the delegate node for a partition. Its program is a placeholder until it is encoded.
-void add_call(const Graph& board, const Uses& uses, const Partition& part, std::string_view backend,
+void add_call(const Graph& board, const Uses& uses, const Partition& part, const DelegateKind& kind,
               const std::vector<ValueId>& own_operands, Graph& linked) {
   auto call = std::make_shared<Delegate>();
-  call->backend = backend;
+  call->backend = kind.backend;
+  call->is_isolated = kind.is_isolated;
   call->own_operands = std::ssize(own_operands);
   Node node{call, own_operands, {}, {board.nodes[part.nodes.back()].layer()}};
   node.inputs.insert(
@@ -68,10 +69,10 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions,
       for (const int index : part.nodes) linked.nodes.push_back(board.nodes[index]);
       continue;
     }
-    const auto& [backend, add_operands] = by_accelerator[part.device - 1];
+    const DelegateKind& kind = by_accelerator[part.device - 1];
     const auto [own, is_new] = operands.try_emplace(part.device);
-    if (is_new && add_operands) own->second = add_operands(linked);
-    add_call(board, uses, part, backend, own->second, linked);
+    if (is_new && kind.add_operands) own->second = kind.add_operands(linked);
+    add_call(board, uses, part, kind, own->second, linked);
   }
   // A compiled part changes its variables in place, and only takes those that start by default.
   const std::vector<ValueId> states = delegated_states(linked);
@@ -86,7 +87,8 @@ Graph link(const Graph& board, const std::vector<Partition>& partitions,
 
 Lowered link_and_lower(const Graph& board, const std::vector<Partition>& partitions, Costs& costs,
                        Style style) {
-  const DelegateKind npu{costs.target().npu->backend->delegate(), add_regions};
+  const DelegateKind npu{costs.target().npu->backend->delegate(), add_regions,
+                         costs.target().deployment->traits.isolates_calls};
   Lowered lowered{{link(board, partitions, {&npu, 1})},
                   std::vector<std::string>(board.nodes.size())};
   costs.target().deployment->expand(lowered.workload.graph);

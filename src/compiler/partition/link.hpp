@@ -10,6 +10,7 @@ struct DelegateKind {
   std::string_view backend;
   /// If set, it adds the back end's own operands to the graph. All its calls share them.
   std::vector<ValueId> (*add_operands)(Graph& linked) = nullptr;
+  bool is_isolated = false;
 };
 
 /// Replaces each accelerator's partitions by delegate nodes. `by_accelerator` starts with device 1.

@@ -5,6 +5,7 @@
 
 #include "base/math.hpp"
 #include "compiler/schedule/tables.hpp"
+#include "graph/ops/delegate.hpp"
 
 namespace tg::compiler {
 namespace {
@@ -277,9 +278,18 @@ void add_transfers(Workload& workload, Allocation& allocation, const Costs& cost
             sram_bytes.value_or(0) / allocation.alignment * allocation.alignment);
   std::deque<WeightLoad> weights = weight_loads(workload.buffers, allocation.time_steps);
   for (size_t index = 0; index < workload.steps.size(); ++index) {
-    if (workload.steps[index].tasks.empty()) continue;
-    Prefetcher(workload.steps[index], allocation.time_steps.of_step[index], workload.buffers, costs,
-               sram_bytes ? &room : nullptr, weights)
+    Step& step = workload.steps[index];
+    if (step.tasks.empty()) continue;
+    const int64_t first = allocation.time_steps.of_step[index];
+    // An isolated call can leave no weights for a later one.
+    const bool is_isolated = is_isolated_call(workload.graph.nodes[index]);
+    std::deque<WeightLoad> own;
+    for (; is_isolated && !weights.empty() &&
+           weights.front().first_use < first + std::ssize(step.tasks);
+         weights.pop_front())
+      own.push_back(weights.front());
+    Prefetcher(step, first, workload.buffers, costs, sram_bytes ? &room : nullptr,
+               is_isolated ? own : weights)
         .run();
   }
 }

@@ -70,6 +70,12 @@ std::vector<std::string> fields_of(std::string_view text, char separator) {
 
 }  // namespace
 
+Results import_functional(const Call& call) {
+  Results results = Form(call.type).entry->import(call);
+  call.finish();
+  return results;
+}
+
 int64_t example_size(const Json& size) {
   if (size.contains("as_int")) return size.at("as_int");
   const Json& hint = size.at("as_expr").at("hint");

@@ -89,6 +89,9 @@ class Importer final : public Names {
   std::pair<const Symbol*, ValueId> stand_in_;
 };
 
+/// Imports an operator that changes no tensor in place. Results that are views count as copies.
+Results import_functional(const Call& call);
+
 /// A size or a stride as it was for the example inputs of the export.
 int64_t example_size(const Json& size);
 

@@ -33,7 +33,8 @@ Scale requantise_scale(const TensorType& input, const TensorType& output) {
   return to_scale(double{input.quant->scale()} / output.quant->scale());
 }
 
-void store_reals(std::span<const float> reals, const Tensor& output, Convert::Ties ties) {
+void store_reals(std::span<const float> reals, const Tensor& output, Convert::Ties ties,
+                 bool by_reciprocal) {
   const TensorType& type = output.type;
   if (type.dtype == DType::F32) {
     std::copy(reals.begin(), reals.end(), output.as<float>().begin());
@@ -49,7 +50,9 @@ void store_reals(std::span<const float> reals, const Tensor& output, Convert::Ti
     const float scale = quant.scale(index);
     const int64_t zero_point = quant.zero_point(index);
     for (int64_t i = start; i < start + run; ++i) {
-      values[i] = range.clamp(steps_in(reals[i], scale, ties) + zero_point);
+      const int64_t steps = by_reciprocal ? steps_in(reals[i] * (1 / scale), 1, ties)
+                                          : steps_in(reals[i], scale, ties);
+      values[i] = range.clamp(steps + zero_point);
     }
   }
   output.set_ints(values);
@@ -58,6 +61,7 @@ void store_reals(std::span<const float> reals, const Tensor& output, Convert::Ti
 void Convert::fields(FieldVisitor& visitor) {
   visitor.field("ties", ties, kTies);
   visitor.field("rounds_once", rounds_once);
+  visitor.field("by_reciprocal", by_reciprocal);
 }
 
 std::vector<TensorType> Convert::infer(Types inputs) const {
@@ -82,7 +86,7 @@ void Convert::evaluate(Tensors inputs, Tensors outputs) const {
   } else if (!from.quant && !to.quant) {
     outputs[0].set_doubles(doubles(inputs[0]));
   } else {
-    store_reals(reals(inputs[0]), outputs[0], ties);
+    store_reals(reals(inputs[0]), outputs[0], ties, by_reciprocal);
   }
 }
 

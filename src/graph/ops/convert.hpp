@@ -15,6 +15,9 @@ struct Convert final : OpBase<Convert> {
   Ties ties = Ties::AwayFromZero;
   /// Between quantised types. It is closer to ONNX; only an NPU or a package can hold it.
   bool rounds_once = false;
+  /// It quantises floats by multiplying with the scale's reciprocal, as ExecuTorch does. Only a
+  /// compiled model has this.
+  bool by_reciprocal = false;
 
   Rounding rounding() const { return rounds_once ? Rounding::HalfUp : Rounding::Double; }
 
@@ -34,6 +37,6 @@ int64_t steps_in(float real, float scale, Convert::Ties ties);
 
 /// The inverse of Tensor::reals(): stores real numbers in a float or quantised tensor, saturating.
 void store_reals(std::span<const float> reals, const Tensor& output,
-                 Convert::Ties ties = Convert::Ties::AwayFromZero);
+                 Convert::Ties ties = Convert::Ties::AwayFromZero, bool by_reciprocal = false);
 
 }  // namespace tg::ops

@@ -1,5 +1,7 @@
 #include "graph/ops/delegate.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "graph/ops/rules.hpp"
 
@@ -9,6 +11,7 @@ void Delegate::fields(FieldVisitor& visitor) {
   visitor.field("instruction_set", backend);
   visitor.field("layer_table", layer_table);
   visitor.field("own_operands", own_operands);
+  visitor.field("is_isolated", is_isolated);
 }
 
 std::vector<TensorType> Delegate::infer(Types) const { return {}; }
@@ -31,6 +34,14 @@ tg::ValueId tg::npu_input(const Node& delegate, int position) {
   if (delegate.as<ops::Delegate>()->first_data() != ops::npu_operand::kFirstData)
     bad_input("{} lacks the operands of an NPU's program", describe(delegate));
   return delegate.inputs[position];
+}
+
+bool tg::is_isolated_call(const Node& node) {
+  return node.as<ops::Delegate>() && node.as<ops::Delegate>()->is_isolated;
+}
+
+bool tg::has_isolated_calls(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, is_isolated_call);
 }
 
 const tg::Value* tg::fast_constants_of(const Graph& graph, const Node& delegate) {

@@ -15,6 +15,9 @@ struct Delegate final : OpBase<Delegate> {
   std::string backend;      ///< The back end's name, such as "ethos-u".
   std::string layer_table;  ///< Ties instructions to the user's layers; may be empty.
   int64_t own_operands = 3;
+  /// The runtime gives each call fresh working memory, into and out of which it copies the data.
+  /// The program then sees only its own operands, and its inputs where they lie in the arena.
+  bool is_isolated = false;
 
   size_t first_data() const { return 1 + own_operands; }
 
@@ -40,6 +43,9 @@ namespace tg {
 
 /// One of the ops::npu_operand of a delegate. It is bad input if that has other operands.
 ValueId npu_input(const Node& delegate, int position);
+
+bool is_isolated_call(const Node& node);
+bool has_isolated_calls(const Graph& graph);
 
 /// The weights that a call reads from a faster memory, or null. They are its first data operand,
 /// since TFLite Micro's kernel knows no other kind.
