@@ -108,6 +108,14 @@ std::optional<std::string> cause_on_cpu(const Graph& graph, const Uses& uses, co
   const auto converts = [&](int index) {
     return index != Uses::kNoProducer && graph.nodes[index].as<ops::Convert>();
   };
+  if (node.as<ops::Convert>() && graph.type(node.inputs[0]).quant.has_value() !=
+                                     graph.type(node.outputs[0]).quant.has_value()) {
+    const ValueId x = node.inputs[0];
+    const bool is_at_port = graph.type(x).quant ? uses.is_output[node.outputs[0]]
+                                                : std::ranges::count(graph.inputs, x) > 0;
+    if (is_at_port && npu_obstacle(graph, node, npu))
+      return "the model takes or gives floats here, and the NPU computes in integers";
+  }
   Node quantised = node;
   for (ValueId& id : quantised.inputs) {
     if (is_float(graph.type(id).dtype) && converts(uses.producer[id]))

@@ -7,6 +7,7 @@
 #include "api/options/user_call.hpp"
 #include "backends/vendor/fitting.hpp"
 #include "compiler/deployment.hpp"
+#include "compiler/memory/memory_use.hpp"
 #include "graph/state.hpp"
 #include "pipeline/retarget.hpp"
 #include "quant/quantise.hpp"
@@ -87,6 +88,17 @@ void refuse_idle_options_for(const LoadedModel& loaded) {
                        loaded.model.target);
 }
 
+/// ExecuTorch compiles for a U85 with all in SRAM by default, and our targets have a DRAM.
+void doubt_memories(LoadedModel& loaded) {
+  const auto& [graph, target] = loaded.model;
+  if (!target.fast_scratch || compiler::memory_use(graph, target).fast_scratch > 0) return;
+  loaded.context.warn(
+      fmt::format("it uses no fast scratch, so it is timed with all its tensors in {}. If its "
+                  "board has them in "
+                  "SRAM, name that board as the target, or add --set placement.arena={}",
+                  quote(target.arena.name), printable(target.sram().name)));
+}
+
 void suggest_state(LoadedModel& loaded) {
   std::vector<std::string> flags;
   for (const auto& [input, output] : passes::evident_state_pairs(loaded.model.graph))
@@ -128,6 +140,7 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   Opened file = read_file_of(loaded, loaded.calibration ? *loaded.calibration : input, target);
   loaded.bundle = file.bundle;
   loaded.variant = file.variant;
+  const bool is_for_one_runtime = !file.runtime.empty();
   loaded.came_compiled = file.package.has_npu_calls();
   loaded.nodes_read = std::ssize(file.package.graph.nodes);
   loaded.is_built = is_built_without_calls(file) && !changes_model(options) &&
@@ -139,15 +152,16 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
                       ? *target
                       : with_runtime(with_settings(file.package.target, options.settings), options);
   loaded.naming_file([&] {
-    if (!file.runtime.empty() && !options.runtime.empty() && options.runtime != file.runtime)
+    if (is_for_one_runtime && !options.runtime.empty() && options.runtime != file.runtime)
       bad_input("it runs only with --runtime {}", file.runtime);
-    if (!file.runtime.empty() && wanted.npu &&
+    if (is_for_one_runtime && wanted.npu &&
         wanted.npu->backend->delegate() == file.package.target.npu->backend->delegate())
       wanted = with_runtime(wanted, std::string(file.runtime));
     loaded.model = pipeline::load(std::move(file), load_options(options), loaded.context).package;
     pipeline::retarget(loaded.model, std::move(wanted));
     refuse_idle_options_for(loaded);
   });
+  if (is_for_one_runtime && purpose.input_path.empty()) doubt_memories(loaded);
   if (purpose.writes != Purpose::Writes::Nothing || !options.state.empty()) suggest_state(loaded);
   if (const auto doubt = loaded.model.target.npu
                              ? loaded.model.target.npu->backend->doubt(loaded.model.target)

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
+#include "compiler/memory/memory_use.hpp"
+#include "deploy/c_text.hpp"
 #include "formats/executorch/reader.hpp"
 #include "formats/executorch/writer.hpp"
 #include "graph/nested.hpp"
@@ -54,10 +57,29 @@ constexpr Rule kPortableRules[] = {
 };
 constexpr Rule kRoundingRule = {"Convert", "with ExecuTorch's rounding", false, false, nullptr};
 
+constexpr std::string_view kHeader =
+    R"(/* Written by `tensorglass compile`: the memory that ExecuTorch needs for model.pte.
+ * Align the file and each of these pools to 16 bytes. */
+#ifndef {0}_H
+#define {0}_H
+
+/* The method allocator, with the planned buffer. */
+#define {0}_METHOD_ALLOCATOR_BYTES {1}
+/* The temporary allocator, which holds the NPU's scratch memory. */
+#define {0}_TEMP_ALLOCATOR_BYTES {2}
+/* Unless this is 0, define ethosu_fast_scratch and ethosu_fast_scratch_size for so much SRAM. */
+#define {0}_FAST_SCRATCH_BYTES {3}
+/* The kernels to link, beside the Ethos-U back end. */
+#define {0}_OPERATORS "{4}"
+
+#endif
+)";
+
 class ProgramDeployment final : public Deployment {
  public:
   ProgramDeployment()
       : Deployment({.model_file = "model.pte",
+                    .has_sources = true,
                     .interpreter = "ExecuTorch",
                     .interpreter_hedge = "at most ",
                     .arena_alignment = 16,
@@ -125,6 +147,16 @@ class ProgramDeployment final : public Deployment {
     return std::move(written.file);
   }
   Graph read_model(ByteSpan file) const override { return read(file); }
+
+  std::vector<OutputFile> sources(const FirmwareSources& from) const override {
+    const Written written = write(from.board);
+    const compiler::MemoryUse use = compiler::memory_use(from.board, from.target);
+    const int64_t scratch = has_npu_calls(from.board) ? use.arena : 0;
+    return {c::sealed_file(
+        "model.h",
+        fmt::format(kHeader, c::upper_case(from.prefix), written.method_bytes - kLookUpBytes,
+                    scratch + kLookUpBytes, use.fast_scratch, join(written.kernels, ",")))};
+  }
 
   int64_t stored_bytes(Graph board) const override { return std::ssize(write(board).file); }
 

@@ -4,6 +4,7 @@
 
 #include "base/math.hpp"
 #include "base/text.hpp"
+#include "formats/executorch/writer.hpp"
 
 namespace tg::executorch {
 namespace {
@@ -108,7 +109,7 @@ int64_t method_bytes(const fb::Method& method) {
   constexpr int64_t kForInstruction = 32;
   constexpr int64_t kForDelegate = 128;
   constexpr int64_t kForSpec = 32;
-  int64_t bytes = kForMethod;
+  int64_t bytes = kForMethod + kLookUpBytes;
   for (int64_t i = 1; i < size_of(method.buffer_sizes()); ++i) {
     const int64_t size = item_of(method.buffer_sizes(), i, "buffer");
     if (size < 0 || size > kMaxTensorBytes) bad_input("it plans a buffer of {} bytes", size);

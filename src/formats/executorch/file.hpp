@@ -79,8 +79,8 @@ class File {
   std::map<std::string_view, int64_t> named_segments_;
 };
 
-/// What the runtime takes from its method allocator: the planned buffers, and an estimate from
-/// above of its own structures.
+/// What the runtime takes beside the delegates' scratch memory: the planned buffers, and an
+/// estimate from above of its own structures.
 int64_t method_bytes(const fb::Method& method);
 
 }  // namespace tg::executorch

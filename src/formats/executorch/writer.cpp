@@ -42,7 +42,9 @@ class MethodWriter {
     }
     written.file = file_.finish(inputs, outputs);
     written.method_bytes = method_bytes(File(written.file).method());
-    written.kernels = file_.kernels();
+    std::ranges::copy_if(
+        file_.kernels(), std::back_inserter(written.kernels),
+        [](const std::string& name) { return !name.starts_with("executorch_prim::"); });
     return written;
   }
 
