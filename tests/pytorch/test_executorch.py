@@ -52,10 +52,11 @@ def test_its_portable_operators_are_read(tmp_path):
 def test_its_runtime_runs_the_layers_that_we_leave_on_the_cpu(tmp_path):
     module, inputs = with_layers(portable), (X, Y, INDICES)
     np.savez(tmp_path / "calib.npz", **named(inputs))
-    flags = (saved(tmp_path, module, *inputs), "--target", U55, "--calib", tmp_path / "calib.npz")
+    flags = (saved(tmp_path, module, *inputs), "--calib", tmp_path / "calib.npz")
+    flags += ("--target", U55, "--runtime", "executorch")
     layers = json.loads(cli.call("inspect", *flags, "--json"))["layers"]
     pins = [f"--on-cpu={layer['name']}" for layer in layers if layer["device"] == "npu"]
-    cli.call("compile", *flags, *pins, "--runtime", "executorch", "-o", tmp_path / "out")
+    cli.call("compile", *flags, *pins, "-o", tmp_path / "out")
     results = pte_files.run_in_executorch(tmp_path / "out/model.pte", *inputs)
     assert_same(cli.run(tmp_path / "out/model.tgx", named(inputs)), results)
     assert_same(cli.run(tmp_path / "out/model.pte", named(inputs)), results)
@@ -65,10 +66,11 @@ def with_island():
     torch.manual_seed(0)
 
     def function(m, x):
-        skip = m.layers[0](x).relu()
-        return m.layers[2](m.layers[1](skip).tanh() + skip)
+        first, second, beside, last = m.layers
+        return last(second(first(x).relu()).tanh() + beside(x))
 
-    return Function(function, nn.Conv2d(4, 16, 3), nn.Conv2d(16, 16, 1), nn.Conv2d(16, 5, 3)).eval()
+    layers = [nn.Conv2d(*sizes) for sizes in [(4, 16, 3), (16, 16, 1), (4, 16, 3), (16, 5, 3)]]
+    return Function(function, *layers).eval()
 
 
 def assert_within_two_steps(found, wanted):

@@ -136,6 +136,25 @@ class MethodReader final : public torch::Names {
     return builder_.add_node(ops::Scratch{}, {}, std::vector{TensorType{DType::U8, {bytes}}})[0];
   }
 
+  void write(int64_t index, ValueId id) {
+    tensors_[index] = id;
+    if (const fb::Place* place = declared(index).tensor.place())
+      last_written_[{place->buffer(), place->offset()}] = index;
+  }
+
+  /// ExecuTorch leaves out the kernel of a view, and plans it where the tensor that it sees lies.
+  std::optional<ValueId> view_at(const Declared& view) {
+    const fb::Place* place = view.tensor.place();
+    if (!place || view.tensor.contents() != 0) return std::nullopt;
+    const auto found = last_written_.find({place->buffer(), place->offset()});
+    if (found == last_written_.end()) return std::nullopt;
+    const Declared whole = declared(found->second);
+    if (whole.type.dtype != view.type.dtype || whole.type.elements() != view.type.elements())
+      return std::nullopt;
+    const ValueId stored = builder_.transpose(tensors_.at(found->second), whole.order);
+    return view.from_memory(builder_, builder_.reshape(stored, view.in_memory().shape));
+  }
+
   ValueId read(int64_t index) {
     if (const auto found = tensors_.find(index); found != tensors_.end()) return found->second;
     if (!obstacles_.empty() && declared(index).tensor.contents() == 0) throw torch::Declined();
@@ -143,6 +162,7 @@ class MethodReader final : public torch::Names {
     const Declared stored = declared(index);
     if (stored.tensor.label() && stored.tensor.label()->is_in_other_file())
       unsupported("its weights are in a .ptd file; export it as one file");
+    if (const std::optional<ValueId> view = view_at(stored)) return *view;
     const bool is_empty = stored.type.elements() == 0;
     if (!is_empty && (stored.tensor.contents() == 0 || stored.tensor.place()))
       unsupported("it reads state from an earlier inference, or a tensor that nothing writes");
@@ -170,7 +190,7 @@ class MethodReader final : public torch::Names {
       std::vector<DeclaredAxis> axes;
       for (const int64_t extent : input.type.shape) axes.push_back({extent});
       inputs.push_back({name, axes});
-      tensors_[index] = builder_.input(name, input.type);
+      write(index, builder_.input(name, input.type));
     }
     // No axis is open, so this only refuses a --shape that differs.
     fix_input_shapes(inputs, import_.options);
@@ -288,7 +308,7 @@ class MethodReader final : public torch::Names {
         bad_input("it gives the shape {}, and the file states {}",
                   list_text(builder_.shape(made[i])), list_text(type.shape));
       }
-      tensors_[results[i]] = builder_.cast(made[i], type.dtype);
+      write(results[i], builder_.cast(made[i], type.dtype));
     }
   }
 
@@ -313,8 +333,10 @@ class MethodReader final : public torch::Names {
         parse_blocks(file_.blob(delegate), [&](auto key) { return file_.named_data(key); });
     if (blocks.outputs.empty() ||
         arguments.size() != blocks.inputs.size() + blocks.outputs.size()) {
-      bad_input("it is given {} tensors for {} inputs and {} outputs", arguments.size(),
-                blocks.inputs.size(), blocks.outputs.size());
+      bad_input(
+          "it is given {} tensors, but its program has {} in and {} out, so a board would compute "
+          "wrongly. Vela 5.1 can lose an output that a later layer also reads",
+          arguments.size(), blocks.inputs.size(), blocks.outputs.size());
     }
     ops::Delegate call;
     call.backend = tflite::kEthosU;
@@ -343,7 +365,7 @@ class MethodReader final : public torch::Names {
     offsets_[results[0]] = std::move(offsets);
     for (size_t i = 0; i < results.size(); ++i) {
       const int64_t index = arguments[blocks.inputs.size() + i];
-      tensors_[index] = declared(index).from_memory(builder_, results[i]);
+      write(index, declared(index).from_memory(builder_, results[i]));
     }
   }
 
@@ -375,6 +397,8 @@ class MethodReader final : public torch::Names {
   onnx::Builder builder_;
   onnx::Obstacles obstacles_;
   std::map<int64_t, ValueId> tensors_;
+  /// By planned buffer and offset: the tensor that was last written there.
+  std::map<std::pair<uint32_t, uint32_t>, int64_t> last_written_;
   /// Results that the importer of their operator does not give.
   std::set<int64_t> unmade_;
   std::set<std::string> port_names_;

@@ -99,7 +99,7 @@ def test_a_layer_without_a_kernel_is_named(tmp_path):
 
 
 def test_floats_are_quantised_with_the_reciprocal_of_the_scale(tmp_path):
-    scale, model = np.float32(0.1), Model()
+    scale, model = np.float32(0.037), Model()
     x = (np.arange(-120, 120, dtype=np.float32) + 0.5) * scale
     wanted = np.rint(x * (1 / scale))
     assert (wanted != np.rint(x / scale)).any()
@@ -131,7 +131,7 @@ def test_profile_and_qualify_take_the_file(folder, tmp_path):
 def test_the_file_is_for_its_runtime_and_its_memories(folder):
     file = folder / "out/model.pte"
     assert "only with --runtime executorch" in cli.refusal(2, "inspect", file, "--runtime", "c")
-    shared = ("--input", folder / "calib.npz", "--target", "alif-ensemble-e8")
+    shared = ("--input", folder / "calib.npz", "--target", "alif-ensemble-e8", "-o", folder / "o.npz")
     assert "dedicated fast memory" in cli.refusal(1, "run", file, *shared)
 
 
