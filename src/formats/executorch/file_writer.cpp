@@ -100,11 +100,12 @@ void FileWriter::add_call(std::string_view kernel, const std::vector<int32_t>& a
 }
 
 void FileWriter::add_kernel(std::string_view kernel, const std::vector<Argument>& arguments,
-                            Slot result) {
+                            const std::vector<Slot>& results) {
   std::vector<int32_t> indices;
   for (const Argument& argument : arguments) indices.push_back(add_value(argument));
-  // The kernel writes to the first of these, and returns the second.
-  indices.insert(indices.end(), 2, add_value(result));
+  for (const Slot result : results) indices.push_back(add_value(result));
+  // Last comes what the kernel returns.
+  indices.push_back(results.size() == 1 ? results[0].index : add_value(results));
   add_call(kernel, indices);
 }
 

@@ -30,8 +30,9 @@ class FileWriter {
   }
   void set_name(Slot slot, std::string name) { tensors_.at(slot.index).name = std::move(name); }
 
-  /// `kernel` is as "aten::add.out". It gets `result` after its arguments.
-  void add_kernel(std::string_view kernel, const std::vector<Argument>& arguments, Slot result);
+  /// `kernel` is as "aten::add.out". It gets `results` after its arguments.
+  void add_kernel(std::string_view kernel, const std::vector<Argument>& arguments,
+                  const std::vector<Slot>& results);
   void add_delegate(Bytes blob, const std::map<std::string_view, std::string>& specs,
                     const std::vector<Slot>& operands);
 

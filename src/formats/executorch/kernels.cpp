@@ -17,6 +17,7 @@
 #include "graph/ops/log_softmax.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/pad.hpp"
+#include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/select.hpp"
@@ -46,7 +47,7 @@ class KernelWriter {
     const std::optional<Slot> result =
         first_of<Convert, Cast, Reshape, Transpose, Slice, Concat, Pad, Gather, Select, Unary,
                  Binary, Clamp, Compare, Softmax, LogSoftmax, Reduce, ArgMax, MatMul,
-                 FullyConnected, Conv>();
+                 FullyConnected, Conv, Pool>();
     if (!result) unsupported("{} is not written as ExecuTorch's operators", node_.op->name());
     return *result;
   }
@@ -94,7 +95,7 @@ class KernelWriter {
     const bool is_aten = name.find("::") == name.npos;
     file_.add_kernel(fmt::format("{}{}{}", is_aten ? "aten::" : "", name,
                                  name.find('.') == name.npos ? ".out" : ""),
-                     arguments, result);
+                     arguments, {result});
     return result;
   }
   Slot kernel(std::string_view name, const std::vector<Argument>& arguments) {
@@ -343,24 +344,56 @@ class KernelWriter {
     return file_.add_view(bounded(y, op.bounds), out().shape);
   }
 
-  Slot write(const Conv& op) {
+  /// Gives the input channels first, and the padding that its kernel is still to add on both sides.
+  /// Other padding is made with `fill`, if there is one.
+  std::pair<Slot, Shape> windowed(const Window& window, const Shape& most_padding,
+                                  std::optional<double> fill) {
     require_floats();
-    const Shape channels_first{0, 3, 1, 2};
-    const auto [rows, columns] = op.window;
-    Shape padding{rows.pad_before, columns.pad_before};
-    Slot image = permuted(x(), channels_first);
-    if (padding != Shape{rows.pad_after, columns.pad_after}) {
-      image = padded(image, {0, 0, padding[0], padding[1]},
-                     {0, 0, rows.pad_after, columns.pad_after}, 0.0);
-      padding = {0, 0};
-    }
+    const Slot image = permuted(x(), {0, 3, 1, 2});
+    const Shape before{window.y.pad_before, window.x.pad_before};
+    const Shape after{window.y.pad_after, window.x.pad_after};
+    if (before == after && before[0] <= most_padding[0] && before[1] <= most_padding[1])
+      return {image, before};
+    require(fill.has_value(), "with the same padding on both sides, of at most half its window");
+    return {padded(image, {0, 0, before[0], before[1]}, {0, 0, after[0], after[1]}, *fill), {0, 0}};
+  }
+
+  TensorType out_channels_first() const {
     const Shape& shape = out().shape;
+    return out().with_shape({shape[0], shape[3], shape[1], shape[2]});
+  }
+
+  Slot write(const Conv& op) {
+    const auto [rows, columns] = op.window;
+    const auto [image, padding] = windowed(op.window, {INT64_MAX, INT64_MAX}, 0);
     const Slot y =
         kernel("convolution",
-               {image, permuted_input(1, channels_first),
-                node_.inputs.size() > 2 ? x(2) : Argument(), Shape{rows.stride, columns.stride},
-                padding, Shape{rows.dilation, columns.dilation}, false, Shape{0, 0}, op.groups},
-               out().with_shape({shape[0], shape[3], shape[1], shape[2]}));
+               {image, permuted_input(1, {0, 3, 1, 2}), node_.inputs.size() > 2 ? x(2) : Argument(),
+                Shape{rows.stride, columns.stride}, padding, Shape{rows.dilation, columns.dilation},
+                false, Shape{0, 0}, op.groups},
+               out_channels_first());
+    return permuted(bounded(y, op.bounds), {0, 2, 3, 1});
+  }
+
+  Slot write(const Pool& op) {
+    const auto [rows, columns] = op.window;
+    const bool is_max = op.kind == Pool::Kind::Max;
+    const Shape size{op.kernel_height, op.kernel_width};
+    const Shape strides{rows.stride, columns.stride};
+    const Shape dilations{rows.dilation, columns.dilation};
+    require(is_max || dilations == Shape{1, 1}, "without dilation");
+    const auto [image, padding] = windowed(op.window, {size[0] / 2, size[1] / 2},
+                                           is_max ? std::optional(-HUGE_VAL) : std::nullopt);
+    const TensorType type = out_channels_first();
+    const Slot y = file_.add_tensor(type, node_.layer());
+    if (is_max) {
+      file_.add_kernel("aten::max_pool2d_with_indices.out",
+                       {image, size, strides, padding, dilations, false},
+                       {y, file_.add_tensor({DType::I64, type.shape})});
+    } else {
+      file_.add_kernel("aten::avg_pool2d.out", {image, size, strides, padding, false, false, kNone},
+                       {y});
+    }
     return permuted(bounded(y, op.bounds), {0, 2, 3, 1});
   }
 

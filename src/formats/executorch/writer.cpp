@@ -35,7 +35,7 @@ class MethodWriter {
       // The caller would have to supply the memory of an output that is not planned.
       if (!file_.is_planned(slot) || !ports.insert(slot.index).second) {
         const Slot from = std::exchange(slot, file_.add_tensor(graph_.type(id)));
-        file_.add_kernel("aten::view_copy.out", {from, graph_.type(id).shape}, slot);
+        file_.add_kernel("aten::view_copy.out", {from, graph_.type(id).shape}, {slot});
       }
       file_.set_name(slot, graph_.values[id].name);
       outputs.push_back(slot);
