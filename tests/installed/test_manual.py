@@ -15,8 +15,9 @@ import pytest
 from conftest import ROOT
 
 DOCS = ROOT / "docs"
-# test_native.py builds the projects that the guide to C and C++ points at.
-PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if page.stem != "c-and-cpp"]
+# test_native.py builds the projects that the first guide points at. tests/pytorch runs the other.
+ELSEWHERE = ("c-and-cpp", "pytorch")
+PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if page.stem not in ELSEWHERE]
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 PYTHON_WITH_TORCH = "/usr/bin/python3"
 

@@ -29,7 +29,9 @@ def portable(m, x, y, indices):
         *(x.flatten(1), x.permute(0, 3, 1, 2).contiguous(), x[:, 1:, ::2], x.flip(2), x @ x),
         *(torch.cat([x, x.exp()], 2), F.pad(x, (1, 2), value=3), (x * 9).int(), x),
         *(conv(x).relu(), linear(x), embedding(indices), norm(x)),
-        *(F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)),
+        # No mean of nine quantised numbers is a tie, which the order of the sum would decide.
+        *(F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 3, 1), x[:, :, indices - 2]),
+        *(F.interpolate(x, (9, 9)), F.interpolate(x, (4, 7), mode="bilinear")),
     ]
 
 
@@ -42,8 +44,8 @@ def with_layers(function):
 def test_its_portable_operators_are_read(tmp_path):
     def more(m, x, y, indices):
         last = x.contiguous(memory_format=torch.channels_last)
-        rest = (*x.topk(2), *x.split(4, -1), x[:, indices])
-        return [*portable(m, x, y, indices), *rest, last.sigmoid(), F.interpolate(x, (9, 9))]
+        rest = (*x.topk(2), *x.split(4, -1))
+        return [*portable(m, x, y, indices), *rest, last.sigmoid()]
 
     module, inputs = with_layers(more), (X, Y, INDICES)
     path = pte_files.lowered(tmp_path / "model.pte", module, inputs)

@@ -1,21 +1,15 @@
-"""What the Python package makes of PyTorch's objects. Its extension is for another Python, so only
-the modules that prepare the arguments are loaded."""
-
-import importlib
-import sys
-import types
+"""What the Python package makes of PyTorch's objects."""
 
 import numpy as np
 import pytest
 import torch
 from programs import Function, assert_same, named, random
+from tensorglass import _arrays as arrays
+from tensorglass import _files as files
 from torch.utils.data import DataLoader, TensorDataset
 
 import cli
 
-sys.modules["package"] = types.ModuleType("package")
-sys.modules["package"].__path__ = [str(cli.ROOT / "python/tensorglass")]
-files, arrays = (importlib.import_module(f"package.{name}") for name in ("_files", "_arrays"))
 X, MODULE = random(2, 3), Function(lambda m, x: x.tanh())
 
 

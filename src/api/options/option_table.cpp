@@ -94,7 +94,8 @@ Rows model_rows() {
           "Given again for the same input, it adds a further shape to the package.",
           on(verbs(Session), kUnpackaged, &kTwice) | on(kAll & ~kSessions, 0, &kTwice)),
       row("signature", "signature", FIELD(signature), {Kind::Text, "NAME"},
-          "Chooses one of a TFLite model's entry points. The default is the first.",
+          "Chooses one of a TFLite model's entry points, by default the first, or a .pte file's "
+          "method.",
           on(kAll & kNoPlugin, kUnpackaged), Keyed::AsLoaded),
       row("inputs", "cut_inputs", FIELD(cut_inputs), {Kind::List, "NAME"},
           "Cuts the model so that it starts at this tensor.", cuts, Keyed::AsChange),

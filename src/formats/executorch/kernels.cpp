@@ -20,6 +20,7 @@
 #include "graph/ops/pool.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/reshape.hpp"
+#include "graph/ops/resize.hpp"
 #include "graph/ops/select.hpp"
 #include "graph/ops/slice.hpp"
 #include "graph/ops/softmax.hpp"
@@ -47,7 +48,7 @@ class KernelWriter {
     const std::optional<Slot> result =
         first_of<Convert, Cast, Reshape, Transpose, Slice, Concat, Pad, Gather, Select, Unary,
                  Binary, Clamp, Compare, Softmax, LogSoftmax, Reduce, ArgMax, MatMul,
-                 FullyConnected, Conv, Pool>();
+                 FullyConnected, Conv, Pool, Resize>();
     if (!result) unsupported("{} is not written as ExecuTorch's operators", node_.op->name());
     return *result;
   }
@@ -165,10 +166,9 @@ class KernelWriter {
     return kernel("quantized_decomposed::dequantize_per_tensor", arguments);
   }
 
-  Slot write(const Cast&) {
-    // C++ leaves it undefined what a float beyond an integer's range becomes, as PyTorch does.
-    return cast(x());
-  }
+  /// A float beyond the integers' range saturates in our simulation, and is undefined in the
+  /// kernel.
+  Slot write(const Cast&) { return cast(x()); }
 
   Slot write(const Reshape&) { return file_.add_view(x(), out().shape); }
 
@@ -210,20 +210,36 @@ class KernelWriter {
                   is_float(in().dtype) ? Argument(fill) : Argument(static_cast<int64_t>(fill)));
   }
 
-  /// The kernel fails on a negative index, so those that are known are counted from the start.
+  Slot constant_indices(std::span<const int64_t> indices) {
+    return file_.add_constant(Tensor::from_ints({DType::I32, {std::ssize(indices)}}, indices));
+  }
+
+  Slot picked(Slot slot, int64_t axis, Slot indices) {
+    TensorType type = file_.type(slot);
+    type.shape[axis] = file_.type(indices).elements();
+    return kernel("index_select", {slot, axis, indices}, type);
+  }
+
+  /// The kernel fails on a negative index.
+  Slot counted_from_start(Slot indices, int64_t extent) {
+    const TensorType type = file_.type(indices);
+    const Slot is_negative =
+        kernel("lt.Scalar_out", {indices, int64_t{0}}, {DType::Bool, type.shape});
+    const Slot moved = kernel("add.Scalar_out", {indices, extent, kOne}, type);
+    return kernel("where.self_out", {is_negative, moved, indices}, type);
+  }
+
   Slot write(const Gather& op) {
     require_one_encoding(0, 1);
     require(in(1).dtype == DType::I32 || in(1).dtype == DType::I64, "with int32 or int64 indices");
     const Value& given = graph_.values[node_.inputs[1]];
-    const int64_t count = in(1).elements();
     Shape known = given.is_constant() ? given.constant().ints() : Shape();
     for (int64_t& index : known) index = gathered_index(index, in().shape[op.axis]);
-    const Slot indices = given.is_constant()
-                             ? file_.add_constant(Tensor::from_ints({DType::I32, {count}}, known))
-                             : file_.add_view(x(1), {count});
-    TensorType type = in();
-    type.shape[op.axis] = count;
-    return file_.add_view(kernel("index_select", {x(), op.axis, indices}, type), out().shape);
+    const Slot indices =
+        given.is_constant()
+            ? constant_indices(known)
+            : counted_from_start(file_.add_view(x(1), {in(1).elements()}), in().shape[op.axis]);
+    return file_.add_view(picked(x(), op.axis, indices), out().shape);
   }
 
   Slot write(const Select&) {
@@ -276,8 +292,10 @@ class KernelWriter {
   }
 
   Slot write(const Clamp& op) {
-    require_floats();
-    return bounded(x(), op.bounds);
+    if (is_float(in().dtype)) return bounded(x(), op.bounds);
+    require_one_encoding(0, 1);
+    const IntRange range = op.bounds.stored(out());
+    return kernel("clamp", {x(), range.min, range.max});
   }
 
   Slot write(const Compare& op) {
@@ -395,6 +413,25 @@ class KernelWriter {
                        {y});
     }
     return permuted(bounded(y, op.bounds), {0, 2, 3, 1});
+  }
+
+  Slot write(const Resize& op) {
+    if (op.mode == Resize::Mode::Linear) {
+      require_floats();
+      require(op.grid != Resize::Grid::Asymmetric, "with half pixels or aligned corners");
+      const Slot y = kernel("upsample_bilinear2d.vec_out",
+                            {permuted(x(), {0, 3, 1, 2}), Shape{op.height, op.width},
+                             op.grid == Resize::Grid::AlignCorners, kNone},
+                            out_channels_first());
+      return permuted(y, {0, 2, 3, 1});
+    }
+    require_one_encoding(0, 1);
+    Slot slot = x();
+    for (const int64_t axis : {1, 2}) {
+      const auto sources = nearest_offsets(op.grid, in().shape[axis], out().shape[axis], 1);
+      slot = picked(slot, axis, constant_indices(sources));
+    }
+    return slot;
   }
 
   FileWriter& file_;

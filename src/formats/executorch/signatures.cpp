@@ -44,6 +44,7 @@ constexpr KernelRow kKernelRows[] = {
     {"copy", "self src non_blocking"},
     {"fill", "self value"},
     {"ones zeros", "size"},
+    {"dim_order_ops::_empty_dim_order", "size memory_format", "aten.empty"},
     {"full", "size fill_value"},
     {"full_like", "self fill_value memory_format"},
     {"scalar_tensor", "s"},

@@ -4,19 +4,21 @@ ExecuTorch itself."""
 import json
 import re
 
+import networks
 import numpy as np
 import pytest
+from onnx_builder import Model
 
 import cli
-import networks
-from onnx_builder import Model
 
 RUNTIME = ("--runtime", "executorch")
 
 
 def conv(model, x, inputs, outputs, kernel=3, **attributes):
     weights = model.floats(outputs, inputs, kernel, kernel) / (inputs * kernel)
-    return model.add("Conv", x, weights, model.floats(outputs), pads=[kernel // 2] * 4, **attributes)
+    return model.add(
+        "Conv", x, weights, model.floats(outputs), pads=[kernel // 2] * 4, **attributes
+    )
 
 
 def residual():
@@ -106,7 +108,9 @@ def test_floats_are_quantised_with_the_reciprocal_of_the_scale(tmp_path):
     encoding = (scale, np.int8(0))
     y = model.add("QuantizeLinear", model.input(x[None]), *encoding)
     y = model.add("Neg", model.add("DequantizeLinear", y, *encoding))
-    model.output(model.add("DequantizeLinear", model.add("QuantizeLinear", y, *encoding), *encoding))
+    model.output(
+        model.add("DequantizeLinear", model.add("QuantizeLinear", y, *encoding), *encoding)
+    )
     cli.compile_model(model.save(tmp_path), "ethos-u55-128", tmp_path / "out", *RUNTIME)
     for name in ("model.pte", "model.tgx"):
         (found,) = cli.run(tmp_path / "out" / name, model.feeds).values()
@@ -131,7 +135,14 @@ def test_profile_and_qualify_take_the_file(folder, tmp_path):
 def test_the_file_is_for_its_runtime_and_its_memories(folder):
     file = folder / "out/model.pte"
     assert "only with --runtime executorch" in cli.refusal(2, "inspect", file, "--runtime", "c")
-    shared = ("--input", folder / "calib.npz", "--target", "alif-ensemble-e8", "-o", folder / "o.npz")
+    shared = (
+        "--input",
+        folder / "calib.npz",
+        "--target",
+        "alif-ensemble-e8",
+        "-o",
+        folder / "o.npz",
+    )
     assert "dedicated fast memory" in cli.refusal(1, "run", file, *shared)
 
 
