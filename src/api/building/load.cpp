@@ -32,7 +32,8 @@ void show_to_reader(const Data& data, const Options& options, ReadOptions& readi
 /// Whether a TFLite model's builtin operators pass unexpanded into the TFLite file that is written.
 bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purpose,
                         const Options& options) {
-  if (target && has_board_file(*target)) return true;
+  if (target && has_board_file(*target))
+    return target->deployment->traits.model_file.ends_with(".tflite");
   if (purpose.expands_builtins || !options.calibration_path.empty()) return false;
   if (target && target->vendor)
     return vendors::dialect_of(*target->vendor) == quant::Dialect::Integer;

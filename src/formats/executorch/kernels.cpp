@@ -45,6 +45,9 @@ class KernelWriter {
   Slot run() {
     if (is_state(node_) || takes_state(node_))
       unsupported("state from one inference to the next is not written for ExecuTorch");
+    if (const auto why =
+            node_.op->obstacle(graph_.types(node_.inputs), graph_.types(node_.outputs)))
+      unsupported("{}", *why);
     const std::optional<Slot> result =
         first_of<Convert, Cast, Reshape, Transpose, Slice, Concat, Pad, Gather, Select, Unary,
                  Binary, Clamp, Compare, Softmax, LogSoftmax, Reduce, ArgMax, MatMul,
@@ -138,10 +141,11 @@ class KernelWriter {
     return kernel("constant_pad_nd", {slot, sides, fill}, type);
   }
 
-  Slot cast(Slot slot) {
-    if (file_.type(slot).dtype == out().dtype) return slot;
-    return kernel("_to_copy", {slot, false, kNone});
+  Slot cast(Slot slot, DType dtype) {
+    if (file_.type(slot).dtype == dtype) return slot;
+    return kernel("_to_copy", {slot, false, kNone}, {dtype, out().shape});
   }
+  Slot cast(Slot slot) { return cast(slot, out().dtype); }
 
   Slot write(const Convert& op) {
     if (graph_.values[node_.inputs[0]].is_constant()) {
@@ -151,19 +155,18 @@ class KernelWriter {
     if (!in().quant && !out().quant) return cast(x());
     const bool quantises = !in().quant;
     const TensorType& stored = quantises ? out() : in();
-    require((quantises ? in() : out()).dtype == DType::F32 && !stored.quant->is_per_axis() &&
+    require(is_float((quantises ? in() : out()).dtype) && !stored.quant->is_per_axis() &&
                 byte_width(stored.dtype) <= 2,
-            "between float32 and 8 or 16 bits with one scale");
+            "between floats and 8 or 16 bits with one scale");
     require(!quantises || op.ties == Convert::Ties::ToEven, "with ties rounded to even");
-    std::vector<Argument> arguments{x(),
-                                    double{stored.quant->scale()},
-                                    int64_t{stored.quant->zero_point()},
-                                    int64_t{lowest(stored.dtype)},
-                                    int64_t{highest(stored.dtype)},
-                                    int64_t{scalar_type_of(stored.dtype)}};
+    std::vector<Argument> arguments{
+        quantises ? cast(x(), DType::F32) : x(), double{stored.quant->scale()},
+        int64_t{stored.quant->zero_point()},     int64_t{lowest(stored.dtype)},
+        int64_t{highest(stored.dtype)},          int64_t{scalar_type_of(stored.dtype)}};
     if (quantises) return kernel("quantized_decomposed::quantize_per_tensor", arguments);
     arguments.emplace_back(kNone);
-    return kernel("quantized_decomposed::dequantize_per_tensor", arguments);
+    const TensorType reals{DType::F32, out().shape};
+    return cast(kernel("quantized_decomposed::dequantize_per_tensor", arguments, reals));
   }
 
   /// A float beyond the integers' range saturates in our simulation, and is undefined in the

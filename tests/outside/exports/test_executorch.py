@@ -7,6 +7,7 @@ import re
 import networks
 import numpy as np
 import pytest
+from board_logs import counters, runner_log
 from onnx_builder import Model
 
 import cli
@@ -130,6 +131,13 @@ def test_profile_and_qualify_take_the_file(folder, tmp_path):
     assert figures[0]["npu_cycles"] == figures[1]["npu_cycles"] > 0
     source = ("--source", folder / "model.onnx", "--calib", folder / "calib.npz")
     assert "bit for bit" in cli.call("qualify", file, "-o", tmp_path, *source)
+
+
+def test_a_runners_log_is_held_against_the_file(folder, tmp_path):
+    file, counted = folder / "out/model.pte", counters(folder / "out/model.tgx")
+    (tmp_path / "board.log").write_text(runner_log(counted))
+    text = cli.call("profile", file, "--observed", tmp_path / "board.log")
+    assert f"{counted['NPU_ACTIVE']:,}" in text and "measured" in text
 
 
 def test_the_file_is_for_its_runtime_and_its_memories(folder):
