@@ -21,9 +21,3 @@ target_compile_definitions(tensorglass_schema INTERFACE FLATBUFFERS_LOCALE_INDEP
 target_link_libraries(tensorglass_formats PRIVATE tensorglass_schema)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(tensorglass_formats PRIVATE nlohmann_json::nlohmann_json)
-set(program_schema ${CMAKE_CURRENT_LIST_DIR}/executorch/program.fbs)
-add_custom_command(
-  OUTPUT ${generated}/program_generated.h
-  COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${generated} ${program_schema}
-  DEPENDS ${program_schema})
-target_sources(tensorglass_schema PRIVATE ${generated}/program_generated.h)
