@@ -153,7 +153,7 @@ def _target_text(compile_spec: ethosu.EthosUCompileSpec) -> str:
     ini = pathlib.Path(flags["--config"])
     if not ini.exists():
         try:
-            ini = pathlib.Path(str(importlib.resources.files("ethosu")), "config_files", ini)
+            ini = pathlib.Path(str(importlib.resources.files("ethosu") / "config_files"), ini)
         except ModuleNotFoundError:
             raise BadInputError(f"{ini} comes with Vela; install that, or give a target") from None
     with tempfile.TemporaryDirectory() as folder:

@@ -16,7 +16,9 @@ import cli
 
 def quantised(module, spec, *inputs):
     quantizer = EthosUQuantizer(spec).set_global(get_symmetric_quantization_config())
-    prepared = prepare_pt2e(torch.export.export(module.eval(), inputs).module(), quantizer)
+    prepared = prepare_pt2e(
+        torch.export.export(module.eval(), inputs).module(check_guards=False), quantizer
+    )
     prepared(*inputs)
     return convert_pt2e(prepared)
 

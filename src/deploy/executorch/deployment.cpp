@@ -11,6 +11,8 @@
 #include "graph/nested.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/clamp.hpp"
+#include "graph/ops/rescale.hpp"
+#include "graph/ops/table.hpp"
 #include "graph/ops/unary.hpp"
 #include "graph/state.hpp"
 #include "legalise/host/rewrites.hpp"
@@ -45,10 +47,19 @@ Result activation_from_formula(const View& view, const Node& node, const Limits&
   return patch.yield(passes::add_binary(patch, Mul, x, gate));
 }
 
+/// Where a model states its own integer arithmetic, as TOSA does, its scales give no real numbers.
+Result in_floats(const View& view, const Node& node, const Limits& limits) {
+  const auto is_exact = [&](ValueId id) { return view.type(id).has_exact_scales(); };
+  if (node.as<ops::Rescale>() || node.as<ops::RescaledBinary>() || node.as<ops::Table>() ||
+      std::ranges::any_of(node.inputs, is_exact))
+    return std::nullopt;
+  return legalise::real_numbers_as_floats(view, node, limits);
+}
+
 // For a node that has no kernel, in the order in which they are tried.
 constexpr Rule kPortableRules[] = {
     {"an activation", "from its formula", true, false, activation_from_formula},
-    {"quantised arithmetic", "in float32", false, false, legalise::real_numbers_as_floats},
+    {"quantised arithmetic", "in float32", false, false, in_floats},
     {"a float Normalise", "spelled out as means and elementwise operators", true, false,
      [](const View& view, const Node& node, const Limits&) {
        return passes::normalise_from_reductions(view, node);
