@@ -7,6 +7,7 @@ import pte_files
 import pytest
 import tensorglass
 import torch
+import torch.nn.functional as F
 from executorch.backends.arm import ethosu
 from programs import Function, random
 from tensorglass.executorch import EthosUPartitioner
@@ -18,7 +19,7 @@ X = random(1, 4, 16, 16)
 
 
 def both_files(module, target, folder, *inputs, **options):
-    """Gives our partitioner, once its file and Vela's give the same results."""
+    """Gives our partitioner, and the results of its file and of Vela's."""
     spec = ethosu.EthosUCompileSpec(target)
     module, ours = pte_files.quantised(module, spec, *inputs), EthosUPartitioner(spec, **options)
     pte_files.lowered(folder / "ours.pte", module, inputs, ours)
@@ -48,14 +49,18 @@ def test_results_equal_those_of_velas_file(target, tmp_path):
 
 
 def test_our_limits_decide_what_is_delegated(tmp_path):
+    """On a U55 we can resize to any size, and Vela cannot. Neither can compare."""
+
     def function(m, x):
-        y = m.layers[0](x)
+        y = m.layers[1](F.interpolate(m.layers[0](x), (23, 21)))
         return torch.where(y > y.sigmoid(), y, y.tanh())
 
     torch.manual_seed(0)
-    ours, results = both_files(Function(function, nn.Conv2d(4, 4, 1)), "ethos-u55-128", tmp_path, X)
-    print(ours.declined, calls_in(tmp_path / "ours.pte"), calls_in(tmp_path / "vela.pte"))
-    np.testing.assert_equal(*results)
+    module = Function(function, nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 1))
+    ours, _ = both_files(module, "ethos-u55-128", tmp_path, X)
+    assert (calls_in(tmp_path / "ours.pte"), calls_in(tmp_path / "vela.pte")) == (1, 2)
+    assert ours.declined.keys() == {"aten_gt_tensor", "aten_where_self"}
+    assert "Compare" in ours.declined["aten_gt_tensor"]
 
 
 def test_a_cap_that_is_not_met_is_an_error(tmp_path):
