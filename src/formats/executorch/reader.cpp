@@ -301,6 +301,8 @@ class MethodReader final : public torch::Names {
     for (size_t i = 0; i < results.size(); ++i) {
       if (i >= made.size()) {
         unmade_.insert(results[i]);
+        if (const fb::Place* place = declared(results[i]).tensor.place())
+          last_written_.erase({place->buffer(), place->offset()});
         continue;
       }
       const TensorType type = declared(results[i]).type;
