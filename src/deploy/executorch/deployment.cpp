@@ -108,7 +108,8 @@ class ProgramDeployment final : public Deployment {
     };
     std::vector<legalise::Applied> applied;
     const auto first_portable_rule = [&](const View& view, const Node& node) -> Result {
-      if (options.off_board.contains(node.op) || takes_state(node)) return std::nullopt;
+      if (options.off_board.contains(node.op) || takes_state(node) || !subgraphs(*node.op).empty())
+        return std::nullopt;
       const Graph alone = node_alone(node, [&](ValueId id) -> auto& { return view.value(id); });
       if (!is_on_host(alone, alone.nodes[0]) || write(alone).obstacles.empty()) return std::nullopt;
       for (const Rule& rule : kPortableRules) {

@@ -174,3 +174,12 @@ def test_a_damaged_or_foreign_file_is_refused_by_name(change, status, words, fol
     (tmp_path / "odd.pte").write_bytes(change((folder / "out/model.pte").read_bytes()))
     message = cli.refusal(status, "inspect", tmp_path / "odd.pte")
     assert "odd.pte" in message and words in message
+
+
+@pytest.mark.parametrize("flags", [(), ("--sram", "200K")])
+def test_branches_are_refused(flags, tmp_path):
+    net = networks.Exits(1)
+    np.save(tmp_path / "calib.npy", net.pictures([1, 0, -1]))
+    source = (net.save(tmp_path), "--target", "ethos-u55-128", "--calib", tmp_path / "calib.npy")
+    message = cli.refusal(3, "compile", *source, "-o", tmp_path / "out", *RUNTIME, *flags)
+    assert "If is not written" in message
