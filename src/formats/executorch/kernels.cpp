@@ -45,6 +45,8 @@ class KernelWriter {
   Slot run() {
     if (is_state(node_) || takes_state(node_))
       unsupported("state from one inference to the next is not written for ExecuTorch");
+    if (!subgraphs(*node_.op).empty())
+      unsupported("branches and loops are not written for ExecuTorch");
     if (const auto why =
             node_.op->obstacle(graph_.types(node_.inputs), graph_.types(node_.outputs)))
       unsupported("{}", *why);

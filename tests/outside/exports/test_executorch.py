@@ -182,4 +182,4 @@ def test_branches_are_refused(flags, tmp_path):
     np.save(tmp_path / "calib.npy", net.pictures([1, 0, -1]))
     source = (net.save(tmp_path), "--target", "ethos-u55-128", "--calib", tmp_path / "calib.npy")
     message = cli.refusal(3, "compile", *source, "-o", tmp_path / "out", *RUNTIME, *flags)
-    assert "If is not written" in message
+    assert "layer 'If16': branches and loops are not written" in message
