@@ -116,7 +116,7 @@ def test_a_u85_keeps_to_the_limits_of_its_driver(tmp_path):
 def test_nxps_delegate_does_not_drive_a_u85(save):
     flags = ("--target", "ethos-u85-256", "--set", "host.runtime=nxp-delegate")
     message = cli.refusal(2, "profile", save(networks.mobile(size=16)), *flags)
-    assert "does not drive" in message and "tflite-micro, c, package" in message
+    assert "does not drive" in message and "tflite-micro, c, executorch, package" in message
 
 
 @pytest.mark.parametrize("accelerator", ["ethos-u55-64", "ethos-u65-256"])
