@@ -6,6 +6,9 @@
 #include "base/file.hpp"
 #include "cpu/cpu_support.hpp"
 #include "cpu/stages.hpp"
+#include "graph/ops/elements.hpp"
+#include "graph/ops/table.hpp"
+#include "graph/ops/table16.hpp"
 #include "graph/state.hpp"
 #include "graph/text.hpp"
 #include "support/allocations.hpp"
@@ -116,10 +119,19 @@ constexpr const char* kEachOperator = R"(
   %66: float32[6] = ReadState(%sum)
   output %66)";
 
+Graph each_operator() {
+  Graph graph = parse_graph(kEachOperator);
+  ops::Table table;
+  table.entries = ops::progression<Shape>(ops::kTable16Steps + 1, 20000, -70);
+  const ValueId x = graph.add_input("index", {DType::I16, {40}, Quantisation::per_tensor(1, 0)});
+  graph.add_node(table, {x}, "table");
+  return graph;
+}
+
 class ReferenceStepTest : public RandomTensors {};
 
 TEST_F(ReferenceStepTest, GivesTheEvaluationsResultsAndNeverAllocates) {
-  const Graph graph = parse_graph(kEachOperator);
+  const Graph graph = each_operator();
   const std::vector<bool> is_state = state_values(graph);
   ReferenceMemory memory;
   std::vector<Step> steps;
@@ -154,7 +166,7 @@ TEST_F(ReferenceStepTest, GivesTheEvaluationsResultsAndNeverAllocates) {
 
 TEST_F(ReferenceStepTest, IsTestedForEveryOperatorThatItRuns) {
   std::set<std::string> tested{"Custom", "Foreign", "If", "Loop", "NpuCall"};
-  for (const Node& node : parse_graph(kEachOperator).nodes) tested.emplace(node.op->name());
+  for (const Node& node : each_operator().nodes) tested.emplace(node.op->name());
   std::set<std::string> declared;
   for (const auto& entry : std::filesystem::directory_iterator(SOURCE_DIR "/src/graph/ops")) {
     constexpr std::string_view kMark = "kName = \"";

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
+#include "graph/ops/elements.hpp"
 #include "graph/text.hpp"
 #include "passes/rewrites.hpp"
 #include "quant/calibrate/calibrate.hpp"
@@ -126,6 +128,24 @@ TEST(Simplify, KeepsAClampThatRequantises) {
     output %y)");
 }
 
+TEST(Simplify, FoldsATransposeIntoExactWeightsAcrossATable) {
+  const Graph source = parse_graph(fmt::format(R"(
+    input %x: int8[1, 2, 3] scale=[1] zero_point=[4]
+    %t: int8[1, 3, 2] scale=[1] zero_point=[4] = Transpose(%x) order=[0, 2, 1]
+    %r: int8[1, 6] scale=[1] zero_point=[4] = Reshape(%t) shape=[1, 6]
+    %l: int8[1, 6] scale=[1] zero_point=[0] = Table(%r) entries={}
+    const %w: int8[2, 6] scale=[1, 1] zero_point=[0, 0] exact=[3, 6, 5, 7] rounding=half_up = [1, 2, 3, 4, 5, 6, -6, 5, -4, 3, -2, 1]
+    %y: int8[1, 2] scale=[1] zero_point=[0] = FullyConnected(%l, %w)
+    output %y)",
+                                               list_text(ops::progression<Shape>(256, 127, -1))));
+  Graph graph = source;
+  simplify(graph);
+  EXPECT_EQ(operator_names(graph), "Table Reshape FullyConnected");
+  EXPECT_THAT(to_text(graph), testing::HasSubstr("exact=[3, 6, 5, 7] rounding=half_up"));
+  const Tensor x = Tensor::from_ints(source.type(source.inputs[0]), Shape{9, -50, 3, 70, -8, 21});
+  EXPECT_EQ(evaluate(graph, {&x, 1})[0].ints(), evaluate(source, {&x, 1})[0].ints());
+}
+
 TEST(Simplify, KeepsForeignNodesAndReadsOfTheirState) {
   expect_unchanged(R"(
     input %x: float32[2]
@@ -185,9 +205,10 @@ TEST(Simplify, KeepsTheResultsOfRandomGraphs) {
   }
   for (const Pass& pass : simplifying_passes()) {
     for (const Rewrite& rewrite : pass.rewrites) {
-      // The graphs hold no Cast, no Loop, and no ConvTranspose that reaches past its result.
-      if (rewrite.name == "merge_casts" || rewrite.name == "hoist_cast" ||
-          rewrite.name == "unroll_recurrent_loop" || rewrite.name == "pad_input_of_transposed_conv")
+      // The graphs hold no Cast, Table or Loop, and no ConvTranspose that reaches past its result.
+      if (rewrite.name == "hoist_table" || rewrite.name == "merge_casts" ||
+          rewrite.name == "hoist_cast" || rewrite.name == "unroll_recurrent_loop" ||
+          rewrite.name == "pad_input_of_transposed_conv")
         continue;
       EXPECT_TRUE(applied.contains(std::string(rewrite.name))) << rewrite.name;
     }

@@ -37,7 +37,7 @@ class Lowerer {
     std::vector<int64_t> stripe_heights{1, 2, 4, 6, 8, 16};
     Products products = Products::None;
     /// Each operand of a sum has a scale of its own. Otherwise one may have any scale only if the
-    /// other is halved after a lift, as in TFLite's sums.
+    /// other is halved after a lift.
     bool scales_both_operands = false;
     bool has_wide_scalars = false;    ///< An int32 operand may lie in a register.
     bool transposes_outputs = false;  ///< A kernel can swap its output's width and channels.
