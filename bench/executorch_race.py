@@ -3,7 +3,8 @@
     python bench/executorch_race.py FOLDER...
 
 A folder has TARGET.pte, as ExecuTorch and Vela made it, and the TARGET.tosa that Vela was given.
-Both sides take the same channels-first input, and our timing model times both.
+Both sides take the same channels-first input, and our timing model times both. ExecuTorch
+compiles for a U85 with everything in SRAM, so both sides get that.
 """
 
 import statistics
@@ -12,14 +13,17 @@ from pathlib import Path
 
 from common import report
 
+ALL_IN_SRAM = ["--set", "placement.arena=sram", "--set", "placement.constants=sram"]
+
 
 def main() -> None:
     print("| model | target | cycles | speed | our cycles for the input's layout |")
     print("| --- | --- | --- | --- | --- |")
     speeds = []
     for file in sorted(file for folder in sys.argv[1:] for file in Path(folder).glob("*.pte")):
-        theirs = report("profile", file, "--target", file.stem)["npu_cycles"]
-        source = [file.with_suffix(".tosa"), "--target", file.stem, "--on-npu", "all"]
+        target = ["--target", file.stem, *(ALL_IN_SRAM if "u85" in file.stem else [])]
+        theirs = report("profile", file, *target)["npu_cycles"]
+        source = [file.with_suffix(".tosa"), *target, "--on-npu", "all"]
         ours = report("profile", *source)["npu_cycles"]
         speeds.append(theirs / ours)
         layers = [layer for layer in report("inspect", *source)["layers"] if layer["op"] != "Cast"]

@@ -31,10 +31,10 @@ DECLINED = 3
 def generate(folder: Path, operators: Sequence[str] = ()) -> None:
     """The generator's seed is fixed, so the cases are always the same."""
     with tempfile.TemporaryDirectory() as work:
-        command = [TOOLS / "tosa_verif_conformance_generator", "--profile", "tosa-pro-int"]
+        command = [f"{TOOLS}/tosa_verif_conformance_generator", "--profile", "tosa-pro-int"]
         command += ["--extension", *EXTENSIONS, "--test-type", "positive", "--jobs", "1"]
         command += ["--tosa-version", "1.0.2", "--output-type", "binary"]
-        command += ["--build-directory", f"{work}/build", "--output-directory", folder]
+        command += ["--build-directory", f"{work}/build", "--output-directory", str(folder)]
         command += ["--operators", *operators] if operators else []
         path = {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
         subprocess.run(command, check=True, capture_output=True, env=os.environ | path)
@@ -49,7 +49,7 @@ def expected(case: Path, description: dict, work: Path) -> dict[str, np.ndarray]
     """The reference model's results, unless it finds that TOSA leaves them open."""
     for file in case.iterdir():
         (work / file.name).symlink_to(file.resolve())
-    command = [TOOLS / "tosa_reference_model", "--test_desc", work / "desc.json"]
+    command = [f"{TOOLS}/tosa_reference_model", "--test_desc", f"{work}/desc.json"]
     if subprocess.run(command, capture_output=True).returncode != 0:
         return None
     files = zip(description["ofm_name"], description["ofm_file"], strict=True)
