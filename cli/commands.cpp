@@ -16,11 +16,12 @@ CLI::Option* add(CLI::App& sub, const char* name, std::string& value, const char
 }
 
 void add_model(CLI::App& sub, Invocation& call) {
-  add(sub, "MODEL", call.file, "", "Names an .onnx or .tflite model.")->required();
+  add(sub, "MODEL", call.file, "", "Names an .onnx, .tflite, .pt2 or .tosa model.")->required();
 }
 
 void add_file(CLI::App& sub, Invocation& call) {
-  add(sub, "FILE", call.file, "", "Names a model, a compiled .tflite file or a .tgx package.")
+  add(sub, "FILE", call.file, "",
+      "Names a model, a compiled .tflite or .pte file, or a .tgx package.")
       ->required();
 }
 

@@ -64,7 +64,8 @@ Graph read_contents(const std::string& path, ByteSpan contents, const ReadOption
   if (has_at(contents, 0, "PK\x03\x04") && torch::is_program(contents, path))
     return torch::read(contents, options);
   if (onnx::looks_like_model(contents)) return onnx::read(contents, options, path);
-  bad_input("is not an ONNX, TFLite or PyTorch model: the file is {}", foreign_kind(contents));
+  bad_input("is not an ONNX, TFLite or PyTorch model, nor TOSA or ExecuTorch's: the file is {}",
+            foreign_kind(contents));
 }
 
 }  // namespace

@@ -27,6 +27,9 @@ struct ReadOptions {
   std::string signature;
   /// Carries along, as they are, the TFLite operators that we can compute but not write again.
   bool keeps_builtins = false;
+  /// The board's file must take its inputs just as the model does. A model whose inputs
+  /// lie in memory in another order than that of their axes is then declined.
+  bool keeps_ports = false;
   /// Called whenever a large part of the file has been copied.
   std::function<void()> copied;
 };

@@ -113,3 +113,11 @@ def test_its_deserialiser_reads_our_delegates(tmp_path):
             assert (tensor.scalar_type.name, width) == ("CHAR", 1)
             assert math.prod(shape) == math.prod(tensor.sizes)
             assert 0 <= offset <= int.from_bytes(data[3], "little") - math.prod(shape)
+
+
+def test_a_channels_last_export_does_not_become_a_contiguous_file(tmp_path):
+    example = X.contiguous(memory_format=torch.channels_last)
+    torch.export.save(torch.export.export(nn.Conv2d(4, 2, 1), (example,)), tmp_path / "net.pt2")
+    command = ["inspect", tmp_path / "net.pt2", "--target", U55, "--runtime"]
+    assert "channels_last" in cli.refusal(3, *command, "executorch")
+    cli.call(*command, "c")

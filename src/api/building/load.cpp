@@ -43,12 +43,14 @@ bool passes_builtins_on(const std::optional<Target>& target, const Purpose& purp
 /// `data` gives the extents of the model's dynamic axes.
 Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<Target>& target) {
   const Options& options = inputs.options;
-  ReadOptions reading{.shapes = options.shapes,
-                      .note = options.note,
-                      .custom_operators = options.custom_operators,
-                      .outputs = options.cut_outputs,
-                      .signature = options.signature,
-                      .keeps_builtins = passes_builtins_on(target, inputs.purpose, options)};
+  ReadOptions reading{
+      .shapes = options.shapes,
+      .note = options.note,
+      .custom_operators = options.custom_operators,
+      .outputs = options.cut_outputs,
+      .signature = options.signature,
+      .keeps_builtins = passes_builtins_on(target, inputs.purpose, options),
+      .keeps_ports = target && target->deployment && target->deployment->traits.converts_ports};
   if (!reading.outputs.empty()) {
     for (const auto& [input, output] : options.state) reading.outputs.push_back(output);
   }

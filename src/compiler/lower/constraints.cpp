@@ -233,15 +233,6 @@ Violation few_rescaled_channels(const NodeOnNpu& s) {
   return unless(count <= 256, "{}", count);
 }
 
-Violation gentle_slopes(const NodeOnNpu& s) {
-  const std::vector<int64_t>& entries = s.node.as<ops::Table>()->entries;
-  for (size_t i = 1; i < entries.size(); ++i) {
-    const int64_t slope = entries[i] - entries[i - 1];
-    if (slope != static_cast<int16_t>(slope)) return fmt::format("a step of {}", slope);
-  }
-  return std::nullopt;
-}
-
 /// Whether the node moves int32, or computes with it as every NPU can that has an integer softmax.
 bool is_basic_int32(const NodeOnNpu& s) {
   using enum ops::Binary::Kind;
@@ -313,10 +304,6 @@ void add_stated_multipliers(Constraints& all) {
                        "a rescaling that is no layer's own may have 256 scales",
                        "put it right after its convolution",
                        few_rescaled_channels});
-  all.rules.push_back({{"Table"},
-                       "the step between two entries must fit int16",
-                       "give the output a larger scale",
-                       gentle_slopes});
 }
 
 Violation comparable_numbers(const NodeOnNpu& s) {

@@ -9,6 +9,7 @@
 #include "compiler/lower/recurrent.hpp"
 #include "compiler/lower/tables.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/cast.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/matmul.hpp"
@@ -28,6 +29,15 @@ bool is_foldable(const Lowering& lowering, const std::set<int>& own, ValueId sou
     return false;
   const Node& node = lowering.graph.nodes[producer];
   return node.as<ops::Conv>() || node.as<ops::FullyConnected>();
+}
+
+/// Whether a value's bytes were there before this call. A Cast may only have relabelled them.
+bool is_from_outside(const Lowering& lowering, const std::set<int>& own, ValueId id) {
+  const int producer = lowering.uses.producer[id];
+  if (!own.contains(producer)) return true;
+  const Node& node = lowering.graph.nodes[producer];
+  return node.as<ops::Cast>() && !own.contains(lowering.uses.producer[node.inputs[0]]) &&
+         lowering.graph.type(node.inputs[0]).dtype == lowering.graph.type(id).dtype;
 }
 
 void look_up(Emitter& e, const TableNode& table, bool is_folded) {
@@ -112,7 +122,7 @@ std::vector<std::string> lower(const Lowering& lowering, std::span<const int> no
       methods.emplace_back();
       continue;
     }
-    e.input_is_from_outside = !own.contains(lowering.uses.producer[node.inputs[0]]);
+    e.input_is_from_outside = is_from_outside(lowering, own, node.inputs[0]);
     e.output_goes_outside = lowering.uses.is_output[node.outputs[0]] ||
                             !std::ranges::all_of(lowering.uses.readers[node.outputs[0]],
                                                  [&](int reader) { return own.contains(reader); });

@@ -1,6 +1,7 @@
 #include "formats/torch/reader.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -80,6 +81,23 @@ class Reader {
     return module_.at("graph").at("tensor_values").at(name).at("sizes");
   }
 
+  void check_memory_order(const std::string& name) const {
+    if (!import_.options.keeps_ports) return;
+    const Json& strides = module_.at("graph").at("tensor_values").at(name).at("strides");
+    int64_t outer = INT64_MAX;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      if (example_size(sizes_of(name).at(axis)) == 1) continue;
+      if (const int64_t stride = example_size(strides.at(axis));
+          stride <= std::exchange(outer, stride))
+        continue;
+      unsupported(
+          "its input {} was exported in another memory format, such as channels_last, and the "
+          "board's file would take it contiguous. Export with a contiguous example. For NHWC "
+          "data, give that shape and permute within the module",
+          quote(name));
+    }
+  }
+
   DeclaredInput declared_input(const std::string& name) const {
     std::vector<DeclaredAxis> axes;
     for (const Json& size : sizes_of(name)) {
@@ -118,6 +136,7 @@ class Reader {
     const std::vector<Shape> shapes = fix_input_shapes(inputs, import_.options);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::string& name = inputs[i].name;
+      check_memory_order(name);
       for (size_t axis = 0; axis < shapes[i].size(); ++axis)
         check_range(name, inputs[i].axes->at(axis), shapes[i][axis]);
       const ValueId id = builder_.input(name, {importer_.declared_dtype(name), shapes[i]});

@@ -31,6 +31,7 @@ void Table::evaluate(Tensors inputs, Tensors outputs) const {
   WorkVector<int64_t> values = ints(inputs[0]);
   const DType dtype = inputs[0].type.dtype;
   const int dropped = outputs[0].type.dtype == DType::I16 ? kTableFractionBits : 0;
+  const IntRange range = Bounds().stored(outputs[0].type);
   for (int64_t& value : values) {
     const int64_t index = value - lowest(dtype);
     if (dtype == DType::I8) {
@@ -38,8 +39,9 @@ void Table::evaluate(Tensors inputs, Tensors outputs) const {
       continue;
     }
     const int64_t* pair = &entries[index / kStep];
-    value = round_shift(pair[0] * kStep + (pair[1] - pair[0]) * (index % kStep), dropped,
-                        Rounding::HalfUp);
+    const int64_t fine =
+        pair[0] * kStep + static_cast<int16_t>(pair[1] - pair[0]) * (index % kStep);
+    value = range.clamp(round_shift(fine, dropped, Rounding::HalfUp));
   }
   outputs[0].set_ints(values);
 }

@@ -6,6 +6,8 @@ namespace tg::ops {
 
 /// Looks stored numbers up, from the lowest on. Int8 has 256 entries of int8. Int16 has a Table16,
 /// and interpolates: an int32 output keeps the 7 bits of fraction that an int16 one rounds off.
+/// TOSA leaves the result open between two entries whose difference passes int16. As on an NPU,
+/// that difference wraps, and an int16 result saturates.
 struct Table final : OpBase<Table> {
   static constexpr std::string_view kName = "Table";
 

@@ -5,6 +5,7 @@
 
 #include "graph/ops/attention.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/cast.hpp"
 #include "graph/ops/concat.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
@@ -127,9 +128,11 @@ double port_bytes(const Graph& graph) {
 }
 
 /// Gives nothing unless the operator's own work is to copy.
-std::optional<double> copied_bytes(const Node& node, double written) {
+std::optional<double> copied_bytes(const Graph& graph, const Node& node, double written) {
   if (const auto* choice = node.as<ops::If>()) return port_bytes(*choice->then_graph);
-  if (copies_runs(node) || node.as<ops::Loop>()) return written;
+  const bool relabels =
+      node.as<ops::Cast>() && graph.type(node.inputs[0]).dtype == graph.type(node.outputs[0]).dtype;
+  if (relabels || copies_runs(node) || node.as<ops::Loop>()) return written;
   return std::nullopt;
 }
 
@@ -237,7 +240,7 @@ HostCost host_cost(const Graph& graph, const Node& node, const Target& target) {
     largest = std::max(largest, elements(graph, id));
   }
   const LayerWork work{cost.macs, largest, inner_elements(graph, node),
-                       copied_bytes(node, written)};
+                       copied_bytes(graph, node, written)};
   double cycles = host.kernels ? host.kernels->cycles_per_instruction *
                                      instructions(graph, node, work, *host.kernels)
                                : cycles_by_rates(graph, node, work, host);

@@ -54,6 +54,20 @@ def test_a_u85_takes_bitwise_operators(dtype, tmp_path):
     assert_same(cli.run(out / "model.tgx", m.feeds), m.expected())
 
 
+def test_a_table_with_a_pole_runs_alike_everywhere(tmp_path):
+    """TOSA leaves the results open only within the steep step, which ends at 0."""
+    m = Model()
+    x, entries = m.input(np.int16, [400], -400, 400), np.repeat([-32767, 32767], [256, 257])
+    fine = m.add("TABLE", [x, m.constant(entries, np.int16)], dtype=np.int32)
+    path = m.finish(y := m.rescale(fine, 1 / 128, np.int16)).save(tmp_path)
+    found = cli.run(path, m.feeds)
+    np.testing.assert_array_equal(found[y][m.feeds[x] >= 0], 32767)
+    np.testing.assert_array_equal(found[y][m.feeds[x] <= -128], -32767)
+    assert not cli.compile_model(path, "ethos-u85-256", tmp_path / "npu")["cpu_ops"]
+    assert_same(cli.run(tmp_path / "npu/model.tgx", m.feeds), found)
+    assert_same(Firmware(path, tmp_path / "core").run(m.feeds), found)
+
+
 def test_a_sample_of_the_conformance_cases_passes(tmp_path):
     operators = ["avg_pool2d", "mul", "table", "clz", "gather", "cond_if", "while_loop"]
     tosa_conformance.generate(tmp_path / "cases", operators)

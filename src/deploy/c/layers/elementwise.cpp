@@ -299,10 +299,13 @@ void write_rescaled_binary(Layer& layer, const ops::RescaledBinary& op) {
 void write_table(Layer& layer, const ops::Table& op) {
   const std::string entries = layer.array(DType::I16, op.entries);
   map(layer, [&](Elements e) {
-    if (e[1].type.dtype == DType::I16)
-      return e[1].from_integer(fmt::format("tg_look_up({}, {})", entries, e[0].stored));
     layer.line("const int16_t* entry = {} + ({} >> 7) + 256;", entries, e[0].stored);
-    return fmt::format("entry[0] * 128 + (entry[1] - entry[0]) * ({} & 127)", e[0].stored);
+    layer.line("const int32_t slope = (int16_t)(entry[1] - entry[0]);");
+    if (e[1].type.dtype == DType::I32)
+      return fmt::format("entry[0] * 128 + slope * ({} & 127)", e[0].stored);
+    return fmt::format(
+        "(int16_t)tg_limit32(tg_interpolate({}, entry[0], slope), INT16_MIN, INT16_MAX)",
+        e[0].stored);
   });
 }
 
