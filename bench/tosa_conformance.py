@@ -108,7 +108,7 @@ def main() -> None:
         for case, (word, why) in zip(chosen, verdicts, strict=True):
             counts[word] += 1
             if why:
-                print(f"{case.name}: {word}: {why}", flush=True)
+                print(f"{case.name}: {word}: {why.replace(f'{case}/', '')}", flush=True)
     print(", ".join(f"{count} {word}" for word, count in counts.most_common()))
     sys.exit(counts["wrong"] > 0 or counts["passes"] < LEAST_SHARE * len(chosen))
 
