@@ -3,9 +3,11 @@
 #include "commands.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "completion.hpp"
 #include "flags.hpp"
+#include "tensorglass/language.hpp"
 
 namespace tensorglass::cli {
 namespace {
@@ -42,17 +44,24 @@ void describe_optimize(CLI::App& sub, Invocation& call) {
   add_output(sub, call, "OUT.onnx|OUT.tflite", "Writes the model to this file.")->required();
 }
 
+void add_float_model(CLI::App& sub, Invocation& call) {
+  add(sub, "MODEL", call.file, "",
+      "Names an .onnx, .tflite, .pt2 or .tosa model, or a language model's folder or GGUF file.")
+      ->required();
+}
+
 void describe_quantize(CLI::App& sub, Invocation& call) {
   call.command = [&] { return quantize(call.file, call.output, call.options); };
-  add_model(sub, call);
-  add_output(sub, call, "OUT.onnx|OUT.tflite",
-             "Writes the model to this file, and the recipe that repeats it to OUT.recipe.toml.")
+  add_float_model(sub, call);
+  add_output(sub, call, "OUT.onnx|OUT.tflite|OUT.tgx",
+             "Writes the model to this file, and the recipe that repeats it to OUT.recipe.toml. A "
+             "language model becomes a .tgx package.")
       ->required();
 }
 
 void describe_diagnose(CLI::App& sub, Invocation& call) {
   call.command = [&] { return diagnose(call.file, call.options, call.input); };
-  add_model(sub, call);
+  add_float_model(sub, call);
   add(sub, "--quantized", call.input, "FILE",
       "Judges this quantised file, which any tool may have made from the float model.");
 }
@@ -63,6 +72,26 @@ void describe_run(CLI::App& sub, Invocation& call) {
   add(sub, "--input", call.input, "DATA",
       "Gives one or many samples: .npy, .npz, images or WAV files.");
   add_output(sub, call, "OUT.npz", "Writes the results to this file.");
+}
+
+void describe_generate(CLI::App& sub, Invocation& call) {
+  call.command = [&] {
+    const std::function<void(const std::string&)> show = [](const std::string& text) {
+      if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+        throw Error(ErrorKind::Fault, "standard output cannot be written");
+    };
+    if (sub.count("--prompt") + sub.count("--prompt-file") == 0)
+      throw Error(ErrorKind::BadInput, "give --prompt or --prompt-file");
+    const std::string prompt = sub.count("--prompt") > 0 ? call.prompt : read_prompt(call.input);
+    return generate(call.file, prompt, call.options, call.json ? nullptr : show);
+  };
+  add(sub, "MODEL", call.file, "",
+      "Names a Hugging Face folder, the folder of an onnxruntime-genai export, a GGUF file or a "
+      ".tgx package.")
+      ->required();
+  CLI::Option* prompt = add(sub, "--prompt", call.prompt, "TEXT", "Gives the text to continue.");
+  add(sub, "--prompt-file", call.input, "FILE", "Reads that text from this file.")
+      ->excludes(prompt);
 }
 
 void describe_inspect(CLI::App& sub, Invocation& call) {
@@ -211,10 +240,11 @@ const Command kCommands[] = {
      describe_optimize,
      {"optimize model.onnx -o simple.onnx", "optimize model.tflite -o other.onnx"}},
     {"quantize",
-     "Turns a float model into an integer one, and writes it as ONNX or TFLite.",
+     "Turns a float model into an integer one, and writes it as ONNX, TFLite or a package.",
      describe_quantize,
      {"quantize model.onnx --calib samples.npy -o int8.onnx",
-      "quantize model.onnx --calib samples.npy --min-sqnr 30 -o int8.tflite"}},
+      "quantize model.onnx --calib samples.npy --min-sqnr 30 -o int8.tflite",
+      "quantize llama --weight-bits 4 --calib text.txt -o small.tgx"}},
     {"diagnose",
      "Names the layers that lose accuracy when they are quantised, and says what helps.",
      describe_diagnose,
@@ -225,6 +255,11 @@ const Command kCommands[] = {
      describe_run,
      {"run model.onnx --input samples.npy -o float.npz",
       "run out/model.tgx --input samples.npy --expect float.npz --min-sqnr 20"}},
+    {"generate",
+     "Lets a language model continue a text or answer a message, on the CPU.",
+     describe_generate,
+     {"generate small.tgx --prompt 'The capital of France is' --max-tokens 20",
+      "generate llama --chat --prompt 'Write a haiku.' --temperature 0.7"}},
     {"inspect",
      "Shows what a file holds, and where its layers run.",
      describe_inspect,

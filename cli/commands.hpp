@@ -28,6 +28,7 @@ struct Invocation {
   std::string file;
   std::string input;
   std::string output;
+  std::string prompt;
   bool json = false;
   std::function<Report()> command;
 };

@@ -27,12 +27,17 @@ struct TensorInfo {
   std::vector<float> scales;
   std::vector<int32_t> zero_points;
   int axis = 0;
+  /// If the source model leaves some axes open, this has a name for each axis: the model's own, "?"
+  /// if it has none, or nothing for a fixed axis.
+  std::vector<std::string> open_axes;
 };
 
 /// The inputs and outputs for one set of input shapes, in the order that a run takes them.
 struct Signature {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// The inputs' values decide the outputs' shapes, which Session::prepare_for() then gives.
+  bool depends_on_data = false;
 };
 
 /// The caller's memory, at any alignment.

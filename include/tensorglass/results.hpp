@@ -265,12 +265,42 @@ struct AssemblyResult {
   int64_t instructions = 0;
 };
 
+/// A text that a language model has written. Its times are measured.
+struct Generation {
+  std::vector<int32_t> tokens;  ///< The new tokens, with the one that ended the text.
+  std::string text;
+  /// Why the text ended: "end", "max_tokens", "stop_text" or "context". It is empty until then.
+  std::string stop;
+  int64_t prompt_tokens = 0;
+  int64_t cached_prompt_tokens = 0;  ///< Those that were left from the text before.
+  double first_token_ms = 0;
+  double prompt_tokens_per_second = 0;
+  double tokens_per_second = 0;  ///< The rate after the first token.
+};
+
+/// What a language model loses when only one part of it is quantised.
+struct LanguageLoss {
+  std::string part;
+  double kl = 0;
+  double top1_agreement = 0;
+};
+
+/// A quantised language model against the float one, as means over the tokens of a text.
+struct LanguageQuality {
+  int64_t tokens = 0;
+  double kl = 0;              ///< The Kullback-Leibler divergence, in nats.
+  double top1_agreement = 0;  ///< The share of 1 where both find the same token likeliest.
+  double perplexity = 0;
+  double float_perplexity = 0;
+  std::vector<LanguageLoss> kinds, layers;  ///< Only diagnose() gives these two.
+};
+
 /// compile() and inspect() give a Summary, compare() gives standings, qualify() gives deliverables,
 /// and the three commands on targets give a TargetInfo for each target.
 using Result =
     std::variant<std::monostate, Summary, WrittenModel, RunResult, DiagnosisResult, ProfileResult,
                  BenchResult, ScenarioResult, std::vector<Standing>, std::vector<DeliverableResult>,
-                 AssemblyResult, std::vector<TargetInfo>, FitResult>;
+                 AssemblyResult, std::vector<TargetInfo>, FitResult, Generation, LanguageQuality>;
 
 }  // namespace tensorglass
 

@@ -84,7 +84,8 @@ TG_EXPORT void tg_session_close(tg_session* session);
 /* The next inference starts from the model's initial state. */
 TG_EXPORT tg_status tg_session_reset_state(tg_session* session);
 
-/* Loads the shapes of `inputs`, whose data is not looked at. With no inputs: the first shapes. */
+/* Loads the shapes of `inputs`, whose data is looked at only if it decides the outputs' shapes.
+ * With no inputs: the first shapes. */
 TG_EXPORT tg_status tg_session_prepare(tg_session* session, const tg_input* inputs,
                                        size_t input_count, tg_signature** signature);
 TG_EXPORT size_t tg_signature_input_count(const tg_signature* signature);

@@ -83,6 +83,8 @@ class Session {
   /// Loads other shapes, one for each input, compiling them if need be. With padding, the signature
   /// is the bucket's.
   std::shared_ptr<const Signature> prepare(std::span<const std::vector<int64_t>> shapes);
+  /// Does the same for the shapes of these inputs, and for their values if those decide shapes.
+  std::shared_ptr<const Signature> prepare_for(std::span<const Input> inputs);
 
   /// Throws Unfinished unless the outcome is Done. Only custom operators allocate memory, provided
   /// that the shapes are the first ones or have been through prepare().

@@ -11,6 +11,7 @@
 #include "tensorglass/custom_metric.hpp"
 #include "tensorglass/custom_operator.hpp"
 #include "tensorglass/error.hpp"
+#include "tensorglass/generating.hpp"
 #include "tensorglass/preprocessing.hpp"
 #include "tensorglass/quantising.hpp"
 #include "tensorglass/report.hpp"
@@ -167,6 +168,9 @@ struct Options {
   std::vector<std::string> varied_fields;
   /// Let compile() also write firmware that tests and times each layer. It implies the runtime "c".
   bool probe = false;
+  Generating generating;
+  /// The most tokens that a language model has room for. The default is the model's own limit.
+  std::optional<int64_t> context;
 
   bool wants_page() const { return return_page || !report_path.empty(); }
 };
@@ -217,7 +221,8 @@ Report optimize(const std::string& model_path, const std::string& output_path,
                 const Options& options = {});
 
 /// Writes the quantised model as QDQ ONNX or integer TFLite, by the extension of `output_path`. The
-/// recipe that repeats it goes beside it, with the extension ".recipe.toml".
+/// recipe that repeats it goes beside it, with the extension ".recipe.toml". A language model
+/// becomes a package, and its samples are a text file.
 Report quantize(const std::string& model_path, const std::string& output_path,
                 const Options& options);
 

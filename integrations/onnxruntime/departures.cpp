@@ -84,6 +84,8 @@ const char* departure_of(const NodeFacts& node) {
 }  // namespace
 
 std::string departure(const NodeFacts& node) {
+  if (node.op.ends_with("GroupQueryAttention"))
+    return "its cache has a new shape for each token, and ONNX Runtime may change it in place";
   const char* how = departure_of(node);
   return how ? std::string("ONNX Runtime departs from ONNX's specification here: ") + how : "";
 }

@@ -90,6 +90,7 @@ nb::object copy_to_array(const std::string& element, std::span<const int64_t> sh
 nb::dict inference_dict(const Inference& record);
 
 void add_commands(nb::module_& module);
+void add_language_models(nb::module_& module);
 void add_models(nb::module_& module);
 void add_sessions(nb::module_& module);
 

@@ -118,6 +118,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   add_commands(module);
+  add_language_models(module);
   add_models(module);
   add_sessions(module);
 }

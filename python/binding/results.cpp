@@ -14,7 +14,7 @@ constexpr std::nullptr_t kRecord = nullptr;
   template <>          \
   constexpr auto kRecord<T> = std::pair(#T, std::tuple(__VA_ARGS__))
 RECORD(TensorInfo, &TensorInfo::name, &TensorInfo::element, &TensorInfo::shape, &TensorInfo::scales,
-       &TensorInfo::zero_points, &TensorInfo::axis);
+       &TensorInfo::zero_points, &TensorInfo::axis, &TensorInfo::open_axes);
 RECORD(Layer, &Layer::name, &Layer::folded, &Layer::op, &Layer::place, &Layer::reason,
        &Layer::rewrites);
 RECORD(Memory, &Memory::sram_bytes, &Memory::arena_bytes, &Memory::constant_bytes,
@@ -45,6 +45,13 @@ RECORD(FittedParameter, &FittedParameter::field, &FittedParameter::before, &Fitt
        &FittedParameter::status, &FittedParameter::confounded_with);
 RECORD(FittedLog, &FittedLog::log_path, &FittedLog::observed, &FittedLog::before,
        &FittedLog::after);
+RECORD(Generation, &Generation::tokens, &Generation::text, &Generation::stop,
+       &Generation::prompt_tokens, &Generation::cached_prompt_tokens, &Generation::first_token_ms,
+       &Generation::prompt_tokens_per_second, &Generation::tokens_per_second);
+RECORD(LanguageLoss, &LanguageLoss::part, &LanguageLoss::kl, &LanguageLoss::top1_agreement);
+RECORD(LanguageQuality, &LanguageQuality::tokens, &LanguageQuality::kl,
+       &LanguageQuality::top1_agreement, &LanguageQuality::perplexity,
+       &LanguageQuality::float_perplexity, &LanguageQuality::kinds, &LanguageQuality::layers);
 RECORD(FitResult, &FitResult::parameters, &FitResult::logs);
 RECORD(ProfileResult, &ProfileResult::cycles, &ProfileResult::milliseconds,
        &ProfileResult::npu_cycles, &ProfileResult::mac_utilisation, &ProfileResult::layers,
@@ -190,6 +197,8 @@ nb::object to_python(const JsonValue& value) {
 }
 
 nb::object to_python(const std::vector<TensorInfo>& tensors) { return convert(tensors); }
+
+nb::object to_python(const Generation& generation) { return convert(generation); }
 
 nb::object to_python(const Report& report) {
   nb::dict outputs;

@@ -9,6 +9,7 @@ namespace tensorglass::python {
 /// Makes dictionaries and lists. Bytes that are not UTF-8 are replaced, as they are in the JSON.
 nb::object to_python(const JsonValue& value);
 nb::object to_python(const std::vector<TensorInfo>& tensors);
+nb::object to_python(const Generation& generation);
 /// Gives the arguments of the class tensorglass.Report.
 nb::object to_python(const Report& report);
 

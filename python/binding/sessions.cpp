@@ -166,12 +166,8 @@ class OwnSession {
 
   Arrays bind(const nb::dict& feed, const std::optional<nb::dict>& into) {
     Arrays arrays;
-    if (!bind_inputs(feed, arrays)) {
-      std::vector<Shape> shapes;
-      for (const Input& input : arrays.inputs)
-        shapes.emplace_back(input.shape.begin(), input.shape.end());
-      arrays.other_signature = interruptibly([&] { return session_->prepare(shapes); });
-    }
+    if (!bind_inputs(feed, arrays) || session_->signature().depends_on_data)
+      arrays.other_signature = interruptibly([&] { return session_->prepare_for(arrays.inputs); });
     const std::vector<TensorInfo>& ports = signature_of(arrays).outputs;
     if (into) refuse_unknown(*into, ports, "output");
     arrays.true_shapes.resize(ports.size());

@@ -31,6 +31,7 @@ from .errors import (
     UnsupportedError,
 )
 from .hosts import add_provider, delegate_path, load_delegate, provider_path
+from .language import LanguageModel, generate
 from .model import CompiledModel, Model
 from .options import CustomMetric, CustomOperator, Options
 from .report import Report
@@ -49,6 +50,7 @@ __all__ = [
     "Error",
     "Inference",
     "InternalError",
+    "LanguageModel",
     "Layer",
     "Memory",
     "Model",
@@ -71,6 +73,7 @@ __all__ = [
     "diagnose",
     "disassemble",
     "fit",
+    "generate",
     "import_target",
     "inspect",
     "load_delegate",

@@ -52,7 +52,10 @@ def optimize(model: Source, output: Path, **options: Unpack[Options]) -> Report:
 
 
 def quantize(model: Source, output: Path, **options: Unpack[Options]) -> Report:
-    """Quantises on `calib`, and writes QDQ ONNX or integer TFLite, with its recipe beside it."""
+    """Quantises on `calib`, and writes QDQ ONNX or integer TFLite, with its recipe beside it.
+
+    A language model becomes a package, and its `calib` is a text file.
+    """
     return _call("quantize", options, model=model, output=output)
 
 

@@ -3,7 +3,7 @@
 The core makes these objects from the fields in their order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -17,6 +17,8 @@ class TensorInfo:
     scales: list[float]
     zero_points: list[int]
     axis: int
+    open_axes: list[str] = field(default_factory=list)
+    """If the model leaves axes open, a name for each axis, which is empty for a fixed one."""
 
     @property
     def type(self) -> str:
@@ -360,6 +362,42 @@ class AssemblyResult:
 
     npu_calls: int
     instructions: int
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A text that a language model has written, and the result of `generate`."""
+
+    tokens: list[int]
+    text: str
+    stop: Literal["", "end", "max_tokens", "stop_text", "context"]
+    prompt_tokens: int
+    cached_prompt_tokens: int
+    first_token_ms: float
+    prompt_tokens_per_second: float
+    tokens_per_second: float
+
+
+@dataclass(frozen=True)
+class LanguageLoss:
+    """What a language model loses when only one part of it is quantised."""
+
+    part: str
+    kl: float
+    top1_agreement: float
+
+
+@dataclass(frozen=True)
+class LanguageQuality:
+    """The result of `quantize` and `diagnose` for a language model."""
+
+    tokens: int
+    kl: float
+    top1_agreement: float
+    perplexity: float
+    float_perplexity: float
+    kinds: list[LanguageLoss]
+    layers: list[LanguageLoss]
 
 
 @dataclass(frozen=True)

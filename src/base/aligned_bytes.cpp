@@ -27,4 +27,16 @@ AlignedBytes::AlignedBytes(int64_t size) : size_(size) {
   std::memset(memory, 0, size);
 }
 
+SparseBytes::SparseBytes(int64_t size) : size_(size) {
+  void* memory = mmap(nullptr, size + 1, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_NOHUGEPAGE
+  madvise(memory, size, MADV_NOHUGEPAGE);
+#endif
+  data_ = static_cast<uint8_t*>(memory);
+}
+
+SparseBytes::~SparseBytes() { munmap(data_, size_ + 1); }
+
 }  // namespace tg

@@ -30,4 +30,19 @@ class AlignedBytes {
   int64_t size_ = 0;
 };
 
+/// Zeroed memory that the system supplies only when a page is first written.
+class SparseBytes {
+ public:
+  explicit SparseBytes(int64_t size);
+  SparseBytes(const SparseBytes&) = delete;
+  ~SparseBytes();
+
+  uint8_t* data() const { return data_; }
+  int64_t size() const { return size_; }
+
+ private:
+  uint8_t* data_;
+  int64_t size_;
+};
+
 }  // namespace tg

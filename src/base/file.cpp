@@ -74,13 +74,15 @@ class Reader {
 };
 
 /// Gives null unless this thread's InputFiles have kept the file.
-std::shared_ptr<const MappedFile> kept_file(const std::string& path) {
+std::shared_ptr<const MappedFile> kept_file(const std::string& path,
+                                            int64_t most_bytes = kMaxFileBytes) {
   InputFiles* files = InputFiles::current();
   if (!files) return nullptr;
   if (auto found = files->find(path)) return found;
   std::error_code error;
-  return files->keeps() || std::filesystem::is_other(path, error) ? files->keep(path, path)
-                                                                  : nullptr;
+  return files->keeps() || std::filesystem::is_other(path, error)
+             ? files->keep(path, path, most_bytes)
+             : nullptr;
 }
 
 /// Refuses a file that changes while `read` runs, or that has changed since an earlier read.
@@ -136,9 +138,9 @@ void MappedFile::evict() const {
     madvise(const_cast<uint8_t*>(mapped_.data()), mapped_.size(), MADV_DONTNEED);
 }
 
-std::shared_ptr<const MappedFile> map_file(const std::string& path) {
-  if (auto kept = kept_file(path)) return kept;
-  return watching(path, [&] { return std::make_shared<const MappedFile>(path); });
+std::shared_ptr<const MappedFile> map_file(const std::string& path, int64_t most_bytes) {
+  if (auto kept = kept_file(path, most_bytes)) return kept;
+  return watching(path, [&] { return std::make_shared<const MappedFile>(path, most_bytes); });
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

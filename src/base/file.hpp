@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -35,13 +36,18 @@ class MappedFile {
   /// Frees the memory behind a mapped file, which can still be read. It frees the whole mapping,
   /// since reading one byte may have brought in megabytes around it.
   void evict() const;
+  /// No other MappedFile of this process has had this number.
+  uint64_t serial() const { return serial_; }
 
  private:
   std::shared_ptr<const Bytes> read_;
   ByteSpan mapped_;
+  static inline std::atomic<uint64_t> count_ = 0;
+  uint64_t serial_ = ++count_;
 };
 
-std::shared_ptr<const MappedFile> map_file(const std::string& path);
+std::shared_ptr<const MappedFile> map_file(const std::string& path,
+                                           int64_t most_bytes = kMaxFileBytes);
 
 /// Gives false if either file is missing.
 bool is_same_file(const std::string& a, const std::string& b);

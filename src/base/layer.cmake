@@ -1,2 +1,6 @@
 find_library(UTF8PROC utf8proc REQUIRED)
 target_link_libraries(tensorglass_base PRIVATE ${UTF8PROC})
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+target_include_directories(tensorglass_base PUBLIC ${XXHASH_INCLUDE_DIR})
+target_link_libraries(tensorglass_base PUBLIC ${XXHASH_LIBRARY})

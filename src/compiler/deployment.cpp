@@ -11,7 +11,7 @@ std::optional<double> Deployment::host_cycles(const Graph& board, const Node& no
 }
 
 int64_t Deployment::stored_bytes(Graph board) const {
-  std::set<const Bytes*> seen;
+  std::set<const TensorBytes*> seen;
   int64_t bytes = 0;
   for_each_graph(board, [&](const Graph& graph) {
     for (const Value& value : graph.values)

@@ -28,7 +28,7 @@ std::vector<ValueId> listed_values(const Graph& graph) {
 template <class Number>
 int64_t add_blob(Blobs& blobs, const std::vector<Number>& numbers) {
   const auto* first = reinterpret_cast<const uint8_t*>(numbers.data());
-  return blobs.add(std::make_shared<Bytes>(first, first + numbers.size() * sizeof(Number)));
+  return blobs.add(std::make_shared<TensorBytes>(first, first + numbers.size() * sizeof(Number)));
 }
 
 std::string task_text(const Task& task, Blobs& blobs) {
@@ -98,7 +98,7 @@ class WorkloadParser {
 
   template <class Number>
   std::vector<Number> blob(int64_t number) const {
-    const std::shared_ptr<Bytes> bytes = find_blob_ ? find_blob_(number) : nullptr;
+    const std::shared_ptr<TensorBytes> bytes = find_blob_ ? find_blob_(number) : nullptr;
     if (!bytes) bad_input("there is no blob {}", number);
     std::vector<Number> numbers(bytes->size() / sizeof(Number));
     std::ranges::copy_n(bytes->begin(), std::ssize(numbers) * int64_t{sizeof(Number)},

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/math.hpp"
+#include "base/text.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/fully_connected.hpp"
 #include "graph/ops/hybrid.hpp"
@@ -111,18 +112,26 @@ std::vector<Piece> pieces_of(const ConvGeometry& whole, const Weighted& op, int6
   return pieces;
 }
 
-/// Gives the piece's weights, which are either `all` or a selection that it copies into `own`.
+/// The weights of a piece that lists its taps. Each weight takes `width` items of `all`.
 template <class T>
-std::span<const T> weights_of(const Piece& piece, std::span<const T> all, std::vector<T>& own) {
-  if (piece.taps.empty()) return all;
-  const int64_t depth = piece.geometry.in_channels;
+std::vector<T> taps_of(const Piece& piece, std::span<const T> all, int64_t width = 1) {
+  const int64_t depth = piece.geometry.in_channels * width;
   const int64_t size = std::ssize(all) / piece.geometry.out_channels;
-  own.clear();
+  std::vector<T> own;
   for (int64_t first = 0; first < std::ssize(all); first += size) {
     for (const int64_t tap : piece.taps)
       own.insert(own.end(), &all[first + tap * depth], &all[first + tap * depth] + depth);
   }
   return own;
+}
+
+Tensor float_weights_of(const Piece& piece, const Tensor& all) {
+  if (piece.taps.empty()) return all;
+  const ConvGeometry& g = piece.geometry;
+  const TensorType type{DType::F32, {g.out_channels, std::ssize(piece.taps), g.in_channels}};
+  return {type, TensorBytes::deferred(
+                    "taps " + list_text(piece.taps) + describe(all.type) + all.storage->identity(),
+                    type.bytes(), [=] { return taps_of(piece, all.bytes(), sizeof(float)); })};
 }
 
 /// The only groups that integer kernels support are depthwise ones. Other grouped weights become
@@ -241,21 +250,21 @@ std::vector<PlacedConvolution> convolutions(const Context& context, const Work& 
   const Value& weights = graph.values[work.inputs[1]];
   const ConvGeometry whole = geometry_of(graph, work, op);
   std::vector<PlacedConvolution> placed;
-  const auto place = [&]<class T>(std::span<const T> all, const auto& make) {
-    std::vector<T> own;
+  const auto place = [&](const auto& make) {
     for (const Piece& piece : pieces_of(whole, op, pixel_step)) {
-      placed.push_back({make(piece.geometry, weights_of(piece, all, own)),
-                        piece.first_pixel * pixel_step * byte_width(context.out(work).dtype)});
+      placed.push_back(
+          {make(piece), piece.first_pixel * pixel_step * byte_width(context.out(work).dtype)});
     }
   };
   if (!context.in(work).quant) {
     const std::vector<float> bias = real_bias(graph, work);
-    place(std::span<const float>(weights.constant().as<float>()),
-          [&](const ConvGeometry& g, auto taps) {
-            return kernels::FloatConv(
-                g, {taps, bias, static_cast<int>(op.groups), op.bounds.min, op.bounds.max},
-                context.table);
-          });
+    place([&](const Piece& piece) {
+      const Tensor own = float_weights_of(piece, weights.constant());
+      return kernels::FloatConv(piece.geometry,
+                                {kernels::FloatWeights(own), bias, static_cast<int>(op.groups),
+                                 op.bounds.min, op.bounds.max},
+                                context.table);
+    });
     return placed;
   }
   const ConvArithmetic arithmetic =
@@ -263,8 +272,10 @@ std::vector<PlacedConvolution> convolutions(const Context& context, const Work& 
   const std::vector<int16_t> centred =
       ungrouped(ops::centred_weights(work.is_stated ? *weights.origin : weights.constant()), whole,
                 op.groups);
-  place(std::span(centred), [&](const ConvGeometry& g, auto taps) {
-    return kernels::IntegerConv(g, arithmetic, taps, context.table);
+  place([&](const Piece& piece) {
+    const std::span all(centred);
+    return kernels::IntegerConv(piece.geometry, arithmetic,
+                                piece.taps.empty() ? all : taps_of(piece, all), context.table);
   });
   return placed;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/arena.hpp"
 #include "base/error.hpp"
@@ -57,15 +58,21 @@ std::vector<double> stage_costs(const std::vector<double>& by_node, size_t stage
   return costs;
 }
 
+/// State that is an executor's own lies in its arena, which no other may then write.
+std::shared_ptr<Workspace> workspace_for(const Graph& graph, std::shared_ptr<Workspace> offered) {
+  if (offered->shares_state || !has_state(graph)) return offered;
+  return std::make_shared<Workspace>(offered->workers.pool());
+}
+
 }  // namespace
 
-Executor::Executor(Graph graph, ThreadPool& pool, const StepProvider& provider, Fusion plan,
-                   const kernels::KernelTable& table, Watcher* watcher)
+Executor::Executor(Graph graph, std::shared_ptr<Workspace> workspace, const StepProvider& provider,
+                   Fusion plan, const kernels::KernelTable& table, Watcher* watcher)
     : graph_(std::move(graph)),
-      workers_(std::make_unique<kernels::Workers>(pool)),
+      workspace_(workspace_for(graph_, std::move(workspace))),
       watcher_(watcher),
       costs_(node_costs(graph_, watcher)),
-      stages_(plan_stages(graph_, plan, provider, *workers_, table, watcher)),
+      stages_(plan_stages(graph_, plan, provider, workspace_->workers, table, watcher)),
       memory_(graph_.values.size()),
       is_in_arena_(graph_.values.size()) {
   costs_ = stage_costs(costs_, stages_.size());
@@ -102,6 +109,15 @@ void Executor::plan_arenas() {
       trimmed_[stage.node.outputs[0]] = {trim->axis};
     for (const ValueId id : stage.node.outputs) {
       if (is_in_arena_[id] || item_of.contains(id)) continue;
+      if (holds_state[id] && workspace_->shares_state) {
+        const Value& value = graph_.values[id];
+        const SparseBytes& state =
+            workspace_->states.try_emplace(value.name + describe(value.type), value.type.bytes())
+                .first->second;
+        memory_[id] = std::span(state.data(), state.size());
+        is_in_arena_[id] = true;
+        continue;
+      }
       if (!stage.is_view)
         items.push_back({graph_.type(id).bytes(), holds_state[id] ? 0 : index, index});
       const size_t item = stage.is_view ? item_of[stage.node.inputs[0]] : items.size() - 1;
@@ -110,15 +126,29 @@ void Executor::plan_arenas() {
     }
   }
   const ArenaPlan plan = plan_arena(items, {}, kCacheLine, INT64_MAX);
-  arena_ = AlignedBytes(plan.bytes);
+  arena_bytes_ = plan.bytes;
+  AlignedBytes& arena = workspace_->arena;
+  // A length that grows call by call must not allocate each time.
+  if (!arena.data() || arena.size() < plan.bytes)
+    arena = AlignedBytes(std::max(plan.bytes, arena.size() + arena.size() / 4));
   for (const auto& [id, item] : item_of) {
-    memory_[id] = std::span(arena_.data() + plan.offsets[item], items[item].bytes);
+    offsets_.emplace_back(id, plan.offsets[item]);
     is_in_arena_[id] = true;
   }
+  follow_arena();
+}
+
+/// Another executor may have made the arena grow.
+void Executor::follow_arena() {
+  uint8_t* start = workspace_->arena.data();
+  if (std::exchange(arena_, start) == start) return;
+  for (const auto& [id, offset] : offsets_)
+    memory_[id] = std::span(start + offset, graph_.type(id).bytes());
 }
 
 std::vector<Tensor> Executor::run(Tensors inputs, const Observer& observer) {
   TG_ASSERT(inputs.size() == graph_.inputs.size());
+  follow_arena();
   const auto show = [&](const std::vector<ValueId>& ids) {
     if (!observer) return;
     for (const ValueId id : ids) observer(id, tensor(id));
@@ -147,6 +177,7 @@ std::vector<Tensor> Executor::run(Tensors inputs, const Observer& observer) {
 bool Executor::run_into(Buffers inputs, Buffers outputs, std::span<double> seconds) {
   using Clock = std::chrono::steady_clock;
   TG_ASSERT(inputs.size() == graph_.inputs.size() && outputs.size() == graph_.outputs.size());
+  follow_arena();
   for (size_t i = 0; i < inputs.size(); ++i) take_input(graph_.inputs[i], inputs[i]);
   for (size_t index = 0; index < stages_.size(); ++index) {
     if (watcher_ && !watcher_->allows_stage(costs_[index])) return false;
@@ -183,7 +214,8 @@ void Executor::take_input(ValueId id, std::span<uint8_t> bytes) {
 void Executor::run_stage(size_t index) {
   const Stage& stage = stages_[index];
   const Node& node = stage.node;
-  if (stage.is_view || (keeps_state_ && has_run_ && is_state(node))) return;
+  const bool keeps_state = (keeps_state_ && has_run_) || workspace_->shares_state;
+  if (stage.is_view || (keeps_state && stage.is_state)) return;
   operands_.clear();
   for (const ValueId id : node.inputs) operands_.push_back(memory_[id]);
   for (const ValueId id : node.outputs) {

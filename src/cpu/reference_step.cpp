@@ -22,8 +22,8 @@ class Evaluation {
 
   void operator()(Buffers inputs, Buffers outputs) const {
     for (const size_t i : copied_) {
-      Bytes& bytes = *tensors_[i].storage;
-      i < input_count_ ? bytes.assign(inputs[i].begin(), inputs[i].end())
+      TensorBytes& bytes = *tensors_[i].storage;
+      i < input_count_ ? bytes.assign(inputs[i])
                        : bytes.assign(outputs[i - input_count_].size(), 0);
     }
     evaluate();
@@ -40,9 +40,9 @@ class Evaluation {
     const size_t place = tensors_.size();
     if (value.is_constant()) return tensors_.push_back(value.constant());
     if (memory_ && memory_->operands.size() == copied_.size())
-      memory_->operands.push_back(std::make_shared<Bytes>());
-    tensors_.push_back(
-        {value.type, memory_ ? memory_->operands[copied_.size()] : std::make_shared<Bytes>()});
+      memory_->operands.push_back(std::make_shared<TensorBytes>());
+    tensors_.push_back({value.type, memory_ ? memory_->operands[copied_.size()]
+                                            : std::make_shared<TensorBytes>()});
     copied_.push_back(place);
     if (is_state || place >= input_count_) written_.push_back(place);
   }

@@ -9,7 +9,7 @@ namespace tg::cpu {
 /// enlarges it as it is made, by running once on dummy data.
 struct ReferenceMemory {
   /// The buffers are indexed by position among a node's inputs and outputs.
-  std::vector<std::shared_ptr<Bytes>> operands;
+  std::vector<std::shared_ptr<TensorBytes>> operands;
   WorkMemory temporaries;
 };
 

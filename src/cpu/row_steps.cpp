@@ -5,6 +5,7 @@
 #include "graph/ops/arg_max.hpp"
 #include "graph/ops/bounds.hpp"
 #include "graph/ops/layer_norm.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/reduce.hpp"
 #include "graph/ops/softmax.hpp"
 
@@ -116,6 +117,16 @@ Step extreme_step(const Context& context, const Work& work, const ops::Reduce& o
                     });
 }
 
+Step rms_norm_step(const Context& context, const Work& work, const ops::Normalise& op) {
+  const TensorType& in = context.in(work);
+  if (!context.is_all_float32(work) || op.centres || op.axes != Shape{in.rank() - 1} ||
+      op.root_offset != 0 || op.least_root != 0 || !(op.epsilon > 0))
+    return {};
+  return along_rows(context, work, in.shape.back(), 0.1,
+                    [gain = op.gain, epsilon = op.epsilon, kernel = context.table.floats.rms_norm](
+                        const Lines& lines, Buffers, uint8_t*) { kernel(lines, gain, epsilon); });
+}
+
 }  // namespace
 
 Step row_step(const Context& context, const Work& work) {
@@ -124,6 +135,7 @@ Step row_step(const Context& context, const Work& work) {
   if (const auto* arg_max = work.as<ops::ArgMax>())
     return arg_max_step(context, work, arg_max->axis);
   if (const auto* reduce = work.as<ops::Reduce>()) return extreme_step(context, work, *reduce);
+  if (const auto* rms = work.as<ops::Normalise>()) return rms_norm_step(context, work, *rms);
   const auto* norm = work.as<ops::LayerNorm>();
   if (!norm || !context.is_all_float32(work)) return {};
   return along_rows(context, work, context.in(work).shape.back(), 0.2,

@@ -7,6 +7,8 @@
 #include "cpu/fusion.hpp"
 #include "cpu/reference_step.hpp"
 #include "graph/ops/attention.hpp"
+#include "graph/ops/blocks.hpp"
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/conv.hpp"
 #include "graph/ops/conv_transpose.hpp"
 #include "graph/ops/fully_connected.hpp"
@@ -52,6 +54,9 @@ void release(Value& value) {
 Stage single_stage(const Context& context, const Work& work, const std::vector<bool>& is_state) {
   Stage stage{work, {}, work.table ? "table" : short_name(*work.op), macs_of(context.graph, work)};
   const auto is_empty = [&](ValueId id) { return context.graph.type(id).elements() == 0; };
+  if (work.as<ops::CachedAttention>() && !is_state[work.inputs[ops::CachedAttention::kCache]])
+    bad_input("{}: its cache is not state", describe(work));
+  stage.is_state = tg::is_state(work);
   stage.step = control_step(context, work);
   if (accesses_variable(work)) {
     stage.step = [](Buffers inputs, Buffers outputs) {
@@ -61,12 +66,15 @@ Stage single_stage(const Context& context, const Work& work, const std::vector<b
   }
   if (!work.inputs.empty() && work.outputs.size() == 1 && !is_empty(work.outputs[0]) &&
       std::ranges::none_of(work.inputs, is_empty)) {
-    for (const auto make : {moving_step, picking_step, elementwise_step, row_step, window_step,
-                            product_step, hybrid_step, recurrent_step, half_step}) {
+    for (const auto make :
+         {moving_step, picking_step, elementwise_step, row_step, window_step, product_step,
+          block_step, cached_attention_step, hybrid_step, recurrent_step, half_step}) {
       if (!stage.step) stage.step = make(context, work);
     }
     stage.is_view = keeps_bytes(context, work);
-    stage.is_integer = !is_float(context.in(work).dtype) || work.as<ops::Hybrid>();
+    const auto* blocks = work.as<ops::BlockProduct>();
+    stage.is_integer = !is_float(context.in(work).dtype) || work.as<ops::Hybrid>() ||
+                       (blocks && blocks->rounds_input);
   }
   if (stage.step) return stage;
   stage.step = reference_step(context.graph, work, is_state,
@@ -92,7 +100,8 @@ int64_t macs_of(const Graph& graph, const Node& node) {
   const auto in = [&](size_t index) -> const TensorType& { return graph.type(node.inputs[index]); };
   const auto outputs = [&] { return graph.type(node.outputs[0]).elements(); };
   const auto filter = [&] { return in(1).elements() / in(1).shape[0]; };
-  if (node.as<ops::Conv>() || node.as<ops::FullyConnected>() || node.as<ops::Hybrid>())
+  if (node.as<ops::Conv>() || node.as<ops::FullyConnected>() || node.as<ops::Hybrid>() ||
+      node.as<ops::BlockProduct>())
     return outputs() * filter();
   if (node.as<ops::ConvTranspose>()) return in(0).elements() / in(0).shape[3] * in(1).elements();
   if (node.as<ops::MatMul>()) return outputs() * in(0).shape.back();

@@ -51,6 +51,7 @@ struct Stage {
   bool is_integer = false;    ///< Whether the stage's MACs are on integers.
   bool is_view = false;       ///< Whether the output is a view of the first input's bytes.
   bool is_reference = false;  ///< The step is the node's reference evaluation.
+  bool is_state = false;      ///< The step gives state its first contents.
   bool is_foreign = false;  ///< The step is a StepProvider's, and may leave its outputs unwritten.
 };
 

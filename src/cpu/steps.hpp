@@ -48,12 +48,18 @@ Step elementwise_step(const Context& context, const Work& work);
 /// Covers pools, reductions and linear resizes.
 Step window_step(const Context& context, const Work& work);
 
-/// Covers softmax, layer normalisation, arg-max and float extremes along the last axis.
+/// Covers softmax, layer and RMS normalisation, arg-max and float extremes along the last axis.
 Step row_step(const Context& context, const Work& work);
 
 /// Covers matrix products of float32 or 8-bit activations, those of Work::is_narrow, and float32
 /// attention.
 Step product_step(const Context& context, const Work& work);
+
+/// Covers BlockProduct.
+Step block_step(const Context& context, const Work& work);
+
+/// Covers CachedAttention.
+Step cached_attention_step(const Context& context, const Work& work);
 
 /// Covers plain LSTMs and SVDFs, on integers or in float32, whose weights are constant.
 Step recurrent_step(const Context& context, const Work& work);

@@ -7,7 +7,7 @@ namespace tg::cpu {
 /// A node as the CPU computes it. It may read and write other values than the graph's node does.
 struct Work : Node {
   /// If this lookup table is set, it maps the bytes of the one input to those of the output.
-  std::shared_ptr<const Bytes> table;
+  std::shared_ptr<const TensorBytes> table;
   /// The work is a float operator that has absorbed the Converts from its 8-bit inputs, and the
   /// Convert to its output unless that is still float.
   bool is_stated = false;

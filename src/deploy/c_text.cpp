@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/scratch.hpp"
-#include "runtime/sections.hpp"
 
 namespace tg::c {
 namespace {

@@ -29,9 +29,11 @@ constexpr Signature kForeignFiles[] = {
     {0, "\x80\x02",
      "a Python pickle, as PyTorch saves; write it with torch.export.save or torch.onnx.export"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
-    {0, "GGUF", "a GGUF file; export ONNX or TFLite"},
+    {0, "GGUF", "a GGUF file, which `generate` takes"},
     {4, "ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"},
-    {8, "{\"", "a safetensors file, which holds only weights; export ONNX or TFLite"},
+    {8, "{\"",
+     "a safetensors file, which holds only weights; export ONNX or TFLite, or give `generate` a "
+     "language model's folder"},
 };
 
 bool has_at(ByteSpan contents, size_t offset, std::string_view bytes) {

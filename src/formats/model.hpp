@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "base/file.hpp"
 #include "data/samples/arrays.hpp"
 #include "graph/graph.hpp"
 #include "tensorglass/custom_operator.hpp"
@@ -30,9 +31,24 @@ struct ReadOptions {
   /// The board's file must take its inputs just as the model does. A model whose inputs
   /// lie in memory in another order than that of their axes is then declined.
   bool keeps_ports = false;
-  /// Called whenever a large part of the file has been copied.
-  std::function<void()> copied;
+  /// If the contents are this file's, large weights stay in it until they are first read.
+  std::shared_ptr<const MappedFile> file;
+  /// The model will only run on the host's CPU, so block-quantised weights can stay in blocks.
+  bool is_for_host = false;
+  /// Unless it is 0, the past keys and values of attention are not read from the model's inputs,
+  /// but kept as state with room for this many positions.
+  int64_t cached_positions = 0;
+  /// If it is set, shapes may come from the data, and these are the integers that have been found
+  /// to decide them, in the order in which the model needs them. While one is missing, the graph
+  /// is a probe, whose only output gives it.
+  std::optional<std::vector<Shape>> decided;
 };
+
+inline constexpr std::string_view kProbeOutput = "(decides shapes)";
+
+inline bool is_probe(const Graph& graph) {
+  return graph.outputs.size() == 1 && graph.values[graph.outputs[0]].name == kProbeOutput;
+}
 
 /// The verified graph of an ONNX or TFLite file, told apart by their contents. Errors name `path`.
 Graph read_model(const std::string& path, ByteSpan contents, const ReadOptions& options = {});

@@ -78,7 +78,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, Tensors input
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, Tensors inputs) {
-  std::vector<std::shared_ptr<Bytes>> storage;
+  std::vector<std::shared_ptr<TensorBytes>> storage;
   for (const Value& value : graph.values) storage.push_back(value.data);
   std::vector<int> reads_left(graph.values.size());
   for (const Node& node : graph.nodes) {

@@ -19,14 +19,17 @@ struct Value {
   std::string name;
   TensorType type;
   /// A constant's contents. Graphs share them, so they never change.
-  std::shared_ptr<Bytes> data;
+  std::shared_ptr<TensorBytes> data;
   /// Where a compiled model keeps this value in its arena.
   std::optional<int64_t> arena_offset;
   /// For an input that the model was specialised on: the only contents that it may be given.
-  std::shared_ptr<Bytes> required;
+  std::shared_ptr<TensorBytes> required;
   /// For a float constant that the model stores quantised: those numbers. Writers, the quantiser
   /// and the CPU back end use them.
   std::optional<Tensor> origin;
+  /// For an input or output whose size the source model leaves open: each axis's name there, which
+  /// is empty for a fixed axis and "?" for an open one without a name.
+  std::vector<std::string> open_axes;
 
   bool is_constant() const { return data != nullptr; }
   Tensor constant() const { return {type, data}; }

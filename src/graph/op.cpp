@@ -2,6 +2,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "graph/ops/reshape.hpp"
+#include "graph/text.hpp"
 
 namespace tg {
 
@@ -21,6 +23,23 @@ void Op::verify(Types inputs, Types outputs) const {
                 list_text(expected[i].shape));
     }
   }
+}
+
+Tensor fold(const Op& op, Tensors inputs, const TensorType& output) {
+  if (op.name() == ops::Reshape::kName) return {output, inputs[0].storage};
+  const auto compute = [](const Op& what, Tensors from, const TensorType& type) {
+    Tensor result = Tensor::zeros(type);
+    if (type.elements() > 0) what.evaluate(from, {&result, 1});
+    return result;
+  };
+  if (!op.traits().rearranges || !inputs[0].storage->is_deferred())
+    return compute(op, inputs, output);
+  const Tensor& input = inputs[0];
+  return {output,
+          TensorBytes::deferred(to_text(op) + describe(input.type) + input.storage->identity(),
+                                output.bytes(), [=, own = std::shared_ptr<const Op>(op.clone())] {
+                                  return Bytes(*compute(*own, {&input, 1}, output).storage);
+                                })};
 }
 
 }  // namespace tg

@@ -41,6 +41,8 @@ struct Traits {
   /// The outputs are chosen by ordering or testing the input, so they jump when it changes a
   /// little.
   bool ranks = false;
+  /// The operator takes weights that are stored in blocks, as input 1.
+  bool takes_blocks = false;
 };
 
 /// Sees each attribute of an operator by name, to print it or to set it. Packages store these
@@ -102,6 +104,10 @@ class OpBase : public Op {
     return std::make_unique<Self>(static_cast<const Self&>(*this));
   }
 };
+
+/// The one output of an operator on constants. Large weights that are only rearranged stay
+/// deferred.
+Tensor fold(const Op& op, Tensors inputs, const TensorType& output);
 
 /// A default operator of the given name, or null.
 std::unique_ptr<Op> make_op(std::string_view name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/nested.hpp"
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/scratch.hpp"
@@ -23,7 +24,8 @@ bool accesses_variable(const Node& node) {
 }
 
 bool takes_state(const Node& node) {
-  return accesses_variable(node) || node.as<ops::Lstm>() || node.as<ops::Svdf>();
+  return accesses_variable(node) || node.as<ops::Lstm>() || node.as<ops::Svdf>() ||
+         node.as<ops::CachedAttention>();
 }
 
 bool has_state(const Graph& graph) {

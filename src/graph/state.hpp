@@ -4,7 +4,7 @@
 
 // State is what a model keeps from one inference to the next. However it arrives, it is the output
 // of a Scratch node. A variable is state that only ReadState and WriteState take; the other kind
-// belongs to an Lstm, an Svdf or a compiled part, which changes it in place.
+// belongs to an Lstm, an Svdf, a CachedAttention or a compiled part, which changes it in place.
 namespace tg {
 
 /// Whether the node is a Scratch that holds state.
@@ -12,7 +12,7 @@ bool is_state(const Node& node);
 bool is_variable(const Node& node);
 /// Whether the node is a ReadState or a WriteState.
 bool accesses_variable(const Node& node);
-/// Whether it is one of those, an Lstm or an Svdf.
+/// Whether it is one of those, an Lstm, an Svdf or a CachedAttention.
 bool takes_state(const Node& node);
 
 /// At any depth of the graph.

@@ -167,10 +167,19 @@ std::string describe(const TensorType& type) {
   return fmt::format("{}{}", dtype_name(type.dtype), list_text(type.shape));
 }
 
+int64_t TensorType::bytes() const {
+  const int64_t count = elements();
+  if (!blocks) return count * byte_width(dtype);
+  const BlockLayout parts = layout();
+  return parts.panels * parts.panel_bytes;
+}
+
 void verify(const TensorType& type) {
   if (type.shape.size() > kMaxRank) {
     bad_input("rank {} is past the limit of {}", type.shape.size(), kMaxRank);
   }
+  if (type.blocks && (type.dtype != DType::F32 || type.rank() != 2 || type.elements() == 0))
+    bad_input("{} cannot be stored in blocks", describe(type));
   if (type.bytes() > kMaxTensorBytes) {
     bad_input("{} is past the limit of {} for one tensor", describe(type),
               size_text(kMaxTensorBytes));
@@ -179,7 +188,7 @@ void verify(const TensorType& type) {
 }
 
 Tensor Tensor::zeros(TensorType type) {
-  auto storage = std::make_shared<Bytes>(type.bytes());
+  auto storage = std::make_shared<TensorBytes>(type.bytes());
   return {std::move(type), std::move(storage)};
 }
 
@@ -191,7 +200,7 @@ void normalise_bools(DType dtype, std::span<uint8_t> elements) {
 Tensor Tensor::from_bytes(TensorType type, Bytes bytes) {
   TG_ASSERT(std::ssize(bytes) == type.bytes());
   normalise_bools(type.dtype, bytes);
-  return {std::move(type), std::make_shared<Bytes>(std::move(bytes))};
+  return {std::move(type), std::make_shared<TensorBytes>(std::move(bytes))};
 }
 
 Tensor Tensor::from_floats(Shape shape, std::span<const float> values) {
@@ -220,7 +229,7 @@ std::vector<double> Tensor::doubles() const {
 }
 
 std::vector<float> Tensor::reals() const {
-  if (type.dtype == DType::F32) return {as<float>().begin(), as<float>().end()};
+  if (type.dtype == DType::F32 && !type.blocks) return {as<float>().begin(), as<float>().end()};
   std::vector<float> values(type.elements());
   get_reals(values);
   return values;
@@ -237,6 +246,12 @@ void Tensor::get_doubles(std::span<double> values) const {
 }
 
 void Tensor::get_reals(std::span<float> values) const {
+  if (type.blocks) {
+    const BlockLayout layout = type.layout();
+    for (int64_t row = 0; row < layout.rows; ++row)
+      layout.get_reals(storage->data(), row, &values[row * layout.columns]);
+    return;
+  }
   TG_ASSERT(values.size() * byte_width(type.dtype) == bytes().size());
   if (type.dtype == DType::F32) return void(std::ranges::copy(as<float>(), values.begin()));
   if (!type.quant)

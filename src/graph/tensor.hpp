@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "base/block_format.hpp"
 #include "base/bytes.hpp"
 #include "base/dtype.hpp"
 #include "base/fixed_point.hpp"
+#include "graph/tensor_bytes.hpp"
 
 namespace tg {
 
@@ -56,15 +58,22 @@ struct TensorType {
   DType dtype = DType::F32;
   Shape shape;
   std::optional<Quantisation> quant;
+  /// For a constant float32 matrix that is stored in blocks. Only operators with the trait
+  /// `takes_blocks` read one.
+  std::optional<BlockFormat> blocks;
 
+  static TensorType in_blocks(const BlockFormat& format, int64_t rows, int64_t columns) {
+    return {DType::F32, {rows, columns}, std::nullopt, format};
+  }
+  BlockLayout layout() const { return {*blocks, shape[0], shape[1]}; }
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t elements() const { return element_count(shape); }
   bool has_exact_scales() const { return quant && !quant->exact.empty(); }
-  int64_t bytes() const { return elements() * byte_width(dtype); }
+  int64_t bytes() const;
   TensorType with_shape(Shape other) const { return {dtype, std::move(other), quant}; }
   /// Whether a stored number means the same real number in both types.
   bool same_encoding(const TensorType& other) const {
-    return dtype == other.dtype && quant == other.quant;
+    return dtype == other.dtype && quant == other.quant && blocks == other.blocks;
   }
   bool operator==(const TensorType&) const = default;
 };
@@ -81,7 +90,7 @@ Scale checked_scale(int64_t multiplier, int64_t shift);
 /// Dense row-major values. Copies share their storage.
 struct Tensor {
   TensorType type;
-  std::shared_ptr<Bytes> storage;
+  std::shared_ptr<TensorBytes> storage;
 
   static Tensor zeros(TensorType type);
   /// `bytes` must have the type's size. Any byte but 0 is a true Bool.

@@ -14,6 +14,7 @@
 //   output %0
 //
 // Exact scales follow the others as `exact=[multiplier, shift, ...] rounding=half_up`.
+// The type of weights in blocks ends as in `blocks=int4 group=32 wide_scales offsets`.
 // An input that the model was specialised on ends in `= [16000]`, like a constant. The sub-graphs
 // of a node come before it, each between lines `{` and `}` and with labels of its own; the node
 // then has attributes such as `then=graph else=graph`, which take them in order.
@@ -37,11 +38,11 @@ std::string to_text(const Graph& graph);
 /// The contents of stored constants by number. Equal ones have one number.
 class Blobs {
  public:
-  int64_t add(const std::shared_ptr<Bytes>& contents);
-  const std::vector<std::shared_ptr<Bytes>>& all() const { return all_; }
+  int64_t add(const std::shared_ptr<TensorBytes>& contents);
+  const std::vector<std::shared_ptr<TensorBytes>>& all() const { return all_; }
 
  private:
-  std::vector<std::shared_ptr<Bytes>> all_;
+  std::vector<std::shared_ptr<TensorBytes>> all_;
   std::unordered_map<std::string_view, int64_t> numbers_;
 };
 
@@ -54,7 +55,7 @@ std::string to_text(const Graph& graph, Blobs& blobs);
 inline constexpr int kMostUsesOfScales = 4;
 
 /// Gives the blob of a number, or null if there is none.
-using FindBlob = std::function<std::shared_ptr<Bytes>(int64_t number)>;
+using FindBlob = std::function<std::shared_ptr<TensorBytes>(int64_t number)>;
 
 /// Reads either form, unless constants were left out, and verifies the result.
 Graph parse_graph(std::string_view text, const FindBlob& find_blob = {});

@@ -79,8 +79,8 @@ class Storage {
  public:
   explicit Storage(const FindBlob& find_blob) : find_blob_(find_blob) {}
 
-  std::shared_ptr<Bytes> contents(int64_t number, const TensorType& type) const {
-    std::shared_ptr<Bytes> blob = find(number);
+  std::shared_ptr<TensorBytes> contents(int64_t number, const TensorType& type) const {
+    std::shared_ptr<TensorBytes> blob = find(number);
     if (std::ssize(*blob) != type.bytes())
       bad_input("blob {} has {} bytes, but {} takes {}", number, blob->size(), describe(type),
                 type.bytes());
@@ -88,7 +88,7 @@ class Storage {
   }
 
   std::vector<float> scales(int64_t number) {
-    const std::shared_ptr<Bytes> blob = find(number);
+    const std::shared_ptr<TensorBytes> blob = find(number);
     if (++uses_of_scales_[number] > kMostUsesOfScales)
       bad_input("blob {} holds the scales of more than {} tensors", number, kMostUsesOfScales);
     const TensorType type{DType::F32, {std::ssize(*blob) / byte_width(DType::F32)}};
@@ -96,8 +96,8 @@ class Storage {
   }
 
  private:
-  std::shared_ptr<Bytes> find(int64_t number) const {
-    std::shared_ptr<Bytes> blob = find_blob_ ? find_blob_(number) : nullptr;
+  std::shared_ptr<TensorBytes> find(int64_t number) const {
+    std::shared_ptr<TensorBytes> blob = find_blob_ ? find_blob_(number) : nullptr;
     if (!blob) bad_input("there is no blob {}", number);
     return blob;
   }
@@ -117,6 +117,14 @@ void parse_exact_scales(Scanner& scanner, Quantisation& quant) {
   } else {
     scanner.expect("double");
   }
+}
+
+BlockFormat parse_blocks(Scanner& scanner) {
+  const auto* element = std::ranges::find(kBlockElements, scanner.word());
+  if (element == std::end(kBlockElements)) scanner.fail("the type of a block's elements");
+  if (!accept_key(scanner, "group")) scanner.fail("'group'");
+  return {static_cast<BlockFormat::Element>(element - kBlockElements), scanner.integer(),
+          scanner.accept("wide_scales"), scanner.accept("offsets")};
 }
 
 TensorType parse_type(Scanner& scanner, Storage& storage) {
@@ -140,6 +148,7 @@ TensorType parse_type(Scanner& scanner, Storage& storage) {
     if (accept_key(scanner, "axis")) quant.axis = narrow(scanner.integer());
     if (accept_key(scanner, "exact")) parse_exact_scales(scanner, quant);
   }
+  if (accept_key(scanner, "blocks")) type.blocks = parse_blocks(scanner);
   verify(type);
   return type;
 }
@@ -191,12 +200,13 @@ class Parser {
     return found->second;
   }
 
-  std::shared_ptr<Bytes> contents(Scanner& scanner, const TensorType& type) {
+  std::shared_ptr<TensorBytes> contents(Scanner& scanner, const TensorType& type) {
     return scanner.accept("blob") ? storage_.contents(scanner.integer(), type)
                                   : listed_contents(scanner, type);
   }
 
-  static std::shared_ptr<Bytes> listed_contents(Scanner& scanner, const TensorType& type) {
+  static std::shared_ptr<TensorBytes> listed_contents(Scanner& scanner, const TensorType& type) {
+    if (type.blocks) scanner.fail("'blob'");
     std::vector<double> floats;
     std::vector<int64_t> ints;
     scanner.list("[", "]", [&] {

@@ -146,6 +146,12 @@ class Writer {
       if (quant->axis != 0) text += fmt::format(" axis={}", quant->axis);
       if (!quant->exact.empty()) text += exact_text(*quant);
     }
+    if (const auto& blocks = value.type.blocks) {
+      text +=
+          fmt::format(" blocks={} group={}{}{}", kBlockElements[static_cast<int>(blocks->element)],
+                      blocks->group, blocks->has_wide_scales ? " wide_scales" : "",
+                      blocks->has_offsets ? " offsets" : "");
+    }
     if (value.arena_offset) text += fmt::format(" arena={}", *value.arena_offset);
     return text;
   }
@@ -221,7 +227,7 @@ std::string short_name(const Op& op) {
 
 std::string to_text(const Graph& graph) { return Writer(graph, nullptr).run(); }
 
-int64_t Blobs::add(const std::shared_ptr<Bytes>& contents) {
+int64_t Blobs::add(const std::shared_ptr<TensorBytes>& contents) {
   const auto [known, is_new] = numbers_.try_emplace(as_text(*contents), all_.size());
   if (is_new) all_.push_back(contents);
   return known->second;

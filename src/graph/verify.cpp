@@ -22,7 +22,7 @@ class Verifier {
     }
     in_context([] { return "the model's outputs"; },
                [&] {
-                 for (const ValueId id : graph_.outputs) read(id);
+                 for (const ValueId id : graph_.outputs) read(id, false);
                });
   }
 
@@ -33,6 +33,7 @@ class Verifier {
       bad_input("holds {} bytes, but {} takes {}", value.data->size(), describe(value.type),
                 value.type.bytes());
     }
+    if (value.type.blocks && !value.is_constant()) bad_input("only constants are stored in blocks");
     TG_ASSERT(!value.required || std::ssize(*value.required) == value.type.bytes());
     if (value.arena_offset && (*value.arena_offset < 0 || *value.arena_offset > kMaxTensorBytes)) {
       bad_input("lies at arena offset {}", *value.arena_offset);
@@ -40,7 +41,8 @@ class Verifier {
   }
 
   void check_node(const Node& node) {
-    for (const ValueId id : node.inputs) read(id);
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      read(node.inputs[i], i == 1 && node.traits().takes_blocks);
     for (const ValueId id : node.outputs) define(id);
     node.op->verify(graph_.types(node.inputs), graph_.types(node.outputs));
   }
@@ -50,8 +52,10 @@ class Verifier {
     return graph_.values[id];
   }
 
-  void read(ValueId id) const {
+  void read(ValueId id, bool takes_blocks) const {
     const std::string& name = value(id).name;
+    if (value(id).type.blocks.has_value() != takes_blocks)
+      bad_input("tensor {} must {}be stored in blocks", quote(name), takes_blocks ? "" : "not ");
     if (!defined_[id]) bad_input("tensor {} is read before anything writes it", quote(name));
   }
 

@@ -4,11 +4,13 @@
 #include <set>
 #include <utility>
 
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/delegate.hpp"
 #include "graph/ops/foreign.hpp"
 #include "graph/ops/scratch.hpp"
+#include "graph/state.hpp"
 
 namespace tg {
 namespace {
@@ -40,8 +42,8 @@ class Widener {
     const bool converts_floats = node.as<ops::Convert>() && !graph_.type(node.inputs[0]).quant &&
                                  !graph_.type(node.outputs[0]).quant;
     return converts_floats || node.as<ops::Cast>() || node.as<ops::Foreign>() ||
-           node.as<ops::Delegate>() || node.as<ops::Scratch>() || node.as<ops::ReadState>() ||
-           node.as<ops::WriteState>() || !subgraphs(*node.op).empty();
+           node.as<ops::Delegate>() || node.as<ops::Scratch>() || accesses_variable(node) ||
+           node.as<ops::CachedAttention>() || !subgraphs(*node.op).empty();
   }
 
   ValueId add_twin(ValueId id) {

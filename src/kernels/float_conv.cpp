@@ -1,5 +1,7 @@
 #include "kernels/float_conv.hpp"
 
+#include <fmt/core.h>
+#include "base/hash.hpp"
 #include "base/math.hpp"
 #include "kernels/float_methods.hpp"
 
@@ -24,6 +26,18 @@ std::vector<Panel> panels_of(int64_t channels, const DenseKernel& kernel) {
     panels.push_back({first, std::min(end, channels) - first, end - first});
   }
   return panels;
+}
+
+std::string FloatWeights::identity() const {
+  if (tensor_) return tensor_->storage->identity();
+  return content_hash({reinterpret_cast<const uint8_t*>(numbers_.data()), numbers_.size_bytes()});
+}
+
+std::string packing_key(const ConvMethod& method, const FloatFilter& filter,
+                        const FloatKernels& kernels) {
+  return fmt::format("{} {} {} {} {} {} {}", method.name, filter.weights.identity(),
+                     FloatWeights(filter.bias).identity(), method.geometry.out_channels,
+                     filter.groups, kernels.dense.lanes, kernels.dense.panel_vectors);
 }
 
 FloatConv::FloatConv(ConvGeometry geometry, const FloatFilter& filter, const KernelTable& table) {

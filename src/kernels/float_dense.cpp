@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "base/interning.hpp"
 #include "base/math.hpp"
 #include "kernels/float_methods.hpp"
 #include "kernels/nibbles.hpp"
@@ -19,7 +20,7 @@ class FloatDense final : public ConvMethod {
         kernels_(kernels),
         min_(filter.min),
         max_(filter.max),
-        depth_(std::ssize(filter.weights) / given.out_channels),
+        depth_(filter.weights.size() / given.out_channels),
         is_padded_(is_padded(geometry)),
         width_(is_padded_ ? padded_width(geometry) : geometry.in_width) {
     const ConvGeometry& g = geometry;
@@ -33,17 +34,16 @@ class FloatDense final : public ConvMethod {
     }
     part_starts.push_back(g.out_channels);
 
-    std::optional<Nibbles> nibbles;
-    if (std::ssize(filter.weights) * kWord > kCachedBytes)
-      nibbles = Nibbles::of(filter.weights, depth_);
-    if (nibbles) name = "int4 dense", group_size_ = nibbles->group_size;
+    packed_ = interned<Packed>(packing_key(*this, filter, kernels), [&] { return pack(filter); });
+    group_size_ = packed_->group_size;
+    if (group_size_) name = "int4 dense";
+    place_parts();
     cut_depth(window_runs(g, width_, g.in_channels / filter.groups));
-    pack(filter, nibbles);
 
-    weight_bytes = std::ssize(filter.weights) * kWord;
+    weight_bytes = filter.weights.size() * kWord;
     size_bands(kWord);
     windows_ = window_starts(g, width_, most_rows, kWord);
-    if (nibbles)
+    if (group_size_)
       expanded_bytes_ = kExpandedDepth * kernels.dense.panel_vectors * kernels.dense.lanes * kWord;
     scratch_bytes =
         expanded_bytes_ + (is_padded_ ? padded_rows(g, most_rows) * RowSpan(g).size * kWord : 0);
@@ -83,6 +83,10 @@ class FloatDense final : public ConvMethod {
     int64_t input_offset;  ///< The offset of the input channels of the panel's group.
     int64_t bias = 0;      ///< The bias's offset in packed_. The panel's weights follow it.
   };
+  struct Packed {
+    AlignedBytes bytes;
+    int64_t group_size;
+  };
   struct Block {
     int64_t first = 0, depth = 0;
     std::vector<Run> runs;
@@ -112,15 +116,24 @@ class FloatDense final : public ConvMethod {
     return group_size_ ? ceil_div(depth, group_size_) * group_rows() : depth;
   }
 
-  void pack(const FloatFilter& filter, const std::optional<Nibbles>& nibbles) {
+  /// Gives the size of all parts.
+  int64_t place_parts() {
     int64_t size = 0;
     for (Part& part : parts_) {
       part.bias = size;
       size += (1 + rows_for(depth_)) * part.panel.padded * kWord;
     }
-    packed_ = AlignedBytes(size);
+    return size;
+  }
+
+  std::shared_ptr<Packed> pack(const FloatFilter& filter) {
+    const std::span<const float> weights = filter.weights.numbers();
+    std::optional<Nibbles> nibbles;
+    if (std::ssize(weights) * kWord > kCachedBytes) nibbles = Nibbles::of(weights, depth_);
+    if (nibbles) group_size_ = nibbles->group_size;
+    auto packed = std::make_shared<Packed>(Packed{AlignedBytes(place_parts()), group_size_});
     for (const auto& [panel, unused, bias] : parts_) {
-      float* rows = packed_.as<float>() + bias / kWord;
+      float* rows = packed->bytes.as<float>() + bias / kWord;
       if (!filter.bias.empty()) std::copy_n(&filter.bias[panel.first], panel.channels, rows);
       rows += panel.padded;
       if (nibbles) {
@@ -129,9 +142,10 @@ class FloatDense final : public ConvMethod {
       }
       for (int64_t i = 0; i < depth_; ++i) {
         for (int64_t c = 0; c < panel.channels; ++c)
-          rows[i * panel.padded + c] = filter.weights[(panel.first + c) * depth_ + i];
+          rows[i * panel.padded + c] = weights[(panel.first + c) * depth_ + i];
       }
     }
+    return packed;
   }
 
   void pack_nibbles(const Nibbles& nibbles, const Panel& panel, float* rows) const {
@@ -164,7 +178,7 @@ class FloatDense final : public ConvMethod {
                 const Block& block) const {
     const ConvGeometry& g = geometry;
     const int64_t row = part.panel.padded * kWord;
-    const uint8_t* bias = packed_.data() + part.bias;
+    const uint8_t* bias = packed_->bytes.data() + part.bias;
     const bool is_even = row_step() == g.out_width * pixel_step();
     DenseJob job{.input = input + part.input_offset,
                  .windows = windows_.data(),
@@ -203,7 +217,7 @@ class FloatDense final : public ConvMethod {
   std::vector<Part> parts_;
   std::vector<Block> blocks_;
   std::vector<int64_t> windows_;
-  AlignedBytes packed_;
+  std::shared_ptr<const Packed> packed_;
 };
 
 }  // namespace

@@ -16,8 +16,9 @@ class FloatDepthwise final : public ConvMethod {
     const ConvGeometry& g = geometry;
     const int64_t taps = filter_size(g);
     std::ranges::copy(filter.bias, packed_.as<float>());
-    for (int64_t i = 0; i < std::ssize(filter.weights); ++i)
-      packed_.as<float>()[(1 + i % taps) * g.out_channels + i / taps] = filter.weights[i];
+    const std::span<const float> weights = filter.weights.numbers();
+    for (int64_t i = 0; i < std::ssize(weights); ++i)
+      packed_.as<float>()[(1 + i % taps) * g.out_channels + i / taps] = weights[i];
 
     const int64_t pixel = g.in_channels * kWord;
     slides_ = (g.kernel_width == 3 || g.kernel_width == 5) && g.stride_x <= 2 && g.dilation_x == 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/block_job.hpp"
 #include "kernels/dense_job.hpp"
 #include "kernels/line_job.hpp"
 
@@ -115,6 +116,9 @@ struct FloatKernels {
   void (*pool)(const PoolJob& job, Pooling kind, float min, float max);
   void (*blend_floats)(const BlendJob<float>& job);
   void (*blend_unsigned_bytes)(const BlendJob<float>& job);
+  void (*panel_product)(const PanelJob& job);
+  /// Computes `a` * gain / sqrt(mean(`a` * `a`) + epsilon) along each line.
+  void (*rms_norm)(const Lines& lines, float gain, float epsilon);
 };
 
 // Each is defined in the folder of its instruction set.

@@ -22,6 +22,10 @@ std::unique_ptr<ConvMethod> make_winograd(const ConvGeometry& geometry, const Fl
 /// Gives `kernels`, or those with 256-bit vectors if they waste fewer lanes on this many channels.
 const FloatKernels& kernels_for(int64_t channels, const FloatKernels& kernels);
 
+/// Says all that a method's packed weights depend on, so that they can be interned.
+std::string packing_key(const ConvMethod& method, const FloatFilter& filter,
+                        const FloatKernels& kernels);
+
 /// Output channels whose weights are packed together.
 struct Panel {
   int64_t first, channels;

@@ -1,3 +1,5 @@
+#include "base/hash.hpp"
+#include "base/interning.hpp"
 #include "base/math.hpp"
 #include "kernels/integer_methods.hpp"
 #include "kernels/padded_rows.hpp"
@@ -40,7 +42,9 @@ class IntegerDense final : public ConvMethod {
         panel_channels_(dots.dense.panel_vectors * dots.dense.lanes) {
     const ConvGeometry& g = geometry;
     pack(weights, window_runs(g, padded_width(g), g.in_channels));
-    weight_bytes = packed_.size();
+    packed_ = interned<AlignedBytes>(content_hash(ByteSpan(packed_->data(), packed_->size())),
+                                     [&] { return packed_; });
+    weight_bytes = packed_->size();
     constexpr int64_t kPartChannels = 64;
     constexpr int64_t kNearBytes = 12 << 10;
     const int64_t part = weight_bytes <= kNearBytes && g.out_channels <= 2 * kPartChannels
@@ -106,7 +110,7 @@ class IntegerDense final : public ConvMethod {
   static constexpr int64_t kLastPixels = 8;
 
   /// A panel holds its initial sums, and then the weights for each word.
-  uint8_t* panel_at(int64_t first) const { return packed_.data() + first * (1 + words_) * kWord; }
+  uint8_t* panel_at(int64_t first) const { return packed_->data() + first * (1 + words_) * kWord; }
   int64_t panel_row(int64_t first) const {
     return round_up(std::min(panel_channels_, geometry.out_channels - first), dots_.dense.lanes) *
            kWord;
@@ -131,7 +135,7 @@ class IntegerDense final : public ConvMethod {
     };
     const int64_t channels = geometry.out_channels;
     const int64_t padded = round_up(channels, dots_.dense.lanes);
-    packed_ = AlignedBytes(padded * (1 + words_) * kWord);
+    packed_ = std::make_shared<AlignedBytes>(padded * (1 + words_) * kWord);
     for (int64_t c = 0; c < channels; ++c) {
       const int64_t first = c - c % panel_channels_;
       uint8_t* start = panel_at(first) + (c - first) * kWord;
@@ -173,7 +177,7 @@ class IntegerDense final : public ConvMethod {
   int64_t sums_bytes_, window_sums_bytes_;
   std::vector<Run> runs_;
   std::vector<int64_t> windows_;
-  AlignedBytes packed_;
+  std::shared_ptr<AlignedBytes> packed_;
   AlignedBytes ones_;  ///< A panel that sums each window.
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/dtype.hpp"
+#include "kernels/block_job.hpp"
 #include "kernels/dense_job.hpp"
 #include "kernels/line_job.hpp"
 
@@ -133,6 +134,7 @@ struct IntegerKernels {
   void (*arg_max)(const Lines& lines, uint8_t flip, int index_bytes);
   /// Weights are in 1024ths.
   void (*blend_signed_bytes)(const BlendJob<int64_t>& job);
+  BlockKernels blocks;
 };
 
 // Each is defined in the folder of its instruction set.

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/interning.hpp"
 #include "base/math.hpp"
 #include "kernels/float_methods.hpp"
 
@@ -33,15 +34,15 @@ class Winograd final : public ConvMethod {
         max_(filter.max),
         panels_(panels_of(given.out_channels, kernels.dense)),
         in_step_(round_up(given.in_channels, kernels.dense.lanes) * kWord),
-        out_step_(round_up(given.out_channels, kernels.dense.lanes) * kWord),
-        packed_((2 + kPlanes * given.in_channels) * out_step_) {
+        out_step_(round_up(given.out_channels, kernels.dense.lanes) * kWord) {
     const ConvGeometry& g = geometry;
     part_starts.clear();
     for (const Panel& panel : panels_) part_starts.push_back(panel.first);
     part_starts.push_back(g.out_channels);
-    pack(filter);
+    packed_ =
+        interned<AlignedBytes>(packing_key(*this, filter, kernels), [&] { return pack(filter); });
     for (int64_t tile = 0; tile < kMostTiles; ++tile) windows_.push_back(tile * in_step_);
-    weight_bytes = packed_.size();
+    weight_bytes = packed_->size();
     row_multiple = kOutputs;
     most_rows = kOutputs * ceil_div(2 * kMostTiles, tiles_along(g.out_width));
     scratch_bytes = kPlanes * (plane_step(in_step_) + plane_step(out_step_) + in_step_);
@@ -76,14 +77,16 @@ class Winograd final : public ConvMethod {
            panel.first * geometry.in_channels;
   }
 
-  void pack(const FloatFilter& filter) {
+  std::shared_ptr<AlignedBytes> pack(const FloatFilter& filter) const {
     const int64_t depth = geometry.in_channels;
-    std::ranges::copy(filter.bias, packed_.as<float>());
+    auto packed = std::make_shared<AlignedBytes>((2 + kPlanes * depth) * out_step_);
+    const std::span<const float> weights = filter.weights.numbers();
+    std::ranges::copy(filter.bias, packed->as<float>());
     for (const Panel& panel : panels_) {
       for (int64_t i = 0; i < depth * panel.channels; ++i) {
         const int64_t input = i / panel.channels;
         const int64_t c = i % panel.channels;
-        const float* w = &filter.weights[(panel.first + c) * kTaps * kTaps * depth + input];
+        const float* w = &weights[(panel.first + c) * kTaps * kTaps * depth + input];
         std::array<double, kInputs> rows[kTaps];
         for (auto& row : rows) {
           const int64_t tap = (&row - rows) * kTaps;
@@ -92,11 +95,12 @@ class Winograd final : public ConvMethod {
         for (int64_t x = 0; x < kInputs; ++x) {
           const auto column = at_points(rows[0][x], rows[1][x], rows[2][x]);
           for (int64_t y = 0; y < kInputs; ++y)
-            packed_.as<float>()[first_weight(y * kInputs + x, panel) + input * panel.padded + c] =
+            packed->as<float>()[first_weight(y * kInputs + x, panel) + input * panel.padded + c] =
                 static_cast<float>(column[y]);
         }
       }
     }
+    return packed;
   }
 
   void spread(const Band& band, int64_t tile, uint8_t* patch, uint8_t* to) const {
@@ -127,14 +131,14 @@ class Winograd final : public ConvMethod {
     for (int64_t plane = 0; plane < kPlanes; ++plane) {
       for (int64_t part = band.first_part; part < band.end_part; ++part) {
         const Panel& panel = panels_[part];
-        const uint8_t* weights = packed_.data() + first_weight(plane, panel) * kWord;
+        const uint8_t* weights = packed_->data() + first_weight(plane, panel) * kWord;
         kernels_.dense.run({.input = inputs + plane * plane_step(in_step_),
                             .windows = windows_.data(),
                             .pixels = tiles,
                             .runs = &run,
                             .run_count = 1,
                             .weights = weights,
-                            .start = packed_.data() + out_step_,
+                            .start = packed_->data() + out_step_,
                             .channels = panel.padded,
                             .output = sums + plane * plane_step(out_step_) + panel.first * kWord,
                             .output_step = out_step_,
@@ -152,14 +156,14 @@ class Winograd final : public ConvMethod {
         {sums + first * kWord, band.output + top * row_step() + left * pixel_step() + first * kWord,
          row_step(), pixel_step(), plane_step(out_step_), part_starts[band.end_part] - first,
          std::min(kOutputs, band.rows - top), std::min(kOutputs, geometry.out_width - left),
-         packed_.data() + first * kWord, min_, max_});
+         packed_->data() + first * kWord, min_, max_});
   }
 
   const FloatKernels& kernels_;
   float min_, max_;
   std::vector<Panel> panels_;
   int64_t in_step_, out_step_;  ///< The steps from tile to tile within a plane.
-  AlignedBytes packed_;
+  std::shared_ptr<const AlignedBytes> packed_;
   std::vector<int64_t> windows_;
 };
 

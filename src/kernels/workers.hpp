@@ -24,6 +24,12 @@ class Workers {
     for (AlignedBytes& scratch : scratch_) scratch = AlignedBytes(bytes);
   }
 
+  /// Does the same for one piece of memory that all workers see.
+  void reserve_common(int64_t bytes) {
+    if (common_.size() < bytes) common_ = AlignedBytes(bytes);
+  }
+  uint8_t* common() const { return common_.data(); }
+
   /// Gives the number of threads that pay off for work that takes one thread about this long.
   int threads_for(double nanoseconds) const {
     constexpr double kLeastNanoseconds = 2500;
@@ -52,6 +58,7 @@ class Workers {
  private:
   ThreadPool& pool_;
   std::vector<AlignedBytes> scratch_;
+  AlignedBytes common_;
 };
 
 }  // namespace tg::kernels

@@ -93,10 +93,8 @@ std::optional<Patch> fold_constants(const View& view, const Node& node) {
     return std::nullopt;
   }
   Patch patch(view, node);
-  const Tensor result = node.as<Reshape>() ? Tensor{type, inputs[0].storage} : Tensor::zeros(type);
-  if (!node.as<Reshape>())
-    in_context([&] { return describe(node); }, [&] { node.op->evaluate(inputs, {&result, 1}); });
-  patch.yield(patch.add_constant(result));
+  patch.yield(patch.add_constant(
+      in_context([&] { return describe(node); }, [&] { return fold(*node.op, inputs, type); })));
   if (node.inputs.size() == 1)
     patch.values.back().origin = folded_origin(*node.op, view.value(node.inputs[0]), type);
   return patch;
@@ -109,8 +107,12 @@ std::optional<Patch> share_equal_node(const View& view, const Node& node) {
                                     [&](ValueId id) { return !view.is_constant(id); });
   if (varying == node.inputs.end() || view.use_count(*varying) > kMostReaders) return std::nullopt;
   const auto same_value = [&](ValueId a, ValueId b) {
-    return a == b || (view.is_constant(a) && view.is_constant(b) && view.type(a) == view.type(b) &&
-                      *view.value(a).data == *view.value(b).data);
+    if (a == b) return true;
+    if (!view.is_constant(a) || !view.is_constant(b) || view.type(a) != view.type(b)) return false;
+    const TensorBytes& one = *view.value(a).data;
+    const TensorBytes& other = *view.value(b).data;
+    // Comparing deferred weights would read them.
+    return one.is_deferred() ? &one == &other : one == other;
   };
   const auto same_type = [&](ValueId a, ValueId b) { return view.type(a) == view.type(b); };
   for (const Node* twin : view.earlier_readers(*varying)) {

@@ -162,6 +162,7 @@ class Sweep final : public View {
 
   void forward(ValueId old, ValueId result, bool takes_name) {
     if (takes_name) graph_.values[result].name = value(old).name;
+    if (is_output(old)) graph_.values[result].open_axes = value(old).open_axes;
     links_[old].replacement = result;
     links_[result].uses += std::exchange(links_[old].uses, 0);
     links_[result].is_output |= is_output(old);
@@ -195,7 +196,7 @@ class Sweep final : public View {
   /// The next node is last.
   std::vector<Node> waiting_;
   /// The float constants that patches added, by the storage of their origin.
-  std::map<std::shared_ptr<Bytes>, ValueId> dequantised_;
+  std::map<std::shared_ptr<TensorBytes>, ValueId> dequantised_;
 };
 
 class Driver {

@@ -25,7 +25,7 @@ void Patch::merge_sources(const Node& main) {
   }
 }
 
-ValueId Patch::add_value(TensorType type, std::shared_ptr<Bytes> data) {
+ValueId Patch::add_value(TensorType type, std::shared_ptr<TensorBytes> data) {
   values.push_back({view_->value(replaced_->outputs[0]).name, std::move(type), std::move(data)});
   return view_->value_count() + static_cast<ValueId>(values.size()) - 1;
 }

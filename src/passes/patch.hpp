@@ -70,7 +70,7 @@ class Patch {
   std::vector<std::string> sources;
 
  private:
-  ValueId add_value(TensorType type, std::shared_ptr<Bytes> data);
+  ValueId add_value(TensorType type, std::shared_ptr<TensorBytes> data);
 
   const View* view_;
   const Node* replaced_;

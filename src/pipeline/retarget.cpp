@@ -24,7 +24,7 @@ void retarget(Package& package, Target target) {
   }
   if (package.has_npu_calls()) {
     // Without room for their copy, the NPU reads the fast constants from the file.
-    const Bytes* fast = compiler::fast_constants_in(package.graph);
+    const TensorBytes* fast = compiler::fast_constants_in(package.graph);
     if (!fast) {
       target.fast_constants.reset();
     } else if (!target.fast_constants || target.fast_constants->size_bytes < std::ssize(*fast)) {

@@ -81,11 +81,11 @@ Probe::Probe(const profile::Profile& profile, const profile::Call& call, ThreadP
   commands_ = map({payload.commands.begin(), payload.commands.end()});
   const RegionSizes sizes = region_sizes(graph, node);
   for (int i = 0; i < region::kBindable; ++i) {
-    const Bytes* given =
+    const TensorBytes* given =
         call.program.is_constant(i)
             ? graph.values[node.inputs[ops::npu_operand::kConstants + i]].data.get()
             : nullptr;
-    bases_[i] = map(given ? *given : Bytes(sizes[i]));
+    bases_[i] = map(given ? Bytes(*given) : Bytes(sizes[i]));
   }
 }
 

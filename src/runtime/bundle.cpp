@@ -38,7 +38,7 @@ Graph with_origins(Graph graph) {
 void fold_origins(Graph& graph) {
   constexpr int kMostFolds = 8;
   if (has_npu_calls(graph)) return;
-  std::unordered_map<const Bytes*, int> folds;
+  std::unordered_map<const TensorBytes*, int> folds;
   for (Node& node : std::exchange(graph.nodes, {})) {
     if (node.as<ops::Convert>() && graph.values[node.inputs[0]].is_constant()) {
       const Value& stored = graph.values[node.inputs[0]];
@@ -217,13 +217,14 @@ class Bundle::Contents {
     copies_.resize(blobs_.size());
   }
 
-  std::shared_ptr<Bytes> blob(int64_t number) const {
+  std::shared_ptr<TensorBytes> blob(int64_t number) const {
     constexpr size_t kLargeBytes = 1 << 20;
     if (number < 0 || number >= std::ssize(blobs_)) return nullptr;
     const std::lock_guard lock(mutex_);
-    std::shared_ptr<Bytes> copy = copies_[number].lock();
+    std::shared_ptr<TensorBytes> copy = copies_[number].lock();
     if (copy) return copy;
-    copies_[number] = copy = std::make_shared<Bytes>(blobs_[number].begin(), blobs_[number].end());
+    copies_[number] = copy =
+        std::make_shared<TensorBytes>(blobs_[number].begin(), blobs_[number].end());
     if (copy->size() >= kLargeBytes) release_pages();
     return copy;
   }
@@ -240,7 +241,7 @@ class Bundle::Contents {
   std::vector<ByteSpan> blobs_;
   mutable std::mutex mutex_;
   /// The copy of each blob, for as long as some graph holds it.
-  mutable std::vector<std::weak_ptr<Bytes>> copies_;
+  mutable std::vector<std::weak_ptr<TensorBytes>> copies_;
 };
 
 Bundle::Bundle(std::shared_ptr<const Contents> contents)

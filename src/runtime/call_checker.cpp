@@ -103,8 +103,8 @@ void CallChecker::check(int position, const Program& program, const Target& targ
   Obligations owed = obligations(position, regions, program);
   follow_parts(position, program, owed);
   const Value* fast = fast_constants_of(graph_, call);
-  sim::check_strictly(program, npu, constants.data ? *constants.data : ByteSpan(), owed, defined_,
-                      fast ? *fast->data : ByteSpan());
+  sim::check_strictly(program, npu, constants.data ? ByteSpan(*constants.data) : ByteSpan(), owed,
+                      defined_, fast ? *fast->data : ByteSpan());
 }
 
 /// Whether another call comes after `position`, and nothing reads the value before that call.

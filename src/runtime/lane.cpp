@@ -52,7 +52,7 @@ std::unique_ptr<cpu::Executor> Lane::load(const Plan& plan) {
   };
   Graph graph = plan.graph;
   unplace_fast_scratch(graph);
-  return std::make_unique<cpu::Executor>(std::move(graph), pool_, provider, setup.plan,
+  return std::make_unique<cpu::Executor>(std::move(graph), workspace_, provider, setup.plan,
                                          kernels::active_kernels(), static_cast<Watcher*>(this));
 }
 

@@ -35,6 +35,7 @@ class Lane final : private cpu::Watcher {
 
   const Target& target_;
   ThreadPool pool_;
+  std::shared_ptr<cpu::Workspace> workspace_ = std::make_shared<cpu::Workspace>(pool_);
   cpu::ReferenceMemory reference_memory_;
   Flight flight_;
   Nanoseconds start_ = 0;

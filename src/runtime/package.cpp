@@ -125,13 +125,16 @@ Opened open_file(const std::string& path, const ReadOptions& options, bool may_p
   const auto mapped = map_file(path);
   const auto name = [&] { return printable(path); };
   if (is_package(path, mapped->bytes())) {
+    if (has_section(mapped->bytes(), kLanguageSection))
+      bad_input("{}: it holds a language model, which `generate` takes", name());
     const std::shared_ptr<const Bundle> bundle = Bundle::open(path, mapped);
     const size_t variant = in_context(name, [&] { return variant_for(*bundle, options, may_pad); });
     return {{bundle->main_plan(variant).graph, bundle->target()}, bundle, variant};
   }
-  ReadOptions evicting = options;
-  evicting.copied = [&] { mapped->evict(); };
-  Graph graph = read_model(path, mapped->bytes(), evicting);
+  ReadOptions with_file = options;
+  with_file.file = mapped;
+  Graph graph = read_model(path, mapped->bytes(), with_file);
+  mapped->evict();
   Opened file{in_context(name, [&] { return with_own_target(std::move(graph)); })};
   if (file.package.has_npu_calls()) file.runtime = runtime_of(mapped->bytes());
   return file;

@@ -1,6 +1,8 @@
 #include "runtime/sections.hpp"
 
 #include <xxhash.h>
+#include <optional>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -32,9 +34,20 @@ uint64_t checksum(ByteSpan file) {
   return XXH3_64bits(file.data() + sizeof(Header), file.size() - sizeof(Header));
 }
 
+std::optional<SectionEntry> entry_of(ByteSpan file, std::string_view name) {
+  if (!starts_as_package(file) || file.size() < sizeof(Header)) return std::nullopt;
+  const size_t count = std::min<size_t>(load<Header>(file.data()).sections,
+                                        (file.size() - sizeof(Header)) / sizeof(SectionEntry));
+  for (size_t i = 0; i < count; ++i) {
+    const auto entry = load<SectionEntry>(&file[sizeof(Header) + i * sizeof(SectionEntry)]);
+    if (std::string_view(entry.name, strnlen(entry.name, sizeof entry.name)) == name) return entry;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Bytes write_sections(const std::vector<SectionParts>& sections) {
+Bytes write_sections(const std::vector<SectionParts>& sections, int64_t most_bytes) {
   Header header{{}, kVersion, static_cast<uint32_t>(sections.size())};
   kMagic.copy(header.magic, sizeof header.magic);
   Bytes file;
@@ -47,11 +60,11 @@ Bytes write_sections(const std::vector<SectionParts>& sections) {
     end = entry.offset + entry.size;
     append(file, entry);
   }
-  if (end > kMaxFileBytes) {
+  if (std::cmp_greater(end, most_bytes)) {
     unsupported(
         "the package would take {}, past the limit of {}; give --no-fallback, or fewer shapes or "
         "plans",
-        size_text(static_cast<int64_t>(end)), size_text(kMaxFileBytes));
+        size_text(static_cast<int64_t>(end)), size_text(most_bytes));
   }
   file.reserve(end);
   for (const SectionParts& section : sections) {
@@ -91,21 +104,14 @@ void check_sections(ByteSpan file) {
     bad_input("the package is damaged: it has no room for {} sections", header.sections);
 }
 
-ByteSpan find_section(ByteSpan file, std::string_view name) {
-  for (size_t i = 0; i < load<Header>(file.data()).sections; ++i) {
-    const auto entry = load<SectionEntry>(&file[sizeof(Header) + i * sizeof(SectionEntry)]);
-    if (std::string_view(entry.name, strnlen(entry.name, sizeof entry.name)) != name) continue;
-    if (entry.offset > file.size() || entry.size > file.size() - entry.offset) {
-      bad_input("the package's section {} lies outside the file", quote(name));
-    }
-    return file.subspan(entry.offset, entry.size);
-  }
-  bad_input("the package has no section {}", quote(name));
-}
+bool has_section(ByteSpan file, std::string_view name) { return entry_of(file, name).has_value(); }
 
-std::string content_hash(ByteSpan contents) {
-  const XXH128_hash_t hash = XXH3_128bits(contents.data(), contents.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+ByteSpan find_section(ByteSpan file, std::string_view name) {
+  const std::optional<SectionEntry> entry = entry_of(file, name);
+  if (!entry) bad_input("the package has no section {}", quote(name));
+  if (entry->offset > file.size() || entry->size > file.size() - entry->offset)
+    bad_input("the package's section {} lies outside the file", quote(name));
+  return file.subspan(entry->offset, entry->size);
 }
 
 }  // namespace tg

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/file.hpp"
 
 // The container of a package: a header, and named sections.
 //
@@ -34,7 +35,11 @@ struct SectionParts {
   std::vector<ByteSpan> parts;  ///< The parts are stored one after another.
 };
 
-Bytes write_sections(const std::vector<SectionParts>& sections);
+/// Only the package of a language model has this section. See language/files/package.hpp.
+inline constexpr std::string_view kLanguageSection = "language";
+
+/// A file that would have over `most_bytes` is Unsupported.
+Bytes write_sections(const std::vector<SectionParts>& sections, int64_t most_bytes = kMaxFileBytes);
 
 /// Makes the length and the checksum in a file's header those of its contents.
 void seal_sections(Bytes& file);
@@ -45,11 +50,10 @@ bool starts_as_package(ByteSpan file);
 /// Refuses, as bad input, a file that is foreign, of another version, cut short or damaged.
 void check_sections(ByteSpan file);
 
+/// `file` may be any bytes, such as the start of a package.
+bool has_section(ByteSpan file, std::string_view name);
+
 /// `file` must have been checked. A section that is missing or lies outside it is bad input.
 ByteSpan find_section(ByteSpan file, std::string_view name);
-
-/// Gives a hash of 128 bits, as 32 hexadecimal digits. It tells contents apart, but is not
-/// cryptographic.
-std::string content_hash(ByteSpan contents);
 
 }  // namespace tg

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "runtime/shapes.hpp"
@@ -100,7 +101,8 @@ Session::Session(const Offer& first, SessionSetup setup)
       lane_threads_(setup_.lanes) {
   const auto opened = HostClock::Steady::now();
   for (int i = 0; i < setup_.lanes; ++i) places_.push_back(std::make_unique<Place>(*this, opened));
-  const std::shared_ptr<Loaded> loaded = shape_cache_.first();
+  std::shared_ptr<Loaded> loaded = shape_cache_.first();
+  if (loaded->is_probe) loaded = decided_by_ones(*loaded);
   if (setup_.keeps_state && loaded->has_state &&
       (setup_.lanes > 1 || setup_.policy || first.successor.valid())) {
     bad_input(
@@ -137,14 +139,72 @@ void Session::load_in_all_lanes(Loaded& loaded) {
 
 std::shared_ptr<const Signature> Session::prepare(std::span<const Shape> shapes) {
   check_count(shapes.size(), signature_->inputs, "input");
+  if (signature_->depends_on_data)
+    bad_input(
+        "the inputs' values decide this model's shapes, so it cannot be prepared without them");
   const std::shared_ptr<Loaded> loaded = shape_cache_.find(shapes);
   load_in_all_lanes(*loaded);
   return loaded->signature;
 }
 
-std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outputs) {
+std::shared_ptr<const Signature> Session::prepare_for(Inputs inputs) {
   check_count(inputs.size(), signature_->inputs, "input");
-  check_count(outputs.size(), signature_->outputs, "output");
+  if (signature_->depends_on_data) {
+    const Lease lease(*this);
+    return find_for(lease.number(), inputs)->signature;
+  }
+  std::vector<Shape> shapes;
+  for (const tensorglass::Input& input : inputs) {
+    shapes.push_back(input.shape.empty() ? signature_->inputs[shapes.size()].shape
+                                         : Shape(input.shape.begin(), input.shape.end()));
+  }
+  return prepare(shapes);
+}
+
+/// The session's own signature needs some values, and ones suit lengths, rates and tokens alike.
+std::shared_ptr<Loaded> Session::decided_by_ones(const Loaded& probe) {
+  std::vector<Tensor> ones;
+  std::vector<tensorglass::Input> inputs;
+  for (const TensorType& type : probe.input_types) {
+    ones.emplace_back(Tensor::zeros(type)).set_ints(Shape(type.elements(), 1));
+    inputs.push_back({ones.back().storage->data(), ones.back().storage->size()});
+  }
+  return decide(0, probe.shapes, inputs);
+}
+
+std::shared_ptr<Loaded> Session::decide(size_t number, std::span<const Shape> shapes,
+                                        Inputs inputs) {
+  std::vector<Tensor> tensors;
+  std::string key;
+  std::shared_ptr<Loaded> loaded = shape_cache_.find(shapes);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto* data = static_cast<const uint8_t*>(inputs[i].data);
+    tensors.push_back(Tensor::from_bytes(loaded->input_types[i], {data, data + inputs[i].bytes}));
+    key += list_text(shapes[i]) + content_hash(tensors.back().bytes());
+  }
+  std::unique_lock lock(mutex_);
+  if (last_decision_.first == key) {
+    const std::vector<Shape> known = last_decision_.second;
+    lock.unlock();
+    return shape_cache_.find(shapes, known);
+  }
+  lock.unlock();
+  std::vector<Shape> decided;
+  Lane& lane = places_[number]->lane;
+  // The graphs within If and Loop ask the lane, whose last inference may have been ended early.
+  const Presence presence(lane.clock());
+  lane.begin({});
+  for (; loaded->is_probe; loaded = shape_cache_.find(shapes, decided))
+    decided.push_back(
+        shape_cache_.part(*loaded, lane, number).executors[0]->run(tensors)[0].ints());
+  lock.lock();
+  last_decision_ = {key, decided};
+  return loaded;
+}
+
+std::shared_ptr<Loaded> Session::find_for(size_t number, Inputs inputs) {
+  Place& place = *places_[number];
+  check_count(inputs.size(), signature_->inputs, "input");
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& port = signature_->inputs[i];
     const std::span<const int64_t> shape = inputs[i].shape.empty() ? port.shape : inputs[i].shape;
@@ -156,6 +216,13 @@ std::shared_ptr<Loaded> Session::bind(Place& place, Inputs inputs, Outputs outpu
     check_input(inputs[i], port, place.shapes[i], *dtype_from_name(port.element));
   }
   std::shared_ptr<Loaded> loaded = shape_cache_.find(place.shapes);
+  return loaded->is_probe ? decide(number, place.shapes, inputs) : loaded;
+}
+
+std::shared_ptr<Loaded> Session::bind(size_t number, Inputs inputs, Outputs outputs) {
+  Place& place = *places_[number];
+  check_count(outputs.size(), signature_->outputs, "output");
+  std::shared_ptr<Loaded> loaded = find_for(number, inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorInfo& port = loaded->signature->outputs[i];
     check_output(outputs[i], port);
@@ -200,7 +267,7 @@ Inference Session::infer(size_t number, Inputs inputs, Outputs outputs, const Ru
   if (limits.deadline_ms && !(*limits.deadline_ms >= 0))
     bad_input("a deadline cannot be {} ms", *limits.deadline_ms);
   Place& place = *places_[number];
-  const std::shared_ptr<Loaded> loaded = bind(place, inputs, outputs);
+  const std::shared_ptr<Loaded> loaded = bind(number, inputs, outputs);
   Loaded::Part& part = shape_cache_.part(*loaded, place.lane, number);
   for (size_t i = 0; i < inputs.size(); ++i) {
     // No step writes to an input.

@@ -37,6 +37,7 @@ struct SessionSetup {
 /// threads, of which as many run at once as it has lanes.
 ///
 /// An inference of a shape that prepare() has seen allocates nothing, but for custom
+std::shared_ptr<const Signature> prepare_for(Inputs inputs);
 /// operators. Bad arguments throw; how an inference went is in its record.
 class Session {
  public:
@@ -48,6 +49,7 @@ class Session {
     Lease(const Lease&) = delete;
     ~Lease();
 
+    size_t number() const { return number_; }
     Clock& clock() const;
     Inference run(Inputs inputs, Outputs outputs, const RunLimits& limits) const;
 
@@ -66,6 +68,7 @@ class Session {
   const Signature& signature() const { return *signature_; }
   /// Loads other shapes, or the bucket that they are padded to, for all lanes.
   std::shared_ptr<const Signature> prepare(std::span<const Shape> shapes);
+  std::shared_ptr<const Signature> prepare_for(Inputs inputs);
 
   Inference run(Inputs inputs, Outputs outputs, const RunLimits& limits = {});
   /// Runs on all lanes together, and starts the requests in their order. If one throws, no more are
@@ -84,7 +87,11 @@ class Session {
   class AllLanes;
 
   void load_in_all_lanes(Loaded& loaded);
-  std::shared_ptr<Loaded> bind(Place& place, Inputs inputs, Outputs outputs);
+  /// Runs probes on a lane that the caller holds, until the inputs have decided all shapes.
+  std::shared_ptr<Loaded> decide(size_t number, std::span<const Shape> shapes, Inputs inputs);
+  std::shared_ptr<Loaded> decided_by_ones(const Loaded& probe);
+  std::shared_ptr<Loaded> find_for(size_t number, Inputs inputs);
+  std::shared_ptr<Loaded> bind(size_t number, Inputs inputs, Outputs outputs);
   size_t choose(Place& place, const Loaded::Part& part, double start_ms);
   void run_plan(Place& place, Loaded::Part& part, size_t plan, Outputs outputs, Inference& record);
   Inference infer(size_t number, Inputs inputs, Outputs outputs, const RunLimits& limits);
@@ -104,6 +111,9 @@ class Session {
   std::optional<PlanSelector> plan_selector_;
   std::vector<Switch> switches_;  ///< This is a circular buffer.
   size_t switch_count_ = 0;
+  /// The hash of the inputs that were last probed, and what they decided. A run thus need not
+  /// repeat the probes of its prepare_for().
+  std::pair<std::string, std::vector<Shape>> last_decision_;
 
   // A session that carries state has one lane, whose holder owns these two fields.
   std::weak_ptr<Loaded> state_holder_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "formats/model.hpp"
 #include "graph/state.hpp"
 #include "runtime/shapes.hpp"
 
@@ -12,7 +13,10 @@ namespace {
 
 std::vector<tensorglass::TensorInfo> ports(const Graph& graph, const std::vector<ValueId>& ids) {
   std::vector<tensorglass::TensorInfo> infos;
-  for (const ValueId id : ids) infos.push_back(tensor_info(graph.values[id].name, graph.type(id)));
+  for (const ValueId id : ids) {
+    const Value& value = graph.values[id];
+    infos.emplace_back(tensor_info(value.name, value.type)).open_axes = value.open_axes;
+  }
   return infos;
 }
 
@@ -47,29 +51,33 @@ ShapeCache::ShapeCache(const Offer& first, Setup setup)
   put(first);
 }
 
-std::shared_ptr<Loaded> ShapeCache::look_up(std::span<const Shape> shapes) {
+std::shared_ptr<Loaded> ShapeCache::look_up(std::span<const Shape> shapes,
+                                            std::span<const Shape> decided) {
   const std::lock_guard lock(mutex_);
   for (const std::shared_ptr<Loaded>& loaded : loaded_) {
-    if (!std::ranges::equal(loaded->shapes, shapes)) continue;
+    if (!std::ranges::equal(loaded->shapes, shapes) ||
+        !std::ranges::equal(loaded->decided, decided))
+      continue;
     loaded->used = ++uses_;
     return loaded;
   }
   return nullptr;
 }
 
-std::shared_ptr<Loaded> ShapeCache::find(std::span<const Shape> shapes) {
+std::shared_ptr<Loaded> ShapeCache::find(std::span<const Shape> shapes,
+                                         std::span<const Shape> decided) {
   const std::optional<size_t> variant =
-      bundle_ ? find_variant(*bundle_, shapes, setup_.pads) : std::nullopt;
+      bundle_ && decided.empty() ? find_variant(*bundle_, shapes, setup_.pads) : std::nullopt;
   if (variant) shapes = bundle_->input_shapes(*variant);
-  std::shared_ptr<Loaded> loaded = look_up(shapes);
+  std::shared_ptr<Loaded> loaded = look_up(shapes, decided);
   if (loaded && !is_outdated(*loaded)) return loaded;
 
   const std::lock_guard lock(loading_);
-  if ((loaded = look_up(shapes))) {
+  if ((loaded = look_up(shapes, decided))) {
     // A failure in compiling is thrown here, so that the CPU never stands in for good.
-    return is_outdated(*loaded) ? put({loaded->successor.get()}, loaded->signature) : loaded;
+    return is_outdated(*loaded) ? put({loaded->successor.get()}, {}, loaded->signature) : loaded;
   }
-  if (!variant && setup_.source) return put(setup_.source(shapes));
+  if (!variant && setup_.source) return put(setup_.source(shapes, decided), decided);
   return put({bundle_, choose_variant(*bundle_, shapes, setup_.pads)});
 }
 
@@ -79,7 +87,7 @@ void ShapeCache::check_programs(const Bundle& bundle, const Variant& variant) co
   for (const Plan& plan : variant.plans) check_calls(plan.graph, target, setup_.checks);
 }
 
-std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
+std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer, std::span<const Shape> decided,
                                         std::shared_ptr<const Signature> signature) {
   Variant variant = offer.bundle->variant(offer.variant);
   if (!setup_.loads_all_plans) {
@@ -92,12 +100,17 @@ std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
   const Graph& graph = variant.plans[0].graph;
   if (!signature) {
     signature = std::make_shared<Signature>(
-        Signature{ports(graph, graph.inputs), ports(graph, graph.outputs)});
+        Signature{ports(graph, graph.inputs), ports(graph, graph.outputs), !decided.empty()});
   }
-  auto loaded = std::make_shared<Loaded>(
-      Loaded{offer.bundle->input_shapes(offer.variant), graph.types(graph.inputs),
-             std::move(signature), setup_.loads_fallback ? fallback_of(variant) : std::nullopt,
-             has_state(graph), offer.successor});
+  auto loaded =
+      std::make_shared<Loaded>(Loaded{offer.bundle->input_shapes(offer.variant),
+                                      graph.types(graph.inputs),
+                                      std::move(signature),
+                                      setup_.loads_fallback ? fallback_of(variant) : std::nullopt,
+                                      has_state(graph),
+                                      offer.successor,
+                                      {decided.begin(), decided.end()},
+                                      setup_.source && is_probe(graph)});
   loaded->parts.resize(loaded->parts_missing = setup_.lanes);
   loaded->variant = std::make_shared<Variant>(std::move(variant));
 
@@ -105,7 +118,9 @@ std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer,
   std::shared_ptr<Loaded> dropped;
   const std::lock_guard lock(mutex_);
   loaded->used = ++uses_;
-  auto place = std::ranges::find(loaded_, loaded->shapes, &Loaded::shapes);
+  auto place = std::ranges::find_if(loaded_, [&](const std::shared_ptr<Loaded>& other) {
+    return other->shapes == loaded->shapes && other->decided == loaded->decided;
+  });
   if (place == loaded_.end() && loaded_.size() < kMostShapes) return loaded_.emplace_back(loaded);
   if (place == loaded_.end()) place = std::ranges::min_element(loaded_, {}, &Loaded::used);
   dropped = std::exchange(*place, loaded);

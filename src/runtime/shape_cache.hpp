@@ -24,8 +24,9 @@ struct Offer {
   std::shared_future<std::shared_ptr<const Bundle>> successor;
 };
 
-/// Makes an offer for shapes that the session's first offer lacks.
-using ShapeSource = std::function<Offer(std::span<const Shape>)>;
+/// Makes an offer for shapes that the session's first offer lacks. `decided` is as in ReadOptions.
+using ShapeSource =
+    std::function<Offer(std::span<const Shape> shapes, std::span<const Shape> decided)>;
 
 /// One variant, ready to run.
 struct Loaded {
@@ -43,6 +44,8 @@ struct Loaded {
   std::optional<size_t> fallback;  ///< The plan for the CPU alone.
   bool has_state = false;
   std::shared_future<std::shared_ptr<const Bundle>> successor;
+  std::vector<Shape> decided;
+  bool is_probe = false;    ///< It only finds the next of the values that decide shapes.
   std::vector<Part> parts;  ///< There is one part for each lane.
 
   // Only the shape cache touches the rest.
@@ -76,14 +79,15 @@ class ShapeCache {
   std::shared_ptr<Loaded> first() const { return loaded_.front(); }
 
   /// Gives the variant for these shapes. It allocates nothing if that is loaded.
-  std::shared_ptr<Loaded> find(std::span<const Shape> shapes);
+  std::shared_ptr<Loaded> find(std::span<const Shape> shapes, std::span<const Shape> decided = {});
   /// The part of the lane with that number, which the caller holds. It allocates nothing if that is
   /// loaded.
   Loaded::Part& part(Loaded& loaded, Lane& lane, size_t number);
 
  private:
-  std::shared_ptr<Loaded> look_up(std::span<const Shape> shapes);
-  std::shared_ptr<Loaded> put(const Offer& offer, std::shared_ptr<const Signature> signature = {});
+  std::shared_ptr<Loaded> look_up(std::span<const Shape> shapes, std::span<const Shape> decided);
+  std::shared_ptr<Loaded> put(const Offer& offer, std::span<const Shape> decided = {},
+                              std::shared_ptr<const Signature> signature = {});
   void check_programs(const Bundle& bundle, const Variant& variant) const;
 
   Setup setup_;

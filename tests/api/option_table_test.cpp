@@ -131,14 +131,14 @@ constexpr size_t field_count() {
 
 // A field without a row would be missing from the cache's key.
 TEST(OptionTable, HasARowForEachFieldThatTextCanSet) {
-  // These are five callbacks, two stand-ins for files, two return_ fields and the two structs
+  // These are five callbacks, two stand-ins for files, two return_ fields and the three structs
   // below.
-  constexpr size_t kWithoutRows = 11;
+  constexpr size_t kWithoutRows = 12;
   std::set<std::string> fields;
   for (const OptionRow& row : option_table()) fields.insert(row.field_name);
-  EXPECT_EQ(fields.size() + kWithoutRows, field_count<Options>() +
-                                              field_count<tensorglass::Quantising>() +
-                                              field_count<tensorglass::Preprocessing>());
+  EXPECT_EQ(fields.size() + kWithoutRows,
+            field_count<Options>() + field_count<tensorglass::Quantising>() +
+                field_count<tensorglass::Generating>() + field_count<tensorglass::Preprocessing>());
 }
 
 TEST(OptionTable, EachRowSetsItsOwnFieldFromText) {

@@ -1,12 +1,16 @@
 #include "cpu/reference_step.hpp"
 
 #include <filesystem>
+#include <numeric>
 #include <set>
 
 #include "base/file.hpp"
 #include "cpu/cpu_support.hpp"
 #include "cpu/stages.hpp"
+#include "graph/ops/blocks.hpp"
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/elements.hpp"
+#include "graph/ops/scratch.hpp"
 #include "graph/ops/table.hpp"
 #include "graph/ops/table16.hpp"
 #include "graph/state.hpp"
@@ -125,6 +129,21 @@ Graph each_operator() {
   table.entries = ops::progression<Shape>(ops::kTable16Steps + 1, 20000, -70);
   const ValueId x = graph.add_input("index", {DType::I16, {40}, Quantisation::per_tensor(1, 0)});
   graph.add_node(table, {x}, "table");
+  const Tensor matrix = Tensor::zeros(TensorType::in_blocks({}, 5, 40));
+  std::iota(matrix.storage->begin(), matrix.storage->end(), uint8_t{0});
+  const ValueId blocks = graph.add_constant("blocks", matrix);
+  const ValueId one = graph.add_constant("one", Tensor::from_ints({DType::I32, {1}}, Shape{1}));
+  graph.add_node(ops::BlockGather(), {one, blocks}, "row");
+  const ValueId tokens = graph.add_input("tokens", {DType::F32, {1, 3, 40}});
+  graph.add_node(ops::BlockProduct(), {tokens, blocks}, "product");
+  const auto state = std::make_shared<ops::Scratch>();
+  state->is_state = true;
+  const ValueId cache =
+      graph.add_value("cache", ops::CachedAttention::cache_type(DType::F16, 1, 2, 6, 20));
+  graph.nodes.push_back({state, {}, {cache}, {"cache"}});
+  ops::CachedAttention attention;
+  attention.heads = 2;
+  graph.add_node(attention, {tokens, tokens, tokens, one, cache}, "attention");
   return graph;
 }
 

@@ -268,7 +268,8 @@ TEST(Tflite, AnyByteButZeroOfABoolConstantIsTrue) {
   const TensorType flags{DType::Bool, {3}};
   Graph graph;
   const ValueId x = graph.add_input("x", flags);
-  const ValueId c = graph.add_constant("c", {flags, std::make_shared<Bytes>(Bytes{0, 2, 255})});
+  const ValueId c =
+      graph.add_constant("c", {flags, std::make_shared<TensorBytes>(Bytes{0, 2, 255})});
   auto both = std::make_shared<Binary>();
   both->kind = Binary::Kind::And;
   graph.outputs = {graph.add_node(both, {x, c}, "y")};

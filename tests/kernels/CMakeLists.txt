@@ -11,8 +11,8 @@ get_filename_component(root ../.. ABSOLUTE)
 set(gtest /usr/src/googletest/googletest)
 file(GLOB_RECURSE kernels ${root}/src/kernels/*.cpp)
 file(GLOB_RECURSE others ${root}/src/graph/*.cpp ${root}/src/cpu/*.cpp)
-foreach(name aligned_bytes arena arena_check dtype error fixed_point fork poll scanner sigmoid16 text
-    thread_pool work_memory)
+foreach(name aligned_bytes arena arena_check block_format dtype error fixed_point fork hash interning
+    poll scanner sigmoid16 text thread_pool work_memory)
   list(APPEND others ${root}/src/base/${name}.cpp)
 endforeach()
 foreach(name cleanup driver patch)
@@ -20,13 +20,14 @@ foreach(name cleanup driver patch)
 endforeach()
 file(GLOB tests *.cpp *.cc)
 add_executable(kernel_tests ${kernels} ${others} ${tests} ../cpu/steps_test.cpp ../cpu/fusion_test.cpp
+  ../cpu/language_steps_test.cpp
   ../base/thread_pool_test.cpp ../support/allocations.cpp ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
 include(${root}/cmake/unity.cmake)
 compile_by_folder(kernel_tests)
 target_include_directories(kernel_tests PRIVATE ${root}/src ${root}/include ${root}/firmware ..)
 target_include_directories(kernel_tests SYSTEM PRIVATE ${gtest} ${gtest}/include)
-# A cross compiler finds fmt among the host's headers.
-target_compile_definitions(kernel_tests PRIVATE FMT_HEADER_ONLY)
+# A cross compiler finds fmt and xxHash among the host's headers.
+target_compile_definitions(kernel_tests PRIVATE FMT_HEADER_ONLY XXH_INLINE_ALL)
 target_compile_options(kernel_tests PRIVATE -idirafter /usr/include)
 target_link_libraries(kernel_tests PRIVATE pthread)
 target_precompile_headers(kernel_tests PRIVATE <algorithm> <functional> <map> <memory> <fmt/format.h>)

@@ -87,6 +87,7 @@ __m256i to_halves(__m512 values) {
 #define _mm512_cvtph_ps ::from_halves
 #define _mm512_cvtps_ph(values, rounding) ::to_halves<rounding>(values)
 #define _mm512_cvtepu8_epi32(bytes) __builtin_convertvector(as<Vector<uint8_t, 16>>(bytes), Words)
+#define _mm512_cvtepu16_epi32(words) __builtin_convertvector(as<Vector<uint16_t, 32>>(words), Words)
 #define _mm512_cvtepi32_epi8(values) \
   __m128i(__builtin_convertvector(Words(values), Vector<int8_t, 16>))
 

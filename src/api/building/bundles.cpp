@@ -131,7 +131,8 @@ Bundle bundle_of(const Built& built) {
   return built.bundle ? retargeted(built) : joined(built, {variant_of(built)});
 }
 
-std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options& given) {
+std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options& given,
+                                         std::span<const Shape> decided) {
   const Options options = noting_once(given);
   if (names_package(path)) {
     // A session chooses among a package's shapes itself.
@@ -142,7 +143,9 @@ std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options&
         is_finished(package) ? bundle_of(as_it_is(std::move(package)))
                              : compile_all_shapes(load_first_shape(path, options), options));
   }
-  LoadedModel loaded = load_first_shape(path, options);
+  Purpose purpose{.only_runs = true};
+  if (options.more_shapes.empty()) purpose.decided.emplace(decided.begin(), decided.end());
+  LoadedModel loaded = load_first_shape(path, options, purpose);
   const auto make = [&] { return compile_all_shapes(std::move(loaded), options); };
   if (options.cache_folder.empty() || !is_cacheable(options) || loaded.came_compiled)
     return std::make_shared<Bundle>(make());
@@ -157,7 +160,8 @@ std::shared_ptr<const Bundle> cached_bundle(const LoadedModel& loaded, const Opt
 
 Built build_to_run(const std::string& path, const std::string& input_path, const Options& given) {
   const Options options = noting_once(given);
-  LoadedModel loaded = load(path, options, {.input_path = input_path, .expands_builtins = true});
+  LoadedModel loaded =
+      load_to_run(path, options, {.input_path = input_path, .expands_builtins = true});
   const Target& target = loaded.model.target;
   // Without a target or samples there is nothing to keep.
   const bool has_work = target.has_accelerator() || changes_model(options);

@@ -9,7 +9,8 @@ namespace tg::api {
 /// Gives a .tgx with the options' target and settings, or a compiled .tflite as one plan. A source
 /// model is compiled for the options' shapes, with its fallback and further plans, through the
 /// cache if the options name one.
-std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options& options);
+std::shared_ptr<const Bundle> bundle_for(const std::string& path, const Options& options,
+                                         std::span<const Shape> decided = {});
 
 /// Looks into the cache, and gives null unless that has a sound entry. It never compiles, nor
 /// waits.

@@ -8,7 +8,10 @@
 #include "backends/vendor/fitting.hpp"
 #include "compiler/deployment.hpp"
 #include "compiler/memory/memory_use.hpp"
+#include "cpu/executor.hpp"
+#include "data/samples/file_list.hpp"
 #include "graph/state.hpp"
+#include "passes/simplify.hpp"
 #include "pipeline/retarget.hpp"
 #include "quant/quantise.hpp"
 #include "target/backend.hpp"
@@ -51,6 +54,11 @@ Opened read_file_of(const Inputs& inputs, const Data& data, const std::optional<
       .signature = options.signature,
       .keeps_builtins = passes_builtins_on(target, inputs.purpose, options),
       .keeps_ports = target && target->deployment && target->deployment->traits.converts_ports};
+  reading.is_for_host = inputs.purpose.only_runs && !changes_model(options) &&
+                        options.runtime.empty() && options.scenario_path.empty() &&
+                        options.plans.empty() &&
+                        (!target || (!target->has_accelerator() && !target->deployment));
+  if (reading.is_for_host) reading.decided = inputs.purpose.decided;
   if (!reading.outputs.empty()) {
     for (const auto& [input, output] : options.state) reading.outputs.push_back(output);
   }
@@ -132,6 +140,12 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
     bad_input("--shape gives input {} more than one shape, which only `compile` takes",
               quote(options.more_shapes[0].empty() ? "" : options.more_shapes[0].begin()->first));
   }
+  if (!options.models.contains(path) && is_folder(path)) {
+    bad_input(
+        "{}: is a folder, not a file; only `generate`, `quantize` and `diagnose` take a language "
+        "model's",
+        printable(path));
+  }
   // The reader must already know the runtime.
   const std::optional<Target> target =
       options.target.empty()
@@ -172,6 +186,24 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
     loaded.context.warn(*doubt);
   take_input(loaded, std::move(input));
   return loaded;
+}
+
+LoadedModel load_to_run(const std::string& path, const Options& options, Purpose purpose) {
+  purpose.only_runs = true;
+  if (!purpose.input_path.empty()) purpose.decided.emplace();
+  for (;;) {
+    LoadedModel loaded = load(path, options, purpose);
+    if (!purpose.decided || !is_probe(loaded.model.graph)) return loaded;
+    loaded.naming_file([&] {
+      if (loaded.samples.input->count() > 1)
+        unsupported(
+            "the data decides its shapes, which may differ from sample to sample; give one sample, "
+            "or use a session");
+      passes::simplify(loaded.model.graph);
+      cpu::Executor probe(std::move(loaded.model.graph), loaded.pool());
+      purpose.decided->push_back(probe.run(loaded.samples.input->at(0))[0].ints());
+    });
+  }
 }
 
 void require_source(const Inputs& inputs) {

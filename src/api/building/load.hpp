@@ -24,6 +24,11 @@ struct Purpose {
   quant::Dialect dialect = quant::Dialect::Integer;
   /// Even for a vendor's toolchain, TFLite's operators are expanded into ours.
   bool expands_builtins = false;
+  /// The command only runs or describes the model, so that one for the host's CPU needs no form
+  /// that a compiler or a writer takes.
+  bool only_runs = false;
+  /// For such a model, this is ReadOptions::decided.
+  std::optional<std::vector<Shape>> decided;
 };
 
 /// What a command has been given, and what it has read besides the graph.
@@ -67,6 +72,10 @@ struct LoadedModel : Inputs {
 
 /// Reads the model and the samples that it will run on.
 LoadedModel load(const std::string& path, const Options& options, const Purpose& purpose = {});
+
+/// Does the same for a command that only runs the model. If the data decides shapes, they are those
+/// for its one sample.
+LoadedModel load_to_run(const std::string& path, const Options& options, Purpose purpose);
 
 /// Refuses, as bad input, a file that came compiled.
 void require_source(const Inputs& inputs);

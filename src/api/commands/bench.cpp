@@ -1,12 +1,10 @@
 #include "report/bench.hpp"
 
-#include <sys/resource.h>
-
 #include <chrono>
-#include <fstream>
 
 #include "api/commands/scenario.hpp"
 #include "api/options/user_call.hpp"
+#include "base/process.hpp"
 #include "kernels/peak.hpp"
 #include "profile/profile.hpp"
 #include "profile/statistics.hpp"
@@ -29,17 +27,6 @@ std::vector<double> repeat(double budget_ms, size_t fewest, size_t most, const R
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
   }
   return times;
-}
-
-int64_t peak_memory_bytes() {
-  // On Linux, getrusage() also counts what the parent had when it started this process.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (int64_t kib = 0; word == "VmHWM:" && status >> kib) return kib << 10;
-  }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
 }
 
 BenchResult measure(cpu::Executor& executor, const std::vector<Tensor>& inputs, int threads) {
@@ -86,8 +73,8 @@ BenchResult measure(cpu::Executor& executor, const std::vector<Tensor>& inputs, 
 
 Report bench(const std::string& path, const std::string& input_path, const Options& options) {
   const api::UserCall call(api::Verb::Bench, options, {.input = !input_path.empty()});
-  api::Built built =
-      api::compile(api::load(path, options, {input_path}), {.may_use_random_inputs = true});
+  api::Built built = api::compile(api::load_to_run(path, api::noting_once(options), {input_path}),
+                                  {.may_use_random_inputs = true});
   if (!options.scenario_path.empty()) return api::bench_scenario(built);
   return built.naming_file([&] {
     const std::vector<Tensor> inputs = built.samples.input

@@ -1,8 +1,10 @@
 #include "api/building/samples.hpp"
 #include "api/files/report_files.hpp"
+#include "api/language/quantise.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
 #include "graph/taps.hpp"
+#include "language/files/open.hpp"
 #include "passes/simplify.hpp"
 #include "quant/diagnose/restore.hpp"
 #include "quant/diagnose/twin.hpp"
@@ -95,6 +97,8 @@ using namespace tg;
 Report diagnose(const std::string& model_path, const Options& options,
                 const std::string& quantized_path) {
   if (options.calibration_path.empty()) bad_input("diagnose needs samples: give --calib");
+  if (language::names_model(model_path))
+    return api::diagnose_language(model_path, options, quantized_path);
   const api::UserCall call(api::Verb::Diagnose, options);
   api::check_report_path(options);
   const auto dialect =

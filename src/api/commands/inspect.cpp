@@ -13,8 +13,9 @@ std::string version() { return TENSORGLASS_VERSION; }
 
 Report inspect(const std::string& path, const Options& options) {
   const api::UserCall call(api::Verb::Inspect, options);
-  return report::summary_report(api::summarise(
-      api::compile(api::load(path, options), {.may_use_random_inputs = true, .may_fail = true})));
+  return report::summary_report(
+      api::summarise(api::compile(api::load(path, options, {.only_runs = true}),
+                                  {.may_use_random_inputs = true, .may_fail = true})));
 }
 
 Summary Model::inspect(const Options& options) const {

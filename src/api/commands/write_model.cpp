@@ -1,9 +1,11 @@
 // The commands that write a standard model file.
 #include "api/building/build.hpp"
 #include "api/files/build_folder.hpp"
+#include "api/language/quantise.hpp"
 #include "api/options/user_call.hpp"
 #include "backends/vendor/fitting.hpp"
 #include "base/staging.hpp"
+#include "language/files/open.hpp"
 #include "pipeline/standard_file.hpp"
 #include "quant/hybrid.hpp"
 #include "report/reports.hpp"
@@ -69,6 +71,8 @@ Report optimize(const std::string& model_path, const std::string& output_path,
 
 Report quantize(const std::string& model_path, const std::string& output_path,
                 const Options& options) {
+  if (language::names_model(model_path))
+    return api::quantise_language(model_path, output_path, options);
   const api::UserCall call(api::Verb::Quantize, options);
   std::vector<OutputFile> files;
   const api::Built built =

@@ -7,11 +7,11 @@
 #include <sstream>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "base/output_folder.hpp"
 #include "deploy/c_text.hpp"
 #include "quant/recipe.hpp"
 #include "report/json.hpp"
-#include "runtime/sections.hpp"
 
 namespace tg::api {
 namespace {

@@ -3,10 +3,10 @@
 #include "api/options/option_table.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/hash.hpp"
 #include "data/samples/arrays.hpp"
 #include "data/samples/file_list.hpp"
 #include "graph/text.hpp"
-#include "runtime/sections.hpp"
 
 namespace tg::api {
 namespace {

@@ -24,12 +24,13 @@ enum class Verb : uint8_t {
   Session,
   Plugin,
   Fit,
+  Generate,
 };
 
 /// The names of the verbs, in their order.
 inline constexpr std::string_view kVerbNames[] = {
     "compile",  "optimize", "quantize", "diagnose", "run",     "inspect", "bench", "disassemble",
-    "assemble", "profile",  "compare",  "qualify",  "session", "plugin",  "fit"};
+    "assemble", "profile",  "compare",  "qualify",  "session", "plugin",  "fit",   "generate"};
 
 /// Gives the set of these verbs, with a bit for each.
 template <class... Verbs>

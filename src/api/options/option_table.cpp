@@ -56,7 +56,7 @@ Uses operator|(Uses all, const Uses& more) {
   return all;
 }
 
-/// `fit` changes no model, so it takes only the options that name it.
+/// `fit` and `generate` compile no model, so they take only the options that name them.
 constexpr uint32_t kAll = (verbs(Plugin) << 1) - 1;
 /// A host runtime decides the inputs, the outputs and the shapes of a plugin's models.
 constexpr uint32_t kNoPlugin = ~verbs(Plugin);
@@ -128,8 +128,8 @@ Rows sample_rows() {
   };
   return {
       row("calib", "calib", FIELD(calibration_path), {Kind::Data, "DATA"},
-          "Gives typical inputs (.npy, .npz, images or WAV files) from which a float model is "
-          "quantised.",
+          "Gives typical inputs (.npy, .npz, images, WAV files or a language model's text) from "
+          "which a float model is quantised.",
           samples, Keyed::AsChange),
       row("validate", "validate", FIELD(validation_path), {Kind::Data, "DATA"},
           "Gives other inputs than those of `--calib`, on which the quantised model is judged.",
@@ -190,7 +190,7 @@ Rows running_rows() {
           on(verbs(Bench, Qualify)), Keyed::No),
       row("threads", "threads", FIELD(threads), {Kind::Number, "N"},
           "Sets how many threads of this computer are used. The default is one for each core.",
-          on(kAll | verbs(Fit)), Keyed::No)};
+          on(kAll | verbs(Fit, Generate)), Keyed::No)};
 }
 
 Rows quantising_rows() {
@@ -333,6 +333,33 @@ Rows output_rows() {
           on(verbs(Compile), kSources), Keyed::No)};
 }
 
+Rows generating_rows() {
+  const Uses generate = on(verbs(Generate));
+  return {row("max-tokens", "max_tokens", FIELD(generating.max_tokens), {Kind::Number, "N"},
+              "Limits the new tokens. The default is 256.", generate, Keyed::No),
+          row("chat", "chat", FIELD(generating.chat), {Kind::Switch},
+              "Puts the prompt into the model's chat template, as the user's message.", generate,
+              Keyed::No),
+          row("system", "system", FIELD(generating.system), {Kind::Text, "TEXT"},
+              "Gives a system message for `--chat`.", generate, Keyed::No),
+          row("temperature", "temperature", FIELD(generating.temperature), {Kind::Number, "X"},
+              "Samples each token at this temperature. By default the likeliest is taken.",
+              generate, Keyed::No),
+          row("top-k", "top_k", FIELD(generating.top_k), {Kind::Number, "N"},
+              "Samples among so many of the likeliest tokens.", generate, Keyed::No),
+          row("top-p", "top_p", FIELD(generating.top_p), {Kind::Number, "X"},
+              "Samples among the likeliest tokens that have this share of the probability.",
+              generate, Keyed::No),
+          row("seed", "seed", FIELD(generating.seed), {Kind::Number, "N"},
+              "Makes sampling repeatable.", generate, Keyed::No),
+          row("stop", "stop", FIELD(generating.stop), {Kind::List, "TEXT"},
+              "Ends the new text before this one.", generate, Keyed::No),
+          row("context", "context", FIELD(context), {Kind::Number, "N"},
+              "Limits the tokens of the prompt and the new text together. The default is the "
+              "model's limit.",
+              generate, Keyed::No)};
+}
+
 Rows board_rows() {
   return {
       row("probe", "probe", FIELD(probe), {Kind::Switch},
@@ -389,6 +416,7 @@ const Rows& option_table() {
                                           std::pair("Memory and placement", placement_rows()),
                                           std::pair("Scheduling", scheduling_rows()),
                                           std::pair("What is shown and written", output_rows()),
+                                          std::pair("Generating text", generating_rows()),
                                           std::pair("A real board", board_rows()),
                                           std::pair("Finding faults", debugging_rows())}) {
       for (OptionRow& one : rows) table.emplace_back(std::move(one)).group = group;

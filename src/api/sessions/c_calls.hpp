@@ -3,6 +3,13 @@
 #include "base/error.hpp"
 #include "base/function_ref.hpp"
 #include "tensorglass/runtime.h"
+#include "tensorglass/session.hpp"
+
+// NOLINTNEXTLINE(readability-identifier-naming): C's name
+struct tg_options {
+  tensorglass::Options options;
+  tensorglass::SessionOptions session;
+};
 
 // What the functions of our C headers share.
 namespace tg::api {

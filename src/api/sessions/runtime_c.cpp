@@ -7,11 +7,6 @@
 #include "tensorglass/session.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C's names
-struct tg_options {
-  tensorglass::Options options;
-  tensorglass::SessionOptions session;
-};
-
 struct tg_session {
   tensorglass::Session session;
 };
@@ -105,8 +100,12 @@ tg_status tg_options_set(tg_options* options, const char* name, const char* valu
     tg_options& own = required(options, "options");
     const std::string key = &required(name, "name");
     const std::string text = &required(value, "value");
-    if (key != "in-flight" && key != "in_flight")
-      return tensorglass::set_option(own.options, key, text);
+    std::string flag = key;
+    std::ranges::replace(flag, '_', '-');
+    const bool generates = std::ranges::count(tensorglass::options_of("generate"), flag,
+                                              &tensorglass::Option::flag) > 0;
+    if (flag != "in-flight")
+      return tensorglass::set_option(own.options, key, text, generates ? "generate" : "session");
     if (text.empty() || text.size() > 4 ||
         text.find_first_not_of("0123456789") != std::string::npos)
       bad_input("option {}: {} is no count", quote(key), quote(text));
@@ -147,13 +146,10 @@ tg_status tg_session_prepare(tg_session* session, const tg_input* inputs, size_t
     tensorglass::Session& own = required(session, "session").session;
     if (input_count == 0) return void(result = new tg_signature{own.signature()});
     check_count(input_count, own.signature().inputs.size(), "inputs");
-    std::vector<std::vector<int64_t>> shapes;
-    for (const tg_input& input : list_of(inputs, input_count, "inputs")) {
-      const std::span<const int64_t> shape = shape_of(input.shape, input.rank);
-      shapes.push_back(input.shape ? std::vector(shape.begin(), shape.end())
-                                   : own.signature().inputs[shapes.size()].shape);
-    }
-    result = new tg_signature{*own.prepare(shapes)};
+    std::vector<tensorglass::Input> given;
+    for (const tg_input& input : list_of(inputs, input_count, "inputs"))
+      given.push_back({input.data, input.bytes, shape_of(input.shape, input.rank)});
+    result = new tg_signature{*own.prepare_for(given)};
   });
 }
 

@@ -68,28 +68,29 @@ class ModelSource {
     return offer;
   }
 
-  Offer operator()(std::span<const Shape> shapes) const {
+  Offer operator()(std::span<const Shape> shapes, std::span<const Shape> decided) const {
     Options options = options_;
     for (size_t i = 0; i < shapes.size(); ++i) options.shapes[names_[i]] = shapes[i];
-    Offer offer = make(options);
+    Offer offer = make(options, decided);
     // A compiled file cannot take other shapes than its own.
     offer.variant = choose_variant(*offer.bundle, shapes, false);
     return offer;
   }
 
  private:
-  static std::shared_ptr<const Bundle> compiled(const std::string& path, const Options& options) {
-    std::shared_ptr<const Bundle> bundle = bundle_for(path, options);
+  static std::shared_ptr<const Bundle> compiled(const std::string& path, const Options& options,
+                                                std::span<const Shape> decided = {}) {
+    std::shared_ptr<const Bundle> bundle = bundle_for(path, options, decided);
     pin_files(options);
     return bundle;
   }
 
-  Offer make(Options options) const {
+  Offer make(Options options, std::span<const Shape> decided = {}) const {
     const InputFiles::Scope reading(*inputs_);
     pin_files(options);
     if (!cpu_meanwhile_ || options.target.empty() || !options.more_shapes.empty() ||
         names_package(path_))
-      return {compiled(path_, options)};
+      return {compiled(path_, options, decided)};
     LoadedModel loaded = load(path_, quiet(options));
     if (loaded.came_compiled) return {compiled(path_, options)};
     if (auto cached = cached_bundle(loaded, options)) return {std::move(cached)};
@@ -223,6 +224,11 @@ const Signature& Session::signature() const { return state_->session.signature()
 std::shared_ptr<const Signature> Session::prepare(std::span<const std::vector<int64_t>> shapes) {
   const ForkGuard::Use use(*state_->forks);
   return state_->session.prepare(shapes);
+}
+
+std::shared_ptr<const Signature> Session::prepare_for(std::span<const Input> inputs) {
+  const ForkGuard::Use use(*state_->forks);
+  return state_->session.prepare_for(inputs);
 }
 
 Inference Session::run(std::span<const Input> inputs, std::span<const Output> outputs,

@@ -17,7 +17,7 @@ std::optional<Tensor> uniform_number(const Value& value) {
       (value.type.quant && value.type.quant->is_per_axis()) ||
       std::ranges::adjacent_find(*value.data, std::not_equal_to()) != value.data->end())
     return std::nullopt;
-  return Tensor::from_bytes(value.type.with_shape({1}), {value.data->front()});
+  return Tensor::from_bytes(value.type.with_shape({1}), {(*value.data)[0]});
 }
 
 /// Operands that are tables stand for their own source.

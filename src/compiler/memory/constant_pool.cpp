@@ -59,7 +59,7 @@ ConstantPool::Moves ConstantPool::add(const Buffers& buffers, const Allocation& 
     // The interpreter takes a constant without contents for a tensor that it has to allocate.
     bytes.resize(std::max<size_t>(bytes.size(), kAlignment));
     if (bytes.size() > contents_[number]->size())
-      contents_[number] = std::make_shared<Bytes>(std::move(bytes));
+      contents_[number] = std::make_shared<TensorBytes>(std::move(bytes));
   }
   return moves;
 }

@@ -28,9 +28,9 @@ class ConstantPool {
 
  private:
   /// By region.
-  std::map<int, std::shared_ptr<Bytes>> contents_{
-      {region::kConstants, std::make_shared<Bytes>()},
-      {region::kFastConstants, std::make_shared<Bytes>()}};
+  std::map<int, std::shared_ptr<TensorBytes>> contents_{
+      {region::kConstants, std::make_shared<TensorBytes>()},
+      {region::kFastConstants, std::make_shared<TensorBytes>()}};
   std::unordered_multimap<size_t, ByteRange> by_hash_;
 };
 

@@ -9,8 +9,8 @@
 
 namespace tg::compiler {
 
-const Bytes* fast_constants_in(const Graph& whole) {
-  const Bytes* data = nullptr;
+const TensorBytes* fast_constants_in(const Graph& whole) {
+  const TensorBytes* data = nullptr;
   for_each_graph(whole, [&](const Graph& graph) {
     for (const Node& node : graph.nodes) {
       const Value* fast = node.as<ops::Delegate>() ? fast_constants_of(graph, node) : nullptr;
@@ -23,7 +23,7 @@ const Bytes* fast_constants_in(const Graph& whole) {
 
 MemoryUse memory_use(const Graph& whole, const Target& target) {
   MemoryUse use;
-  std::set<const Bytes*> constants;
+  std::set<const TensorBytes*> constants;
   for_each_graph(whole, [&](const Graph& graph) {
     for (const Node& node : graph.nodes) {
       if (!node.as<ops::Delegate>()) continue;
@@ -40,7 +40,7 @@ MemoryUse memory_use(const Graph& whole, const Target& target) {
     }
   });
   for (const ValueId id : delegated_states(whole)) use.state += whole.type(id).bytes();
-  if (const Bytes* fast = fast_constants_in(whole)) use.fast_constants = std::ssize(*fast);
+  if (const TensorBytes* fast = fast_constants_in(whole)) use.fast_constants = std::ssize(*fast);
   use.constants += use.fast_constants;
   if (target.npu && target.deployment && target.deployment->has_interpreter()) {
     const int64_t own = target.deployment->interpreter_bytes(compiler::board_part(whole));

@@ -24,6 +24,6 @@ struct MemoryUse {
 MemoryUse memory_use(const Graph& whole, const Target& target);
 
 /// The weights for a faster memory, which all calls of a compiled model share, or null.
-const Bytes* fast_constants_in(const Graph& whole);
+const TensorBytes* fast_constants_in(const Graph& whole);
 
 }  // namespace tg::compiler

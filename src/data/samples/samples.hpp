@@ -11,7 +11,7 @@ struct TensorSpec {
   std::string name;
   TensorType type;
   /// As Value::required.
-  std::shared_ptr<Bytes> required;
+  std::shared_ptr<TensorBytes> required;
 };
 
 std::vector<TensorSpec> input_specs(const Graph& graph);

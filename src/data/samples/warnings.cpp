@@ -68,7 +68,7 @@ class Survey {
  private:
   std::vector<float> reaches_;  ///< By sample: the largest magnitude.
   std::vector<int64_t> constant_;
-  std::shared_ptr<Bytes> first_;
+  std::shared_ptr<TensorBytes> first_;
   bool are_identical_ = true;
   bool is_pixels_ = true;
 };

@@ -285,7 +285,7 @@ void set_state(Blanks& blanks, const Translation& code) {
 
 void set_memory(Blanks& blanks, const FirmwareSources& sources, const Translation& code) {
   const int64_t shared = code.unit.work_bytes() + code.tensor_bytes;
-  const Bytes* fast_data = compiler::fast_constants_in(sources.board);
+  const TensorBytes* fast_data = compiler::fast_constants_in(sources.board);
   blanks.set("alignment", kCacheLineBytes);
   blanks.set("shared_bytes", shared);
   blanks.set("arena_bytes", std::max(shared + code.unit.state_bytes(), kCacheLineBytes));

@@ -26,7 +26,7 @@ struct Place {
 
   Kind kind = Kind::Constant;
   int64_t at = 0;
-  std::shared_ptr<Bytes> data;
+  std::shared_ptr<TensorBytes> data;
   /// Layers change it in place, so no other value may share it.
   bool is_mutable = false;
 

@@ -166,7 +166,7 @@ class Tables {
                            output_check(step, node));
       return;
     }
-    const Bytes& stream = *sources_.board.values[node.inputs[ops::Delegate::kProgram]].data;
+    const ByteSpan stream = *sources_.board.values[node.inputs[ops::Delegate::kProgram]].data;
     const std::vector<Checkpoint>& points = points_.calls.at(step.node);
     longest_stream = std::max(longest_stream, std::ssize(stream));
     steps += fmt::format("    {{{}, {}, &{}_probe_calls[{}], {}, {}, {}}},\n",

@@ -126,7 +126,8 @@ std::vector<OutputFile> firmware_files(const FirmwareSources& sources) {
       additions.push_back(fmt::format("(resolver).{}() == kTfLiteOk", needed.add_call));
   }
   const compiler::MemoryUse memory = compiler::memory_use(board, target);
-  const Bytes* fast_data = target.fast_constants ? compiler::fast_constants_in(board) : nullptr;
+  const TensorBytes* fast_data =
+      target.fast_constants ? compiler::fast_constants_in(board) : nullptr;
   const auto with_fast_data = [&](const char* text) {
     return fast_data
                ? fmt::format(fmt::runtime(text), arg("P", upper), arg("p", prefix),

@@ -102,7 +102,7 @@ void add_to_record(const Job::Result& result, Inference& record) {
 }  // namespace
 
 struct NpuClient::Exposed {
-  Exposed(Board& on, std::shared_ptr<Bytes> constant, ByteSpan part)
+  Exposed(Board& on, std::shared_ptr<TensorBytes> constant, ByteSpan part)
       : board(on),
         owner(std::move(constant)),
         bytes(part.size()),
@@ -117,7 +117,7 @@ struct NpuClient::Exposed {
   }
 
   Board& board;
-  std::shared_ptr<Bytes> owner;
+  std::shared_ptr<TensorBytes> owner;
   size_t bytes;
   uint64_t address;
 };
@@ -266,8 +266,8 @@ std::unique_ptr<Channel> NpuClient::open(Flight& flight) {
   return std::make_unique<NpuChannel>(*this, flight);
 }
 
-std::shared_ptr<const NpuClient::Exposed> NpuClient::expose(const std::shared_ptr<Bytes>& constant,
-                                                            ByteSpan part) {
+std::shared_ptr<const NpuClient::Exposed> NpuClient::expose(
+    const std::shared_ptr<TensorBytes>& constant, ByteSpan part) {
   const std::lock_guard lock(mutex_);
   const auto found = exposed_.find(part.data());
   std::shared_ptr<const Exposed> exposed = found == exposed_.end() ? nullptr : found->second.lock();

@@ -21,7 +21,8 @@ class NpuClient final : public Accelerator {
   struct Exposed;
 
   /// `part` of a constant, on the bus for as long as any step holds it.
-  std::shared_ptr<const Exposed> expose(const std::shared_ptr<Bytes>& constant, ByteSpan part);
+  std::shared_ptr<const Exposed> expose(const std::shared_ptr<TensorBytes>& constant,
+                                        ByteSpan part);
 
   std::shared_ptr<Board> board_;
   Npu compiled_for_;

@@ -103,7 +103,7 @@ void Builder::release(ValueId id) {
 }
 
 void Builder::drop_if_unheld(ValueId id) {
-  std::shared_ptr<Bytes>& data = graph_.values[id].data;
+  std::shared_ptr<TensorBytes>& data = graph_.values[id].data;
   if (facts(id).holds > 0 || !data) return;
   if (data.use_count() == 1) import_.kept_bytes -= std::ssize(*data);
   data.reset();
@@ -207,9 +207,7 @@ ValueId Builder::add(const Op& op, std::vector<ValueId> operands,
   }
   reserve(output);
   for (const TensorType& input : inputs) import_.spend(input.elements() >> 10);
-  const Tensor folded = Tensor::zeros(output);
-  if (output.elements() > 0) op.evaluate(constants, {&folded, 1});
-  return constant(folded);
+  return constant(fold(op, constants, output));
 }
 
 std::vector<ValueId> Builder::add_node(const Op& op, std::vector<ValueId> operands,

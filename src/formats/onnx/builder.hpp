@@ -18,6 +18,11 @@ struct PastLimit : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// Ends the import with a probe for this value. See ReadOptions::decided.
+struct Undecided {
+  ValueId id;
+};
+
 /// What the builders of a model and of its sub-graphs share.
 struct Import {
   const ReadOptions& options;
@@ -157,7 +162,7 @@ class Builder {
     std::optional<ValueId> outer;  ///< For a captured input: the parent's value.
     std::optional<Padding> padding;
     std::optional<int64_t> most;  ///< For the count of a Padding: the padded extent.
-    std::shared_ptr<Bytes> known;
+    std::shared_ptr<TensorBytes> known;
     int holds = 0;
     int narrow_bits = 0;
     bool is_data = true;  ///< False for what constants and small inputs give.
@@ -167,10 +172,11 @@ class Builder {
   const Node* producer(ValueId id);
   const Node* dequantised_constant(ValueId id);
   ValueId rearrange(const Op& op, ValueId x);
-  std::shared_ptr<Bytes> evaluate_known(ValueId id, std::string_view role);
-  std::shared_ptr<Bytes> specialise(ValueId input, std::string_view role);
+  std::shared_ptr<TensorBytes> evaluate_known(ValueId id, std::string_view role);
+  std::shared_ptr<TensorBytes> specialise(ValueId input, std::string_view role);
   std::optional<std::vector<ValueId>> entries(ValueId id, int depth);
   ValueId fixed_entries(ValueId id);
+  Shape decide(ValueId id, std::string_view role);
   ValueId add_padded(const Op& op, std::vector<ValueId> operands,
                      const std::optional<TensorType>& declared);
 
@@ -181,6 +187,7 @@ class Builder {
   std::vector<ValueId> captured_;
   std::map<ValueId, ValueId> captures_;
   std::string layer_;
+  std::map<ValueId, Shape> decided_;
 };
 
 /// The product of the extents from axis `first` up to before `end`, by default all later ones.

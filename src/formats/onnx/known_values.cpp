@@ -20,7 +20,8 @@ using namespace ops;
 /// How many nodes back the entries of a shape are followed.
 constexpr int kMaxTrace = 6;
 
-void require(Value& input, const std::shared_ptr<Bytes>& contents, const ReadOptions& options) {
+void require(Value& input, const std::shared_ptr<TensorBytes>& contents,
+             const ReadOptions& options) {
   input.required = contents;
   if (!options.note) return;
   std::vector<std::string> numbers;
@@ -32,7 +33,7 @@ void require(Value& input, const std::shared_ptr<Bytes>& contents, const ReadOpt
 
 }  // namespace
 
-std::shared_ptr<Bytes> Builder::specialise(ValueId input, std::string_view role) {
+std::shared_ptr<TensorBytes> Builder::specialise(ValueId input, std::string_view role) {
   if (const std::optional<ValueId> outer = facts(input).outer)
     return parent_->known(*outer, role).storage;
   Value& value = graph_.values[input];
@@ -51,7 +52,7 @@ std::shared_ptr<Bytes> Builder::specialise(ValueId input, std::string_view role)
   return value.required;
 }
 
-std::shared_ptr<Bytes> Builder::evaluate_known(ValueId id, std::string_view role) {
+std::shared_ptr<TensorBytes> Builder::evaluate_known(ValueId id, std::string_view role) {
   const auto stored = [&](ValueId each) {
     return is_constant(each) ? graph_.values[each].data : facts(each).known;
   };
@@ -128,12 +129,24 @@ ValueId Builder::fixed_entries(ValueId id) {
   return constant(Tensor::from_ints(type(id), numbers));
 }
 
+/// The integers of a value that comes from the data.
+Shape Builder::decide(ValueId id, std::string_view role) {
+  const std::optional<std::vector<Shape>>& found = import_.options.decided;
+  if (!found || parent_ || padding(id) || type(id).elements() > int64_t{kMaxRank})
+    unsupported("its {} must be constant, not come from the data", role);
+  if (decided_.contains(id)) return decided_[id];
+  if (decided_.size() == found->size()) throw Undecided{id};
+  const Shape& numbers = (*found)[decided_.size()];
+  TG_ASSERT(std::ssize(numbers) == type(id).elements());
+  return decided_[id] = numbers;
+}
+
 Extents Builder::extents(ValueId id, std::string_view role) {
   if (is_float(dtype(id)))
     bad_input("it has {} for its {}, expected integers", describe(type(id)), role);
   if (is_knowable(id)) return {known(id, role).ints()};
   const std::optional<std::vector<ValueId>> parts = entries(id, 0);
-  if (!parts) unsupported("its {} must be constant, not come from the data", role);
+  if (!parts) return {decide(id, role)};
   Extents result;
   for (const ValueId part : *parts) {
     const std::optional<int64_t> most = facts(part).most;

@@ -35,6 +35,9 @@ class Call {
 
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
   ValueId input(size_t index) const;
+  std::optional<ValueId> optional_input(size_t index) const {
+    return has_input(index) ? inputs_[index] : std::nullopt;
+  }
   /// At least one.
   std::vector<ValueId> inputs() const;
   /// `role` names the input in messages.

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "formats/onnx/scope.hpp"
+#include "graph/ops/cast.hpp"
 #include "graph/ops/reshape.hpp"
 #include "graph/ops/trim.hpp"
 
@@ -18,6 +19,15 @@ DType port_dtype(const ValueInfo& info) {
     unsupported("{}-bit integers cannot be a model's input or output", bits);
   }
   return dtype_of(info.element_type);
+}
+
+/// See Value::open_axes.
+std::vector<std::string> open_axes_of(const ValueInfo& info, int rank) {
+  if (!info.axes || std::ssize(*info.axes) != rank) return {};
+  std::vector<std::string> names;
+  for (const DeclaredAxis& axis : *info.axes)
+    names.push_back(axis.extent ? "" : axis.symbol.empty() ? "?" : axis.symbol);
+  return std::ranges::count(names, "") == rank ? std::vector<std::string>() : names;
 }
 
 void add_inputs(const GraphProto& source, Scope& scope, Builder& builder) {
@@ -39,6 +49,7 @@ void add_inputs(const GraphProto& source, Scope& scope, Builder& builder) {
     std::optional<ValueId> value;
     scope.attempt("input", info.name,
                   [&] { value = builder.input(declared[i].name, {port_dtype(info), shapes[i]}); });
+    if (value) builder.graph().values[*value].open_axes = open_axes_of(info, builder.rank(*value));
     scope.bind(info.name, value);
   }
 }
@@ -67,6 +78,7 @@ void add_outputs(const GraphProto& source, const Results& results, Builder& buil
       id = graph.add_node(copy, {id}, name);
     }
     graph.values[id].name = name;
+    graph.values[id].open_axes = open_axes_of(info, graph.type(id).rank());
     graph.outputs.push_back(id);
   }
 }
@@ -126,12 +138,18 @@ Graph read(ByteSpan contents, const ReadOptions& options, const std::string& pat
   Functions functions;
   for (const FunctionProto& each : model.functions)
     functions[{each.domain, each.name, each.overload}] = &each;
-  Import import{options, TensorDecoder(path, options.copied), std::ssize(contents)};
+  Import import{options, TensorDecoder(path, options.file), std::ssize(contents)};
   Builder builder(import);
   try {
     Scope scope(model.graph, builder, functions, model.opset.value_or(kNewestOpset));
     add_inputs(model.graph, scope, builder);
     add_outputs(model.graph, scope.run(), builder);
+  } catch (const Undecided& needed) {
+    Graph& graph = builder.graph();
+    graph.outputs = {
+        graph.add_value(std::string(kProbeOutput), {DType::I64, graph.type(needed.id).shape})};
+    graph.nodes.push_back(
+        {std::make_shared<ops::Cast>(), {needed.id}, graph.outputs, {builder.layer()}});
   } catch (const PastLimit& limit) {
     bad_input("{}", limit.what());
   }

@@ -60,13 +60,12 @@ Bytes listed_bytes(const TensorFields& fields, DType dtype) {
     for (const double value : fields.doubles) append(bytes, value);
   } else {
     const DType bits = dtype == DType::F16 ? DType::U16 : dtype;
-    bytes = std::move(
-        *Tensor::from_ints({bits, {std::ssize(fields.integers)}}, fields.integers).storage);
+    bytes = *Tensor::from_ints({bits, {std::ssize(fields.integers)}}, fields.integers).storage;
   }
   return bytes;
 }
 
-Tensor widen_bfloat16(const TensorType& type, const Bytes& bytes) {
+Tensor widen_bfloat16(const TensorType& type, ByteSpan bytes) {
   Tensor tensor = Tensor::zeros(type);
   for (size_t at = 0; at < bytes.size(); at += 2) {
     store(tensor.storage->data() + 2 * at + 2, load<uint16_t>(&bytes[at]));
@@ -75,7 +74,7 @@ Tensor widen_bfloat16(const TensorType& type, const Bytes& bytes) {
 }
 
 /// The first element of each byte is in its lowest bits.
-Tensor unpack(const TensorType& type, const Bytes& bytes, int bits) {
+Tensor unpack(const TensorType& type, ByteSpan bytes, int bits) {
   Tensor tensor = Tensor::zeros(type);
   const int sign = is_signed(type.dtype) ? 1 << (bits - 1) : 0;
   for (size_t i = 0; i < tensor.storage->size(); ++i) {
@@ -124,6 +123,25 @@ fs::path confined_path(const std::string& model_path, std::string_view location)
   return file;
 }
 
+/// A copy of a part of `file`, which may be null. A large one is made when it is first read, and
+/// in pieces, so that the file's pages are not held beside it.
+std::shared_ptr<TensorBytes> copy_of(ByteSpan part, const std::shared_ptr<const MappedFile>& file) {
+  if (!file || part.size() < TensorBytes::kLeastDeferred)
+    return std::make_shared<TensorBytes>(part.begin(), part.end());
+  const std::string recipe =
+      fmt::format("file {} {} {}", file->serial(), part.data() - file->bytes().data(), part.size());
+  return TensorBytes::deferred(recipe, part.size(), [part, file] {
+    constexpr size_t kPiece = 4 << 20;
+    Bytes bytes;
+    bytes.reserve(part.size());
+    while (bytes.size() < part.size()) {
+      append_bytes(bytes, part.subspan(bytes.size(), std::min(kPiece, part.size() - bytes.size())));
+      file->evict();
+    }
+    return bytes;
+  });
+}
+
 /// A file of external data. It is read in parts, unless this thread's InputFiles keep it.
 class ExternalFile {
  public:
@@ -146,16 +164,12 @@ class ExternalFile {
   int64_t size() { return kept_ ? std::ssize(kept_->bytes()) : int64_t{stream_.tellg()}; }
 
   /// The part must lie within size().
-  Bytes read(int64_t offset, int64_t count) {
+  std::shared_ptr<TensorBytes> read(int64_t offset, int64_t count) {
+    if (kept_) return copy_of(kept_->bytes().subspan(offset, count), kept_);
     Bytes bytes(count);
-    if (kept_) {
-      std::ranges::copy(kept_->bytes().subspan(offset, count), bytes.begin());
-      kept_->evict();
-      return bytes;
-    }
     if (!stream_.seekg(offset).read(reinterpret_cast<char*>(bytes.data()), count)) refuse();
     if (inputs_) inputs_->watch(path_);
-    return bytes;
+    return std::make_shared<TensorBytes>(std::move(bytes));
   }
 
  private:
@@ -172,8 +186,8 @@ class ExternalFile {
 
 }  // namespace
 
-Bytes TensorDecoder::read_external(const std::map<std::string_view, std::string_view>& keys,
-                                   int64_t size) {
+std::shared_ptr<TensorBytes> TensorDecoder::read_external(
+    const std::map<std::string_view, std::string_view>& keys, int64_t size) {
   const InputFiles* inputs = InputFiles::current();
   if (model_path_.empty() || (inputs && inputs->is_lent(model_path_)))
     bad_input("it has external data, but the model came from no file");
@@ -193,19 +207,6 @@ Bytes TensorDecoder::read_external(const std::map<std::string_view, std::string_
   return file.read(offset, size);
 }
 
-Bytes TensorDecoder::copy(ByteSpan raw) const {
-  constexpr size_t kPiece = 4 << 20;
-  constexpr size_t kLarge = 64 << 10;
-  Bytes bytes;
-  bytes.reserve(raw.size());
-  while (bytes.size() < raw.size()) {
-    const ByteSpan piece = raw.subspan(bytes.size(), std::min(kPiece, raw.size() - bytes.size()));
-    append_bytes(bytes, piece);
-    if (copied_ && piece.size() >= kLarge) copied_();
-  }
-  return bytes;
-}
-
 DecodedTensor TensorDecoder::decode(std::string_view message) {
   const TensorFields fields = parse_tensor(message);
   const TensorType type{dtype_of(fields.element_type), fields.shape};
@@ -215,13 +216,16 @@ DecodedTensor TensorDecoder::decode(std::string_view message) {
   const int64_t size =
       bits ? ceil_div(type.elements() * bits, 8) : type.bytes() / (is_bfloat16 ? 2 : 1);
   const ByteSpan raw = as_bytes(fields.raw);
-  Bytes bytes = fields.is_external ? read_external(fields.external, size)
-                : raw.empty()      ? listed_bytes(fields, is_bfloat16 ? DType::U16 : type.dtype)
-                                   : copy(raw);
-  if (std::ssize(bytes) != size)
-    bad_input("a {} tensor holds {} bytes", describe(type), bytes.size());
-  if (bits) return {unpack(type, bytes, bits), bits};
-  return {is_bfloat16 ? widen_bfloat16(type, bytes) : Tensor::from_bytes(type, std::move(bytes))};
+  const std::shared_ptr<TensorBytes> bytes =
+      fields.is_external ? read_external(fields.external, size)
+      : raw.empty()      ? std::make_shared<TensorBytes>(
+                          listed_bytes(fields, is_bfloat16 ? DType::U16 : type.dtype))
+                    : copy_of(raw, file_);
+  if (std::ssize(*bytes) != size)
+    bad_input("a {} tensor holds {} bytes", describe(type), bytes->size());
+  if (bits) return {unpack(type, *bytes, bits), bits};
+  if (is_bfloat16) return {widen_bfloat16(type, *bytes)};
+  return {type.dtype == DType::Bool ? Tensor::from_bytes(type, *bytes) : Tensor{type, bytes}};
 }
 
 int narrow_bits(int64_t element_type) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <map>
 
+#include "base/file.hpp"
 #include "graph/tensor.hpp"
 
 namespace tg::onnx {
@@ -26,9 +26,9 @@ struct DecodedTensor {
 class TensorDecoder {
  public:
   /// With an empty path, external data is bad input.
-  /// `copied` is as in ReadOptions.
-  TensorDecoder(std::string model_path, std::function<void()> copied)
-      : model_path_(std::move(model_path)), copied_(std::move(copied)) {}
+  /// `file` is as in ReadOptions.
+  TensorDecoder(std::string model_path, std::shared_ptr<const MappedFile> file)
+      : model_path_(std::move(model_path)), file_(std::move(file)) {}
 
   DecodedTensor decode(std::string_view message);
 
@@ -36,11 +36,11 @@ class TensorDecoder {
   int64_t external_bytes() const { return external_bytes_; }
 
  private:
-  Bytes copy(ByteSpan raw) const;
-  Bytes read_external(const std::map<std::string_view, std::string_view>& keys, int64_t size);
+  std::shared_ptr<TensorBytes> read_external(
+      const std::map<std::string_view, std::string_view>& keys, int64_t size);
 
   std::string model_path_;
-  std::function<void()> copied_;
+  std::shared_ptr<const MappedFile> file_;
   std::map<std::string, int64_t> file_sizes_;
   int64_t external_bytes_ = 0;
 };

@@ -184,7 +184,7 @@ class FileWriter {
   std::vector<flatbuffers::Offset<fb::Metadata>> metadata_;
   std::map<std::tuple<Code, int, std::string>, uint32_t> code_indices_;
   /// By contents, and whether they are packed.
-  std::map<std::pair<std::shared_ptr<Bytes>, bool>, uint32_t> buffer_indices_;
+  std::map<std::pair<std::shared_ptr<TensorBytes>, bool>, uint32_t> buffer_indices_;
 };
 
 /// The payload of an ops::Foreign is a file that holds just that operator. Of its inputs, only

@@ -32,7 +32,8 @@ struct Source {
   /// For the matrices of Fourier transforms, whose size has nothing to do with the file's.
   int64_t transform_budget = int64_t{128} << 20;
   /// By start, size and type in the file, since the bytes of BOOL and INT4 change as they are read.
-  std::map<std::tuple<const uint8_t*, int64_t, fb::TensorType>, std::shared_ptr<Bytes>> constants;
+  std::map<std::tuple<const uint8_t*, int64_t, fb::TensorType>, std::shared_ptr<TensorBytes>>
+      constants;
   bool keeps_builtins = false;
   Variables variables;
   ByteSpan layer_tables;  ///< The tables that are not yet read.
@@ -259,7 +260,7 @@ class Reader final : public Surroundings {
     return id;
   }
 
-  std::shared_ptr<Bytes> contents(const fb::Tensor& stated, const TensorType& type) {
+  std::shared_ptr<TensorBytes> contents(const fb::Tensor& stated, const TensorType& type) {
     const ByteSpan data = file_.buffer(stated.buffer());
     if (stated.sparsity()) return densified(file_, *stated.sparsity(), type, data).storage;
     const bool is_packed = stated.type() == fb::TensorType::INT4;
@@ -267,7 +268,8 @@ class Reader final : public Surroundings {
     if (data.empty() && size > 0) bad_input("is read before anything writes it");
     if (std::ssize(data) < size)
       bad_input("holds {} bytes, but {} takes {}", data.size(), describe(type), size);
-    std::shared_ptr<Bytes>& shared = source_.constants[{data.data(), type.bytes(), stated.type()}];
+    std::shared_ptr<TensorBytes>& shared =
+        source_.constants[{data.data(), type.bytes(), stated.type()}];
     if (!shared) {
       file_.charge(type.bytes());
       shared = Tensor::from_bytes(type, is_packed ? unpacked_nibbles(data, type.bytes())

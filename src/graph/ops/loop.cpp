@@ -95,7 +95,7 @@ void Loop::evaluate(Tensors inputs, Tensors outputs) const {
         goes_on = results[0].ints()[0] != 0;
         std::copy_n(results.begin() + 1, carried, arguments.begin() + 1);
         for (size_t i = carried + 1; i < results.size(); ++i) {
-          const Bytes& row = *results[i].storage;
+          const ByteSpan row = results[i].bytes();
           std::copy(row.begin(), row.end(),
                     outputs[i - 1].storage->begin() + iteration * std::ssize(row));
         }

@@ -3,6 +3,8 @@
 #include "graph/ops/attention.hpp"
 #include "graph/ops/bfloat16.hpp"
 #include "graph/ops/binary.hpp"
+#include "graph/ops/blocks.hpp"
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/compare.hpp"
@@ -60,13 +62,13 @@ std::unique_ptr<Op> make_one_of(std::string_view name) {
 
 std::unique_ptr<Op> make_op(std::string_view name) {
   using namespace ops;
-  return make_one_of<ArgMax, Attention, Bfloat16, Binary, Cast, Clamp, Compare, Concat, Conv,
-                     ConvTranspose, Convert, CumulativeSum, Custom, Detections, Foreign,
-                     FullyConnected, Gather, Hybrid, If, L2Normalisation, LayerNorm, LogSoftmax,
-                     Loop, Lstm, MatMul, NonMaxSuppression, NonZero, Normalise, Delegate, Pad, Pool,
-                     ReadState, Reduce, Rescale, RescaledBinary, Reshape, Resize, Scatter, Scratch,
-                     Select, Slice, Softmax, Svdf, Table, TopK, Transpose, Trim, Unary, WriteState>(
-      name);
+  return make_one_of<ArgMax, Attention, Bfloat16, Binary, BlockGather, BlockProduct,
+                     CachedAttention, Cast, Clamp, Compare, Concat, Conv, ConvTranspose, Convert,
+                     CumulativeSum, Custom, Detections, Foreign, FullyConnected, Gather, Hybrid, If,
+                     L2Normalisation, LayerNorm, LogSoftmax, Loop, Lstm, MatMul, NonMaxSuppression,
+                     NonZero, Normalise, Delegate, Pad, Pool, ReadState, Reduce, Rescale,
+                     RescaledBinary, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax,
+                     Svdf, Table, TopK, Transpose, Trim, Unary, WriteState>(name);
 }
 
 }  // namespace tg

@@ -45,6 +45,9 @@ struct Avx2 : Portable<32> {
   TG_INLINE static Ints read_widened(const uint8_t* at) {
     return Ints(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<int64_t>(at))));
   }
+  TG_INLINE static Ints read_words16(const uint8_t* at) {
+    return Ints(_mm256_cvtepu16_epi32(read<__m128i>(at)));
+  }
   TG_INLINE static int64_t low_bytes(Ints values) {
     const __m256i fours = _mm256_shuffle_epi8(__m256i(values), _mm256_set1_epi32(0x0c080400));
     return _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1))[0];

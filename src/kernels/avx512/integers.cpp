@@ -11,6 +11,9 @@ struct Isa : simd::Avx512 {
     asm volatile("" : "+v"(sums));
     return sums;
   }
+  TG_INLINE static Ints pair_sums(Ints unsigned_bytes, Ints signed_bytes) {
+    return Ints(_mm512_maddubs_epi16(__m512i(unsigned_bytes), __m512i(signed_bytes)));
+  }
 };
 
 }  // namespace

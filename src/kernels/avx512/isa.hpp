@@ -47,6 +47,9 @@ struct Avx512 : Portable<64> {
   TG_INLINE static Ints read_widened(const uint8_t* at) {
     return Ints(_mm512_cvtepu8_epi32(read<__m128i>(at)));
   }
+  TG_INLINE static Ints read_words16(const uint8_t* at) {
+    return Ints(_mm512_cvtepu16_epi32(read<__m256i>(at)));
+  }
   TG_INLINE static __m128i low_bytes(Ints values) { return _mm512_cvtepi32_epi8(__m512i(values)); }
   /// Packing and unpacking work within 128-bit quarters. This permutation restores the order.
   TG_INLINE static __m512i across_quarters(__m512i words) {

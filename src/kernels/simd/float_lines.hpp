@@ -163,6 +163,21 @@ class FloatLines {
     }
   }
 
+  [[gnu::flatten]] static void rms_norm(const Lines& lines, float gain, float epsilon) {
+    for (int64_t row = 0; row < lines.rows; ++row) {
+      const Lines line = one_line(lines, row);
+      Floats squares{};
+      for_each_vector<kLanes>(line, [&](auto* a, auto*, auto*, int64_t i, int64_t rest) {
+        squares += load(a, i, rest) * load(a, i, rest);
+      });
+      const float factor =
+          gain / __builtin_sqrtf(total(squares) / static_cast<float>(lines.count) + epsilon);
+      for_each_vector<kLanes>(line, [&](auto* a, auto*, auto* to, int64_t i, int64_t rest) {
+        store(to, i, load(a, i, rest) * factor, rest);
+      });
+    }
+  }
+
  private:
   using Floats = typename Isa::Floats;
   using Ints = typename Isa::Ints;

@@ -3,6 +3,7 @@
 #include "kernels/simd/float_filters.hpp"
 #include "kernels/simd/float_images.hpp"
 #include "kernels/simd/float_lines.hpp"
+#include "kernels/simd/float_panels.hpp"
 
 namespace tg::kernels::simd {
 
@@ -27,7 +28,9 @@ constexpr FloatKernels float_kernels(const FloatKernels* narrower = nullptr) {
           .layer_norm = Along::layer_norm,
           .pool = Images::pool,
           .blend_floats = Images::template blend<4>,
-          .blend_unsigned_bytes = Images::template blend<1>};
+          .blend_unsigned_bytes = Images::template blend<1>,
+          .panel_product = FloatPanels<Isa>::multiply,
+          .rms_norm = Along::rms_norm};
 }
 
 }  // namespace tg::kernels::simd

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/simd/block_products.hpp"
 #include "kernels/simd/byte_lines.hpp"
 #include "kernels/simd/dots.hpp"
 #include "kernels/simd/requantise.hpp"
@@ -21,7 +22,8 @@ constexpr IntegerKernels integer_kernels(const DotKernels* bytes = nullptr) {
           .max_pool = Along::max_pool,
           .sum_pool = Along::sum_pool,
           .arg_max = Along::arg_max,
-          .blend_signed_bytes = Along::blend};
+          .blend_signed_bytes = Along::blend,
+          .blocks = BlockProducts<Isa>::kernels()};
 }
 
 }  // namespace tg::kernels::simd

@@ -142,6 +142,10 @@ struct Portable {
   TG_INLINE static Ints read_widened(const uint8_t* at) {
     return __builtin_convertvector(read<Vector<uint8_t, kLanes>>(at), Ints);
   }
+  /// Widens kLanes uint16 in memory.
+  TG_INLINE static Ints read_words16(const uint8_t* at) {
+    return __builtin_convertvector(read<Vector<uint16_t, 2 * kLanes>>(at), Ints);
+  }
   TG_INLINE static Vector<int8_t, kLanes> low_bytes(Ints values) {
     return __builtin_convertvector(values, Vector<int8_t, kLanes>);
   }
@@ -209,6 +213,20 @@ TG_INLINE typename Isa::Floats load_floats(const uint8_t* at, int64_t count) {
 template <class Isa>
 TG_INLINE void store_floats(uint8_t* at, typename Isa::Floats values, int64_t count) {
   count >= Isa::kLanes ? write(at, values) : Isa::write_words(at, values, count);
+}
+
+/// Writes the first `count` results of each row of a tile, plus the bias unless that is null.
+template <class Isa, int kRows, int kVectors>
+TG_INLINE void store_tile(const typename Isa::Floats (&sums)[kRows][kVectors], const uint8_t* bias,
+                          uint8_t* to, int64_t row_step, int64_t count) {
+  TG_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const int64_t rest = count - v * Isa::kLanes;
+    if (rest <= 0) break;
+    const auto shift =
+        bias ? load_floats<Isa>(bias + v * Isa::kBytes, rest) : typename Isa::Floats{};
+    TG_UNROLL for (int r = 0; r < kRows; ++r)
+        store_floats<Isa>(to + r * row_step + v * Isa::kBytes, sums[r][v] + shift, rest);
+  }
 }
 
 /// Reads up to `count` unsigned bytes, one into each lane.

@@ -52,7 +52,7 @@ class Reals : public std::span<const float> {
   Reals(const Reals&) = delete;
 
  private:
-  std::shared_ptr<Bytes> storage_;
+  std::shared_ptr<TensorBytes> storage_;
   std::vector<float> converted_;
 };
 

@@ -250,7 +250,7 @@ void Compressor::find_sparse_forms(const CostModel& costs) {
     const Coarsening coarse{
         .is_pruned = weakest_two_in_four(graph.values[graph.nodes[source].inputs[1]].constant(),
                                          layer->second)};
-    weights.data = std::make_shared<Bytes>(*weights.data);
+    weights.data = std::make_shared<TensorBytes>(*weights.data);
     coarse.clear_zeros(weights.constant().as<int8_t>());
     sparse_forms_[source].is_pruned = coarse.is_pruned;
   }

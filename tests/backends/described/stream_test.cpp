@@ -91,7 +91,7 @@ TEST(NativeStream, ADamagedOneIsRefusedOrRunsWithinItsMemory) {
       if (!stream) break;
       Bytes bytes = *stream->data;
       bytes[random() % bytes.size()] = static_cast<uint8_t>(random() % (trial % 2 ? 256 : 16));
-      stream->data = std::make_shared<Bytes>(std::move(bytes));
+      stream->data = std::make_shared<TensorBytes>(std::move(bytes));
       try {
         const Checks checks = trial % 3 ? Checks::BoundsOnly : Checks::Strict;
         make_executor(std::move(package), pool, {checks}).run(inputs);

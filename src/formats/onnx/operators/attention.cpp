@@ -5,8 +5,10 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
+#include "graph/ops/cached_attention.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/rules.hpp"
+#include "graph/ops/scratch.hpp"
 #include "graph/ops/softmax.hpp"
 
 namespace tg::onnx {
@@ -97,21 +99,11 @@ Results attention(Builder& builder, const Call& call) {
           stages[shown]};
 }
 
-Results rotary_embedding(Builder& builder, const Call& call) {
-  const ValueId x = by_head(builder, call, call.input(0), "num_heads");
+/// Turns the pairs of x [batch, heads, length, size] by angles that broadcast to as many of them as
+/// their last axis is long.
+ValueId rotated(Builder& builder, ValueId x, ValueId cosines, ValueId sines, bool interleaved) {
   const Shape shape = builder.shape(x);
-  const int64_t stated = call.integer("rotary_embedding_dim", 0);
-  expect_range("rotary_embedding_dim", stated, 0, shape[3]);
-  const int64_t half = (stated == 0 ? shape[3] : stated) / 2;
-  const auto angles = [&](size_t index) {
-    ValueId cache = call.input(index);
-    if (call.has_input(3)) cache = builder.gather(cache, 0, call.input(3));
-    expect_rank("cache", builder.type(cache), 3);
-    return builder.unsqueeze(builder.slice(cache, 2, 0, half), 1);
-  };
-  const ValueId cosines = angles(1);
-  const ValueId sines = angles(2);
-  const bool interleaved = call.flag("interleaved");
+  const int64_t half = builder.shape(cosines).back();
   const ValueId first = builder.slice(x, 3, 0, half, interleaved ? 2 : 1);
   const ValueId second = builder.slice(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
   const auto mix = [&](Binary::Kind kind, ValueId a, ValueId b) {
@@ -124,7 +116,156 @@ Results rotary_embedding(Builder& builder, const Call& call) {
   y = builder.reshape(y, {shape[0], shape[1], shape[2], 2 * half});
   if (2 * half < shape[3])
     y = builder.concat({y, builder.slice(x, 3, 2 * half, shape[3] - 2 * half)}, 3);
+  return y;
+}
+
+Results rotary_embedding(Builder& builder, const Call& call) {
+  const ValueId x = by_head(builder, call, call.input(0), "num_heads");
+  const int64_t size = builder.shape(x)[3];
+  const int64_t stated = call.integer("rotary_embedding_dim", 0);
+  expect_range("rotary_embedding_dim", stated, 0, size);
+  const auto angles = [&](size_t index) {
+    ValueId cache = call.input(index);
+    if (call.has_input(3)) cache = builder.gather(cache, 0, call.input(3));
+    expect_rank("cache", builder.type(cache), 3);
+    return builder.unsqueeze(builder.slice(cache, 2, 0, (stated == 0 ? size : stated) / 2), 1);
+  };
+  const ValueId cosines = angles(1);
+  const ValueId y = rotated(builder, x, cosines, angles(2), call.flag("interleaved"));
   return {builder.rank(call.input(0)) == 3 ? with_heads_joined(builder, y) : y};
+}
+
+/// ONNX Runtime's GroupQueryAttention, which is causal and has a key-value cache.
+class GroupedAttention {
+ public:
+  GroupedAttention(Builder& builder, const Call& call) : builder_(builder), call_(call) {
+    if (call.integer("local_window_size", -1) > 0 || call.real("softcap", 0) != 0)
+      unsupported("it has a sliding window or caps its scores");
+    for (size_t index = kSines + 1; index < call.input_count(); ++index) {
+      if (call.has_input(index)) unsupported("its input {} is not supported", index + 1);
+    }
+    expect_rank("input", builder.type(call.input(0)), 3);
+    const Shape shape = builder.shape(call.input(0));
+    batch_ = shape[0], tokens_ = shape[1];
+    expect_range("batch", batch_, 1, kMaxAttribute);
+    heads_ = call.integer("num_heads"), kv_heads_ = call.integer("kv_num_heads");
+    expect_range("num_heads", heads_, 1, shape[2]);
+    expect_range("kv_num_heads", kv_heads_, 1, heads_);
+    const bool is_packed = !call.has_input(1);
+    size_ = shape[2] / (heads_ + (is_packed ? 2 * kv_heads_ : 0));
+    for (int64_t i = 0, first = 0; i < 3; ++i) {
+      const int64_t width = (i == 0 ? heads_ : kv_heads_) * size_;
+      parts_.push_back(is_packed ? builder.slice(call.input(0), 2, first, width) : call.input(i));
+      first += width;
+    }
+    scale_ = call.real("scale", 0);
+    if (scale_ == 0) scale_ = 1 / std::sqrt(static_cast<float>(size_));
+    // The input gives each sequence's last position. A padded first prompt also starts at 0.
+    const ValueId last =
+        builder.cast(builder.reshape(call.input(kLastPositions), {batch_, 1}), DType::I32);
+    first_ = builder.binary(Max, builder.plus(last, static_cast<double>(1 - tokens_)),
+                            builder.scalar(0, last));
+    positions_ = builder.binary(Add, first_, builder.cast(builder.iota(tokens_), DType::I32));
+  }
+
+  Results with_state(int64_t room) {
+    if (batch_ != 1) unsupported("it has more than one sequence");
+    Scratch state;
+    state.is_state = true;
+    std::vector<ValueId> operands = parts_;
+    operands.push_back(builder_.reshape(first_, {1}));
+    operands.push_back(builder_.add_node(
+        state, {},
+        std::vector{CachedAttention::cache_type(DType::F16, 1, kv_heads_, room, size_)})[0]);
+    // Executors share state by its name.
+    builder_.graph().values[operands.back()].name = builder_.layer() + "/cache";
+    for (size_t index = kCosines; call_.flag("do_rotary") && index <= kSines; ++index)
+      operands.push_back(
+          builder_.gather(call_.input(index), 0, builder_.reshape(positions_, {tokens_})));
+    CachedAttention op;
+    op.heads = heads_;
+    op.scale = scale_;
+    op.has_interleaved_pairs = call_.flag("rotary_interleaved");
+    return builder_.add_node(op, operands);
+  }
+
+  Results with_past() {
+    const ValueId queries = turned(by_head(builder_, call_, parts_[0], "num_heads"));
+    const ValueId keys =
+        present(turned(by_head(builder_, call_, parts_[1], "kv_num_heads")), kPastKeys);
+    const ValueId values =
+        present(by_head(builder_, call_, parts_[2], "kv_num_heads"), kPastKeys + 1);
+    const int64_t length = builder_.shape(keys)[2];
+    const int64_t group = heads_ / kv_heads_;
+    // The queries of a group are rows of one product, so the keys are not repeated.
+    const ValueId rows = builder_.reshape(queries, {batch_, kv_heads_, group * tokens_, size_});
+    const ValueId own =
+        builder_.pick(positions_, 1, group * tokens_, [&](int64_t i) { return i % tokens_; });
+    const ValueId is_later = builder_.compare(
+        Compare::Kind::Less, builder_.reshape(own, {batch_, 1, group * tokens_, 1}),
+        builder_.cast(builder_.iota(length), DType::I32));
+    const ValueId mask =
+        builder_.select(is_later, builder_.scalar(-HUGE_VAL, rows), builder_.scalar(0, rows));
+    const ValueId scores = builder_.times(
+        builder_.add(MatMul{}, {rows, builder_.transpose(keys, {0, 1, 3, 2})}), scale_);
+    const ValueId y = builder_.add(
+        MatMul{}, {builder_.add(Softmax{}, {builder_.binary(Add, scores, mask)}), values});
+    return {with_heads_joined(builder_, builder_.reshape(y, builder_.shape(queries))), keys,
+            values};
+  }
+
+ private:
+  enum Input : uint8_t { kPastKeys = 3, kLastPositions = 5, kTotalLength, kCosines, kSines };
+
+  ValueId turned(ValueId x) {
+    if (!call_.flag("do_rotary")) return x;
+    const auto angles = [&](size_t index) {
+      expect_rank("cache", builder_.type(call_.input(index)), 2);
+      return builder_.unsqueeze(builder_.gather(call_.input(index), 0, positions_), 1);
+    };
+    const ValueId cosines = angles(kCosines);
+    return rotated(builder_, x, cosines, angles(kSines), call_.flag("rotary_interleaved"));
+  }
+
+  /// The past with `fresh` at its positions. It grows to the total length, if it is shorter.
+  ValueId present(ValueId fresh, size_t past_index) {
+    if (!call_.has_input(past_index)) return fresh;
+    const ValueId past = call_.input(past_index);
+    expect_rank("past", builder_.type(past), 4);
+    const int64_t before = builder_.shape(past)[2];
+    const int64_t length = std::max(before, call_.whole_number(kTotalLength, "total length"));
+    expect_range("total length", length, tokens_, before + tokens_);
+    const ValueId all = builder_.concat({past, fresh}, 2);
+    const ValueId places = builder_.cast(builder_.iota(length), DType::I32);
+    std::vector<ValueId> sequences;
+    for (int64_t i = 0; i < batch_; ++i) {
+      const ValueId token = builder_.binary(Sub, places, builder_.at(first_, 0, i));
+      const auto is_below = [&](int64_t end) {
+        return builder_.compare(Compare::Kind::Less, token,
+                                builder_.scalar(static_cast<double>(end), token));
+      };
+      const ValueId sources = builder_.select(
+          is_below(0), places,
+          builder_.select(is_below(tokens_), builder_.plus(token, static_cast<double>(before)),
+                          places));
+      sequences.push_back(builder_.gather(builder_.slice(all, 0, i, 1), 2, sources));
+    }
+    return builder_.concat(sequences, 0);
+  }
+
+  Builder& builder_;
+  const Call& call_;
+  int64_t batch_, tokens_, heads_, kv_heads_, size_;
+  float scale_;
+  std::vector<ValueId> parts_;  ///< The queries, keys and values, with their heads joined.
+  ValueId first_;               ///< The position of each sequence's first token, as [batch, 1].
+  ValueId positions_;           ///< The positions of all tokens, as [batch, tokens].
+};
+
+Results group_query_attention(Builder& builder, const Call& call) {
+  GroupedAttention attention(builder, call);
+  const int64_t room = builder.import().options.cached_positions;
+  return room > 0 ? attention.with_state(room) : attention.with_past();
 }
 
 /// A tensor with a letter for each axis. Digits name the axes of an ellipsis, from its end.
@@ -245,6 +386,8 @@ constexpr Operator kAttentionOperators[] = {
     {"Attention", attention, 7,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
     {"RotaryEmbedding", rotary_embedding, 4, "interleaved num_heads rotary_embedding_dim"},
+    {"com.microsoft.GroupQueryAttention", group_query_attention, 14,
+     "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale softcap"},
     {"Einsum", einsum, 64, "equation"},
 };
 

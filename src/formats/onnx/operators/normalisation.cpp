@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/operators.hpp"
+#include "graph/ops/normalise.hpp"
 #include "graph/ops/pool.hpp"
 #include "graph/ops/rules.hpp"
 
@@ -130,11 +131,37 @@ Results layer_normalization(Builder& builder, const Call& call) {
   return {y, builder.cast(layer.mean, stash), builder.cast(layer.gain, stash)};
 }
 
+ValueId scaled_by_rms(Builder& builder, const Call& call, ValueId given, ValueId gain) {
+  const ValueId x = precise(builder, given);
+  Normalise op;
+  op.axes = layer_axes(builder, call);
+  op.epsilon = call.real("epsilon", 1e-5F);
+  const ValueId unit =
+      builder.import().options.is_for_host && op.epsilon > 0 && builder.dtype(x) == DType::F32
+          ? builder.add(op, {x})
+          : builder.binary(Mul, x,
+                           inverse_deviation(builder, call,
+                                             mean_of(builder, builder.binary(Mul, x, x), op.axes)));
+  return builder.binary(Mul, builder.cast(unit, builder.dtype(gain)), gain);
+}
+
 Results rms_normalization(Builder& builder, const Call& call) {
-  const ValueId x = precise(builder, call.input(0));
-  const ValueId power = mean_of(builder, builder.binary(Mul, x, x), layer_axes(builder, call));
-  const ValueId unit = builder.binary(Mul, x, inverse_deviation(builder, call, power));
-  return {builder.binary(Mul, builder.cast(unit, builder.dtype(call.input(1))), call.input(1))};
+  return {scaled_by_rms(builder, call, call.input(0), call.input(1))};
+}
+
+/// The normalisation of the sum of an input, a residual and any bias. The fourth output is that
+/// sum.
+template <bool kCentres>
+Results skip_normalization(Builder& builder, const Call& call) {
+  if (call.has_output(1) || call.has_output(2)) unsupported("it must not give its statistics");
+  ValueId sum = builder.binary(Add, call.input(0), call.input(1));
+  if (const auto bias = call.optional_input(kCentres ? 4 : 3))
+    sum = builder.binary(Add, sum, *bias);
+  if (!call.has("epsilon")) unsupported("it must state its epsilon");
+  const ValueId y =
+      kCentres ? call.as("LayerNormalization", {sum, call.input(2), call.optional_input(3)})[0]
+               : scaled_by_rms(builder, call, sum, call.input(2));
+  return {y, y, y, sum};
 }
 
 Results mean_variance_normalization(Builder& builder, const Call& call) {
@@ -183,6 +210,9 @@ constexpr Operator kNormalisationOperators[] = {
     {"GroupNormalization", group_normalization, 3, "epsilon num_groups stash_type"},
     {"LayerNormalization", layer_normalization, 3, "axis epsilon stash_type"},
     {"RMSNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", rms_normalization, 2, "axis epsilon stash_type"},
+    {"com.microsoft.SkipLayerNormalization", skip_normalization<true>, 5, "epsilon"},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization<false>, 4, "epsilon"},
     {"MeanVarianceNormalization", mean_variance_normalization, 1, "axes"},
     {"LpNormalization", lp_normalization, 1, "axis p"},
     {"LRN", local_response_normalization, 1, "alpha beta bias size"},

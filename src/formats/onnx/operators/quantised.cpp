@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/packed_weights.hpp"
+#include "graph/ops/blocks.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/rules.hpp"
 
@@ -268,6 +270,20 @@ ValueId unpacked(Builder& builder, ValueId bytes, int64_t rows, int64_t bits, in
   return builder.slice(builder.reshape(numbers, {rows, count * (8 / bits) / rows}), 1, 0, columns);
 }
 
+ValueId widened(Builder& builder, const PackedWeights& packed) {
+  const auto& [numbers, scales, zero_points, rows, columns, bits, block] = packed;
+  const int64_t blocks = ceil_div(columns, block);
+  const ValueId weights = unpacked(builder, numbers, rows, bits, columns);
+  Encoding encoding{builder.reshape(scales, {rows, blocks}),
+                    builder.scalar(1 << (bits - 1), weights), 1, block};
+  if (zero_points) {
+    encoding.zero_point = is_float(builder.dtype(*zero_points))
+                              ? builder.reshape(*zero_points, {rows, blocks})
+                              : unpacked(builder, *zero_points, rows, bits, blocks);
+  }
+  return dequantised(builder, weights, encoding);
+}
+
 /// What ONNX Runtime's weight-only quantiser writes.
 Results matmul_nbits(Builder& builder, const Call& call) {
   const int64_t bits = call.integer("bits", 4);
@@ -276,19 +292,49 @@ Results matmul_nbits(Builder& builder, const Call& call) {
   for (const char* name : {"K", "N", "block_size"})
     expect_range(name, call.integer(name), 1, kMaxAttribute);
   const int64_t rows = call.integer("N");
-  const int64_t blocks = ceil_div(call.integer("K"), call.integer("block_size"));
-  const ValueId weights = unpacked(builder, call.input(1), rows, bits, call.integer("K"));
-  Encoding encoding{builder.reshape(call.input(2), {rows, blocks}),
-                    builder.scalar(1 << (bits - 1), weights), 1, call.integer("block_size")};
-  if (call.has_input(3)) {
-    const ValueId given = call.input(3);
-    encoding.zero_point = is_float(builder.dtype(given))
-                              ? builder.reshape(given, {rows, blocks})
-                              : unpacked(builder, given, rows, bits, blocks);
+  const PackedWeights packed{call.input(1),     call.input(2), call.optional_input(3),    rows,
+                             call.integer("K"), bits,          call.integer("block_size")};
+  if (const std::optional<ValueId> in_blocks = as_blocks(builder, packed)) {
+    constexpr int64_t kInt8Accuracy = 4;
+    BlockProduct op;
+    op.rounds_input = call.integer("accuracy_level", 0) == kInt8Accuracy;
+    std::vector<ValueId> operands{call.input(0), *in_blocks};
+    if (call.has_input(5)) operands.push_back(call.input(5));
+    return builder.add_node(op, operands);
   }
-  return {product(builder, call.input(0), dequantised(builder, weights, encoding),
-                  /*b_is_transposed=*/true,
-                  call.has_input(5) ? std::optional(call.input(5)) : std::nullopt)};
+  return {product(builder, call.input(0), widened(builder, packed), /*b_is_transposed=*/true,
+                  call.optional_input(5))};
+}
+
+/// A table of embeddings, of which only the rows that are picked are widened.
+Results gather_block_quantized(Builder& builder, const Call& call) {
+  const ValueId table = call.input(0);
+  if (builder.rank(table) != 2 || normal_axis(call.integer("gather_axis", 0), 2) != 0 ||
+      normal_axis(call.integer("quantize_axis", 1), 2) != 1)
+    unsupported("it must pick rows of a matrix that is quantised along them");
+  const int64_t bits = call.integer("bits", 4);
+  const int64_t block = call.integer("block_size", 128);
+  if (bits != 2 && bits != 4 && bits != 8) unsupported("it has weights of {} bits", bits);
+  expect_range("block_size", block, 1, kMaxAttribute);
+  const bool is_packed = builder.narrow_bits(table) == 0;
+  const Shape shape = builder.shape(table);
+  PackedWeights packed{
+      table, call.input(2), call.optional_input(3), shape[0], shape[1] * (is_packed ? 8 / bits : 1),
+      bits,  block};
+  if (const auto in_blocks = is_packed ? as_blocks(builder, packed) : std::nullopt)
+    return builder.add_node(BlockGather(), {call.input(1), *in_blocks});
+  Shape result = builder.shape(call.input(1));
+  packed.rows = element_count(result);
+  expect_range("count of indices", packed.rows, 1, kMaxAttribute);
+  const ValueId indices = builder.reshape(call.input(1), {packed.rows});
+  packed.numbers = builder.gather(packed.numbers, 0, indices);
+  packed.scales = builder.gather(packed.scales, 0, indices);
+  if (packed.zero_points) packed.zero_points = builder.gather(*packed.zero_points, 0, indices);
+  result.push_back(packed.columns);
+  return {builder.reshape(is_packed ? widened(builder, packed)
+                                    : dequantised(builder, packed.numbers,
+                                                  {packed.scales, packed.zero_points, 1, block}),
+                          result)};
 }
 
 constexpr Operator kQuantisedOperators[] = {
@@ -316,7 +362,9 @@ constexpr Operator kQuantisedOperators[] = {
      "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
     {"com.microsoft.QLinearConcat", qlinear_concat, kAnyCount, "axis"},
     {"com.microsoft.QLinearWhere", qlinear_where, 9},
-    // accuracy_level only allows less precision.
+    {"com.microsoft.GatherBlockQuantized", gather_block_quantized, 4,
+     "bits block_size gather_axis quantize_axis"},
+    // accuracy_level only allows less precision, and only the host's CPU makes use of that.
     {"com.microsoft.MatMulNBits", matmul_nbits, 6, "K N accuracy_level bits block_size"},
 };
 

@@ -1,0 +1,9 @@
+// Renders a chat template.
+#include "language.hpp"
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace tg;
+  using namespace tg::language;
+  return survives([&] { use_template({.chat_template = std::string(as_text({data, size}))}); });
+}

@@ -1,0 +1,13 @@
+#include "base/hash.hpp"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+namespace tg {
+
+std::string content_hash(ByteSpan contents) {
+  const XXH128_hash_t hash = XXH3_128bits(contents.data(), contents.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace tg
