@@ -31,8 +31,8 @@ inline void use_template(const TextSetup& text) {
 }
 
 inline void use_model(const Model& model, ThreadPool& pool) {
-  Runner runner(model.graph, std::min<int64_t>(model.most_positions, 4), pool);
-  runner.append(std::vector<Token>(runner.positions()));
+  const auto runner = model.runner(std::min<int64_t>(model.most_positions, 4), pool);
+  runner->append(std::vector<Token>(runner->positions()));
   use_tokenizer(model.text.tokenizer);
   use_template(model.text);
 }

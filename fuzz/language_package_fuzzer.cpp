@@ -11,6 +11,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto file = std::make_shared<Bytes>(data, data + size);
     seal_sections(*file);
     ThreadPool pool(1);
-    use_model(read_package(std::make_shared<const MappedFile>(file)), pool);
+    const auto mapped = std::make_shared<const MappedFile>(file);
+    const auto on_cpu = [](Package package, ThreadPool& own) {
+      return cpu::Executor(std::move(package.graph), own);
+    };
+    use_model(
+        has_section(*file, kCompiledSection) ? read_compiled(mapped, on_cpu) : read_package(mapped),
+        pool);
   });
 }

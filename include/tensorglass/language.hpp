@@ -62,6 +62,10 @@ class LanguageModel {
 Report generate(const std::string& path, const std::string& prompt, const Options& options = {},
                 const std::function<void(const std::string&)>& show = {});
 
+/// Whether the commands take this path for a language model: a folder, a GGUF file, or a package
+/// from quantize().
+bool is_language_model(const std::string& path);
+
 /// The text of a file as editors save one, for a prompt.
 std::string read_prompt(const std::string& path);
 

@@ -295,12 +295,26 @@ struct LanguageQuality {
   std::vector<LanguageLoss> kinds, layers;  ///< Only diagnose() gives these two.
 };
 
+/// How fast a language model is on a target, when its graphs are built for one context length.
+struct LanguageSpeed {
+  std::string target;
+  std::vector<std::string> settings;
+  int64_t context = 0;
+  std::string failure;  ///< Why there are no figures, unless empty.
+  bool is_simulated = false;
+  double first_token_ms = 0;  ///< After a prompt that fills the context.
+  double tokens_per_second = 0;
+  /// What bounds each graph, in the words of Standing::bound.
+  std::string prompt_bound, decode_bound;
+};
+
 /// compile() and inspect() give a Summary, compare() gives standings, qualify() gives deliverables,
-/// and the three commands on targets give a TargetInfo for each target.
-using Result =
-    std::variant<std::monostate, Summary, WrittenModel, RunResult, DiagnosisResult, ProfileResult,
-                 BenchResult, ScenarioResult, std::vector<Standing>, std::vector<DeliverableResult>,
-                 AssemblyResult, std::vector<TargetInfo>, FitResult, Generation, LanguageQuality>;
+/// and the three commands on targets give a TargetInfo for each target. For a language model,
+/// compile() gives its quality, and profile() and compare() give speeds.
+using Result = std::variant<std::monostate, Summary, WrittenModel, RunResult, DiagnosisResult,
+                            ProfileResult, BenchResult, ScenarioResult, std::vector<Standing>,
+                            std::vector<DeliverableResult>, AssemblyResult, std::vector<TargetInfo>,
+                            FitResult, Generation, LanguageQuality, std::vector<LanguageSpeed>>;
 
 }  // namespace tensorglass
 

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "results.hpp"
+#include "tensorglass/language.hpp"
 
 namespace tensorglass::python {
 namespace {
@@ -80,17 +81,32 @@ nb::object command(const std::string& name, const nb::dict& arguments, const nb:
   return to_python(interruptibly([&] { return kCommands.at(name)(own, options); }));
 }
 
-nb::list rows_of(const std::vector<nb::str>& targets,
-                 const std::vector<std::pair<std::string, std::vector<std::string>>>& fields,
-                 const nb::dict& given) {
+using SweepFields = std::vector<std::pair<std::string, std::vector<std::string>>>;
+
+std::pair<std::vector<std::string>, std::vector<Sweep>> targets_of(
+    const std::vector<nb::str>& targets, const SweepFields& fields) {
   std::vector<std::string> names;
   for (const nb::str& target : targets) names.push_back(from_str(target));
   std::vector<Sweep> sweeps;
   for (const auto& [field, values] : fields) sweeps.push_back({field, values});
+  return {names, sweeps};
+}
+
+nb::object all_rows(const nb::str& model, const std::vector<nb::str>& targets, const SweepFields& fields,
+                    const nb::dict& given) {
+  const std::string path = from_str(model);
+  const auto asked = targets_of(targets, fields);
+  const Options options = options_from(given);
+  return to_python(
+      interruptibly([&] { return compare(path, asked.first, asked.second, options); }));
+}
+
+nb::list rows_of(const std::vector<nb::str>& targets, const SweepFields& fields, const nb::dict& given) {
+  const auto asked = targets_of(targets, fields);
   const Options options = options_from(given);
   nb::list rows;
   for (const ComparisonRow& row :
-       interruptibly([&] { return comparison_rows(names, sweeps, options); }))
+       interruptibly([&] { return comparison_rows(asked.first, asked.second, options); }))
     rows.append(nb::make_tuple(to_str(row.target), row.settings, row.has_page));
   return rows;
 }
@@ -108,6 +124,9 @@ nb::object one_row(const nb::str& model, const nb::str& target, std::vector<std:
 void add_commands(nb::module_& module) {
   module.def("version", version);
   module.def("command", command);
+  module.def("is_language_model",
+             [](const nb::str& path) { return is_language_model(from_str(path)); });
+  module.def("compare", all_rows);
   module.def("comparison_rows", rows_of);
   module.def("compare_row", one_row);
 }

@@ -49,6 +49,10 @@ RECORD(Generation, &Generation::tokens, &Generation::text, &Generation::stop,
        &Generation::prompt_tokens, &Generation::cached_prompt_tokens, &Generation::first_token_ms,
        &Generation::prompt_tokens_per_second, &Generation::tokens_per_second);
 RECORD(LanguageLoss, &LanguageLoss::part, &LanguageLoss::kl, &LanguageLoss::top1_agreement);
+RECORD(LanguageSpeed, &LanguageSpeed::target, &LanguageSpeed::settings, &LanguageSpeed::context,
+       &LanguageSpeed::failure, &LanguageSpeed::is_simulated, &LanguageSpeed::first_token_ms,
+       &LanguageSpeed::tokens_per_second, &LanguageSpeed::prompt_bound,
+       &LanguageSpeed::decode_bound);
 RECORD(LanguageQuality, &LanguageQuality::tokens, &LanguageQuality::kl,
        &LanguageQuality::top1_agreement, &LanguageQuality::perplexity,
        &LanguageQuality::float_perplexity, &LanguageQuality::kinds, &LanguageQuality::layers);

@@ -37,17 +37,23 @@ def _compute(row: _Row) -> _Computed:
     return _core.compare_row(model, row.target, row.settings, row.has_page, options), notes
 
 
-def _rows(
-    model: Source, targets: Sequence[Path], sweeps: Sweeps, page: bool, options: Mapping[str, Any]
-) -> list[_Row]:
+def _asked(
+    targets: Sequence[Path], sweeps: Sweeps
+) -> tuple[list[str], list[tuple[str, list[str]]]]:
     if is_path(targets) or any(isinstance(values, str) for values in sweeps.values()):
         raise TypeError("targets, and the values of each sweep, are lists")
     fields = [
         (field, [_setting_text(value) for value in values]) for field, values in sweeps.items()
     ]
+    return [os.fsdecode(target) for target in targets], fields
+
+
+def _rows(
+    model: Source, targets: Sequence[Path], sweeps: Sweeps, page: bool, options: Mapping[str, Any]
+) -> list[_Row]:
+    asked = _asked(targets, sweeps)
     plain = _plain(options)
-    asked = plain | {"_page": page}
-    found = _core.comparison_rows([os.fsdecode(target) for target in targets], fields, asked)
+    found = _core.comparison_rows(*asked, plain | {"_page": page})
     sent = {key: value for key, value in plain.items() if key not in ("note", "progress", "report")}
     own = path_or_bytes(model)
     return [_Row(own, sent, *row) for row in found]
@@ -112,8 +118,11 @@ def compare(
     """One model on several targets, each with every combination of `sweeps` that it has fields for.
 
     With an `executor`, each row is a task. Its workers need the same release of Tensorglass, and
-    must find each path that is given; bytes, arrays and iterables are sent to them.
+    must find each path that is given; bytes, arrays and iterables are sent to them. A language
+    model is timed in this process, and gets no page.
     """
+    if isinstance(model, str | os.PathLike) and _core.is_language_model(path := os.fsdecode(model)):
+        return Report(*_core.compare(path, *_asked(targets, sweeps or {}), _plain(options)))
     rows = _rows(model, targets, sweeps or {}, page, options)
     [report] = _run_all([(rows, options)], executor, page)
     if isinstance(report, Error):

@@ -388,8 +388,23 @@ class LanguageLoss:
 
 
 @dataclass(frozen=True)
+class LanguageSpeed:
+    """A row of `profile` or `compare` for a language model."""
+
+    target: str
+    settings: list[str]
+    context: int
+    failure: str
+    is_simulated: bool
+    first_token_ms: float
+    tokens_per_second: float
+    prompt_bound: str
+    decode_bound: str
+
+
+@dataclass(frozen=True)
 class LanguageQuality:
-    """The result of `quantize` and `diagnose` for a language model."""
+    """The result of `compile`, `quantize` and `diagnose` for a language model."""
 
     tokens: int
     kl: float

@@ -10,4 +10,8 @@ std::string content_hash(ByteSpan contents) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
+uint64_t short_hash(ByteSpan contents, uint64_t seed) {
+  return XXH3_64bits_withSeed(contents.data(), contents.size(), seed);
+}
+
 }  // namespace tg

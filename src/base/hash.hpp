@@ -10,4 +10,7 @@ namespace tg {
 /// cryptographic.
 std::string content_hash(ByteSpan contents);
 
+/// A hash of 64 bits, which is the same on every machine. `seed` may be that of earlier contents.
+uint64_t short_hash(ByteSpan contents, uint64_t seed);
+
 }  // namespace tg

@@ -45,7 +45,7 @@ struct Node {
   /// The operator if it is a T, else null.
   template <class T>
   const T* as() const {
-    return dynamic_cast<const T*>(op.get());
+    return op && op->identity() == &T::kName ? static_cast<const T*>(op.get()) : nullptr;
   }
   Traits traits() const { return op ? op->traits() : Traits{}; }
   std::string layer() const { return sources.empty() ? std::string() : sources.front(); }

@@ -73,6 +73,8 @@ class Op {
  public:
   virtual ~Op() = default;
   virtual std::string_view name() const = 0;
+  /// An address that only this class has. Rewrites ask for classes too often for dynamic_cast.
+  virtual const void* identity() const = 0;
   virtual std::unique_ptr<Op> clone() const = 0;
   virtual void fields(FieldVisitor&) {}
   virtual Traits traits() const { return {}; }
@@ -95,11 +97,12 @@ class Op {
   virtual void evaluate(Tensors inputs, Tensors outputs) const = 0;
 };
 
-/// Supplies name() and clone() to an operator class that has a `kName`.
+/// Supplies name(), identity() and clone() to an operator class that has a `kName`.
 template <class Self>
 class OpBase : public Op {
  public:
   std::string_view name() const final { return Self::kName; }
+  const void* identity() const final { return &Self::kName; }
   std::unique_ptr<Op> clone() const final {
     return std::make_unique<Self>(static_cast<const Self&>(*this));
   }

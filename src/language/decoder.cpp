@@ -42,7 +42,9 @@ class DecoderBuilder {
 
   Graph build() && {
     const int64_t first = span_.layer.value_or(0);
-    const int64_t end = span_.layer ? first + 1 : decoder_.layers + 1;
+    const int64_t end = span_.result == Span::Result::Embeddings ? 0
+                        : span_.layer                            ? first + 1
+                                                                 : decoder_.layers + 1;
     ValueId x = first == 0
                     ? graph_.add_input("tokens", {DType::I32, {span_.batch, span_.tokens}})
                     : graph_.add_input("state",
@@ -195,13 +197,11 @@ class DecoderBuilder {
   }
 
   ValueId perceive(ValueId x) {
-    constexpr Unary::Kind kByActivation[] = {Unary::Kind::Silu, Unary::Kind::Gelu,
-                                             Unary::Kind::GeluTanh};
     x = group_input(x, own("up"));
     const bool is_gated = decoder_.has(own("gate"));
     const ValueId up = project(x, own("up"));
-    ValueId inner = unary(kByActivation[static_cast<int>(decoder_.activation)],
-                          is_gated ? project(x, own("gate")) : up, own("activation"));
+    ValueId inner =
+        unary(decoder_.function(), is_gated ? project(x, own("gate")) : up, own("activation"));
     if (is_gated) inner = binary(Mul, inner, up, own("activation"));
     return project(group_input(inner, own("down")), own("down"));
   }
@@ -233,6 +233,14 @@ const Tensor& Decoder::at(const std::string& name) const {
   const auto found = tensors.find(name);
   if (found == tensors.end()) bad_input("it lacks the tensor {}", quote(name));
   return found->second;
+}
+
+int64_t Decoder::head_size() const { return at(in_layer(0, "query")).type.shape.at(0) / heads; }
+
+Unary::Kind Decoder::function() const {
+  constexpr Unary::Kind kByActivation[] = {Unary::Kind::Silu, Unary::Kind::Gelu,
+                                           Unary::Kind::GeluTanh};
+  return kByActivation[static_cast<int>(activation)];
 }
 
 bool Decoder::is_quantised() const {

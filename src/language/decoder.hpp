@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/graph.hpp"
+#include "graph/ops/unary.hpp"
 
 namespace tg::language {
 
@@ -37,6 +38,8 @@ struct Decoder {
   std::string head_name() const { return has("head") ? "head" : "embedding"; }
   int64_t vocabulary() const { return at(head_name()).type.shape.at(0); }
   int64_t width() const { return at("embedding").type.shape.at(1); }
+  int64_t head_size() const;
+  ops::Unary::Kind function() const;  ///< The activation.
   bool is_quantised() const;
 };
 
@@ -63,6 +66,7 @@ struct Span {
     AllLogits,   ///< The graph gives [batch, tokens, vocabulary].
     /// The graph gives the state after its last layer, and then the input of each MatrixGroup.
     Activations,
+    Embeddings,  ///< The graph gives the state before the first layer.
   };
 
   int64_t tokens = 1;

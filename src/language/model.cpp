@@ -27,7 +27,9 @@ Model model_of(Decoder decoder, TextSetup text) {
   if (decoder.vocabulary() > decoder.at("embedding").type.shape[0])
     bad_input("its head gives more tokens than its embedding takes");
   return {std::move(text), decoder.most_positions, decoder,
-          [decoder](const Span& span) { return graph_of(decoder, span); }};
+          [decoder](int64_t positions, ThreadPool& pool) {
+            return std::make_unique<HostRunner>(decoder, positions, pool);
+          }};
 }
 
 }  // namespace tg::language

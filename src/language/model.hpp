@@ -2,11 +2,9 @@
 
 #include <functional>
 
-#include "language/decoder.hpp"
+#include "language/runner.hpp"
 
 namespace tg::language {
-
-using Token = int32_t;
 
 /// What turns a model's text into tokens and back, and what frames it.
 struct TextSetup {
@@ -21,10 +19,11 @@ struct TextSetup {
 struct Model {
   TextSetup text;
   int64_t most_positions = 0;
-  /// An ONNX export has no decoder, but only its graphs.
+  /// An ONNX export and a compiled model have no decoder, but only their graphs.
   std::optional<Decoder> decoder;
-  /// Gives graphs as graph_of() does. An export takes only a Span for logits of one sequence.
-  std::function<Graph(const Span&)> graph;
+  /// Gives a runner for one sequence. The pool must outlive it.
+  std::function<std::unique_ptr<Runner>(int64_t positions, ThreadPool&)> runner;
+  bool is_simulated = false;  ///< It runs on a simulated NPU.
 };
 
 /// Refuses, as bad input, a decoder whose parts do not fit together.

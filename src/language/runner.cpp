@@ -14,17 +14,21 @@ std::span<uint8_t> memory_of(std::span<T> numbers) {
 
 }  // namespace
 
-Runner::Runner(std::function<Graph(const Span&)> graph, int64_t positions, ThreadPool& pool,
-               int64_t batch)
-    : graph_(std::move(graph)),
-      positions_(positions),
+HostRunner::HostRunner(const Decoder& decoder, int64_t positions, ThreadPool& pool, int64_t batch)
+    : HostRunner([decoder](const Span& span) { return graph_of(decoder, span); }, positions, pool,
+                 batch) {}
+
+HostRunner::HostRunner(std::function<Graph(const Span&)> graph, int64_t positions, ThreadPool& pool,
+                       int64_t batch)
+    : Runner(positions),
+      graph_(std::move(graph)),
       batch_(batch),
       workspace_(std::make_shared<cpu::Workspace>(pool, /*shares=*/true)) {
   const Graph& first = executor(1, Span::Result::LastLogits).graph();
   vocabulary_ = first.type(first.outputs[0]).elements() / batch;
 }
 
-cpu::Executor& Runner::executor(int64_t tokens, Span::Result result) {
+cpu::Executor& HostRunner::executor(int64_t tokens, Span::Result result) {
   const std::pair key(tokens, result);
   if (const auto found = executors_.find(key); found != executors_.end()) return found->second;
   // Other counts than these two come once for each prompt.
@@ -35,7 +39,7 @@ cpu::Executor& Runner::executor(int64_t tokens, Span::Result result) {
       .first->second;
 }
 
-std::span<const float> Runner::run(std::span<const Token> tokens, Span::Result result) {
+std::span<const float> HostRunner::run(std::span<const Token> tokens, Span::Result result) {
   poll_caller();
   const int64_t count = std::ssize(tokens) / batch_;
   TG_ASSERT(count > 0 && length_ + count <= positions_);
@@ -48,13 +52,13 @@ std::span<const float> Runner::run(std::span<const Token> tokens, Span::Result r
   return logits_;
 }
 
-std::span<const float> Runner::append(std::span<const Token> tokens) {
+std::span<const float> HostRunner::append(std::span<const Token> tokens) {
   for (; batch_ == 1 && std::ssize(tokens) > kMostTokens; tokens = tokens.subspan(kMostTokens))
     run(tokens.first(kMostTokens), Span::Result::LastLogits);
   return run(tokens, Span::Result::LastLogits);
 }
 
-void Runner::append(std::span<const Token> tokens, FunctionRef<std::span<const float>> take) {
+void HostRunner::score(std::span<const Token> tokens, FunctionRef<std::span<const float>> take) {
   while (!tokens.empty()) {
     const int64_t count = std::min(std::ssize(tokens), kMostTokens);
     const std::span<const float> all = run(tokens.first(count), Span::Result::AllLogits);

@@ -26,4 +26,18 @@ tensorglass::Report quality_report(const tensorglass::LanguageQuality& quality,
                                    const std::string& judged_on,
                                    const std::string& written_path = "", int64_t bytes = 0);
 
+/// What `compile` has made of a language model.
+struct CompiledLanguage {
+  tensorglass::LanguageQuality quality;
+  std::string judged_on;
+  tensorglass::LanguageSpeed speed;
+  int64_t cpu_layers = 0;                              ///< In both graphs together.
+  std::vector<std::pair<std::string, int64_t>> files;  ///< Their names and sizes.
+  std::vector<std::string> next_commands;
+};
+
+tensorglass::Report compiled_report(const CompiledLanguage& compiled);
+/// For speeds that were found from a model's first layers.
+tensorglass::Report speeds_report(const std::vector<tensorglass::LanguageSpeed>& speeds);
+
 }  // namespace tg::report

@@ -155,6 +155,13 @@ std::vector<Table> tables(const QuantisationSummary& summary) {
   if (summary.converted_because)
     result.rows.push_back({"converted because", *summary.converted_because});
   add_outputs(result, summary.outputs_db);
+  if (!summary.timesteps_db.empty()) {
+    const auto [worst, best] =
+        std::ranges::minmax(summary.timesteps_db, {}, [](const auto& step) { return step.second; });
+    result.rows.push_back(
+        {"by timestep", fmt::format("from {} dB at {:g} to {} dB at {:g}", db(worst.second),
+                                    worst.first, db(best.second), best.first)});
+  }
   if (const auto& score = summary.score)
     result.rows.push_back(
         {score->metric, fmt::format("{:.2f} before, {:.2f} after", score->before, score->after)});
@@ -174,6 +181,8 @@ Json json_of(const QuantisationSummary& summary) {
             {"scheme", scheme_text(summary)},
             {"judged_on", summary.judged_on},
             {"outputs", outputs_json(summary.outputs_db)}};
+  for (const auto& [timestep, sqnr_db] : summary.timesteps_db)
+    json["timesteps"].push_back({{"timestep", timestep}, {"sqnr_db", sqnr_db}});
   if (summary.converted_because) json["converted_because"] = *summary.converted_because;
   if (const auto& score = summary.score)
     json["score"] = {{"metric", score->metric}, {"before", score->before}, {"after", score->after}};

@@ -104,6 +104,17 @@ void check_sections(ByteSpan file) {
     bad_input("the package is damaged: it has no room for {} sections", header.sections);
 }
 
+std::vector<SectionParts> sections_of(ByteSpan file) {
+  std::vector<SectionParts> sections;
+  for (size_t i = 0; i < load<Header>(file.data()).sections; ++i) {
+    const std::string_view field = as_text(
+        file.subspan(sizeof(Header) + i * sizeof(SectionEntry), sizeof(SectionEntry::name)));
+    const std::string_view name = field.substr(0, field.find('\0'));
+    sections.push_back({name, {find_section(file, name)}});
+  }
+  return sections;
+}
+
 bool has_section(ByteSpan file, std::string_view name) { return entry_of(file, name).has_value(); }
 
 ByteSpan find_section(ByteSpan file, std::string_view name) {

@@ -53,6 +53,9 @@ void check_sections(ByteSpan file);
 /// `file` may be any bytes, such as the start of a package.
 bool has_section(ByteSpan file, std::string_view name);
 
+/// The sections of a file that write_sections() gave. They point into it.
+std::vector<SectionParts> sections_of(ByteSpan file);
+
 /// `file` must have been checked. A section that is missing or lies outside it is bad input.
 ByteSpan find_section(ByteSpan file, std::string_view name);
 

@@ -31,6 +31,20 @@ std::optional<size_t> fallback_of(const Variant& variant) {
   return found;
 }
 
+/// Deferred weights are packed once for all shapes.
+int64_t own_bytes(const Variant& variant) {
+  constexpr int64_t kNodeBytes = 2048;
+  int64_t bytes = 0;
+  for (const Plan& plan : variant.plans) {
+    for_each_graph(plan.graph, [&](const Graph& graph) {
+      bytes += kNodeBytes * std::ssize(graph.nodes);
+      for (const Value& value : graph.values)
+        bytes += value.data && !value.data->is_deferred() ? value.type.bytes() : 0;
+    });
+  }
+  return bytes;
+}
+
 bool is_outdated(const Loaded& loaded) {
   return loaded.successor.valid() &&
          loaded.successor.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -112,19 +126,25 @@ std::shared_ptr<Loaded> ShapeCache::put(const Offer& offer, std::span<const Shap
                                       {decided.begin(), decided.end()},
                                       setup_.source && is_probe(graph)});
   loaded->parts.resize(loaded->parts_missing = setup_.lanes);
+  loaded->bytes = own_bytes(variant) * static_cast<int64_t>(setup_.lanes);
   loaded->variant = std::make_shared<Variant>(std::move(variant));
 
-  // This is destroyed after the lock is released, since its destructor may wait for a compiler.
-  std::shared_ptr<Loaded> dropped;
+  // These are destroyed after the lock is released, since a destructor may wait for a compiler.
+  std::vector<std::shared_ptr<Loaded>> dropped;
   const std::lock_guard lock(mutex_);
   loaded->used = ++uses_;
-  auto place = std::ranges::find_if(loaded_, [&](const std::shared_ptr<Loaded>& other) {
-    return other->shapes == loaded->shapes && other->decided == loaded->decided;
-  });
-  if (place == loaded_.end() && loaded_.size() < kMostShapes) return loaded_.emplace_back(loaded);
-  if (place == loaded_.end()) place = std::ranges::min_element(loaded_, {}, &Loaded::used);
-  dropped = std::exchange(*place, loaded);
-  return loaded;
+  int64_t bytes = loaded->bytes;
+  for (const std::shared_ptr<Loaded>& other : std::exchange(loaded_, {})) {
+    const bool is_replaced = other->shapes == loaded->shapes && other->decided == loaded->decided;
+    (is_replaced ? dropped : loaded_).push_back(other);
+    bytes += is_replaced ? 0 : other->bytes;
+  }
+  while (loaded_.size() >= kFewestShapes && bytes > kMostBytes) {
+    const auto oldest = std::ranges::min_element(loaded_, {}, &Loaded::used);
+    bytes -= dropped.emplace_back(*oldest)->bytes;
+    loaded_.erase(oldest);
+  }
+  return loaded_.emplace_back(loaded);
 }
 
 Loaded::Part& ShapeCache::part(Loaded& loaded, Lane& lane, size_t number) {

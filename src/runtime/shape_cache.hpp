@@ -52,13 +52,16 @@ struct Loaded {
   std::shared_ptr<const Variant> variant;  ///< The variant is kept until every lane has its part.
   size_t parts_missing = 0;
   int64_t used = 0;
+  int64_t bytes = 0;  ///< An estimate of the memory that no other shape shares.
 };
 
-/// The shapes that a session has loaded: a few, of which the least recently used goes first. Its
+/// The shapes that a session has loaded, of which the least recently used goes first. Its
 /// functions may be called from many threads.
 class ShapeCache {
  public:
-  static constexpr size_t kMostShapes = 16;
+  /// More shapes than this are kept only while their sizes add up to at most the bytes below.
+  static constexpr size_t kFewestShapes = 16;
+  static constexpr int64_t kMostBytes = 64 << 20;
 
   struct Setup {
     size_t lanes = 1;

@@ -118,6 +118,7 @@ constexpr const char* kEachOperator = R"(
   %qfiltered: int8[6, 6] scale=[0.1] zero_point=[0] = Svdf(%qm, %qm, %qm, %qb, %qpast)
   %rescaled: int8[5, 4] scale=[1] zero_point=[3] = Rescale(%n) multipliers=[3, 5, 7, 9] shifts=[2, 3, 4, 5]
   %both: int32[6, 6] = RescaledBinary(%qm, %qm) kind=sub left_multiplier=5 left_shift=1
+  %noise: float32[3, 5] = Noise(%fb, %n) shape=[3, 5]
   %sum: float32[6] = Scratch() is_state=true variable="sum"
   = WriteState(%sum, %fb)
   %66: float32[6] = ReadState(%sum)

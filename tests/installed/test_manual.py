@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import small_llama
 from conftest import ROOT
 
 DOCS = ROOT / "docs"
@@ -39,6 +40,8 @@ def blocks(page):
 def folder(tmp_path):
     work = shutil.copytree(ROOT / "examples/digits", tmp_path / "work")
     (work / "board.log").write_text("INFO - NPU TOTAL: 50000 cycles\n")
+    small_llama.save(work / "llama")
+    (work / "text.txt").write_text(small_llama.text(500))
     return work
 
 

@@ -142,10 +142,11 @@ LoadedModel load(const std::string& path, const Options& options, const Purpose&
   }
   if (!options.models.contains(path) && is_folder(path)) {
     bad_input(
-        "{}: is a folder, not a file; only `generate`, `quantize` and `diagnose` take a language "
-        "model's",
+        "{}: is a folder, not a file; only `generate`, `quantize`, `diagnose`, `compile`, "
+        "`profile` and `compare` take a language model's",
         printable(path));
   }
+  if (options.context) bad_input("--context has no effect here: it is for a language model");
   // The reader must already know the runtime.
   const std::optional<Target> target =
       options.target.empty()

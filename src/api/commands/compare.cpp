@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "api/files/report_files.hpp"
+#include "api/language/npu.hpp"
 #include "api/options/user_call.hpp"
+#include "language/files/open.hpp"
 #include "report/json.hpp"
 #include "target/fields.hpp"
 #include "tensorglass/comparing.hpp"
@@ -174,6 +176,7 @@ Report compare(const std::string& model_path, const std::vector<std::string>& ta
                const std::vector<Sweep>& sweeps, const Options& options) {
   const std::vector<ComparisonRow> rows = comparison_rows(target_names, sweeps, options);
   const Options each = api::noting_once(options);
+  if (language::names_model(model_path)) return api::time_language(model_path, rows, each);
   std::vector<RowResult> results;
   for (const ComparisonRow& row : rows) {
     results.push_back(compare_row(model_path, row, each));

@@ -6,8 +6,10 @@
 #include "api/files/build_folder.hpp"
 #include "api/files/contents.hpp"
 #include "api/files/report_files.hpp"
+#include "api/language/npu.hpp"
 #include "api/options/user_call.hpp"
 #include "backends/vendor/file_form.hpp"
+#include "language/files/open.hpp"
 #include "pipeline/standard_file.hpp"
 #include "profile/results.hpp"
 #include "report/json.hpp"
@@ -67,6 +69,14 @@ Product compile_files(const std::string& path, const std::string& folder, const 
   if (options.target.empty())
     bad_input("compiling needs a target; `tensorglass targets` lists them");
   const UserCall call(Verb::Compile, options);
+  if (language::names_model(path)) {
+    auto [report, files] = compile_language(path, folder, options);
+    Product product{.report = std::move(report),
+                    .input_paths = {path, options.calibration_path, options.validation_path},
+                    .inputs = call.inputs()};
+    for (OutputFile& file : files) product.files[file.path] = std::move(file.contents);
+    return product;
+  }
   check_prefix(options.symbol_prefix);
   LoadedModel loaded = load_first_shape(path, options, {.writes = Purpose::Writes::TargetFiles});
   require_source(loaded);

@@ -1,7 +1,9 @@
 #include "api/files/log_files.hpp"
 #include "api/files/report_files.hpp"
+#include "api/language/npu.hpp"
 #include "api/options/user_call.hpp"
 #include "backends/ethos_u/vela_ini.hpp"
+#include "language/files/open.hpp"
 #include "observed/comparison.hpp"
 #include "profile/remedies.hpp"
 #include "report/profile/output.hpp"
@@ -13,6 +15,16 @@ using namespace tg;
 
 Report profile(const std::string& path, const ProfileOptions& levels, const Options& options) {
   const api::UserCall call(api::Verb::Profile, options);
+  if (language::names_model(path)) {
+    if (options.target.empty())
+      bad_input("timing a language model needs a target; `generate` measures it on this computer");
+    if (!levels.trace_path.empty() || levels.tensors || levels.instructions || levels.registers ||
+        levels.registers_at)
+      bad_input(
+          "for the layers and instructions of a language model, profile the model.tgx that "
+          "`compile` writes");
+    return api::time_language(path, {{options.target, options.settings}}, options);
+  }
   api::check_report_path(options);
   std::optional<api::LogFile> log;
   if (!options.observed_path.empty()) log.emplace(options.observed_path, options);

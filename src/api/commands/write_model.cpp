@@ -19,18 +19,25 @@ quant::Dialect dialect_of(const std::string& path) {
   return path.ends_with(".onnx") ? quant::Dialect::Qdq : quant::Dialect::Integer;
 }
 
-Bytes model_file(const Built& built, quant::Dialect dialect) {
+Bytes model_file(const Built& built, quant::Dialect dialect, onnx::ExternalData& external) {
   return built.naming_file([&] {
     Graph graph = built.package().graph;
+    onnx::Storage storage = storage_of(built);
+    if (onnx::needs_external_data(graph)) storage.external = &external;
     if (const auto& vendor = built.package().target.vendor)
-      return pipeline::vendor_file(graph, *vendor, storage_of(built));
+      return pipeline::vendor_file(graph, *vendor, storage);
     // ONNX's writer does this by itself.
     if (dialect == quant::Dialect::Integer && built.quantisation &&
         built.quantisation->recipe.format.weight_only)
       quant::dequantise_weights_in_graph(graph);
-    return pipeline::standard_file(graph, dialect, storage_of(built),
-                                   built.quantisation.has_value());
+    return pipeline::standard_file(graph, dialect, storage, built.quantisation.has_value());
   });
+}
+
+int64_t total_bytes(const std::vector<OutputFile>& files) {
+  int64_t bytes = 0;
+  for (const OutputFile& file : files) bytes += std::ssize(file.contents);
+  return bytes;
 }
 
 /// Converts the model, and adds its file for `output_path` to `files`.
@@ -47,7 +54,10 @@ Built convert_to_file(const std::string& path, const std::string& output_path,
       load(path, options, {.writes = Purpose::Writes::ModelFile, .dialect = dialect});
   require_source(loaded);
   Built built = convert(std::move(loaded), quantisation);
-  files.push_back({output_path, model_file(built, dialect)});
+  onnx::ExternalData external{std::filesystem::path(output_path + ".data").filename()};
+  files.push_back({output_path, model_file(built, dialect, external)});
+  if (!external.contents.empty())
+    files.push_back({output_path + ".data", std::move(external.contents)});
   return built;
 }
 
@@ -64,9 +74,10 @@ Report optimize(const std::string& model_path, const std::string& output_path,
   std::vector<OutputFile> files;
   const api::Built built =
       api::convert_to_file(model_path, output_path, options, api::Quantisation::IfAsked, files);
+  const int64_t bytes = api::total_bytes(files);
   write_files(files, built.paths());
   return report::optimize_report(api::summarise(built, output_path), built.nodes_read, output_path,
-                                 std::ssize(files[0].contents));
+                                 bytes);
 }
 
 Report quantize(const std::string& model_path, const std::string& output_path,
@@ -77,6 +88,7 @@ Report quantize(const std::string& model_path, const std::string& output_path,
   std::vector<OutputFile> files;
   const api::Built built =
       api::convert_to_file(model_path, output_path, options, api::Quantisation::Required, files);
+  const int64_t bytes = api::total_bytes(files);
   const std::string beside = output_path.substr(0, output_path.rfind('.')) + ".recipe.toml";
   // A recipe that the user gave is neither written over nor removed.
   const bool is_given = is_same_file(beside, options.quantising.recipe_path);
@@ -92,8 +104,8 @@ Report quantize(const std::string& model_path, const std::string& output_path,
     outdated.push_back(beside);
   }
   write_files(files, built.paths(), outdated);
-  return report::quantize_report(api::summarise(built, output_path), output_path,
-                                 std::ssize(files[0].contents), recipe_path);
+  return report::quantize_report(api::summarise(built, output_path), output_path, bytes,
+                                 recipe_path);
 }
 
 }  // namespace tensorglass

@@ -1,5 +1,6 @@
 #include <chrono>
 
+#include "api/language/source.hpp"
 #include "api/options/stage_options.hpp"
 #include "api/options/user_call.hpp"
 #include "base/fork.hpp"
@@ -13,13 +14,6 @@
 
 namespace tg::api {
 namespace {
-
-int64_t context_of(const language::Model& model, std::optional<int64_t> wanted) {
-  if (wanted && (*wanted < 2 || *wanted > model.most_positions))
-    bad_input("--context must be from 2 to the model's limit of {}, not {}", model.most_positions,
-              *wanted);
-  return wanted.value_or(model.most_positions);
-}
 
 language::Sampling sampling_of(const tensorglass::Generating& how) {
   if (how.temperature.value_or(0) == 0 && (how.top_k || how.top_p || how.seed))
@@ -39,13 +33,11 @@ struct LanguageModel::State {
   State(const std::string& file, const Options& options)
       : path(file),
         pool(api::checked_threads(options.threads)),
-        model(language::open_model(path, pool)),
+        model(api::open_language_model(path, pool)),
         tokenizer(naming_file(
             [&] { return language::Tokenizer(std::exchange(model.text.tokenizer, {})); })),
-        runner(naming_file([&] {
-          return language::Runner(model.graph, api::context_of(model, options.context), pool);
-        })),
-        generator(tokenizer, model.text.stop_tokens, runner) {}
+        runner(naming_file([&] { return model.runner(api::context_of(model, options), pool); })),
+        generator(tokenizer, model.text.stop_tokens, *runner) {}
 
   template <class Body>
   std::invoke_result_t<Body> naming_file(const Body& body) const {
@@ -70,7 +62,7 @@ struct LanguageModel::State {
   ThreadPool pool;
   language::Model model;
   language::Tokenizer tokenizer;
-  language::Runner runner;
+  std::unique_ptr<language::Runner> runner;
   language::Generator generator;
   ForkGuard forks;
   std::mutex mutex;
@@ -79,15 +71,17 @@ struct LanguageModel::State {
 LanguageModel::LanguageModel(const std::string& path, const Options& options) {
   const api::UserCall call(api::Verb::Generate, options);
   state_ = std::make_unique<State>(path, options);
+  if (state_->model.is_simulated && options.note)
+    options.note("the NPU is simulated, so times are this computer's; `profile` gives the NPU's");
 }
 
 LanguageModel::LanguageModel(LanguageModel&&) noexcept = default;
 LanguageModel& LanguageModel::operator=(LanguageModel&&) noexcept = default;
 LanguageModel::~LanguageModel() = default;
 
-int64_t LanguageModel::context() const { return state_->runner.positions(); }
+int64_t LanguageModel::context() const { return state_->runner->positions(); }
 
-int64_t LanguageModel::vocabulary() const { return state_->runner.vocabulary(); }
+int64_t LanguageModel::vocabulary() const { return state_->runner->vocabulary(); }
 
 std::vector<int32_t> LanguageModel::encode(const std::string& text) const {
   return state_->tokenizer.encode(text);
@@ -130,7 +124,7 @@ std::vector<float> LanguageModel::logits(std::span<const int32_t> tokens) {
   all.reserve(tokens.size() * vocabulary());
   state_->in_turn([&] {
     state_->generator.forget();
-    state_->runner.append(
+    state_->runner->score(
         tokens, [&](std::span<const float> row) { all.insert(all.end(), row.begin(), row.end()); });
   });
   return all;
@@ -153,6 +147,8 @@ Report generate(const std::string& path, const std::string& prompt, const Option
       generation, {opening.count(), peak_memory_bytes(), api::checked_threads(options.threads)},
       !show);
 }
+
+bool is_language_model(const std::string& path) { return language::names_model(path); }
 
 std::string read_prompt(const std::string& path) {
   const std::shared_ptr<const MappedFile> file =

@@ -206,8 +206,9 @@ Rows quantising_rows() {
       row("weight-bits", "weight_bits", FIELD(quantising.weight_bits), {Kind::Number, "N"},
           "Sets the bits of each weight, from 2 to 8.", weights, Keyed::AsChange),
       row("group-size", "group_size", FIELD(quantising.group_size), {Kind::Number, "N"},
-          "Sets how many weights of fewer than 8 bits share one scale. The default is 32.", weights,
-          Keyed::AsChange),
+          "Sets how many weights of fewer than 8 bits share one scale. The default is 32, or 64 "
+          "for a language model.",
+          weights, Keyed::AsChange),
       row("scales", "scales", FIELD(quantising.scales),
           {Kind::Word, "asymmetric|symmetric|power-of-two"},
           "Says which scales and zero points the activations may have.",
@@ -355,9 +356,9 @@ Rows generating_rows() {
           row("stop", "stop", FIELD(generating.stop), {Kind::List, "TEXT"},
               "Ends the new text before this one.", generate, Keyed::No),
           row("context", "context", FIELD(context), {Kind::Number, "N"},
-              "Limits the tokens of the prompt and the new text together. The default is the "
-              "model's limit.",
-              generate, Keyed::No)};
+              "Limits a language model's prompt and new text together, in tokens. The default is "
+              "the model's limit, up to 512 in `compile` and 2048 in `profile` and `compare`.",
+              generate | on(verbs(Compile, Profile, Compare)), Keyed::No)};
 }
 
 Rows board_rows() {

@@ -1,3 +1,13 @@
+// An array of R rows and C columns multiplies P pixels of depth K by N filters in pieces called
+// folds. With quotients rounded up, there are
+//
+// - weight-stationary, (K/R)(N/C) folds of R + P + R + C - 2 cycles;
+// - output-stationary, (P/R)(N/C) folds of K + R + C - 2 cycles;
+// - input-stationary, (K/R)(P/C) folds of R + N + R + C - 2 cycles.
+//
+// The streamed size is divided by the type's rate. With im2col, K covers the whole window, and a
+// pixel is read once for each window that holds it. With line buffers a pixel is read once, but
+// each tap has its own folds. Depthwise filters lie along the array's diagonal.
 #include "backends/described/units.hpp"
 
 #include <algorithm>

@@ -1,3 +1,17 @@
+// These points agree with Vela's streams and the reference kernels, but no public source states
+// them.
+//
+// - A plain int32 output ignores the output zero point and the clamp.
+// - Elementwise kernels on int32 use only the shift of their scale. A sum over channels uses the
+//   multiplier too.
+// - When an addition rescales one operand, both are first shifted left by 20 bits (15 for int16),
+//   and the other is then halved.
+// - A padded average divides by the count of real elements, and rounds halves away from zero.
+// - A 16-bit table has 512 pairs of base and slope, interpolated on the low 7 bits. The native
+//   sigmoid and tanh equal TFLite's int16 table.
+// - BLOCKDEP guards only reading after writing, and counts passes over input channels.
+// - The weight decoder takes any mix of fields within Vela's ranges, and the NPU keeps no weights
+//   between kernels.
 #include <algorithm>
 
 #include "backends/ethos_u/register_file.hpp"

@@ -1,3 +1,18 @@
+// These points agree with Vela's streams and the reference kernels, but no public source states
+// them.
+//
+// - Addition and subtraction scale each input, and then the result. The `dbl_rnd` field shifts
+//   both inputs left before that. Multiplication scales only the result, and an int32 one only by
+//   its shift.
+// - A resize follows TOSA's integer definition. Its result, and the index of an arg-max, lie 16
+//   bits to the left.
+// - A comparison gives -1 where it holds. A result that is not clipped keeps its low bits.
+// - A table comes after the zero point and the clamp, and a signed 8-bit one starts at -128.
+// - The int16 sigmoid and tanh read a table. Only TFLite's own table is accepted for them.
+// - A gather's indices are int32, and count the source's first stride. An index beyond the stated
+//   largest is a fault.
+// - A wait between the members of a chain holds back the whole chain.
+// - A pool with a scale for each channel is known only from streams that Vela makes of TOSA.
 #include <algorithm>
 #include <utility>
 

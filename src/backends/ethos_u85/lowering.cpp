@@ -1,3 +1,23 @@
+// The compiler uses these features of the U85.
+//
+// - Chains: up to three elementwise operations follow a kernel without a trip to memory. A chain
+//   reads at most three maps.
+// - Matrix products: a product of two activations is one kernel, in int8 or int16.
+// - Reordered output: a transposition is a copy in another order, or is done by the kernel before
+//   it. Columns and channels can be written backwards.
+// - Resize, arg-max: each is one kernel where that gives the reference's result, as for linear
+//   resizing by a power of two.
+// - Gather, scatter: the DMA moves rows that are picked or replaced at run time, and constant ones
+//   where it beats strided copies. Only the low 32 bits of an int64 index count.
+// - Fast weights, 2:4 sparsity: the scheduler tries them for each convolution whose weights allow
+//   them, and takes the faster.
+// - 48-bit accumulators: all sums of int16. A multiplier beside them has 15 bits, so a longer one
+//   gets a second kernel.
+// - Comparisons, logic, division: comparisons, `SELECT` and logic are kernels. A boolean is 0 or 1
+//   in memory, and a mask of 0 or -1 within a call. Division is of int32, and the simulator
+//   refuses a zero divisor.
+// - Several ports: transfers and kernels share all ports of a memory, as the target's `ports`
+//   says.
 #include <algorithm>
 
 #include "backends/ethos_u85/blocks.hpp"

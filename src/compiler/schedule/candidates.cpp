@@ -97,7 +97,7 @@ class Finder {
       plain.staged = 1;
       add_single(*task, plain, candidates);
     }
-    if (task->weights && !costs_.weights().has_one_order()) keep_earlier_slicing(*task, candidates);
+    if (task->weights) keep_earlier_slicing(*task, candidates);
     if (techniques_.in_place && techniques_.tiling && !costs_.abilities().overwrites_by_blocks)
       add_stripes(*task, plain, candidates);
     if (techniques_.fusion && techniques_.tiling) add_cascades(time_step, candidates);

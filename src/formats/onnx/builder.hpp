@@ -31,6 +31,9 @@ struct Import {
   int64_t kept_bytes = 0;
   int64_t computed_bytes = 0;
   int64_t steps = 0;
+  /// The counts of NonZero and Compress are decided, where they would be a Padding.
+  bool decides_counts = false;
+  int64_t noises = 0;  ///< The count of Noise nodes so far, which gives each its own seed.
 
   /// Counts work against the limit, which bounds what functions and unrolled loops can grow to.
   void spend(int64_t count);
@@ -89,6 +92,8 @@ class Builder {
   bool is_knowable(ValueId id) { return !facts(id).is_data; }
   /// As known(), but one entry may be the count of a Padding.
   Extents extents(ValueId id, std::string_view role);
+  /// How many of some Bool flags are true, as ReadOptions::decided has it.
+  int64_t true_count(ValueId flags);
   /// Specialises the model on the one input value that gives `condition` this outcome, if it can.
   bool assume(ValueId condition, bool outcome);
 
@@ -188,6 +193,7 @@ class Builder {
   std::map<ValueId, ValueId> captures_;
   std::string layer_;
   std::map<ValueId, Shape> decided_;
+  std::map<ValueId, int64_t> true_counts_;
 };
 
 /// The product of the extents from axis `first` up to before `end`, by default all later ones.

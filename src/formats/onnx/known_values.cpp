@@ -141,6 +141,34 @@ Shape Builder::decide(ValueId id, std::string_view role) {
   return decided_[id] = numbers;
 }
 
+int64_t Builder::true_count(ValueId flags) {
+  // Each decision costs a probe, so masks that are spread or negated go by their origin.
+  int64_t factor = 1, offset = 0;
+  for (const Node* node = producer(flags);
+       node && !node->inputs.empty() && dtype(node->inputs[0]) == DType::Bool;
+       node = producer(flags)) {
+    const ValueId x = node->inputs[0];
+    const auto* gather = node->as<Gather>();
+    const auto* binary = node->as<Binary>();
+    if (binary && binary->kind == Binary::Kind::Xor && is_constant(node->inputs[1]) &&
+        type(node->inputs[1]).elements() == 1 && contents(node->inputs[1]).ints()[0] != 0) {
+      offset += factor * type(x).elements();
+      factor = -factor;
+    } else if (gather && shape(x)[gather->axis] == 1) {
+      factor *= type(node->inputs[1]).elements();
+    } else if (!node->traits().rearranges) {
+      break;
+    }
+    import_.spend(1);
+    flags = x;
+  }
+  if (!true_counts_.contains(flags)) {
+    const ValueId ones = cast(reshape(flags, {type(flags).elements()}), DType::I64);
+    true_counts_[flags] = decide(reduce(Reduce::Kind::Sum, ones, {0}, true), "count")[0];
+  }
+  return offset + factor * true_counts_[flags];
+}
+
 Extents Builder::extents(ValueId id, std::string_view role) {
   if (is_float(dtype(id)))
     bad_input("it has {} for its {}, expected integers", describe(type(id)), role);

@@ -124,6 +124,20 @@ void keep_only(const std::vector<std::string>& names, GraphProto& graph) {
   for (const std::string& name : names) graph.outputs.push_back({name});
 }
 
+/// Whether the graph assigns through a mask, as `x[mask] = y` does. A Padding cannot pass that.
+bool scatters_by_mask(const GraphProto& graph) {
+  std::unordered_set<std::string_view> places;
+  for (const NodeProto& node : graph.nodes) {
+    if (node.inputs.empty() || node.outputs.empty()) continue;
+    if (node.op_type == "NonZero" ||
+        (node.op_type == "Transpose" && places.contains(node.inputs[0])))
+      places.insert(node.outputs[0]);
+    if (node.op_type == "ScatterND" && node.inputs.size() > 1 && places.contains(node.inputs[1]))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool looks_like_model(ByteSpan contents) {
@@ -139,6 +153,7 @@ Graph read(ByteSpan contents, const ReadOptions& options, const std::string& pat
   for (const FunctionProto& each : model.functions)
     functions[{each.domain, each.name, each.overload}] = &each;
   Import import{options, TensorDecoder(path, options.file), std::ssize(contents)};
+  import.decides_counts = options.decided && scatters_by_mask(model.graph);
   Builder builder(import);
   try {
     Scope scope(model.graph, builder, functions, model.opset.value_or(kNewestOpset));

@@ -6,8 +6,11 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/hash.hpp"
+#include "base/math.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/writer_graph.hpp"
+#include "graph/nested.hpp"
 #include "graph/ops/trim.hpp"
 #include "graph/state.hpp"
 
@@ -29,7 +32,15 @@ enum AttributeField {
   kInts = 8,
   kAttributeType = 20
 };
-enum TensorField { kDims = 1, kDataType = 2, kInt64Data = 7, kTensorName = 8, kRawData = 9 };
+enum TensorField {
+  kDims = 1,
+  kDataType = 2,
+  kInt64Data = 7,
+  kTensorName = 8,
+  kRawData = 9,
+  kExternalData = 13,
+  kDataLocation = 14
+};
 enum ValueField {
   kValueName = 1,
   kValueType = 2,
@@ -68,7 +79,43 @@ std::string value_info(const std::string& name, const TensorType& type) {
   return info;
 }
 
+/// Smaller constants stay in the model, since some decide shapes.
+constexpr size_t kLeastExternalBytes = 1024;
+
+void add_external(ByteSpan bytes, ExternalData& file, pbf_writer& tensor) {
+  enum EntryField { kKey = 1, kValue = 2 };
+  // Runtimes map the constants that start on a page.
+  constexpr int64_t kPageBytes = 4096;
+  const auto [place, is_new] = file.offsets.try_emplace(
+      content_hash(bytes), round_up(std::ssize(file.contents), kPageBytes));
+  if (is_new) {
+    file.contents.resize(place->second);
+    append_bytes(file.contents, bytes);
+  }
+  for (const auto& [key, value] :
+       {std::pair("location", file.name), std::pair("offset", std::to_string(place->second)),
+        std::pair("length", std::to_string(bytes.size()))}) {
+    pbf_writer entry(tensor, kExternalData);
+    entry.add_string(kKey, key);
+    entry.add_string(kValue, value);
+  }
+  tensor.add_int32(kDataLocation, 1);
+}
+
 }  // namespace
+
+bool needs_external_data(const Graph& graph) {
+  // The rest is for nodes and names.
+  constexpr int64_t kMostConstantBytes = kMaxFileBytes - (64 << 20);
+  int64_t bytes = 0;
+  for_each_graph(graph, [&](const Graph& each) {
+    for (const Value& value : each.values)
+      bytes += value.origin          ? value.origin->type.bytes()
+               : value.is_constant() ? value.type.bytes()
+                                     : 0;
+  });
+  return bytes > kMostConstantBytes;
+}
 
 WrittenAttribute::WrittenAttribute(const char* name, int64_t value) {
   start_attribute(bytes, name, kIsInt).add_int64(kInt, value);
@@ -143,6 +190,10 @@ std::string GraphWriter::constant(const Shape& shape, int64_t element_type, Byte
   for (const int64_t extent : shape) out.add_int64(kDims, extent);
   out.add_int64(kDataType, element_type);
   out.add_string(kTensorName, name);
+  if (model.storage.external && bytes.size() >= kLeastExternalBytes) {
+    add_external(bytes, *model.storage.external, out);
+    return name;
+  }
   if (std::ssize(bytes_) + std::ssize(bytes) >= kMaxFileBytes)
     unsupported("the model passes the {} that one ONNX file holds", size_text(kMaxFileBytes));
   if (!bytes.empty()) out.add_bytes(kRawData, as_text(bytes).data(), bytes.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include "graph/graph.hpp"
 
 namespace tg::onnx {
@@ -20,6 +21,13 @@ struct ChannelsFirst final : OpBase<ChannelsFirst> {
   void evaluate(Tensors inputs, Tensors outputs) const override;
 };
 
+/// A file beside one or more models that holds their larger constants, each once.
+struct ExternalData {
+  std::string name;
+  Bytes contents;
+  std::map<std::string, int64_t> offsets;  ///< By the hash of a constant's bytes.
+};
+
 /// Narrow types for the constants that they hold exactly. Not every runtime has them.
 struct Storage {
   bool nibbles = false;
@@ -30,9 +38,13 @@ struct Storage {
   bool bfloat16 = false;
   /// If not 0, the highest opset that the file may have, from kOldestWrittenOpset up.
   int64_t opset = 0;
+  ExternalData* external = nullptr;  ///< If it is null, the model holds all its constants.
 };
 
 inline constexpr int64_t kOldestWrittenOpset = 13;
+
+/// Whether the graph's constants may be too large for the one file that protobuf allows.
+bool needs_external_data(const Graph& graph);
 
 /// A graph that passes::to_onnx_form() has prepared, as a standard ONNX model of the lowest opset
 /// from 18 up that has all its operators, unless `storage` asks for an older one. Throws

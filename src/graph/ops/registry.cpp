@@ -27,6 +27,7 @@
 #include "graph/ops/loop.hpp"
 #include "graph/ops/lstm.hpp"
 #include "graph/ops/matmul.hpp"
+#include "graph/ops/noise.hpp"
 #include "graph/ops/non_max_suppression.hpp"
 #include "graph/ops/non_zero.hpp"
 #include "graph/ops/normalise.hpp"
@@ -66,7 +67,7 @@ std::unique_ptr<Op> make_op(std::string_view name) {
                      CachedAttention, Cast, Clamp, Compare, Concat, Conv, ConvTranspose, Convert,
                      CumulativeSum, Custom, Detections, Foreign, FullyConnected, Gather, Hybrid, If,
                      L2Normalisation, LayerNorm, LogSoftmax, Loop, Lstm, MatMul, NonMaxSuppression,
-                     NonZero, Normalise, Delegate, Pad, Pool, ReadState, Reduce, Rescale,
+                     Noise, NonZero, Normalise, Delegate, Pad, Pool, ReadState, Reduce, Rescale,
                      RescaledBinary, Reshape, Resize, Scatter, Scratch, Select, Slice, Softmax,
                      Svdf, Table, TopK, Transpose, Trim, Unary, WriteState>(name);
 }

@@ -1,3 +1,20 @@
+// A new function takes these steps. Search for `Atanh` to see each one done.
+//
+// 1. In unary.hpp, add it to `Unary::Kind` and `kUnaryKinds`. It must go last in both, because
+//    stored programs hold its index.
+// 2. Add its formula here. Unless C has it by that name, add it to
+//    `src/deploy/c/layers/elementwise.cpp` too.
+// 3. In `src/formats/onnx/operators/elementwise.cpp`, add a row with its ONNX name. A custom name
+//    starts with its domain, as `com.microsoft.Gelu` does.
+// 4. If TFLite lacks it, spell it out in other operators in `src/legalise/host`, as
+//    `trigonometry.cpp` does.
+//
+// A function that standard ONNX lacks cannot be written to an ONNX file, unless `unary` in
+// `src/formats/onnx/writer_operators.cpp` spells it out.
+//
+// On integers, an NPU then runs it as a look-up table. If ONNX Runtime has it, add a case to
+// `tests/outside/support/onnx_cases.py`, which is compared with that. Run `UPDATE_DOCS=1 make
+// test` to list it in the reference.
 #include "graph/ops/unary.hpp"
 
 #include <algorithm>

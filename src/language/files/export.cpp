@@ -120,7 +120,10 @@ Model read_export(const std::string& folder) {
   read_json_file(folder, kExportConfig, [&](const Json& config) {
     model.most_positions =
         integer_of(config.at("model").at("context_length"), "context_length", 1, kMaxPositions);
-    model.graph = Export(folder, config.at("model").at("decoder"));
+    model.runner = [graphs = Export(folder, config.at("model").at("decoder"))](int64_t positions,
+                                                                               ThreadPool& pool) {
+      return std::make_unique<HostRunner>(graphs, positions, pool);
+    };
   });
   return model;
 }

@@ -2,7 +2,9 @@
 
 #include "base/aligned_bytes.hpp"
 #include "base/math.hpp"
+#include "graph/ops/rules.hpp"
 #include "language/files/open.hpp"
+#include "language/fixed_runner.hpp"
 #include "language/json.hpp"
 #include "runtime/sections.hpp"
 
@@ -41,9 +43,10 @@ TensorType stored_type(const Json& entry) {
   return type;
 }
 
-}  // namespace
-
-Bytes write_package(const Decoder& decoder, const TextSetup& text) {
+/// Adds the model's three sections to others. Its JSON gets the section `index_name`.
+Bytes with_model(std::vector<SectionParts> sections, std::string_view index_name,
+                 const Decoder& decoder, const std::vector<std::string>& names,
+                 const TextSetup& text) {
   static constexpr uint8_t kPadding[kCacheLine] = {};
   Json index{{"layers", decoder.layers},
              {"heads", decoder.heads},
@@ -55,7 +58,7 @@ Bytes write_package(const Decoder& decoder, const TextSetup& text) {
              {"end_text", text.end_text},
              {"stop_tokens", text.stop_tokens}};
   std::vector<ByteSpan> weights;
-  for (const std::string& name : in_order_of_use(decoder)) {
+  for (const std::string& name : names) {
     const Tensor& tensor = decoder.at(name);
     Json& entry = index["tensors"].emplace_back(Json{{"name", name}, {"shape", tensor.type.shape}});
     if (const std::optional<BlockFormat>& format = tensor.type.blocks) {
@@ -70,16 +73,16 @@ Bytes write_package(const Decoder& decoder, const TextSetup& text) {
   const std::string tokenizer =
       read_json(as_bytes(text.tokenizer), "JSON", [](const Json& file) { return file.dump(); });
   const std::string listed = index.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return write_sections({{kLanguageSection, {as_bytes(listed)}},
-                         {"tokenizer", {as_bytes(tokenizer)}},
-                         {"weights", weights}},
-                        kMaxModelBytes);
+  sections.insert(sections.end(), {{index_name, {as_bytes(listed)}},
+                                   {"tokenizer", {as_bytes(tokenizer)}},
+                                   {"weights", weights}});
+  return write_sections(sections, kMaxModelBytes);
 }
 
-Model read_package(const std::shared_ptr<const MappedFile>& file) {
-  check_sections(file->bytes());
+std::pair<Decoder, TextSetup> read_parts(const std::shared_ptr<const MappedFile>& file,
+                                         std::string_view index_name) {
   return read_json(
-      find_section(file->bytes(), kLanguageSection), "a language model's package",
+      find_section(file->bytes(), index_name), "a language model's package",
       [&](const Json& index) {
         Decoder decoder{integer_of(index.at("layers"), "count of layers", 1, kMaxLayers),
                         integer_of(index.at("heads"), "count of heads", 1, INT32_MAX),
@@ -102,8 +105,45 @@ Model read_package(const std::shared_ptr<const MappedFile>& file) {
         for (const Json& token : index.at("stop_tokens"))
           text.stop_tokens.push_back(
               static_cast<Token>(integer_of(token, "stop token", 0, INT32_MAX)));
-        return model_of(std::move(decoder), std::move(text));
+        return std::pair(std::move(decoder), std::move(text));
       });
+}
+
+}  // namespace
+
+Bytes write_package(const Decoder& decoder, const TextSetup& text) {
+  return with_model({}, kLanguageSection, decoder, in_order_of_use(decoder), text);
+}
+
+Model read_package(const std::shared_ptr<const MappedFile>& file) {
+  check_sections(file->bytes());
+  auto [decoder, text] = read_parts(file, kLanguageSection);
+  return model_of(std::move(decoder), std::move(text));
+}
+
+Bytes write_compiled(const Bundle& graphs, const Decoder& host, const TextSetup& text) {
+  std::vector<std::string> names;
+  for (const auto& entry : host.tensors) names.push_back(entry.first);
+  const Bytes bundle = graphs.to_bytes();
+  return with_model(sections_of(bundle), kCompiledSection, host, names, text);
+}
+
+Model read_compiled(const std::shared_ptr<const MappedFile>& file, const Simulate& simulate) {
+  const std::shared_ptr<const Bundle> graphs = Bundle::open("", file);
+  if (graphs->size() != 2) bad_input("it must have a decode graph and a prompt graph");
+  const std::pair<Decoder, TextSetup> parts = read_parts(file, kCompiledSection);
+  ops::expect_rank("embedding", parts.first.at("embedding").type, 2);
+  return {.text = parts.second,
+          .most_positions = parts.first.most_positions,
+          .runner =
+              [=, host = parts.first](int64_t positions, ThreadPool& pool) {
+                const auto executor = [=, &pool](size_t variant) {
+                  return simulate({graphs->main_plan(variant).graph, graphs->target()}, pool);
+                };
+                return std::make_unique<FixedRunner>(host, positions, executor(0),
+                                                     [executor] { return executor(1); });
+              },
+          .is_simulated = graphs->target().npu.has_value()};
 }
 
 }  // namespace tg::language

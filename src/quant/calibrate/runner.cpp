@@ -81,6 +81,15 @@ Graph with_halves_stored(Graph graph) {
   return graph;
 }
 
+/// The entry that a sample's noise is added to.
+std::vector<Noise>& noises_at(const Graph& model, const Samples& samples, int64_t sample,
+                              NoiseByTimestep& noises) {
+  const std::optional<size_t> input = timestep_input(model);
+  const double timestep = input ? samples.at(sample)[*input].reals()[0] : 0;
+  return noises.try_emplace(std::isnan(timestep) ? 0 : timestep, model.outputs.size())
+      .first->second;
+}
+
 }  // namespace
 
 Noise Noise::of(const Tensor& wanted, const Tensor& found, Range limits) {
@@ -186,37 +195,70 @@ std::vector<Batch> Runner::run(const Samples& samples) {
   return results;
 }
 
-std::vector<Noise> compare(const Graph& wanted, cpu::Executor& found, const Samples& samples,
-                           const Machine& machine, const Judge& judge) {
+std::optional<size_t> timestep_input(const Graph& graph) {
+  if (graph.outputs.empty() || has_state(graph)) return std::nullopt;
+  const TensorType& result = graph.type(graph.outputs[0]);
+  const std::vector<TensorType> inputs = graph.types(graph.inputs);
+  const auto is_number = [&](const TensorType& type) {
+    return type.rank() <= 1 &&
+           (type.elements() == 1 || (type.elements() > 1 && type.shape[0] == result.shape[0]));
+  };
+  if (result.rank() < 2 || std::ranges::count(inputs, result.shape, &TensorType::shape) == 0 ||
+      std::ranges::count_if(inputs, is_number) != 1)
+    return std::nullopt;
+  return std::ranges::find_if(inputs, is_number) - inputs.begin();
+}
+
+std::vector<Noise> at_worst_timestep(const NoiseByTimestep& noises) {
+  std::vector<Noise> worst = noises.begin()->second;
+  for (const auto& [timestep, outputs] : noises) {
+    for (size_t i = 0; i < worst.size(); ++i) {
+      if (outputs[i].ratio() > worst[i].ratio()) worst[i] = outputs[i];
+    }
+  }
+  return worst;
+}
+
+NoiseByTimestep compare_timesteps(const Graph& wanted, cpu::Executor& found, const Samples& samples,
+                                  const Machine& machine, const Judge& judge) {
   cpu::Executor model(wanted, machine.pool);
   Playback first_model(model, samples);
   Playback second_model(found, samples);
-  std::vector<Noise> noises(wanted.outputs.size());
+  NoiseByTimestep noises;
   for (int64_t sample = 0; sample < samples.count(); ++sample) {
     const std::vector<Tensor> a = first_model.run(sample);
     const std::vector<Tensor> b = second_model.run(sample);
-    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(a[i], b[i]);
+    std::vector<Noise>& own = noises_at(wanted, samples, sample, noises);
+    for (size_t i = 0; i < own.size(); ++i) own[i] += Noise::of(a[i], b[i]);
     if (judge) judge(sample, b);
     machine.report("Comparing", sample + 1, samples.count());
   }
   return noises;
 }
 
-std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
-                           const Machine& machine, const Judge& judge) {
+NoiseByTimestep compare_timesteps(const Graph& wanted, const Graph& found, const Samples& samples,
+                                  const Machine& machine, const Judge& judge) {
   if (runs_in_order(wanted, samples)) {
     Executors second(with_halves_stored(found), machine, cpu::Fusion::On);
-    return compare(with_halves_stored(wanted), second.only_executor(), samples, machine, judge);
+    return compare_timesteps(with_halves_stored(wanted), second.only_executor(), samples, machine,
+                             judge);
   }
   Runner first_model(wanted, {machine.pool});
   Runner second_model(found, machine);
-  std::vector<Noise> noises(wanted.outputs.size());
+  NoiseByTimestep noises;
   for (int64_t first = 0; first < samples.count(); first += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, samples.count() - first);
     const auto feed = [&](int64_t lane) { return samples.at(first + lane); };
     const std::vector<Batch> a = first_model.run(count, feed);
     const std::vector<Batch> b = second_model.run(count, feed);
-    for (size_t i = 0; i < noises.size(); ++i) noises[i] += Noise::of(a[i], b[i], machine.pool);
+    std::vector<Noise> each(count * a.size());
+    machine.pool.parallel_for(std::ssize(each), [&](int64_t i, int) {
+      each[i] = Noise::of(a[i / count][i % count], b[i / count][i % count]);
+    });
+    for (int64_t lane = 0; lane < count; ++lane) {
+      std::vector<Noise>& own = noises_at(wanted, samples, first + lane, noises);
+      for (size_t i = 0; i < own.size(); ++i) own[i] += each[i * count + lane];
+    }
     for (int64_t lane = 0; judge && lane < count; ++lane) {
       std::vector<Tensor> outputs;
       for (const Batch& output : b) outputs.push_back(output[lane]);

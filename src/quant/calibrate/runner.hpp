@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "base/thread_pool.hpp"
 #include "cpu/executor.hpp"
@@ -83,11 +84,29 @@ class Runner {
 /// Sees the outputs for one sample.
 using Judge = std::function<void(int64_t sample, const std::vector<Tensor>& outputs)>;
 
-/// By output, how far `found` is from `wanted` on all samples. `judge` is shown those of `found`.
-std::vector<Noise> compare(const Graph& wanted, const Graph& found, const Samples& samples,
-                           const Machine& machine, const Judge& judge = {});
-std::vector<Noise> compare(const Graph& wanted, cpu::Executor& found, const Samples& samples,
-                           const Machine& machine, const Judge& judge = {});
+/// The input that tells a denoiser its timestep. Such a model has no state, gives a tensor with the
+/// shape of an input, and has exactly one input that is a single number for each item of its batch.
+std::optional<size_t> timestep_input(const Graph& graph);
+
+/// By timestep, and then by output. A model without timesteps has only the entry 0.
+using NoiseByTimestep = std::map<double, std::vector<Noise>>;
+
+/// How far `found` is from `wanted` on all samples. `judge` is shown the outputs of `found`.
+NoiseByTimestep compare_timesteps(const Graph& wanted, const Graph& found, const Samples& samples,
+                                  const Machine& machine, const Judge& judge = {});
+NoiseByTimestep compare_timesteps(const Graph& wanted, cpu::Executor& found, const Samples& samples,
+                                  const Machine& machine, const Judge& judge = {});
+
+/// Each output's noise at the timestep where it is worst. A pooled figure would hide the last steps
+/// of a diffusion model, which must tell faint noise from the picture.
+std::vector<Noise> at_worst_timestep(const NoiseByTimestep& noises);
+
+template <class Found>
+std::vector<Noise> compare(const Graph& wanted, Found&& found, const Samples& samples,
+                           const Machine& machine, const Judge& judge = {}) {
+  return at_worst_timestep(
+      compare_timesteps(wanted, std::forward<Found>(found), samples, machine, judge));
+}
 
 /// The SQNR of the worst.
 double worst_decibels(const std::vector<Noise>& outputs);

@@ -21,7 +21,7 @@ using Predictions = std::vector<std::vector<float>>;
 
 Predictions predictions_of(Runner& runner, std::span<const Token> tokens) {
   Predictions all;
-  runner.append(tokens, [&](std::span<const float> logits) {
+  runner.score(tokens, [&](std::span<const float> logits) {
     all.emplace_back(logits.begin(), logits.end());
   });
   return all;
@@ -33,7 +33,7 @@ class Agreement {
   /// `text` has the tokens that `wanted` follow, and one more.
   void add(const Predictions& wanted, Runner& runner, std::span<const Token> text) {
     size_t index = 0;
-    runner.append(text.first(wanted.size()), [&](std::span<const float> logits) {
+    runner.score(text.first(wanted.size()), [&](std::span<const float> logits) {
       add_position(wanted[index], logits, text[index + 1]);
       ++index;
     });
@@ -123,7 +123,9 @@ LanguageQuality judge_language(const language::Model& source, const language::Mo
                                std::span<const Token> text, const LanguageWork& work) {
   constexpr int64_t kContextTokens = 4 * Runner::kMostTokens;
   const int64_t context = std::min({kContextTokens, source.most_positions, other.most_positions});
-  Runner wanted(source.graph, context, work.pool), found(other.graph, context, work.pool);
+  const std::unique_ptr<Runner> runners[] = {source.runner(context, work.pool),
+                                             other.runner(context, work.pool)};
+  Runner &wanted = *runners[0], &found = *runners[1];
   if (wanted.vocabulary() != found.vocabulary())
     bad_input("the quantised model has {} tokens, and the float one {}", found.vocabulary(),
               wanted.vocabulary());
@@ -146,16 +148,12 @@ void find_losses(const Decoder& source, const Decoder& quantised, std::span<cons
   }
   const int64_t count =
       std::min({2 * Runner::kMostTokens, std::ssize(text) - 1, source.most_positions});
-  const auto runner_of = [&](const Decoder& decoder) {
-    return Runner([decoder](const language::Span& span) { return graph_of(decoder, span); }, count,
-                  work.pool);
-  };
-  Runner whole = runner_of(source);
+  language::HostRunner whole(source, count, work.pool);
   const Predictions wanted = predictions_of(whole, text.first(count));
   for (const auto& [parts, losses] : {std::pair(kind_parts(source), &quality.kinds),
                                       std::pair(layer_parts(source), &quality.layers)}) {
     for (const auto& [part, names] : parts) {
-      Runner runner = runner_of(with_quantised(source, quantised, names));
+      language::HostRunner runner(with_quantised(source, quantised, names), count, work.pool);
       Agreement agreement;
       agreement.add(wanted, runner, text);
       losses->push_back({part, agreement.means().kl, agreement.means().top1_agreement});

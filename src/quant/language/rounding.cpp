@@ -59,14 +59,19 @@ class PanelRounder {
         errors_(layout.columns),
         numbers_(layout.columns),
         scales_(ceil_div(layout.columns, layout.format.group)),
-        pulls_(layout.format.group),
-        tried_(layout.format.group),
-        tried_numbers_(layout.format.group) {}
+        piece_(layout.format.has_wide_scales ? kStepColumns : layout.format.group),
+        pulls_(piece_),
+        tried_(piece_),
+        tried_numbers_(piece_) {}
 
   std::vector<Lanes> weights;  ///< By column.
 
   void round_into(uint8_t* matrix, int64_t panel) {
-    for (int64_t group = std::ssize(scales_); group-- > 0;) round_group(group);
+    if (layout_.format.has_wide_scales) {
+      round_whole_rows();
+    } else {
+      for (int64_t group = std::ssize(scales_); group-- > 0;) round_group(group);
+    }
     std::vector<int8_t> numbers(layout_.columns);
     std::vector<float> scales(scales_.size());
     for (int64_t row = 0; row < std::min(kPanelRows, layout_.rows - panel * kPanelRows); ++row) {
@@ -80,7 +85,46 @@ class PanelRounder {
  private:
   static constexpr int kScalesTried = 10;
 
-  float half_range() const { return static_cast<float>(1 << (layout_.bits - 1)); }
+  /// The product of two scales must still be a normal float.
+  static constexpr float kLeastScale = 1e-12F;
+
+  float nearest(float steps) const {
+    // Adding this leaves a float no bits for a fraction.
+    constexpr float kWhole = 0x1.8p23F;
+    return std::min(half_range_ - 1, std::max(-half_range_, steps + kWhole - kWhole));
+  }
+
+  /// Each row gets the scale with the least squared error before any compensation.
+  void round_whole_rows() {
+    Lanes extreme{}, least;
+    for (const Lanes& column : weights) {
+      for (int row = 0; row < kPanelRows; ++row)
+        extreme[row] = std::max(extreme[row], std::abs(column[row]));
+    }
+    for (int attempt = 0; attempt < kScalesTried; ++attempt) {
+      const float reach = (half_range_ - 1) * (1 + 0.1F * static_cast<float>(attempt));
+      Lanes scales, losses{};
+      for (int row = 0; row < kPanelRows; ++row)
+        scales[row] = std::max(extreme[row] / reach, kLeastScale);
+      for (const Lanes& column : weights) {
+        for (int row = 0; row < kPanelRows; ++row) {
+          const float error = nearest(column[row] / scales[row]) * scales[row] - column[row];
+          losses[row] += error * error;
+        }
+      }
+      for (int row = 0; row < kPanelRows; ++row) {
+        if (attempt == 0 || losses[row] < least[row])
+          least[row] = losses[row], scales_[0][row] = scales[row];
+      }
+    }
+    for (int64_t first = (layout_.steps - 1) * piece_; first >= 0; first -= piece_) {
+      const int64_t count = std::min(piece_, layout_.columns - first);
+      find_pulls(first, count);
+      try_scales(first, count, scales_[0]);
+      std::copy_n(tried_.begin(), count, errors_.begin() + first);
+      std::copy_n(tried_numbers_.begin(), count, numbers_.begin() + first);
+    }
+  }
 
   void round_group(int64_t group) {
     const int64_t first = group * layout_.format.group;
@@ -97,7 +141,7 @@ class PanelRounder {
     for (int attempt = 0; attempt < (feedback_ ? kScalesTried : 1); ++attempt) {
       // The extreme lands from 1.2 steps inside the range to 2 steps outside it.
       const float reach =
-          half_range() +
+          half_range_ +
           (feedback_ ? 3.2F * static_cast<float>(attempt) / (kScalesTried - 1) - 1.2F : 0);
       Lanes scales;
       for (int row = 0; row < kPanelRows; ++row)
@@ -130,9 +174,6 @@ class PanelRounder {
   }
 
   Lanes try_scales(int64_t first, int64_t count, const Lanes scales) {
-    // Adding this leaves a float no bits for a fraction.
-    constexpr float kWhole = 0x1.8p23F;
-    const float lowest = -half_range(), highest = half_range() - 1;
     Lanes inverse, losses{};
     for (int row = 0; row < kPanelRows; ++row)
       inverse[row] = scales[row] == 0 ? 0 : 1 / scales[row];
@@ -146,8 +187,7 @@ class PanelRounder {
       const Lanes own = weights[first + i];
       const float cost = feedback_ ? costs_[first + i] : 1;
       for (int row = 0; row < kPanelRows; ++row) {
-        const float steps = (own[row] - pull[row]) * inverse[row] + kWhole - kWhole;
-        numbers[row] = std::min(highest, std::max(lowest, steps));
+        numbers[row] = nearest((own[row] - pull[row]) * inverse[row]);
         errors[row] = numbers[row] * scales[row] - own[row];
         losses[row] += cost * (errors[row] + pull[row]) * (errors[row] + pull[row]);
       }
@@ -158,10 +198,12 @@ class PanelRounder {
   }
 
   const BlockLayout& layout_;
+  const float half_range_ = static_cast<float>(1 << (layout_.bits - 1));
   const Matrix* feedback_;
   std::span<const float> costs_;
   std::vector<Lanes> errors_, numbers_, scales_;
-  /// These three are for the columns of the present group. `tried_` has the errors of one attempt.
+  int64_t piece_;  ///< The columns that are rounded together.
+  /// These three are for the columns of the present piece. `tried_` has the errors of one attempt.
   std::vector<Lanes> pulls_, tried_, tried_numbers_;
 };
 
@@ -173,8 +215,7 @@ BlockRounding::BlockRounding(Matrix moments, int64_t samples, std::span<const Te
   for (int64_t i = 0; i < size; ++i) mean += moments[i][i] / static_cast<float>(size);
   if (!std::isnormal(mean)) return;
   // With few samples for its weights, a fit would follow their accidents.
-  const float shrinkage = 0.01F + (getenv("SHR") ? atof(getenv("SHR")) : 0.5F) *
-                                      static_cast<float>(size) / static_cast<float>(samples);
+  const float shrinkage = 0.01F + 0.15F * static_cast<float>(size) / static_cast<float>(samples);
   for (float& moment : moments.numbers) moment /= mean;
   for (int64_t i = 0; i < size; ++i) moments[i][i] = moments[i][i] * (1 + shrinkage) + 1e-3F;
   if (size % kStepColumns == 0) balance_ = balance_for(moments, matrices);

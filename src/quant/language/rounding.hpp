@@ -21,7 +21,8 @@ class BlockRounding {
   /// What language::Decoder calls the balance. It is empty if the inputs stay as they are.
   const std::vector<float>& balance() const { return balance_; }
 
-  /// Weights that are not finite are bad input.
+  /// Weights that are not finite are bad input. A format with wide scales must have one group for
+  /// each row, and gets positive scales, as an NPU needs them.
   Tensor round(const Tensor& matrix, const BlockFormat& format, ThreadPool& pool) const;
 
  private:

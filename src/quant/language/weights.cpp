@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/math.hpp"
 #include "base/text.hpp"
 #include "language/runner.hpp"
 #include "language/sampler.hpp"
@@ -15,15 +16,14 @@ using language::Span;
 using language::Token;
 
 constexpr int64_t kWindowTokens = 240;
-const int64_t kWindows = getenv("WIN") ? atoi(getenv("WIN")) : 48;
+constexpr int64_t kWindows = 48;
 
 /// Samples `count` texts from the model at once, each from a random first token.
 std::vector<std::vector<Token>> own_texts(const Decoder& decoder, int64_t count, int64_t length,
                                           const LanguageWork& work) {
   std::vector<std::vector<Token>> texts(count);
   if (count == 0) return texts;
-  language::Runner runner([&](const Span& span) { return graph_of(decoder, span); }, length,
-                          work.pool, count);
+  language::HostRunner runner(decoder, length, work.pool, count);
   const int64_t vocabulary = runner.vocabulary();
   std::vector<language::Sampler> samplers;
   std::vector<Token> next;
@@ -40,23 +40,6 @@ std::vector<std::vector<Token>> own_texts(const Decoder& decoder, int64_t count,
     work.progress("Writing text to calibrate on", position + 1, length);
   }
   return texts;
-}
-
-/// Windows of tokens, as the first layer takes them. Those of a long text are spread over it.
-std::vector<Tensor> calibration_windows(const Decoder& decoder, std::span<const Token> text,
-                                        const LanguageWork& work) {
-  const int64_t length = std::min(kWindowTokens, decoder.most_positions);
-  const int64_t given = std::min(std::ssize(text) / length, kWindows);
-  std::vector<std::vector<Token>> all = own_texts(decoder, kWindows - given, length, work);
-  for (int64_t i = 0; i < given; ++i) {
-    const std::span window = text.subspan(i * std::ssize(text) / given, length);
-    all.emplace_back(window.begin(), window.end());
-  }
-  std::vector<Tensor> windows;
-  for (const std::vector<Token>& tokens : all)
-    std::ranges::copy(
-        tokens, windows.emplace_back(Tensor::zeros({DType::I32, {1, length}})).as<Token>().begin());
-  return windows;
 }
 
 /// Adds X'X. A few tokens, such as the first, have inputs that are many times larger than the rest.
@@ -103,7 +86,7 @@ std::vector<Matrix> advance(const Decoder& decoder, int64_t layer, std::vector<T
 /// A row that is also looked up needs to be right in every direction, and not only in those that
 /// the head's inputs take.
 void weigh_lookups(Matrix& moments) {
-  const float kShare = getenv("TIE") ? atof(getenv("TIE")) : 0.1F;
+  constexpr float kShare = 0.1F;
   float trace = 0;
   for (int64_t i = 0; i < moments.rows; ++i) trace += moments[i][i];
   for (int64_t i = 0; i < moments.rows; ++i)
@@ -112,27 +95,43 @@ void weigh_lookups(Matrix& moments) {
 
 }  // namespace
 
-Decoder quantise_weights(const Decoder& decoder, std::span<const Token> text,
-                         const WeightScheme& scheme, const LanguageWork& work) {
-  constexpr int64_t kLeastEndBits = 6;
-  constexpr int64_t kLargestGroup = 256;
+void check_scheme(const WeightScheme& scheme) {
+  constexpr int64_t kWidestGroup = 256;
   if (scheme.bits != 4 && scheme.bits != 5 && scheme.bits != 6 && scheme.bits != 8)
     bad_input("a language model's weights have 4, 5, 6 or 8 bits, not {}", scheme.bits);
-  if (scheme.group < 16 || scheme.group > kLargestGroup ||
-      !std::has_single_bit(static_cast<uint64_t>(scheme.group)))
-    bad_input("a language model's groups have 16, 32, 64, 128 or 256 weights, not {}",
-              scheme.group);
-  const BlockFormat inner{integer_element(scheme.bits), scheme.group};
-  const BlockFormat outer{integer_element(std::max(scheme.bits, kLeastEndBits)), scheme.group};
+  if (const int64_t group = scheme.group.value_or(kWidestGroup);
+      group < 16 || group > kWidestGroup || !std::has_single_bit(static_cast<uint64_t>(group)))
+    bad_input("a language model's groups have 16, 32, 64, 128 or 256 weights, not {}", group);
+}
+
+std::vector<Tensor> calibration_windows(const Decoder& decoder, std::span<const Token> text,
+                                        const LanguageWork& work) {
+  const int64_t length = std::min(kWindowTokens, decoder.most_positions);
+  const int64_t given = std::min(std::ssize(text) / length, kWindows);
+  std::vector<std::vector<Token>> all = own_texts(decoder, kWindows - given, length, work);
+  for (int64_t i = 0; i < given; ++i) {
+    const std::span window = text.subspan(i * std::ssize(text) / given, length);
+    all.emplace_back(window.begin(), window.end());
+  }
+  std::vector<Tensor> windows;
+  for (const std::vector<Token>& tokens : all)
+    std::ranges::copy(
+        tokens, windows.emplace_back(Tensor::zeros({DType::I32, {1, length}})).as<Token>().begin());
+  return windows;
+}
+
+Decoder quantise_weights(const Decoder& decoder, std::vector<Tensor> windows,
+                         const WeightScheme& scheme, const LanguageWork& work) {
+  const int64_t end_bits = scheme.group ? std::max<int64_t>(scheme.bits, 6) : 8;
   Decoder result = decoder;
-  const auto round = [&](const BlockRounding& rounding, const std::string& name,
-                         const BlockFormat& format) {
+  const auto round = [&](const BlockRounding& rounding, const std::string& name, int64_t bits) {
+    const int64_t row = round_up(decoder.at(name).type.shape[1], kStepColumns);
+    const BlockFormat format{integer_element(bits), scheme.group.value_or(row), !scheme.group};
     result.tensors[name] =
         in_context([&] { return quote(name); },
                    [&] { return rounding.round(decoder.at(name), format, work.pool); });
   };
-  std::vector<Tensor> states;
-  if (!scheme.is_plain) states = calibration_windows(decoder, text, work);
+  std::vector<Tensor> states = std::move(windows);
   for (int64_t layer = 0; layer <= decoder.layers; ++layer) {
     std::vector<Matrix> moments;
     if (!scheme.is_plain) moments = advance(decoder, layer, states, work.pool);
@@ -146,13 +145,13 @@ Decoder quantise_weights(const Decoder& decoder, std::span<const Token> text,
                     matrices};
       }
       for (const std::string& name : group)
-        round(rounding, name, layer < decoder.layers ? inner : outer);
+        round(rounding, name, layer < decoder.layers ? scheme.bits : end_bits);
       if (const std::vector<float>& balance = rounding.balance(); !balance.empty())
         result.tensors[group[0] + ".balance"] = Tensor::from_floats({std::ssize(balance)}, balance);
     }
     work.progress("Rounding the layers", layer + 1, decoder.layers + 1);
   }
-  if (decoder.has("head")) round({}, "embedding", outer);
+  if (decoder.has("head")) round({}, "embedding", end_bits);
   return result;
 }
 

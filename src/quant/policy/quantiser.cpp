@@ -435,6 +435,7 @@ QuantisationSummary Quantiser::judge(const Graph& graph, cpu::Executor* executor
     fault("the budget is not met on {}: {}", printable(consumer_.name), *missed);
   QuantisationSummary summary = done.value_or(QuantisationSummary{.keeps_numbers = true});
   summary.outputs_db = std::move(found.outputs_db);
+  summary.timesteps_db = std::move(found.timesteps_db);
   summary.score = std::move(found.score);
   summary.judged_on = judged_on(referee);
   return summary;

@@ -27,12 +27,12 @@ Referee::Referee(const Graph& model, Samples samples, const Budget& budget, cons
 }
 
 QuantisationSummary Referee::judge(const Graph& graph) const {
-  return summary_of(
-      compare(model_, as_written_ ? as_written_(graph) : graph, samples_, machine_, scorer()));
+  return summary_of(compare_timesteps(model_, as_written_ ? as_written_(graph) : graph, samples_,
+                                      machine_, scorer()));
 }
 
 QuantisationSummary Referee::judge(cpu::Executor& executor) const {
-  return summary_of(compare(model_, executor, samples_, machine_, scorer()));
+  return summary_of(compare_timesteps(model_, executor, samples_, machine_, scorer()));
 }
 
 Judge Referee::scorer() const {
@@ -41,8 +41,13 @@ Judge Referee::scorer() const {
       [this](int64_t sample, const std::vector<Tensor>& outputs) { metric_->add(sample, outputs); };
 }
 
-QuantisationSummary Referee::summary_of(const std::vector<Noise>& noises) const {
+QuantisationSummary Referee::summary_of(const NoiseByTimestep& by_timestep) const {
   QuantisationSummary summary;
+  for (const auto& [timestep, outputs] : by_timestep) {
+    if (by_timestep.size() > 1)
+      summary.timesteps_db.emplace_back(timestep, worst_decibels(outputs));
+  }
+  const std::vector<Noise> noises = at_worst_timestep(by_timestep);
   for (size_t i = 0; i < noises.size(); ++i)
     summary.outputs_db.emplace_back(model_.values[model_.outputs[i]].name,
                                     decibels(noises[i].ratio()));

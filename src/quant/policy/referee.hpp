@@ -26,7 +26,7 @@ class Referee {
 
  private:
   Judge scorer() const;
-  QuantisationSummary summary_of(const std::vector<Noise>& noises) const;
+  QuantisationSummary summary_of(const NoiseByTimestep& by_timestep) const;
 
   const Graph& model_;
   Samples samples_;

@@ -43,6 +43,9 @@ struct QuantisationSummary {
   std::string judged_on;
   /// The SQNR of each output against the model as it came.
   std::vector<std::pair<std::string, double>> outputs_db;
+  /// If the samples have several timesteps: each, with the SQNR of the worst output there. The
+  /// figures above are then those of the worst timestep.
+  std::vector<std::pair<double, double>> timesteps_db;
   std::optional<Score> score;
   std::optional<Raising> raising;
   /// From the least compressed to the most.

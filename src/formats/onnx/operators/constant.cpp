@@ -1,9 +1,11 @@
-// Operators whose results are known while importing: constants and shape computations.
+// Operators that read no data: constants, shape computations and noise.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.hpp"
 #include "formats/onnx/operators.hpp"
+#include "graph/ops/noise.hpp"
 #include "graph/ops/rules.hpp"
 
 namespace tg::onnx {
@@ -85,6 +87,24 @@ Results eye_like(Builder& builder, const Call& call) {
       type, [&](int64_t i) { return i % type.shape[1] - i / type.shape[1] == diagonal; })};
 }
 
+Results noise(Builder& builder, const Call& call) {
+  if (!builder.import().options.is_for_host)
+    unsupported("random numbers can only be run on the CPU; make them an input with --inputs");
+  const bool is_like = call.type().ends_with("Like");
+  if (is_like && builder.padding(call.input(0))) unsupported("its size depends on the data");
+  ops::Noise op;
+  op.shape = is_like ? builder.shape(call.input(0)) : call.integers("shape");
+  op.is_normal = call.type().starts_with("RandomNormal");
+  op.offset = call.real(op.is_normal ? "mean" : "low", 0);
+  op.spread = op.is_normal ? call.real("scale", 1) : call.real("high", 1) - op.offset;
+  op.seed = std::bit_cast<uint32_t>(call.real("seed", 0)) + (++builder.import().noises << 32);
+  const DType dtype = call.has("dtype") ? dtype_of(call.integer("dtype"))
+                      : is_like         ? builder.dtype(call.input(0))
+                                        : DType::F32;
+  if (!is_float(dtype)) bad_input("it gives {}, expected floats", dtype_name(dtype));
+  return {builder.cast(builder.add_node(op, builder.graph().inputs)[0], dtype)};
+}
+
 // Tensors are the only optional values that we hold, and those are always there.
 Results has_element(Builder& builder, const Call& call) {
   return {builder.filled({DType::Bool, {}}, call.has_input(0))};
@@ -99,6 +119,10 @@ constexpr Operator kConstantOperators[] = {
     {"Size", size, 1},
     {"Range", range, 3},
     {"EyeLike", eye_like, 1, "dtype k"},
+    {"RandomNormal", noise, 0, "dtype mean scale seed shape"},
+    {"RandomNormalLike", noise, 1, "dtype mean scale seed"},
+    {"RandomUniform", noise, 0, "dtype high low seed shape"},
+    {"RandomUniformLike", noise, 1, "dtype high low seed"},
     {"OptionalHasElement", has_element, 1},
     {"OptionalGetElement", get_element, 1},
 };

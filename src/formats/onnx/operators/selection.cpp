@@ -81,6 +81,8 @@ ValueId true_offsets(Builder& builder, ValueId x) {
     return builder.integers(offsets);
   }
   const Results results = builder.add_node(NonZero{}, {flags});
+  if (builder.import().decides_counts)
+    return builder.slice(results[0], 0, 0, builder.true_count(flags));
   return builder.padded(results[0], Padding{0, results[1]});
 }
 
