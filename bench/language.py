@@ -18,10 +18,9 @@ from pathlib import Path
 
 import llama_cpp
 import numpy as np
+import tensorglass
 from common import report
 from numpy.typing import NDArray
-
-import tensorglass
 
 PROMPT_TOKENS, NEW_TOKENS, JUDGED_TOKENS, ROUNDS = 512, 128, 4096, 5
 Logits = Callable[[list[int]], NDArray[np.float32]]

@@ -1,10 +1,11 @@
-"""Draws a picture with a diffusion model, in float on the CPU or in 8 bits on a simulated NPU.
+"""Draws a picture with a diffusion model, in float on the CPU or in integers on a simulated NPU.
 
     python draw.py google/ddpm-cifar10-32
     python draw.py google/ddpm-cifar10-32 --target hybrid
 
 It needs torch, diffusers, onnx and pillow. For a target, the float model first draws a few other
-pictures. Its inputs at all their timesteps are the samples for calibration.
+pictures. Its inputs at all their timesteps are the samples for calibration. Weights get 8 bits
+and activations 16, since the noise that is left at the last timestep is less than an 8-bit step.
 """
 
 import argparse
@@ -12,11 +13,10 @@ from pathlib import Path
 
 import diffusers
 import numpy as np
+import tensorglass
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-
-import tensorglass
 
 Inputs = dict[str, NDArray[np.float32]]
 
@@ -59,7 +59,11 @@ def main() -> None:
         others = range(given.seed + 1, given.seed + 5)
         steps = [step for seed in others for step in draw(unet, scheduler, seed)[1]]
         folder = given.output / given.target
-        print(tensorglass.compile(model, folder, target=given.target, calib=steps, min_sqnr=20))
+        print(
+            tensorglass.compile(
+                model, folder, target=given.target, calib=steps, activations="int16"
+            )
+        )
         unet = tensorglass.Session(folder / "model.tgx")
     picture = draw(unet, scheduler, given.seed)[0].transpose(1, 2, 0)
     path = given.output / f"{given.target or 'float'}.png"

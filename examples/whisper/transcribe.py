@@ -11,11 +11,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import tensorglass
 import torch
 import transformers
 from numpy.typing import NDArray
-
-import tensorglass
 
 PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 Whisper = transformers.WhisperForConditionalGeneration

@@ -92,8 +92,8 @@ std::pair<std::vector<std::string>, std::vector<Sweep>> targets_of(
   return {names, sweeps};
 }
 
-nb::object all_rows(const nb::str& model, const std::vector<nb::str>& targets, const SweepFields& fields,
-                    const nb::dict& given) {
+nb::object all_rows(const nb::str& model, const std::vector<nb::str>& targets,
+                    const SweepFields& fields, const nb::dict& given) {
   const std::string path = from_str(model);
   const auto asked = targets_of(targets, fields);
   const Options options = options_from(given);
@@ -101,7 +101,8 @@ nb::object all_rows(const nb::str& model, const std::vector<nb::str>& targets, c
       interruptibly([&] { return compare(path, asked.first, asked.second, options); }));
 }
 
-nb::list rows_of(const std::vector<nb::str>& targets, const SweepFields& fields, const nb::dict& given) {
+nb::list rows_of(const std::vector<nb::str>& targets, const SweepFields& fields,
+                 const nb::dict& given) {
   const auto asked = targets_of(targets, fields);
   const Options options = options_from(given);
   nb::list rows;

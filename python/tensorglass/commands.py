@@ -39,10 +39,11 @@ def _call(name: str, options: Mapping[str, Any], **arguments: Any) -> Report:
 def compile(model: Source, output: Path, **options: Unpack[Options]) -> Report:
     """Writes the package, the report and the files for a board into the folder `output`.
 
-    It needs a `target` and, for a float model, samples as `calib`.
+    It needs a `target` and, for a float model, samples as `calib`. A language model gets no page.
     """
     report = _call("compile", options, model=model, output=output)
-    report.html = pathlib.Path(output, "report.html").read_bytes().decode()
+    if "kl" not in report:
+        report.html = pathlib.Path(output, "report.html").read_bytes().decode()
     return report
 
 

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "cpu/steps.hpp"
 #include "cpu/strided.hpp"
 #include "graph/ops/attention.hpp"
@@ -158,6 +160,62 @@ Step attention_step(const Context& context, const Work& work, float scale) {
   };
 }
 
+// These two functions are bound by memory, so the compiler's own vector code serves.
+
+float dot(const uint8_t* a, const uint8_t* b, int64_t count) {
+  constexpr int64_t kLanes = 16;
+  const auto term = [&](int64_t i) {
+    return load<float>(a + i * kWord) * load<float>(b + i * kWord);
+  };
+  float lanes[kLanes] = {}, sum = 0;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] += term(i + lane);
+  }
+  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+    for (int64_t lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  for (; i < count; ++i) sum += term(i);
+  return sum + lanes[0];
+}
+
+/// Multiplies one row by a matrix, which is not worth packing for that.
+void row_times(const uint8_t* row, const uint8_t* matrix, int64_t depth, int64_t columns,
+               uint8_t* __restrict result) {
+  std::memset(result, 0, columns * kWord);
+  for (int64_t i = 0; i < depth; ++i, matrix += columns * kWord) {
+    const auto factor = load<float>(row + i * kWord);
+    for (int64_t at = 0; at < columns * kWord; at += kWord)
+      store(result + at, load<float>(result + at) + factor * load<float>(matrix + at));
+  }
+}
+
+Step one_query_step(const Context& context, const Work& work, float scale) {
+  const int64_t columns = context.out(work).shape.back();
+  const int64_t depth = context.in(work).shape.back();
+  const int64_t keys = context.in(work, 2).shape.end()[-2];
+  context.workers.reserve(keys * kWord);
+  const bool has_mask = work.inputs.size() > 3;
+  const bool spreads_mask =
+      !has_mask || context.in(work, 3).rank() == 0 || context.in(work, 3).shape.back() == 1;
+  return [=, walk = matrices(context, work), count = context.out(work).elements() / columns,
+          macs = macs_of(context.graph, work), in_rows = work.has_keys_in_rows,
+          &workers = context.workers,
+          softmax = context.table.floats.softmax](Buffers inputs, Buffers outputs) {
+    share_rows(workers, count, 1, macs, [&](int64_t matrix, int64_t, int64_t, uint8_t* scores) {
+      const auto at = walk.at(matrix);
+      const uint8_t *query = &inputs[0][at[0]], *key = &inputs[1][at[1]];
+      if (!in_rows) row_times(query, key, depth, keys, scores);
+      for (int64_t i = 0; in_rows && i < keys; ++i)
+        store(scores + i * kWord, dot(query, key + i * depth * kWord, depth));
+      softmax(
+          {{scores}, {has_mask ? &inputs[3][at[3]] : nullptr, 0, spreads_mask}, scores, 0, 1, keys},
+          scale, 1);
+      row_times(scores, &inputs[2][at[2]], keys, columns, &outputs[0][matrix * columns * kWord]);
+    });
+  };
+}
+
 }  // namespace
 
 Step product_step(const Context& context, const Work& work) {
@@ -166,7 +224,9 @@ Step product_step(const Context& context, const Work& work) {
     return work.as<ops::MatMul>() ? byte_matmul_step(context, work) : Step();
   if (work.as<ops::MatMul>()) return matmul_step(context, work);
   const auto* attention = work.as<ops::Attention>();
-  return attention ? attention_step(context, work, attention->scale) : Step();
+  if (!attention) return {};
+  const bool has_one_query = context.out(work).shape.end()[-2] == 1;
+  return (has_one_query ? one_query_step : attention_step)(context, work, attention->scale);
 }
 
 }  // namespace tg::cpu

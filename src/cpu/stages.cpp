@@ -106,7 +106,7 @@ int64_t macs_of(const Graph& graph, const Node& node) {
   if (node.as<ops::ConvTranspose>()) return in(0).elements() / in(0).shape[3] * in(1).elements();
   if (node.as<ops::MatMul>()) return outputs() * in(0).shape.back();
   if (!node.as<ops::Attention>() || outputs() == 0) return 0;
-  return outputs() / in(2).shape.back() * in(1).shape.back() *
+  return outputs() / in(2).shape.back() * in(2).shape.end()[-2] *
          (in(0).shape.back() + in(2).shape.back());
 }
 

@@ -7,12 +7,14 @@
 
 #include "base/error.hpp"
 #include "cpu/convolutions.hpp"
+#include "graph/ops/attention.hpp"
 #include "graph/ops/binary.hpp"
 #include "graph/ops/cast.hpp"
 #include "graph/ops/clamp.hpp"
 #include "graph/ops/convert.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/reshape.hpp"
+#include "graph/ops/transpose.hpp"
 #include "graph/ops/unary.hpp"
 
 namespace tg::cpu {
@@ -181,6 +183,29 @@ Work work_of(const Graph& graph, const Uses& uses, const Node& node) {
   return work;
 }
 
+/// A decoder's step reads each key once, so moving the keys first would take longer than the rest.
+void absorb_key_transpose(const Graph& graph, const Uses& uses, Work& work,
+                          std::vector<Work>& works) {
+  if (!work.as<ops::Attention>() || graph.type(work.inputs[0]).shape.end()[-2] != 1) return;
+  const ValueId keys = work.inputs[1];
+  const auto has_kernel = [&](ValueId id) {
+    return graph.type(id).dtype == DType::F32 && graph.type(id).elements() > 0;
+  };
+  if (uses.producer[keys] == Uses::kNoProducer || uses.readers[keys].size() != 1 ||
+      uses.is_output[keys] || std::ranges::count(work.inputs, keys) != 1 ||
+      !std::ranges::all_of(work.inputs, has_kernel) || !has_kernel(work.outputs[0]))
+    return;
+  Work& before = works[uses.producer[keys]];
+  const auto* transpose = before.op ? before.as<ops::Transpose>() : nullptr;
+  Shape swapped(graph.type(keys).rank());
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::swap(swapped.back(), swapped.end()[-2]);
+  if (!transpose || transpose->order != swapped) return;
+  work.inputs[1] = before.inputs[0];
+  work.has_keys_in_rows = true;
+  before.op = nullptr;
+}
+
 /// Drops the elementwise works whose results are no longer read.
 void drop_unread(const Graph& graph, std::vector<Work>& works) {
   std::vector<bool> is_read(graph.values.size());
@@ -219,6 +244,7 @@ std::vector<Work> merged_works(const Graph& graph) {
     if (!work.op) continue;
     if (const std::optional<int> taken = stater.state(work)) works[*taken].op = nullptr;
     if (work.is_stated) continue;
+    absorb_key_transpose(graph, uses, work, works);
     tables.tabulate(work);
     const auto reads_as_table = [&](int reader) {
       return is_elementwise(graph, graph.nodes[reader]);

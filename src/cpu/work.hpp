@@ -13,6 +13,8 @@ struct Work : Node {
   bool is_stated = false;
   /// An int32 MatMul by a constant, with all numbers within +-255: ONNX's MatMulInteger.
   bool is_narrow = false;
+  /// An Attention of one query that has absorbed the Transpose of its keys, which are [..., N, D].
+  bool has_keys_in_rows = false;
 };
 
 /// Gives one work for each node.

@@ -61,22 +61,39 @@ std::optional<ChannelAffine> as_channel_affine(const View& view, const Node& nod
   return affine;
 }
 
-/// `tensor` * scale + shift along its first axis, or nothing if its type cannot hold the result.
-std::optional<Tensor> transformed(const Tensor& tensor, std::span<const double> scale,
-                                  std::span<const double> shift) {
-  const double largest =
-      tensor.type.dtype == DType::F16 ? 65504 : std::numeric_limits<float>::max();
+/// `tensor` * scale + shift along its first axis.
+Tensor scale_and_shift(const Tensor& tensor, std::span<const double> scale,
+                       std::span<const double> shift) {
   std::vector<double> numbers = tensor.doubles();
   const size_t run = numbers.size() / scale.size();
   for (size_t channel = 0; channel < scale.size(); ++channel) {
-    for (double& number : std::span(numbers).subspan(channel * run, run)) {
+    for (double& number : std::span(numbers).subspan(channel * run, run))
       number = number * scale[channel] + (shift.empty() ? 0 : shift[channel]);
-      if (!(std::abs(number) <= largest)) return std::nullopt;
-    }
   }
   const Tensor result = Tensor::zeros(tensor.type);
   result.set_doubles(numbers);
   return result;
+}
+
+/// The same, or nothing if the tensor's type cannot hold the result.
+std::optional<Tensor> transformed(const Tensor& tensor, std::span<const double> scale,
+                                  std::span<const double> shift) {
+  Tensor result = scale_and_shift(tensor, scale, shift);
+  const bool fits = std::ranges::all_of(result.reals(), [](float x) { return std::isfinite(x); });
+  return fits ? std::optional(std::move(result)) : std::nullopt;
+}
+
+/// `weights` * scale along their first axis. Where that cannot overflow, deferred weights stay so.
+std::optional<Tensor> scaled_weights(const Tensor& weights, const std::vector<double>& scale) {
+  const auto shrinks = [](double factor) { return factor != 0 && std::abs(factor) <= 1; };
+  if (!weights.storage->is_deferred() || !std::ranges::all_of(scale, shrinks))
+    return transformed(weights, scale, {});
+  const std::string recipe =
+      "scaled " + describe(weights.type) + weights.storage->identity() +
+      std::string(reinterpret_cast<const char*>(scale.data()), scale.size() * sizeof(double));
+  return Tensor{weights.type, TensorBytes::deferred(recipe, weights.type.bytes(), [=] {
+                  return Bytes(*scale_and_shift(weights, scale, {}).storage);
+                })};
 }
 
 bool pads_with_zero(const View& view, const Node& pad) {
@@ -161,7 +178,7 @@ std::optional<Patch> fold_scale_and_shift(const View& view, const Node& node) {
   ValueId weights = layer->inputs[1];
   if (std::count(affine->scale.begin(), affine->scale.end(), 1.0) != std::ssize(affine->scale)) {
     const std::optional<Tensor> scaled =
-        transformed(view.value(weights).constant(), affine->scale, {});
+        scaled_weights(view.value(weights).constant(), affine->scale);
     if (!scaled) return std::nullopt;
     weights = patch.add_constant(*scaled);
   }

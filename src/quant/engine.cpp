@@ -39,6 +39,7 @@ Engine::Engine(Graph graph, Samples calibration, const Recipe& recipe, const Num
   if (rounds_to_integers && machine.has_stock_kernels) safeguards_.keep_to_stock_kernels(exact_);
   if (recipe.safeguards) {
     safeguards_.guard_indices(exact_);
+    safeguards_.guard_angles(exact_, statistics);
     safeguards_.guard_normalisations(exact_, statistics, dialect);
     safeguards_.guard_extremes(exact_, statistics);
   }

@@ -339,7 +339,7 @@ TEST_F(StepTest, SoftmaxNormalisationAndArgMax) {
 
 TEST_F(StepTest, ProductsAndAttention) {
   for (int i = 0; i < 40; ++i) {
-    const int64_t rows = between(1, 55), depth = between(1, 20), keys = between(1, 75);
+    const int64_t rows = i % 4 ? between(1, 55) : 1, depth = between(1, 20), keys = between(1, 75);
     const Shape batch{between(1, 2), between(1, 3)};
     const auto matrices = [&](int64_t height, int64_t width) {
       return floats(narrowed({batch[0], batch[1], height, width}, 2));

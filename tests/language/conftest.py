@@ -1,7 +1,8 @@
-import pytest
 import torch  # noqa: F401  It needs a later C++ library than the extension would load.
 
+# isort: split
 import checkout  # noqa: F401
+import pytest
 import tiny_models
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnxruntime_genai.models import builder
-
 import tensorglass
+from onnxruntime_genai.models import builder
 from tiny_models import decibels, save, some_tokens
 
 # Inputs that are rounded to 8 bits may fall on either side of a tie.

@@ -4,11 +4,11 @@ import json
 import shutil
 
 import pytest
+import tensorglass
 import torch
+from tiny_models import decibels, logits_of, save, some_tokens
 
 import cli
-import tensorglass
-from tiny_models import decibels, logits_of, save, some_tokens
 
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0}
 LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 64}

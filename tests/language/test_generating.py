@@ -6,11 +6,11 @@ import json
 
 import numpy as np
 import pytest
+import tensorglass
 import torch
+from tiny_models import logits_of, prose
 
 import cli
-import tensorglass
-from tiny_models import logits_of, prose
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import json
 import gguf
 import numpy as np
 import pytest
+import tensorglass
 import torch
+from tiny_models import decibels, logits_of, prose, save, some_tokens
 
 import cli
-import tensorglass
-from tiny_models import decibels, logits_of, prose, save, some_tokens
 
 Type = gguf.GGMLQuantizationType
 # Where the float16 scales lie in a block. The library cannot make these types, so they are random.

@@ -4,11 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorglass
 import torch
+from tiny_models import logits_of, prose, save
 
 import cli
-import tensorglass
-from tiny_models import logits_of, prose, save
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +69,23 @@ def test_diagnose_finds_the_layer_that_was_spoilt(tmp_path, texts):
     worst = max(found.kinds, key=lambda loss: loss.kl)
     assert (worst.part, worst.kl) == ("MLP down", pytest.approx(found.kl, 0.1))
     assert "layers.0" in cli.call("diagnose", folder, "--calib", texts["calib"], "--weight-bits", 4)
+
+
+def test_a_massive_first_token_leaves_the_others_their_precision_on_an_npu(tmp_path, texts):
+    folder, model = save(tmp_path / "float", "gpt2", n_layer=4)
+    with torch.no_grad():
+        # One unit of the second MLP looks for the first position, and adds much to the stream.
+        model.transformer.wpe.weight[0, 0] = 40
+        layer = model.transformer.h[1]
+        layer.ln_2.weight[0], layer.ln_2.bias[0] = 1, 0
+        layer.mlp.c_fc.weight[:, 0], layer.mlp.c_fc.bias[0] = 0, -60
+        layer.mlp.c_fc.weight[0, 0] = 10
+        layer.mlp.c_proj.weight[0, 1] = 1000
+    model.save_pretrained(folder)
+    options = {"target": "hybrid", "weight_bits": 8, "context": 64, **texts}
+    told = tensorglass.compile(folder, tmp_path / "out", **options)
+    found = tensorglass.diagnose(folder, tmp_path / "out/model.tgx", calib=texts["validate"])
+    assert found["kl"] == told["kl"] < 0.02
 
 
 def test_what_cannot_be_done_is_refused(llama, tmp_path, texts):

@@ -6,13 +6,12 @@ import shutil
 import unicodedata
 
 import pytest
+import tensorglass
 import tokenizers
+from tiny_models import WORDS, byte_level_tokenizer, trained
 from tokenizers import AddedToken, Regex, decoders, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 from transformers.utils.chat_template_utils import render_jinja_template
-
-import tensorglass
-from tiny_models import WORDS, byte_level_tokenizer, trained
 
 LLAMA3 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
 LLAMA3 += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -131,19 +130,28 @@ MESSAGES = [
 ]
 TEMPLATES = [
     "  {% for m in messages %}\n  {% if loop.first %}A{% elif loop.last %} Z\n{% else %}\n"
-    "{{ loop.index }}{{ loop.previtem.role }}{% endif %}\n {# note #}\n{{ m['content'] | trim }} \n{% endfor %}\n",
+    "{{ loop.index }}{{ loop.previtem.role }}{% endif %}\n {# note #}\n"
+    "{{ m['content'] | trim }} \n{% endfor %}\n",
     "a \n {{- bos_token ~ 1 -}} \n b {%+ if tools is none -%} c {%- endif +%}\n{#- x -#} d",
     "{% set ns = namespace(n=0) %}{% for m in messages[::-1] if m.role != 'user' %}{% set x = 1 %}"
-    "{% set ns.n = ns.n + m.content | length %}{% else %}no{% endfor %}{{ ns.n }}{{ x is defined }}",
-    "{{ messages | tojson }}{{ messages[1:3] | tojson(indent=2) }}{{ messages[0] }}{{ [1, none, true] }}",
+    "{% set ns.n = ns.n + m.content | length %}{% else %}no{% endfor %}{{ ns.n }}"
+    "{{ x is defined }}",
+    "{{ messages | tojson }}{{ messages[1:3] | tojson(indent=2) }}{{ messages[0] }}"
+    "{{ [1, none, true] }}",
     "{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | join('|') }}"
-    "{{ (messages | rejectattr('content') | first).role | capitalize }}{{ missing | default('d') }}",
+    "{{ (messages | rejectattr('content') | first).role | capitalize }}"
+    "{{ missing | default('d') }}",
     "{% macro row(k, v='-') %}[{{ k | upper }}={{ v }}]{% endmacro %}{{ row('a') }}"
-    "{% for k, v in messages[2].items() %}{{ row(k, v=v.split('</think>')[-1].lstrip(' ')) }}{% endfor %}",
-    "{{ -7 // 2 }} {{ -7 % 3 }} {{ 1 + 2 * 3 }} {{ 'ab' * 2 }} {{ 'é' in messages[1].content }} {{ 2 not in [1] }}"
-    "{{ (1 == 1) != (2 % 2 == 0) }} {{ 'x' if false }}{{ '' or 'y' }} {{ 'aéb'[1:] }} {{ {'a': {'b': 1}}.a.b }}",
-    "{% for i in range(1, 9, 2) %}{% if i == 3 %}{% continue %}{% endif %}{{ i }}{% if i >= 5 %}{% break %}"
-    "{% endif %}{% endfor %}{% set t %}u{{ eos_token }}{% endset %}{{ t.replace('/', '\\n\\u00e9') }}"
+    "{% for k, v in messages[2].items() %}{{ row(k, v=v.split('</think>')[-1].lstrip(' ')) }}"
+    "{% endfor %}",
+    "{{ -7 // 2 }} {{ -7 % 3 }} {{ 1 + 2 * 3 }} {{ 'ab' * 2 }} "
+    "{{ 'é' in messages[1].content }} {{ 2 not in [1] }}"
+    "{{ (1 == 1) != (2 % 2 == 0) }} {{ 'x' if false }}{{ '' or 'y' }} {{ 'aéb'[1:] }} "
+    "{{ {'a': {'b': 1}}.a.b }}",
+    "{% for i in range(1, 9, 2) %}{% if i == 3 %}{% continue %}{% endif %}{{ i }}"
+    "{% if i >= 5 %}{% break %}"
+    "{% endif %}{% endfor %}{% set t %}u{{ eos_token }}{% endset %}"
+    "{{ t.replace('/', '\\n\\u00e9') }}"
     "{{ messages[0].get('name', 'n') }}{{ t.startswith(('x', 'u')) }}{{ messages is not string }}",
 ]
 

@@ -10,7 +10,8 @@ from tokenizers import decoders, pre_tokenizers
 
 VOCABULARY = 400
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}<s>assistant:"
-WORDS = "the cat's sat on a mat and we'll eat 12 345 crème brûlée in 東京 . , ! \n".split(" ")
+SENTENCE = "the cat's sat on a mat and we'll eat 12 345 crème brûlée in 東京 . , ! \n"
+WORDS = SENTENCE.split(" ")
 LLAMA = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
 LLAMA |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 300}
 

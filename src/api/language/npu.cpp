@@ -10,7 +10,7 @@
 #include "compiler/memory/constant_pool.hpp"
 #include "language/files/package.hpp"
 #include "language/fixed_runner.hpp"
-#include "passes/simplify.hpp"
+#include "passes/decompose.hpp"
 #include "pipeline/standard_file.hpp"
 #include "profile/standing.hpp"
 #include "quant/language/fixed_graphs.hpp"
@@ -54,8 +54,8 @@ FixedGraphs::Form form_for(const Target& target) {
 quant::WeightScheme scheme_for_npu(const Target& target, const Options& options) {
   const bool has_int4 = target.vendor || target.npu->peak_macs[NumberType::Int4] >
                                              target.npu->peak_macs[NumberType::Int8];
-  const quant::WeightScheme scheme{
-      .bits = options.quantising.weight_bits.value_or(has_int4 ? 4 : 8)};
+  const quant::WeightScheme scheme{.bits =
+                                       options.quantising.weight_bits.value_or(has_int4 ? 4 : 8)};
   quant::check_scheme(scheme);
   return scheme;
 }
@@ -73,6 +73,7 @@ class FixedBuilds {
   }
 
   Package build(Graph graph) {
+    if (target_.vendor) passes::decompose(graph);
     return pipeline::build({std::move(graph), target_}, {}, stages_, family_, context_).package();
   }
 
@@ -138,27 +139,29 @@ std::vector<LanguageSpeed> speeds_on(const language::Decoder& decoder, int64_t l
                                      const Target& target, const Options& options,
                                      pipeline::Context& context) {
   constexpr int64_t kShortest = 128;
-  const FixedGraphs graphs =
-      sample_layers(decoder, target, scheme_for_npu(target, options), {*context.pool, [](auto&&...) {}});
+  const FixedGraphs graphs = sample_layers(decoder, target, scheme_for_npu(target, options),
+                                           {*context.pool, [](auto&&...) {}});
   const auto timed = [&](const FixedSpan& span) {
     return timing_of(FixedBuilds(target, options, context).build(graphs.graph(span)));
   };
-  const Standing head = timed({.layers = 0});
+  // The head is timed behind a layer, as its own call would have an overhead of its own.
+  const int64_t shortest = std::min(kShortest, longest);
+  Standing head = timed({1, shortest, true, 1});
+  if (const Standing bare = timed({1, shortest, false, 1, true}); head.milliseconds)
+    *head.milliseconds -= bare.milliseconds.value_or(0);
   const auto whole = [&](int64_t tokens, int64_t positions, bool has_head) {
-    Standing one = timed({tokens, positions, false, 1});
-    Standing two = decoder.layers > 1 ? timed({tokens, positions, false, 2}) : one;
+    Standing one = timed({tokens, positions, false, 1, has_head});
+    Standing two = decoder.layers > 1 ? timed({tokens, positions, false, 2, has_head}) : one;
     if (!one.milliseconds || !two.milliseconds || !head.milliseconds)
       return one.milliseconds ? Standing{.failure = two.failure + head.failure} : one;
     const double layers = *one.milliseconds + static_cast<double>(decoder.layers - 1) *
                                                   (*two.milliseconds - *one.milliseconds);
-    // The head's own call has the overhead that the first layer's time already has.
-    const double overhead = target.host.call_cycles / target.host.clock_hz * 1e3;
-    two.milliseconds = layers + (has_head ? *head.milliseconds - overhead : 0);
+    two.milliseconds = layers + (has_head ? *head.milliseconds : 0);
     if (has_head && *head.milliseconds > layers) two.bound = head.bound;
     return two;
   };
   std::vector<LanguageSpeed> speeds;
-  for (int64_t length = std::min(kShortest, longest);; length = std::min(4 * length, longest)) {
+  for (int64_t length = shortest;; length = std::min(4 * length, longest)) {
     speeds.push_back(speed_of(whole(kPromptTokens, length, false), whole(1, length, true), length));
     context.progress("Timing " + target.name, length, longest);
     if (length == longest) return speeds;

@@ -186,6 +186,10 @@ Extents Builder::extents(ValueId id, std::string_view role) {
 }
 
 Tensor Builder::known(ValueId id, std::string_view role) {
+  // A session has no samples to specialise on, and finds the value at each call.
+  if (is_knowable(id) && !is_constant(id) && !is_float(dtype(id)) && !parent_ &&
+      import_.options.decided && !import_.options.samples)
+    return Tensor::from_ints(type(id), decide(id, role));
   if (is_knowable(id)) return {type(id), evaluate_known(id, role)};
   if (!is_float(dtype(id))) {
     const Extents traced = extents(id, role);

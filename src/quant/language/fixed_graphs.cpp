@@ -82,7 +82,7 @@ class FixedGraphs::Builder {
     }
     if (span_.gives_logits)
       x = project(group_input(norm(x, "norm"), decoder_.head_name()), decoder_.head_name());
-    if (span_.gives_logits || span_.layers)
+    if (span_.gives_logits || span_.gives_stream)
       graph_.outputs.insert(graph_.outputs.begin(), output(x, "logits"));
     verify(graph_);
     return std::move(graph_);
@@ -245,7 +245,16 @@ class FixedGraphs::Builder {
     op.epsilon = decoder_.epsilon;
     // No element can be larger than this.
     const float most = std::sqrt(static_cast<float>(shape(x).back()));
-    x = with_vector(Mul, add(op, {x}, name + "/normalised", most), name);
+    if (converts_ports()) {
+      // ONNX has no integer form of it.
+      const TensorType floats{DType::F32, shape(x)};
+      x = add_typed(op, {add_typed(ops::Convert(), {x}, name + "/float", floats)}, name + "/core",
+                    floats);
+      x = add_typed(ops::Convert(), {x}, name + "/normalised", type_for(shape(x), most));
+    } else {
+      x = add(op, {x}, name + "/normalised", most);
+    }
+    x = with_vector(Mul, x, name);
     return op.centres ? with_vector(Add, x, name + ".bias") : x;
   }
 
@@ -403,8 +412,8 @@ std::optional<FixedGraphs::Damping> FixedGraphs::find_damping(std::span<const Te
   const int64_t layer = std::max<int64_t>(massive - peaks.begin(), 1);
   if (massive == peaks.end() || layer == decoder_.layers) return std::nullopt;
   // The norms' epsilon must stay a small part of the damped token's mean square.
-  const float least = std::sqrt(100 * decoder_.epsilon /
-                                std::ranges::min(std::span(powers).subspan(layer - 1)));
+  const float least =
+      std::sqrt(100 * decoder_.epsilon / std::ranges::min(std::span(powers).subspan(layer - 1)));
   const float gain = std::max({others / std::ranges::max(peaks), least, 1.0F / 256});
   return gain < 1 ? std::optional(Damping{layer, gain}) : std::nullopt;
 }

@@ -10,9 +10,8 @@ struct FixedSpan {
   int64_t tokens = 1;
   int64_t positions = 0;
   bool gives_logits = true;
-  /// If it is set, the graph has only so many layers, and without logits it also gives their
-  /// result.
-  std::optional<int64_t> layers;
+  std::optional<int64_t> layers;  ///< If it is set, the graph has only so many layers.
+  bool gives_stream = false;      ///< The graph gives its last layer's result in place of logits.
 };
 
 /// The graphs of fixed shape for a decoder that has one scale for each row of its matrices. They

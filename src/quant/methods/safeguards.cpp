@@ -1,6 +1,7 @@
 #include "quant/methods/safeguards.hpp"
 
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "base/error.hpp"
@@ -180,6 +181,26 @@ void Safeguards::keep_to_stock_kernels(const Graph& graph) {
     // A stock SUM of int16 cannot change the scale.
     if (node.as<Reduce>() && node.as<Reduce>()->kind == Reduce::Kind::Sum)
       beyond_int16_.insert(node.outputs[0]);
+  }
+}
+
+void Safeguards::guard_angles(const Graph& graph, const Statistics& statistics) {
+  // Beyond this many radians, an angle's steps are some times coarser than those of its sine.
+  const float widest = is_8_bit() ? 32 : 512;
+  std::vector<bool> is_angle(graph.values.size());
+  const auto varies = [&](ValueId id) { return !graph.values[id].is_constant(); };
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const auto* unary = node.as<Unary>();
+    if (unary && (unary->kind == Unary::Kind::Sin || unary->kind == Unary::Kind::Cos) &&
+        width_of(statistics[node.inputs[0]]) > widest) {
+      raise(node, Precision::Float32, "its angle makes too many turns for a coarser format");
+    } else if (node.outputs.size() == 1 && is_angle[node.outputs[0]] && !node.traits().multiplies &&
+               std::ranges::count_if(node.inputs, varies) == 1) {
+      raise(node, Precision::Float32);
+    } else {
+      continue;
+    }
+    for (const ValueId id : node.inputs) is_angle[id] = true;
   }
 }
 

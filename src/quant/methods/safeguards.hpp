@@ -30,6 +30,8 @@ class Safeguards {
   void keep_to_stock_kernels(const Graph& graph);
   /// Keeps the arithmetic of indices, coordinates and counts in float32.
   void guard_indices(const Graph& graph);
+  /// Keeps wide angles in float32, up to their sines and cosines, as in a timestep's embedding.
+  void guard_angles(const Graph& graph, const Statistics& statistics);
   /// Gives the normalisations wide sums: int16, or floats in ONNX's dialect. Their inputs are the
   /// streams of guard_streams(), as are those of the LayerNorms.
   void guard_normalisations(const Graph& graph, const Statistics& statistics, Dialect dialect);

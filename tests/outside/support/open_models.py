@@ -33,3 +33,13 @@ def open_classifier():
     for depth, channels in [(3, 16), (16, 32), (32, 32)]:
         x = conv(model, x, depth, channels)
     return model.output([head(model, x, 32), x])
+
+
+def synthesiser(durations, length=100):
+    """It makes as many frames as its durations add up to."""
+    model = Model()
+    x = model.input(np.resize(np.float32(durations), (1, length)), [1, "phonemes"])
+    total = model.add("ReduceSum", model.add("Ceil", model.add("Exp", x)), keepdims=0)
+    frames = model.add("Range", 0, model.add("Cast", total, to=7), 1)
+    wave = model.add("Sin", model.add("Cast", frames, to=1))
+    return model.output(model.add("Mul", wave, model.add("ReduceMax", x)))

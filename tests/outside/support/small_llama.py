@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-WIDTH, INNER, KEYS, VOCABULARY = 64, 96, 32, 258
+WIDTH, KEYS, VOCABULARY = 64, 32, 258
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}<s>assistant:"
 
 
@@ -16,7 +16,9 @@ def text(words, seed=0):
 def tokenizer():
     shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
     letters = map(chr, [*shown, *range(256, 512 - len(shown))])
-    special = [{"id": 256 + i, "content": it, "special": True} for i, it in enumerate(("<s>", "</s>"))]
+    special = [
+        {"id": 256 + i, "content": it, "special": True} for i, it in enumerate(("<s>", "</s>"))
+    ]
     return {
         "added_tokens": special,
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
@@ -35,22 +37,24 @@ def write_safetensors(path, tensors):
     path.write_bytes(len(head).to_bytes(8, "little") + head + data)
 
 
-def save(folder, layers=2, outlier=0.0):
-    """With an `outlier`, the first layer adds so much to one channel of the residual stream."""
+def weights(layers=2, inner=96):
     rng = np.random.default_rng(1)
     parts = {"input_layernorm": [WIDTH], "post_attention_layernorm": [WIDTH]}
     for name, rows in {"q": WIDTH, "k": KEYS, "v": KEYS, "o": WIDTH}.items():
         parts[f"self_attn.{name}_proj"] = [rows, WIDTH]
-    parts |= {"mlp.gate_proj": [INNER, WIDTH], "mlp.up_proj": [INNER, WIDTH]}
-    parts["mlp.down_proj"] = [WIDTH, INNER]
+    parts |= {"mlp.gate_proj": [inner, WIDTH], "mlp.up_proj": [inner, WIDTH]}
+    parts["mlp.down_proj"] = [WIDTH, inner]
     shapes = {f"layers.{i}.{name}": shape for i in range(layers) for name, shape in parts.items()}
     shapes |= {"embed_tokens": [VOCABULARY, WIDTH], "norm": [WIDTH]}
-    tensors = {
+    return {
         f"model.{name}.weight": rng.normal(len(shape) == 1, 0.12, shape).astype("<f4")
         for name, shape in shapes.items()
     }
-    tensors["model.layers.0.mlp.down_proj.weight"][5] *= 1 + outlier
-    config = {"model_type": "llama", "hidden_size": WIDTH, "intermediate_size": INNER}
+
+
+def save(folder, layers=2, inner=96):
+    tensors = weights(layers, inner)
+    config = {"model_type": "llama", "hidden_size": WIDTH, "intermediate_size": inner}
     config |= {"num_hidden_layers": layers, "num_attention_heads": 4, "num_key_value_heads": 2}
     config |= {"vocab_size": VOCABULARY, "max_position_embeddings": 256, "eos_token_id": 257}
     config["tie_word_embeddings"] = True
