@@ -89,7 +89,7 @@ def race_genai(folder: Path) -> None:
     pasts = [port for port in peer.get_inputs() if port.name.startswith("past")]
     sizes = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
     heads, size = sizes["num_key_value_heads"], sizes["head_size"]
-    empty = {port.name: (1, heads, 0, size) for port in pasts}
+    empty: dict[str, tuple[int, ...]] = {port.name: (1, heads, 0, size) for port in pasts}
     model = tensorglass.LanguageModel(folder, threads=1)
     race(
         "genai's export, `generate`",

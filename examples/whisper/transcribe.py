@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import tensorglass
 import torch
-import transformers
 from numpy.typing import NDArray
+from transformers import WhisperForConditionalGeneration as Whisper
+from transformers import WhisperProcessor
 
 PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
-Whisper = transformers.WhisperForConditionalGeneration
 
 
 def heads(attention: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
@@ -116,7 +116,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("out/whisper"))
     given = parser.parse_args()
     whisper = Whisper.from_pretrained(given.model)
-    processor = transformers.WhisperProcessor.from_pretrained(given.model)
+    processor = WhisperProcessor.from_pretrained(given.model)
     wave, rate = soundfile.read(given.speech, always_2d=True)
     features = processor(wave.mean(1), sampling_rate=rate, return_tensors="np").input_features
     given.output.mkdir(parents=True, exist_ok=True)

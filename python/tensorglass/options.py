@@ -112,6 +112,15 @@ class Options(TypedDict, total=False):
     pareto: bool
     layers: bool
     prefix: str
+    max_tokens: int
+    chat: bool
+    system: str
+    temperature: float
+    top_k: int
+    top_p: float
+    seed: int
+    stop: str | Sequence[str]
+    context: int
     probe: bool
     observed: Path
     vary: str | Sequence[str]

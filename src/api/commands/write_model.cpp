@@ -1,5 +1,6 @@
 // The commands that write a standard model file.
 #include "api/building/build.hpp"
+#include "api/commands/open_file.hpp"
 #include "api/files/build_folder.hpp"
 #include "api/language/quantise.hpp"
 #include "api/options/user_call.hpp"
@@ -30,7 +31,9 @@ Bytes model_file(const Built& built, quant::Dialect dialect, onnx::ExternalData&
     if (dialect == quant::Dialect::Integer && built.quantisation &&
         built.quantisation->recipe.format.weight_only)
       quant::dequantise_weights_in_graph(graph);
-    return pipeline::standard_file(graph, dialect, storage, built.quantisation.has_value());
+    Bytes fixed = pipeline::standard_file(graph, dialect, storage, built.quantisation.has_value());
+    return dialect == quant::Dialect::Qdq ? open_onnx_file(built).value_or(std::move(fixed))
+                                          : fixed;
   });
 }
 

@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/open_axes.hpp"
 #include "formats/onnx/writer_graph.hpp"
 #include "graph/nested.hpp"
 #include "graph/ops/trim.hpp"
@@ -48,7 +49,8 @@ enum ValueField {
   kElementType = 1,
   kShape = 2,
   kAxes = 1,
-  kExtent = 1
+  kExtent = 1,
+  kSymbol = 2
 };
 
 enum AttributeType { kIsFloat = 1, kIsInt = 2, kIsString = 3, kIsGraph = 5, kIsInts = 7 };
@@ -60,12 +62,14 @@ pbf_writer start_attribute(std::string& bytes, const char* name, AttributeType t
   return out;
 }
 
-std::string value_info(const std::string& name, const TensorType& type) {
+std::string value_info(const std::string& name, const TensorType& type, const Names& axes) {
   // Built from the inside out, since a nested writer would drop the empty shape of a scalar.
   std::string shape;
-  for (const int64_t extent : type.shape) {
+  for (size_t i = 0; i < type.shape.size(); ++i) {
     std::string axis;
-    if (extent >= 0) pbf_writer(axis).add_int64(kExtent, extent);
+    const std::string symbol = i < axes.size() ? axes[i] : "";
+    if (symbol.empty() && type.shape[i] >= 0) pbf_writer(axis).add_int64(kExtent, type.shape[i]);
+    if (!symbol.empty() && symbol != "?") pbf_writer(axis).add_string(kSymbol, symbol);
     pbf_writer(shape).add_message(kAxes, axis);
   }
   std::string tensor;
@@ -160,12 +164,12 @@ std::string GraphWriter::fresh_name(const std::string& wanted) {
   return name;
 }
 
-void GraphWriter::add_input(const std::string& name, const TensorType& type) {
-  pbf_writer(bytes_).add_message(kInputs, value_info(name, type));
+void GraphWriter::add_input(const std::string& name, const TensorType& type, const Names& axes) {
+  pbf_writer(bytes_).add_message(kInputs, value_info(name, type, axes));
 }
 
-void GraphWriter::add_output(const std::string& name, const TensorType& type) {
-  pbf_writer(bytes_).add_message(kOutputs, value_info(name, type));
+void GraphWriter::add_output(const std::string& name, const TensorType& type, const Names& axes) {
+  pbf_writer(bytes_).add_message(kOutputs, value_info(name, type, axes));
 }
 
 Names GraphWriter::add_node(std::string_view type, const Names& inputs, size_t outputs,
@@ -207,6 +211,7 @@ std::string GraphWriter::scalar(DType type, double value) {
 }
 
 std::string GraphWriter::integers(const Shape& values) {
+  if (list_writer) return list_writer(values);
   // Not as raw bytes: RKNN-Toolkit2 edits such lists in place, and fails on read-only ones.
   std::string name = fresh_name(layer_ + "/constant");
   pbf_writer graph(bytes_);
@@ -249,7 +254,8 @@ void GraphWriter::name_result(const std::string& result, const std::string& name
   }
 }
 
-Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Names& wanted) {
+Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Names& wanted,
+                             OpenAxes* open) {
   Names names(graph.values.size());
   Names promised(graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) names[graph.inputs[i]] = inputs[i];
@@ -258,7 +264,8 @@ Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Name
     Names found;
     for (const ValueId id : ids) {
       const Value& value = graph.values[id];
-      if (names[id].empty() && value.is_constant()) names[id] = write_constant(*this, value);
+      if (names[id].empty() && value.is_constant())
+        names[id] = open ? open->write_constant(id, names) : write_constant(*this, value);
       found.push_back(names[id]);
     }
     return found;
@@ -269,7 +276,8 @@ Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Name
     layer_ = node.layer();
     const size_t first_node = nodes_.size();
     try {
-      const Names results = write_node(*this, graph, node, operands);
+      const Names results = open ? open->write_node(&node - graph.nodes.data(), operands, names)
+                                 : write_node(*this, graph, node, operands);
       for (size_t i = 0; i < results.size(); ++i) {
         const ValueId id = node.outputs[i];
         const bool only_passes_on = promised[id].empty() && nodes_.size() == first_node;
@@ -280,6 +288,7 @@ Names GraphWriter::add_graph(const Graph& graph, const Names& inputs, const Name
       }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Unsupported) throw;
+      if (open) unsupported("at {}, {}", describe(node), error.what());
       model.obstacles.push_back(fmt::format("{}: {}", describe(node), error.what()));
     }
   }
@@ -306,10 +315,13 @@ EncodedGraph GraphWriter::finish() {
   return {std::move(bytes_)};
 }
 
-Bytes write(const Graph& graph, const Storage& storage) {
+OpenFile write_open(std::span<const Graph> graphs, const Storage& storage) {
+  const Graph& graph = graphs[0];
   if (has_state(graph)) unsupported("ONNX cannot hold a model's state; write a .tflite file");
   WrittenModel model{storage};
   GraphWriter out(model);
+  const auto open = graphs.size() > 1 ? std::make_unique<OpenAxes>(out, graphs) : nullptr;
+  const auto axes_of = [&](ValueId id) { return open ? open->axes_of(id) : Names(); };
   const Uses uses(graph);
   Names port_names(graph.values.size());
   const auto ports = [&](const std::vector<ValueId>& ids) {
@@ -321,8 +333,9 @@ Bytes write(const Graph& graph, const Storage& storage) {
     return names;
   };
   const Names inputs = ports(graph.inputs);
-  for (size_t i = 0; i < inputs.size(); ++i) out.add_input(inputs[i], graph.type(graph.inputs[i]));
-  const Names outputs = out.add_graph(graph, inputs, ports(graph.outputs));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    out.add_input(inputs[i], graph.type(graph.inputs[i]), axes_of(graph.inputs[i]));
+  const Names outputs = out.add_graph(graph, inputs, ports(graph.outputs), open.get());
   refuse_if_any("these operators cannot be written as ONNX", model.obstacles);
   for (size_t i = 0; i < outputs.size(); ++i) {
     TensorType type = graph.type(graph.outputs[i]);
@@ -330,7 +343,7 @@ Bytes write(const Graph& graph, const Storage& storage) {
     if (const auto* trim =
             producer == Uses::kNoProducer ? nullptr : graph.nodes[producer].as<ops::Trim>())
       type.shape[trim->axis] = -1;
-    out.add_output(outputs[i], type);
+    out.add_output(outputs[i], type, axes_of(graph.outputs[i]));
   }
   std::string bytes;
   pbf_writer file(bytes);
@@ -341,7 +354,11 @@ Bytes write(const Graph& graph, const Storage& storage) {
   file.add_string(kProducer, "tensorglass");
   file.add_message(kGraph, out.finish().bytes);
   pbf_writer(file, kOpsets).add_int64(kOpsetVersion, model.opset);
-  return {bytes.begin(), bytes.end()};
+  return {{bytes.begin(), bytes.end()}, open && open->is_bounded()};
+}
+
+Bytes write(const Graph& graph, const Storage& storage) {
+  return write_open({&graph, 1}, storage).bytes;
 }
 
 Names written_operators(const Graph& graph, const Node& node, const Storage& storage) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+
 #include "graph/graph.hpp"
 
 namespace tg::onnx {
@@ -50,6 +51,15 @@ bool needs_external_data(const Graph& graph);
 /// from 18 up that has all its operators, unless `storage` asks for an older one. Throws
 /// Unsupported with every node that ONNX lacks.
 Bytes write(const Graph& graph, const Storage& storage = {});
+
+struct OpenFile {
+  Bytes bytes;
+  bool is_bounded = false;  ///< It may take no longer axes than those of the first graph.
+};
+
+/// Does the same for one model at several shapes, of which the first has the longest axes. The axes
+/// that differ are open in the file. Throws Unsupported if the graphs differ in other ways.
+OpenFile write_open(std::span<const Graph> graphs, const Storage& storage);
 
 /// The operators that write() makes of one node, such as Conv and Relu. Throws as it does.
 std::vector<std::string> written_operators(const Graph& graph, const Node& node,

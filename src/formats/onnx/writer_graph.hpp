@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_set>
 
 #include "formats/onnx/writer.hpp"
@@ -40,22 +41,27 @@ struct WrittenModel {
 /// The number of an element type in TensorProto.DataType.
 int64_t element_type_of(DType type);
 
+class OpenAxes;
+
 /// Writes one GraphProto. Tensors are known by name, in this graph and those within it.
 class GraphWriter {
  public:
   explicit GraphWriter(WrittenModel& shared) : model(shared) {}
 
   WrittenModel& model;
+  /// If it is set, it stands in for integers().
+  std::function<std::string(const Shape&)> list_writer;
 
   /// `wanted`, or something like it that no tensor has yet.
   std::string fresh_name(const std::string& wanted);
-  /// An axis of extent -1 is open.
-  void add_input(const std::string& name, const TensorType& type);
-  void add_output(const std::string& name, const TensorType& type);
+  /// An axis is open if its extent is -1, or if it has a name as in Value::open_axes.
+  void add_input(const std::string& name, const TensorType& type, const Names& axes = {});
+  void add_output(const std::string& name, const TensorType& type, const Names& axes = {});
 
   /// Adds the nodes of `graph`, whose inputs have the given names, and gives those of its outputs.
   /// Its outputs get `wanted` names where there are any.
-  Names add_graph(const Graph& graph, const Names& inputs, const Names& wanted = {});
+  Names add_graph(const Graph& graph, const Names& inputs, const Names& wanted = {},
+                  OpenAxes* open = nullptr);
 
   Names add_node(std::string_view type, const Names& inputs, size_t outputs,
                  const std::vector<WrittenAttribute>& attributes);

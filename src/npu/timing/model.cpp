@@ -3,7 +3,8 @@
 //
 // - A kernel is launched, and then runs block by block. A block takes one pass for each group of
 //   input channels and each 8x8 piece of the window, and reads its input and weights anew.
-// - A U85 keeps as many passes as its input buffer holds for the next block of the same pixels,
+// - Some NPUs keep as many passes as their input buffer holds for the next block of the same
+// pixels,
 //   unless the window has several pieces.
 // - The array pads pixels and channels to whole micro-blocks. 16-bit input takes twice as long,
 //   and depthwise kernels use an eighth of the MACs.
