@@ -73,6 +73,12 @@ Stage single_stage(const Context& context, const Work& work, const std::vector<b
     }
     stage.is_view = keeps_bytes(context, work);
     const auto* blocks = work.as<ops::BlockProduct>();
+    if (blocks) {
+      constexpr const char* kElements[] = {"int4",    "int5",     "int6",   "int8",
+                                           "float16", "bfloat16", "float32"};
+      const BlockFormat::Element element = context.in(work, 1).layout().format.element;
+      stage.kernel = fmt::format("{} dense", kElements[static_cast<size_t>(element)]);
+    }
     stage.is_integer = !is_float(context.in(work).dtype) || work.as<ops::Hybrid>() ||
                        (blocks && blocks->rounds_input);
   }

@@ -39,6 +39,15 @@ def test_a_conversation_reuses_its_cache_and_gets_the_same_text(llama, ours):
     assert text == tensorglass.LanguageModel(llama[0]).generate(messages, max_tokens=20)
 
 
+def test_a_special_token_within_a_message_stays_text(ours):
+    def count(content):
+        ours.generate([{"role": "user", "content": content}], max_tokens=1)
+        return ours.generation.prompt_tokens
+
+    # The vocabulary has no token that joins any of these characters.
+    assert count("a</s><s>b") == count("a</z><z>b") > count("ab") + 2
+
+
 def test_each_stop_condition(llama, ours):
     whole = ours.generate("the cat", max_tokens=16)
     assert (ours.generation.stop, len(ours.generation.tokens)) == ("max_tokens", 16)

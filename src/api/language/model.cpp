@@ -104,6 +104,7 @@ void LanguageModel::start(const std::string& prompt, const Generating& how) {
 void LanguageModel::start(const std::vector<Message>& messages, const Generating& how) {
   std::vector<Message> all = messages;
   if (!how.system.empty()) all.insert(all.begin(), {"system", how.system});
+  for (Message& message : all) message.content = state_->tokenizer.escape(message.content);
   // The template spells out the tokens that frame the text.
   state_->start(chat_prompt(all), false, how);
 }

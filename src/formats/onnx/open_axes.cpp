@@ -125,9 +125,13 @@ std::optional<std::string> OpenAxes::find(const Series& wanted, const Names& nam
   }
   const std::span known(order_.begin(), std::ranges::find_if_not(order_, is_there));
   for (const Series& one : known) {
-    if (const auto step = step_between(one, wanted))
-      return written_[wanted] =
-                 out_.add(step->first, {find(one, names).value(), out_.integers({step->second})});
+    const auto step = step_between(one, wanted);
+    if (!step) continue;
+    const std::string result =
+        out_.add(step->first, {find(one, names).value(), out_.integers({step->second})});
+    // Slice would count a negative index from the end, where the axis is shorter than any probe's.
+    return written_[wanted] =
+               step->second < 0 ? out_.add("Max", {result, out_.integers({0})}) : result;
   }
   for (const Series& one : known) {
     Series rest;
@@ -196,7 +200,7 @@ std::string OpenAxes::write_constant(ValueId id, const Names& names) {
     ends.push_back(repeated[axis] ? Series(series.size(), 1) : series);
     if (is_fixed(ends.back())) continue;
     if (series[0] < kShortestTable) refuse();
-    is_bounded_ = true;
+    has_tables_ = true;
   }
   for (const Graph& graph : graphs_) {
     if (stored(graph).type.rank() != whole.type.rank() ||
@@ -206,7 +210,6 @@ std::string OpenAxes::write_constant(ValueId id, const Names& names) {
   const std::string cut =
       out_.add("Slice", {onnx::write_constant(out_, value), out_.integers(Shape(ends.size())),
                          write_list(ends, names)});
-  // Past the table's end, this fails where Slice would give too little.
   return out_.add("Expand", {cut, write_list(extents, names)});
 }
 

@@ -19,15 +19,14 @@ class OpenAxes {
 
   /// The names of an input's or an output's axes. A fixed axis has an empty one.
   Names axes_of(ValueId id) const;
-  /// Whether a constant has been cut, so that the first graph's extents are the model's limits.
-  bool is_bounded() const { return is_bounded_; }
+  bool changes_shape(ValueId id) const;
+  bool has_tables() const { return has_tables_; }
 
  private:
   /// One integer in each of the graphs.
   using Series = std::vector<int64_t>;
 
   Series series_of(ValueId id, int axis) const;
-  bool changes_shape(ValueId id) const;
   std::optional<std::string> find(const Series& wanted, const Names& names);
   /// Gives an int64 vector. For a Reshape, `reshaped` is its input.
   std::string write_list(const std::vector<Series>& list, const Names& names,
@@ -39,7 +38,7 @@ class OpenAxes {
   std::map<Series, std::pair<ValueId, int>> axes_;
   std::vector<Series> order_;              ///< The keys of `axes_`, in the order of the nodes.
   std::map<Series, std::string> written_;  ///< The vectors of one element that have been made.
-  bool is_bounded_ = false;
+  bool has_tables_ = false;
 };
 
 }  // namespace tg::onnx

@@ -172,6 +172,11 @@ void GraphWriter::add_output(const std::string& name, const TensorType& type, co
   pbf_writer(bytes_).add_message(kOutputs, value_info(name, type, axes));
 }
 
+std::string GraphWriter::guard(const std::string& input, const Shape& limit) {
+  layer_ = fmt::format("{} may be at most {}", input, list_text(limit));
+  return add("Reshape", {input, add("Min", {add("Shape", {input}), integers(limit)})});
+}
+
 Names GraphWriter::add_node(std::string_view type, const Names& inputs, size_t outputs,
                             const std::vector<WrittenAttribute>& attributes) {
   Names results;
@@ -315,7 +320,8 @@ EncodedGraph GraphWriter::finish() {
   return {std::move(bytes_)};
 }
 
-OpenFile write_open(std::span<const Graph> graphs, const Storage& storage) {
+OpenFile write_open(std::span<const Graph> graphs, std::span<const Shape> limits,
+                    const Storage& storage) {
   const Graph& graph = graphs[0];
   if (has_state(graph)) unsupported("ONNX cannot hold a model's state; write a .tflite file");
   WrittenModel model{storage};
@@ -332,10 +338,16 @@ OpenFile write_open(std::span<const Graph> graphs, const Storage& storage) {
     }
     return names;
   };
-  const Names inputs = ports(graph.inputs);
+  Names inputs = ports(graph.inputs);
   for (size_t i = 0; i < inputs.size(); ++i)
     out.add_input(inputs[i], graph.type(graph.inputs[i]), axes_of(graph.inputs[i]));
-  const Names outputs = out.add_graph(graph, inputs, ports(graph.outputs), open.get());
+  const Names wanted = ports(graph.outputs);
+  for (size_t i = 0; i < limits.size(); ++i) {
+    if (!open->changes_shape(graph.inputs[i])) continue;
+    if (std::ranges::count(wanted, inputs[i]) > 0) unsupported("an input is also an output");
+    inputs[i] = out.guard(inputs[i], limits[i]);
+  }
+  const Names outputs = out.add_graph(graph, inputs, wanted, open.get());
   refuse_if_any("these operators cannot be written as ONNX", model.obstacles);
   for (size_t i = 0; i < outputs.size(); ++i) {
     TensorType type = graph.type(graph.outputs[i]);
@@ -354,11 +366,11 @@ OpenFile write_open(std::span<const Graph> graphs, const Storage& storage) {
   file.add_string(kProducer, "tensorglass");
   file.add_message(kGraph, out.finish().bytes);
   pbf_writer(file, kOpsets).add_int64(kOpsetVersion, model.opset);
-  return {{bytes.begin(), bytes.end()}, open && open->is_bounded()};
+  return {{bytes.begin(), bytes.end()}, open && open->has_tables()};
 }
 
 Bytes write(const Graph& graph, const Storage& storage) {
-  return write_open({&graph, 1}, storage).bytes;
+  return write_open({&graph, 1}, {}, storage).bytes;
 }
 
 Names written_operators(const Graph& graph, const Node& node, const Storage& storage) {

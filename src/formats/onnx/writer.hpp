@@ -54,12 +54,14 @@ Bytes write(const Graph& graph, const Storage& storage = {});
 
 struct OpenFile {
   Bytes bytes;
-  bool is_bounded = false;  ///< It may take no longer axes than those of the first graph.
+  bool has_tables = false;  ///< It cuts constants, which are as long as in the first graph.
 };
 
 /// Does the same for one model at several shapes, of which the first has the longest axes. The axes
-/// that differ are open in the file. Throws Unsupported if the graphs differ in other ways.
-OpenFile write_open(std::span<const Graph> graphs, const Storage& storage);
+/// that differ are open in the file, which fails for an input that is larger than its shape in
+/// `limits`. Throws Unsupported if the graphs differ in other ways.
+OpenFile write_open(std::span<const Graph> graphs, std::span<const Shape> limits,
+                    const Storage& storage);
 
 /// The operators that write() makes of one node, such as Conv and Relu. Throws as it does.
 std::vector<std::string> written_operators(const Graph& graph, const Node& node,

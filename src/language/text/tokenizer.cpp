@@ -1,5 +1,6 @@
 #include "language/text/tokenizer.hpp"
 
+#include <ranges>
 #include "base/function_ref.hpp"
 #include "language/text/bpe.hpp"
 #include "language/text/pattern.hpp"
@@ -9,12 +10,15 @@
 namespace tg::language {
 namespace {
 
+/// A noncharacter, which Unicode sets aside for a program's own use.
+constexpr std::string_view kBreak = "\uFDD0";
+
 /// The tokens that are found in a text before it is cut into words.
 class AddedTokens {
  public:
   struct Entry {
     Token token;
-    bool strips_left, strips_right;
+    bool strips_left, strips_right, is_special;
   };
 
   void add(const std::string& text, const Entry& entry) {
@@ -50,6 +54,11 @@ class AddedTokens {
     if (done < text.size()) take_text(text.substr(done));
   }
 
+  bool starts_with_special(std::string_view text) const {
+    const Entry* entry = longest(text).first;
+    return entry && entry->is_special;
+  }
+
  private:
   static size_t trailing_space(std::string_view text) {
     static const Pattern kSpace(R"(\s+)");
@@ -72,6 +81,12 @@ class AddedTokens {
   std::unordered_map<size_t, size_t> edges_;
   std::unordered_map<size_t, Entry> ends_;
 };
+
+std::string without_breaks(std::string_view text) {
+  std::string joined;
+  for (const auto part : std::views::split(text, kBreak)) joined.append(part.begin(), part.end());
+  return joined;
+}
 
 }  // namespace
 
@@ -117,7 +132,7 @@ class Tokenizer::Parts {
       unsupported("its token {} must be a single word", quote(content));
     const bool is_special = field_or(added, "special", false);
     const AddedTokens::Entry entry{token_of(added.at("id")), field_or(added, "lstrip", false),
-                                   field_or(added, "rstrip", false)};
+                                   field_or(added, "rstrip", false), is_special};
     const bool is_normalised = field_or(added, "normalized", !is_special);
     const std::string text = is_normalised ? normalise(content) : content;
     (is_normalised ? normalised_tokens : raw_tokens).add(text, entry);
@@ -151,6 +166,20 @@ Tokenizer::Tokenizer(std::string_view json)
                               [](const Json& file) { return std::make_shared<const Parts>(file); });
                         })) {}
 
+std::string Tokenizer::escape(std::string_view text) const {
+  std::string escaped;
+  for (bool breaks = false; !text.empty(); text.remove_prefix(1)) {
+    // The break goes after the token's first character.
+    if (const bool continues = (as_bytes(text)[0] & 0xC0) == 0x80; !continues) {
+      if (breaks) escaped += kBreak;
+      breaks = parts_->raw_tokens.starts_with_special(text) ||
+               parts_->normalised_tokens.starts_with_special(text);
+    }
+    escaped += text[0];
+  }
+  return escaped;
+}
+
 std::vector<Token> Tokenizer::encode(std::string_view text, bool frames) const {
   if (std::ssize(text) > kMostTextBytes)
     bad_input("the text is longer than the limit of {}", size_text(kMostTextBytes));
@@ -160,6 +189,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, bool frames) const {
   const auto take_token = [&](Token token) { tokens.push_back(token), starts_text = false; };
   const auto take_normalised = [&](std::string_view part) {
     std::vector<std::string> words{std::string(part)};
+    if (!frames) words[0] = without_breaks(part);
     parts_->cut_words(words, std::exchange(starts_text, false));
     for (const std::string& word : words) parts_->bpe.encode(word, tokens);
   };

@@ -16,6 +16,9 @@ class Tokenizer {
   /// The spelling of a special token becomes that token. With `frames`, the text also gets the
   /// tokens that the model expects around it. Text that is not UTF-8 is bad input.
   std::vector<Token> encode(std::string_view text, bool frames = true) const;
+  /// Changes a message so that the spellings of special tokens in it stay text, once encode()
+  /// reads it without frames. A user could otherwise end their turn, and speak for the system.
+  std::string escape(std::string_view text) const;
   /// What a token adds to a text, which may be part of a character. Special tokens add nothing,
   /// nor do those that only pad a model's vocabulary.
   std::string_view bytes_of(Token token) const;

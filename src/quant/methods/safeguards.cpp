@@ -187,19 +187,28 @@ void Safeguards::keep_to_stock_kernels(const Graph& graph) {
 void Safeguards::guard_angles(const Graph& graph, const Statistics& statistics) {
   // Beyond this many radians, an angle's steps are some times coarser than those of its sine.
   const float widest = is_8_bit() ? 32 : 512;
-  std::vector<bool> is_angle(graph.values.size());
-  const auto varies = [&](ValueId id) { return !graph.values[id].is_constant(); };
+  // The values that are plain functions of an input with one number for each sample.
+  std::vector<bool> is_of_number(graph.values.size()), is_angle(graph.values.size());
+  for (const ValueId id : graph.inputs)
+    is_of_number[id] =
+        graph.type(id).rank() <= 1 || graph.type(id).elements() == graph.type(id).shape[0];
+  const auto is_plain = [&](ValueId id) {
+    return is_of_number[id] || graph.values[id].is_constant();
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.outputs.size() == 1 && !node.traits().multiplies)
+      is_of_number[node.outputs[0]] = std::ranges::all_of(node.inputs, is_plain);
+  }
   for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (node.outputs.size() != 1 || !is_of_number[node.outputs[0]]) continue;
     const auto* unary = node.as<Unary>();
     if (unary && (unary->kind == Unary::Kind::Sin || unary->kind == Unary::Kind::Cos) &&
         width_of(statistics[node.inputs[0]]) > widest) {
       raise(node, Precision::Float32, "its angle makes too many turns for a coarser format");
-    } else if (node.outputs.size() == 1 && is_angle[node.outputs[0]] && !node.traits().multiplies &&
-               std::ranges::count_if(node.inputs, varies) == 1) {
-      raise(node, Precision::Float32);
-    } else {
+    } else if (!is_angle[node.outputs[0]]) {
       continue;
     }
+    raise(node, Precision::Float32);
     for (const ValueId id : node.inputs) is_angle[id] = true;
   }
 }

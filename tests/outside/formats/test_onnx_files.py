@@ -55,9 +55,11 @@ def test_all_obstacles_are_listed_at_once(tmp_path):
     model.output(model.add("Relu", model.add("Mystery", x), leak=0.5))
     model.output(model.add("Resize", x, "", [1.0, 1, 2, 2], mode="area"))
     model.output(model.add("Det", x))
-    model.output(model.add("Reshape", x, model.add("ArgMax", model.input((99,)))))
+    model.output(
+        model.add("Resize", x, "", model.add("ReduceMax", model.input((99, 4)), [0], keepdims=0))
+    )
     message = refusal(3, model, tmp_path)
-    for words in ("Mystery0", "'leak'", "'area'", "Det3", "shape must be constant"):
+    for words in ("Mystery0", "'leak'", "'area'", "Det3", "scales must be constant"):
         assert words in message
 
 

@@ -70,7 +70,7 @@ def test_an_encoder_takes_any_batch_and_any_length_that_its_table_has(tmp_path, 
     assert axes(result) == ["batch", "length", 16], notes
     for shape in ((1, 1, 16), (7, 13, 16), (2, 100, 16)):
         assert_close(source, result, shape, floor)
-    with pytest.raises(Exception, match="Expand"):
+    with pytest.raises(Exception, match="may be at most"):
         onnxruntime.InferenceSession(result).run(None, {"in0": np.zeros((1, 101, 16), np.float32)})
 
 
@@ -88,17 +88,59 @@ def test_padding_that_follows_the_size_leaves_only_the_batch_open(tmp_path):
     assert_close(source, result, (6, 3, 20, 24), 18)
 
 
-@pytest.mark.parametrize("kind", ["scaled by the length", "cut at a length"])
-def test_a_length_that_matters_in_other_ways_is_fixed(tmp_path, kind):
+def cut(model, x, start, end, axis):
+    return model.add("Exp", model.add("Slice", x, [start], [end], [axis]))
+
+
+SIZE_MATTERS = {
+    "divided by the length": (
+        lambda m, x: m.add("Div", x, m.add("Cast", extent(m, x, 1), to=1)),
+        "optimize",
+        ["batch", 1],
+    ),
+    "cut at a length": (lambda m, x: cut(m, x, 0, 700, 1), "optimize", ["batch", 1]),
+    "cut at a batch": (lambda m, x: cut(m, x, 0, 100, 0), "optimize", [1, 1]),
+    "a ramp that would get coarse": (
+        lambda m, x: m.add(
+            "Mul", x, m.add("Cast", m.add("Range", 0, m.add("Squeeze", extent(m, x, 1)), 1), to=1)
+        ),
+        "quantize",
+        ["batch", 12],
+    ),
+    "a sum that outgrows its range": (
+        lambda m, x: m.add("ReduceSum", m.add("Abs", x), [1]),
+        "quantize",
+        ["batch", 12],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SIZE_MATTERS)
+def test_an_axis_that_matters_in_other_ways_is_fixed(tmp_path, kind):
+    layers, command, wanted = SIZE_MATTERS[kind]
     model = Model()
-    x = model.input((1, 12), [1, "length"])
-    if kind == "cut at a length":
-        y = model.add("Exp", model.add("Slice", x, [0], [700], [1]))
-    else:
-        y = model.add("Div", x, model.add("Cast", extent(model, x, 1), to=1))
-    _, result, notes = written(model.output(y), tmp_path, "optimize")
-    assert axes(result) == [1, 1]
-    assert "fixed shapes" in notes
+    model.output(layers(model, model.input((1, 12), ["batch", "length"])))
+    _, result, notes = written(model, tmp_path, command)
+    assert axes(result) == wanted
+    assert ", since " in notes
+
+
+def test_the_last_few_of_fewer_are_all(tmp_path):
+    model = Model()
+    model.output(cut(model, model.input((1, 12), [1, "length"]), -5, 9999, 1))
+    source, result, _ = written(model, tmp_path, "quantize")
+    for length in range(1, 8):
+        assert_close(source, result, (1, length), 18)
+
+
+def test_a_length_that_was_not_tried_is_refused(tmp_path):
+    model = Model()
+    model.output(cut(model, model.input((1, 12), [1, "length"]), 0, 3000, 1))
+    source, result, notes = written(model, tmp_path, "optimize")
+    assert "'length' up to 2048" in notes
+    assert_close(source, result, (1, 2048), 100)
+    with pytest.raises(Exception, match="may be at most"):
+        assert_close(source, result, (1, 3500), 100)
 
 
 def test_a_given_shape_is_fixed(tmp_path):
