@@ -4,6 +4,7 @@
 
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "formats/model.hpp"
 #include "graph/state.hpp"
@@ -72,7 +73,7 @@ class Prober {
       probes.back()[i] = axes_[i].is_batch() ? limits_[i] : near_[0][i];
     const onnx::OpenFile floats = write(probes, false);
     // Some operators treat short axes in a way of their own.
-    for (const Shape& extents : {least_, own_}) expect_same_results(floats.bytes, extents);
+    for (const Shape& extents : std::set{least_, own_}) expect_same_results(floats.bytes, extents);
     if (!built_.quantisation) return floats.bytes;
     probes.pop_back();
     if (!floats.has_tables) probes.erase(probes.begin());
