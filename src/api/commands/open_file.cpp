@@ -7,6 +7,7 @@
 #include <set>
 
 #include "formats/model.hpp"
+#include "formats/onnx/proto.hpp"
 #include "graph/state.hpp"
 #include "passes/onnx_form.hpp"
 #include "passes/simplify.hpp"
@@ -42,6 +43,11 @@ std::vector<OpenAxis> open_axes_in(const Graph& graph) {
   return found;
 }
 
+bool reads_shapes(const Bytes& file) {
+  return std::ranges::count(onnx::parse_model(file).graph.nodes, "Shape",
+                            &onnx::NodeProto::op_type) > 0;
+}
+
 class Prober {
  public:
   Prober(const Built& built, std::vector<OpenAxis> axes)
@@ -74,7 +80,12 @@ class Prober {
     const onnx::OpenFile floats = write(probes, false);
     // Some operators treat short axes in a way of their own.
     for (const Shape& extents : std::set{least_, own_}) expect_same_results(floats.bytes, extents);
-    if (!built_.quantisation) return floats.bytes;
+    if (!built_.quantisation) {
+      // Folding that arithmetic away is what most users simplify such a model for.
+      if (std::ranges::all_of(axes_, &OpenAxis::is_batch) && reads_shapes(floats.bytes))
+        unsupported("an open batch would need arithmetic on shapes");
+      return floats.bytes;
+    }
     probes.pop_back();
     if (!floats.has_tables) probes.erase(probes.begin());
     const Bytes quantised = write(probes, true).bytes;

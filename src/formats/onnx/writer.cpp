@@ -172,8 +172,18 @@ void GraphWriter::add_output(const std::string& name, const TensorType& type, co
   pbf_writer(bytes_).add_message(kOutputs, value_info(name, type, axes));
 }
 
-std::string GraphWriter::guard(const std::string& input, const Shape& limit) {
+std::string GraphWriter::guard(const std::string& input, const Shape& limit, const Names& axes) {
   layer_ = fmt::format("{} may be at most {}", input, list_text(limit));
+  // With one open axis, what lies past its limit is appended in a shape that holds nothing.
+  if (std::ranges::count(axes, "") + 1 == std::ssize(axes)) {
+    const int64_t axis = std::ranges::find_if_not(axes, &std::string::empty) - axes.begin();
+    Shape empty = limit;
+    empty[axis] = 0;
+    const std::string excess =
+        add("Slice", {input, integers({limit[axis]}), integers({INT64_MAX}), integers({axis})});
+    return add("Concat", {input, add("Reshape", {excess, integers(empty)}, {{"allowzero", 1}})},
+               {{"axis", axis}});
+  }
   return add("Reshape", {input, add("Min", {add("Shape", {input}), integers(limit)})});
 }
 
@@ -345,7 +355,7 @@ OpenFile write_open(std::span<const Graph> graphs, std::span<const Shape> limits
   for (size_t i = 0; i < limits.size(); ++i) {
     if (!open->changes_shape(graph.inputs[i])) continue;
     if (std::ranges::count(wanted, inputs[i]) > 0) unsupported("an input is also an output");
-    inputs[i] = out.guard(inputs[i], limits[i]);
+    inputs[i] = out.guard(inputs[i], limits[i], axes_of(graph.inputs[i]));
   }
   const Names outputs = out.add_graph(graph, inputs, wanted, open.get());
   refuse_if_any("these operators cannot be written as ONNX", model.obstacles);

@@ -58,7 +58,7 @@ class GraphWriter {
   void add_input(const std::string& name, const TensorType& type, const Names& axes = {});
   void add_output(const std::string& name, const TensorType& type, const Names& axes = {});
   /// Gives `input` through a node that fails if it is larger than `limit`, and is named so.
-  std::string guard(const std::string& input, const Shape& limit);
+  std::string guard(const std::string& input, const Shape& limit, const Names& axes);
 
   /// Adds the nodes of `graph`, whose inputs have the given names, and gives those of its outputs.
   /// Its outputs get `wanted` names where there are any.

@@ -86,6 +86,8 @@ def test_padding_that_follows_the_size_leaves_only_the_batch_open(tmp_path):
     assert axes(result) == ["batch", 3, 20, 24]
     assert "only the batch" in notes
     assert_close(source, result, (6, 3, 20, 24), 18)
+    with pytest.raises(Exception, match="may be at most"):
+        assert_close(source, result, (1025, 3, 20, 24), 18)
 
 
 def cut(model, x, start, end, axis):
